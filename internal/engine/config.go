@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/ordering"
+)
+
+// Config is what an engine works by. The caller has checked it; zero means zero, not a default.
+type Config struct {
+	// Routes are tried in order.
+	Routes []Route
+	// With no Parties and no Peers the node is open: anyone may send to, and read, anything.
+	Parties map[string]Party
+	Peers   map[string]Peer
+	// Sources gives the recipients that each source may send to.
+	Sources map[string]pattern.List
+	// Defaults are the terms of every sender that is not a party.
+	Defaults Terms
+	// MaxPayload is the largest payload, in bytes.
+	MaxPayload int64
+	Log        zerolog.Logger
+}
+
+// A Kind is a kind of link.
+type Kind string
+
+// The kinds of link. A source is no way out, but is paused and shown like one.
+const (
+	Mailbox  Kind = "mailbox"
+	Webhook  Kind = "webhook"
+	Kafka    Kind = "kafka"
+	PeerLink Kind = "peer"
+	Source   Kind = "source"
+)
+
+// A Route leads the recipients that match To to one link.
+type Route struct {
+	To   pattern.Pattern
+	Kind Kind
+	// Name is the route's stable name, or for PeerLink the peer's. Kind and Name identify the
+	// link's queue, except that each mailbox has its own, named after its recipient.
+	Name string
+	// Retention is how long settled messages are kept.
+	Retention time.Duration
+	Retry     RetryPolicy
+	// Admit, if set, refuses at the door what the link could never carry, with a *hop.Error.
+	// It must not wait for anything.
+	Admit func(*hop.Envelope) error
+	// Convert, if set, is applied to all that the link is given.
+	Convert link.Converter
+	// Lease is how long a mailbox's pull holds its messages, unless the pull says.
+	Lease time.Duration
+}
+
+// A Party is a named sender or recipient, with its agreement.
+type Party struct {
+	MaySendTo pattern.List
+	// MayRead lists the mailboxes that it may read besides its own.
+	MayRead pattern.List
+	Terms   Terms
+	// Overrides replace Terms for some recipients; the first match wins.
+	Overrides []Override
+}
+
+// An Override holds a party's whole terms towards some recipients.
+type Override struct {
+	To    pattern.Pattern
+	Terms Terms
+	// OwnQuota counts these recipients' messages against Terms.Quota alone, not against the party's.
+	OwnQuota bool
+}
+
+// A Peer is another node, and what it may speak for.
+type Peer struct {
+	MaySendAs, MaySendTo pattern.List
+	// Quota caps the unsettled bytes that came from it; zero sets no cap.
+	Quota int64
+	Retry RetryPolicy
+}
+
+// Terms are the part of an agreement that may differ by recipient.
+type Terms struct {
+	Idempotent ordering.Idempotence
+	// FlagDuplicates delivers the repeat of an idempotent message, marked as one.
+	FlagDuplicates bool
+	Window         ordering.Window
+	// Quota caps the sender's unsettled bytes; zero sets no cap.
+	Quota int64
+	// Group is given to messages that have none.
+	Group   string
+	Extract Extract
+	// Wait is when the sender is answered, unless it says.
+	Wait Wait
+	// Sequencing applies at the last hop. Its Remember is raised to the window's time.
+	Sequencing ordering.Limits
+	// SkipGaps gives up on a missing number when it times out.
+	SkipGaps bool
+	// ReceiptTimeout is how long a message may stay undelivered before it is overdue; zero is for ever.
+	ReceiptTimeout time.Duration
+	// NotifyFailure and NotifyDelivery have notices sent to the sender. Failure covers overdue messages and gaps.
+	NotifyFailure, NotifyDelivery bool
+}
+
+// Extract says where in a JSON payload the id and the group stand, as JSON Pointers.
+type Extract struct {
+	ID, Group string
+	// IDFromDigest makes the payload's digest the id.
+	IDFromDigest bool
+}
+
+// A Wait is the moment at which a sender is answered.
+type Wait string
+
+// The moments that a sender can wait for.
+const (
+	WaitStored    Wait = "stored"
+	WaitForwarded Wait = "forwarded"
+	WaitDelivered Wait = "delivered"
+	WaitReply     Wait = "reply"
+)
+
+// DefaultTerms returns the terms of an agreement that says nothing.
+func DefaultTerms() Terms {
+	const day = 24 * time.Hour
+	return Terms{
+		Window:     ordering.Window{Time: 7 * day},
+		Wait:       WaitStored,
+		Sequencing: ordering.Limits{MaxWaiting: 10_000, GapTimeout: 10 * time.Minute, Idle: 30 * day},
+	}
+}
+
+// Defaults of the settings outside an agreement.
+const (
+	DefaultRetention  = 24 * time.Hour
+	DefaultLease      = 30 * time.Second
+	DefaultMaxPayload = 2 << 30
+)

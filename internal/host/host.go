@@ -1,0 +1,40 @@
+// Package host is a node's only way to its disk and network. Tests put a simulated machine in the
+// context that opens a node; no public option is needed, so none has to be kept for good.
+package host
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// A Host is a machine. A nil field means the real one's.
+type Host struct {
+	Disk   vfs.FS
+	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
+	Listen func(network, address string) (net.Listener, error)
+}
+
+type contextKey struct{}
+
+// With returns a context under which nodes run on h.
+func With(ctx context.Context, h Host) context.Context {
+	return context.WithValue(ctx, contextKey{}, h)
+}
+
+// From returns the host of ctx, with every field set.
+func From(ctx context.Context) Host {
+	h, _ := ctx.Value(contextKey{}).(Host)
+	if h.Disk == nil {
+		h.Disk = vfs.Default
+	}
+	if h.Dial == nil {
+		h.Dial = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
+	}
+	if h.Listen == nil {
+		h.Listen = net.Listen
+	}
+	return h
+}

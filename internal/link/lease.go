@@ -1,0 +1,59 @@
+package link
+
+import (
+	"context"
+	"time"
+
+	"github.com/relay/relay/hop"
+)
+
+// A Courier is the transport of a lease link. The engine takes a message, lends it to Carry and
+// settles it by the result: many groups at once, one message of a group at a time.
+type Courier interface {
+	// Carry makes one attempt, and returns within its own deadline.
+	Carry(ctx context.Context, m *Message) Result
+}
+
+// A Verdict is what one attempt showed.
+type Verdict uint8
+
+const (
+	// Retry is a failure of this message. It is tried again by the route's policy, and holds its group.
+	Retry Verdict = iota
+	// Done means that the recipient has the message.
+	Done
+	// Refuse is a failure that resending cannot cure: the message becomes a dead letter at once.
+	Refuse
+	// Down is surely the link's fault: no connection, refused credentials, a request to slow down.
+	Down
+	// Unanswered is a time-out or a gateway's error: the link is down, unless other groups get through.
+	Unanswered
+	// Gone pauses the link until an operator resumes it.
+	Gone
+)
+
+// A Result is how an attempt ended.
+type Result struct {
+	Verdict Verdict
+	// Reason is shown to operators and to the sender, so it holds no secret and no payload.
+	Reason string
+	// Code goes with Refuse; the default is hop.Refused.
+	Code hop.Code
+	// RetryAfter is the least time to wait, if the far end named one.
+	RetryAfter time.Duration
+	// Reply goes with Done, for a message that wants one. The engine addresses it, and stores it
+	// in the write that settles the message.
+	Reply *Reply
+}
+
+// A Reply is a recipient's immediate answer.
+type Reply struct {
+	ContentType, ContentEncoding string
+	// Payload and Release are the results of Intake.Spool. Release may be nil.
+	Payload Payload
+	Release func()
+}
+
+// A Converter turns a message into what its recipient asked for. It changes the payload and the
+// envelope's description of it; what cannot be converted fails with hop.ConversionFailed.
+type Converter func(m *Message) error

@@ -1,0 +1,64 @@
+// Package link holds the contracts between the engine and the transports. A transport only
+// translates: the engine owns the store, duplicates, retry, parking and dead letters.
+//
+// Every way in calls Intake. A way out is a Stream, which settles a prefix and can ask the far end
+// what it holds, or a Courier, which is lent one message at a time and cannot ask.
+package link
+
+import (
+	"context"
+	"time"
+
+	"github.com/relay/relay/hop"
+)
+
+// A Message is a stored message on its way out.
+type Message struct {
+	hop.Envelope
+	Payload Payload
+	// Number is its place in the link's queue. Numbers rise, with gaps.
+	Number   uint64
+	StoredAt time.Time
+	// Attempt counts from 1. Attempts made while the link was down do not count.
+	Attempt int
+}
+
+// Control is how the engine runs a stream link or a source, and shows its health.
+type Control interface {
+	// Run calls session again and again until ctx ends. After an error it shows the link as down
+	// and backs off; after a *Stop it waits for an operator. Pausing cancels the session's context.
+	Run(ctx context.Context, session func(context.Context) error)
+	// Up says that the far end works, and resets the backoff.
+	Up()
+	// Down shows a fault that did not end a session.
+	Down(err error)
+	// Position is where an operator told the link to go on from, or nil. It stays until Positioned,
+	// which the session calls once it has made that position durable.
+	Position() *Position
+	Positioned(ctx context.Context) error
+}
+
+// A Stop is a fault that trying again would make worse. The link stays stopped, across restarts,
+// until an operator resumes it.
+type Stop struct{ Reason string }
+
+func (s *Stop) Error() string { return s.Reason }
+
+// A Position is an operator's choice of where a stopped Kafka link or source goes on. One field is set.
+type Position struct {
+	// After, for a link, is the queue number up to which Kafka is taken to hold everything.
+	After *uint64 `json:"after,omitempty" cbor:"1,keyasint,omitempty"`
+	// Edge, for a source, is Earliest or Latest in every partition.
+	Edge Edge `json:"edge,omitempty" cbor:"2,keyasint,omitempty"`
+	// Offsets, for a source, gives the next offset to read in some partitions.
+	Offsets map[int32]int64 `json:"offsets,omitempty" cbor:"3,keyasint,omitempty"`
+}
+
+// An Edge is one end of a partition.
+type Edge string
+
+// The ends of a partition.
+const (
+	Earliest Edge = "earliest"
+	Latest   Edge = "latest"
+)
