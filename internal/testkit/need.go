@@ -1,0 +1,53 @@
+// Package testkit holds what tests against real programs share: skipping
+// loudly, ports, child processes and certificates. It imports nothing of the
+// product, so the tests of any package may use it.
+package testkit
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+// skipsVariable names a file that collects the reasons for skipping. go test
+// hides them, so make test sets it and prints the file at the end.
+const skipsVariable = "RELAY_TEST_SKIPS"
+
+// Need returns the path of program. If it is missing the test is skipped, with
+// the advice to install the Debian package aptPackage; under CI=true it fails.
+func Need(t testing.TB, program, aptPackage string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil {
+		Skip(t, fmt.Sprintf("%s is not on PATH (Debian and Ubuntu: apt-get install %s)", program, aptPackage))
+	}
+	return path
+}
+
+// Skip skips a test that this machine cannot run, so that make test reports
+// it. Under CI=true it fails the test instead: there, everything must run.
+func Skip(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("cannot run, and CI=true forbids skipping: %s", reason)
+	}
+	if err := recordSkip(t.Name(), reason); err != nil {
+		t.Fatalf("cannot report the skip (%s): %v", reason, err)
+	}
+	t.Skip(reason)
+}
+
+func recordSkip(test, reason string) error {
+	path := os.Getenv(skipsVariable)
+	if path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = fmt.Fprintf(file, "%s\t%s\n", reason, test)
+	return err
+}
