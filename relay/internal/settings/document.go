@@ -1,0 +1,126 @@
+package settings
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A Document remembers where each setting was written, and what could not be read.
+type Document struct {
+	Problems []Problem
+	// Unreadable says that a whole file could not be parsed, so that checking the rest would mislead.
+	Unreadable bool
+
+	main    string
+	origins map[string]origin
+	// A check's complaint about a failed setting, or about the parent of a misspelt one, is only an echo.
+	failed, misspeltIn map[string]bool
+	nodes              int
+}
+
+type origin struct {
+	at Position
+	// references are the ${…} that the value was made from.
+	references []string
+}
+
+// Load reads the file at path into the struct that into points to.
+//
+// A field's key is its yaml tag. The tag's option "path" makes a relative value relative to the
+// file. An embedded struct's fields count as the parent's own. One value may stand for a list of
+// one. The top-level key "include" reads further files in its place, which add to lists and maps.
+func Load(path string, into any) *Document {
+	d := &Document{main: path, origins: map[string]origin{}, failed: map[string]bool{}, misspeltIn: map[string]bool{}}
+	d.read(path, reflect.ValueOf(into).Elem())
+	return d
+}
+
+func (d *Document) read(path string, into reflect.Value) {
+	root, problem := parse(path)
+	if problem != nil {
+		d.Problems, d.Unreadable = append(d.Problems, *problem), true
+	} else if root != nil {
+		decoder{d, path}.decode(root, "", into, false)
+	}
+}
+
+// Locate gives a check's problem the position of its setting, or of the nearest one around it.
+// It returns false for one that only follows from a problem that the document has already.
+func (d *Document) Locate(p Problem) (Problem, bool) {
+	if references := d.origins[p.Path].references; references != nil && p.Value != "" {
+		p.Value = valueOf(references)
+	}
+	echo := d.misspeltIn[p.Path]
+	for path := p.Path; path != ""; path = parentPath(path) {
+		echo = echo || d.failed[path]
+		if found, ok := d.origins[path]; ok && p.At.File == "" {
+			p.At = found.at
+		}
+	}
+	if p.At.File == "" {
+		p.At.File = d.main
+	}
+	return p, !echo
+}
+
+func valueOf(references []string) string {
+	return "the value with " + strings.Join(references, " and ")
+}
+
+func (d decoder) include(node *yaml.Node, into reflect.Value) {
+	const key = "include"
+	if d.file != d.main {
+		d.fail(node, key, "an included file cannot include others")
+		return
+	}
+	var patterns []string
+	d.decode(node, key, reflect.ValueOf(&patterns).Elem(), false)
+	main, _ := os.Stat(d.main)
+	for _, pattern := range patterns {
+		paths, err := glob(filepath.Dir(d.main), pattern)
+		if err != nil {
+			d.fail(node, key, "%v", err)
+		}
+		for _, path := range paths {
+			if info, err := os.Stat(path); err != nil || !os.SameFile(info, main) {
+				d.read(path, into)
+			}
+		}
+	}
+}
+
+// glob returns the files that pattern names, in order. Wildcards count only in its last element,
+// and pass over hidden files, such as an editor's. A folder that is missing holds nothing; one that
+// cannot be read is an error, since parties would vanish with it.
+func glob(dir, pattern string) ([]string, error) {
+	if pattern == "" {
+		return nil, nil
+	}
+	if strings.ContainsAny(filepath.Dir(pattern), "*?") {
+		return nil, fmt.Errorf("%q has a wildcard in a folder's name; only the file's name may have one", pattern)
+	}
+	folder, name := filepath.Split(resolve(dir, pattern))
+	if !strings.ContainsAny(name, "*?[") {
+		return []string{folder + name}, nil
+	}
+	entries, err := os.ReadDir(filepath.Clean(folder))
+	if err != nil && !os.IsNotExist(err) {
+		return nil, err
+	}
+	var paths []string
+	for _, entry := range entries {
+		matched, err := filepath.Match(name, entry.Name())
+		if err != nil {
+			return nil, fmt.Errorf("%q: %w", pattern, err)
+		}
+		if matched && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			paths = append(paths, folder+entry.Name())
+		}
+	}
+	return paths, nil
+}

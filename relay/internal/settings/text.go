@@ -1,0 +1,129 @@
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+)
+
+const maxFile = 16 << 20
+
+// ReadText returns a small text file as UTF-8 with LF line ends, however an editor saved it.
+// Its errors do not repeat the path.
+func ReadText(path string) ([]byte, error) {
+	data, err := readBounded(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, failed.Err
+	} else if err != nil {
+		return nil, err
+	}
+	// Without a byte order mark, UTF-16 shows by the zero half of its first character.
+	switch {
+	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || len(data) > 1 && data[1] == 0:
+		data, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}) || len(data) > 1 && data[0] == 0:
+		data, err = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(data)
+	}
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n")), err
+}
+
+func readBounded(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
+	if len(data) > maxFile {
+		return nil, fmt.Errorf("larger than %d MiB", maxFile>>20)
+	}
+	return data, err
+}
+
+// parse returns the one document of a file, which is nil if the file is empty.
+func parse(path string) (*yaml.Node, *Problem) {
+	data, err := ReadText(path)
+	if err != nil {
+		return nil, &Problem{At: Position{File: path}, Text: err.Error()}
+	}
+	lines := strings.Split(string(data), "\n")
+	for i, line := range lines {
+		if !utf8.ValidString(line) {
+			return nil, &Problem{At: Position{path, i + 1}, Text: "this line is not UTF-8; save the file as UTF-8"}
+		}
+		if at := strings.IndexFunc(line, func(r rune) bool { return r < ' ' && r != '\t' }); at >= 0 {
+			return nil, &Problem{At: Position{path, i + 1}, Text: fmt.Sprintf("remove the control character %U", line[at])}
+		}
+	}
+	var found *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return found, nil
+		case err != nil:
+			return nil, syntaxProblem(path, lines, err)
+		case isNull(document.Content[0]):
+		case found != nil:
+			return nil, &Problem{At: Position{path, document.Line}, Text: "a second document begins here; a file holds one"}
+		default:
+			found = document.Content[0]
+		}
+	}
+}
+
+var (
+	syntaxError   = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	syntaxHints   = []struct {
+		sign *regexp.Regexp
+		hint string
+	}{
+		{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+		{regexp.MustCompile(`[{\[,] *(\w+: +)?\$\{`), `inside {} or [], put quotes around "${…}"`},
+		{regexp.MustCompile(`[:\[,-] *[*!]`), "put quotes around a value that begins with * or !"},
+		{regexp.MustCompile(`"[^"]*\\[^"]*"`), `write a path with \ in single quotes`},
+	}
+)
+
+// syntaxProblem rewords the parser's error, which may lack a line or quote a secret that begins with *.
+func syntaxProblem(path string, lines []string, err error) *Problem {
+	line, text := 1, err.Error()
+	if match := syntaxError.FindStringSubmatch(text); match != nil {
+		line, _ = strconv.Atoi(match[1])
+		line, text = max(line, 1), match[2]
+	}
+	if match := unknownAnchor.FindStringSubmatch(text); match != nil {
+		text = "unknown anchor"
+		for i, content := range lines {
+			if strings.Contains(content, "*"+match[1]) {
+				line = i + 1
+				break
+			}
+		}
+	}
+	text = "not valid YAML: " + text
+	// The parser often names the line before the fault.
+	for at := line; at <= min(line+1, len(lines)); at++ {
+		for _, h := range syntaxHints {
+			if h.sign.MatchString(lines[at-1]) {
+				return &Problem{At: Position{path, at}, Text: text + "; " + h.hint}
+			}
+		}
+	}
+	return &Problem{At: Position{path, line}, Text: text}
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }

@@ -1,0 +1,109 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/relay/internal/settings"
+)
+
+// A plan is a Config made ready to run. Checking and translating are one pass, so that nothing can
+// be run that was not checked. Making a plan starts nothing and changes nothing, the Config included.
+type plan struct {
+	// config has the node-wide defaults filled in.
+	config Config
+	log    zerolog.Logger
+	// If report has problems, the rest of the plan is not to be used.
+	report settings.Report
+
+	engine         engine.Config
+	parties        *auth.Directory
+	partner, admin endpoint
+	adminTokens    []string
+	// credentials says whose each credential is, since no two may share one.
+	credentials map[credential]settings.Field
+	// tasks are keyed by the link or source that each one runs.
+	tasks map[taskKey]task
+}
+
+// A task runs one link or source on its own goroutine. It returns once ctx has ended and its calls
+// under way are settled. The context carries the node's host.
+type task func(ctx context.Context, e *engine.Engine)
+
+type taskKey struct {
+	kind engine.Kind
+	name string
+}
+
+// run has the node run t for the link or source of this kind and name.
+func (p *plan) run(kind engine.Kind, name string, t task) { p.tasks[taskKey{kind, name}] = t }
+
+var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+func newPlan(c Config, log zerolog.Logger) *plan {
+	c = c.withDefaults()
+	p := &plan{
+		config:      c,
+		log:         log,
+		engine:      engine.Config{MaxPayload: int64(c.MaxPayload), Sources: map[string]pattern.List{}, Log: log},
+		credentials: map[credential]settings.Field{},
+		tasks:       map[taskKey]task{},
+	}
+	at := p.report.Root()
+	if !nodeName.MatchString(c.Node) {
+		at.Key("node").Bad(c.Node, "is not a name of up to 64 letters, digits, dots, hyphens and underscores")
+	}
+	notNegative(at.Key("max_payload"), c.MaxPayload)
+	notNegative(at.Key("min_free"), *c.MinFree)
+	notNegative(at.Key("retention"), *c.Retention)
+	notNegative(at.Key("drain_timeout"), c.DrainTimeout)
+	c.Log.check(at.Key("log"))
+
+	p.engine.Defaults = c.Defaults.over(engine.DefaultTerms(), at.Key("defaults"))
+	p.planParties(at.Key("parties"))
+	p.planRoutes(at.Key("routes"))
+	p.planListeners(at)
+	return p
+}
+
+func (c Config) withDefaults() Config {
+	c.Node = cmp.Or(c.Node, defaultNode)
+	c.Data = cmp.Or(c.Data, defaultData)
+	c.Listen = cmp.Or(c.Listen, defaultListen)
+	c.Admin.Listen = cmp.Or(c.Admin.Listen, defaultAdminListen)
+	c.MaxPayload = cmp.Or(c.MaxPayload, engine.DefaultMaxPayload)
+	c.MinFree = cmp.Or(c.MinFree, new(defaultMinFree))
+	c.Retention = cmp.Or(c.Retention, new(engine.DefaultRetention))
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
+	if len(c.Routes) == 0 {
+		c.Routes = []Route{{To: "*", Mailbox: &MailboxLink{}}}
+	}
+	return c
+}
+
+// isOpen reports whether the node asks for no credentials.
+func (c Config) isOpen() bool { return len(c.Parties) == 0 }
+
+type quantity interface{ int | Size | time.Duration }
+
+func notNegative[Q quantity](at settings.Field, value Q) Q {
+	if value < 0 {
+		at.Fail("cannot be negative")
+	}
+	return value
+}
+
+// inherit returns the value that is set, or else the inherited one.
+func inherit[Q quantity](at settings.Field, set *Q, inherited Q) Q {
+	if set == nil {
+		return inherited
+	}
+	return notNegative(at, *set)
+}

@@ -1,0 +1,133 @@
+package relay
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/relay/relay/relay/internal/settings"
+)
+
+// ServerTLS makes a listener speak TLS 1.2 or later. Its fields name PEM files.
+type ServerTLS struct {
+	// Cert holds the certificate, followed by its chain, and Key its private key.
+	Cert string `yaml:"cert,path"`
+	Key  string `yaml:"key,path"`
+	// ClientCA holds the authorities that vouch for Party.Subjects. Tokens go on working beside it.
+	ClientCA string `yaml:"client_ca,path"`
+}
+
+// ClientTLS says how a link secures the connections that it dials, with TLS 1.2 or later.
+type ClientTLS struct {
+	// CA is a PEM file of the authorities to trust in place of the system's.
+	CA string `yaml:"ca,path"`
+	// Cert and Key are PEM files of a client certificate and its private key.
+	Cert string `yaml:"cert,path"`
+	Key  string `yaml:"key,path"`
+	// ServerName is the name to expect in the server's certificate. The default is the host that is dialled.
+	ServerName string `yaml:"server_name"`
+}
+
+// plan returns nil if t is nil.
+func (t *ServerTLS) plan(at settings.Field) *tls.Config {
+	if t == nil {
+		return nil
+	}
+	return &tls.Config{
+		MinVersion:   tls.VersionTLS12,
+		Certificates: []tls.Certificate{readKeyPair(at, t.Cert, t.Key)},
+		ClientCAs:    readPool(at.Key("client_ca"), t.ClientCA),
+	}
+}
+
+// plan returns nil if t is nil.
+func (t *ClientTLS) plan(at settings.Field) *tls.Config {
+	if t == nil {
+		return nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.ServerName, RootCAs: readPool(at.Key("ca"), t.CA)}
+	if t.Cert != "" || t.Key != "" {
+		pair := readKeyPair(at, t.Cert, t.Key)
+		// Left to itself, the client would silently send none to a server that lists other authorities.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
+	}
+	return config
+}
+
+func readKeyPair(at settings.Field, certPath, keyPath string) tls.Certificate {
+	if certPath == "" || keyPath == "" {
+		at.Fail("needs both cert and key")
+		return tls.Certificate{}
+	}
+	chain, key := readCertificates(at.Key("cert"), certPath), readPEM(at.Key("key"), keyPath)
+	if chain == nil || key == nil {
+		return tls.Certificate{}
+	}
+	var encoded []byte
+	for _, certificate := range chain {
+		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
+	}
+	pair, err := tls.X509KeyPair(encoded, key)
+	if err != nil {
+		at.Key("key").Bad(keyPath, "is not the certificate's private key in PEM, without a password (%v)", err)
+	} else if time.Now().After(chain[0].NotAfter) {
+		at.Key("cert").Warn("expired on %s", chain[0].NotAfter.Format(time.DateOnly))
+	}
+	return pair
+}
+
+func readPool(at settings.Field, path string) *x509.CertPool {
+	if path == "" {
+		return nil
+	}
+	pool := x509.NewCertPool()
+	for _, certificate := range readCertificates(at, path) {
+		pool.AddCert(certificate)
+	}
+	return pool
+}
+
+// readCertificates reads PEM, or the DER in which Windows exports a certificate.
+func readCertificates(at settings.Field, path string) []*x509.Certificate {
+	rest := readPEM(at, path)
+	if rest == nil {
+		return nil
+	}
+	var certificates []*x509.Certificate
+	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			at.Bad(path, "holds a broken certificate: %v", err)
+			return nil
+		}
+		certificates = append(certificates, certificate)
+	}
+	if len(certificates) == 0 {
+		der, _ := os.ReadFile(path)
+		if certificates, _ = x509.ParseCertificates(der); len(certificates) == 0 {
+			at.Bad(path, "holds no certificate in PEM or DER")
+			return nil
+		}
+	}
+	return certificates
+}
+
+// readPEM returns nil once it has reported a problem.
+func readPEM(at settings.Field, path string) []byte {
+	if strings.Contains(path, "-----BEGIN") {
+		at.Fail("takes the path of a file, not its content")
+		return nil
+	}
+	data, err := settings.ReadText(path)
+	if err != nil {
+		at.Bad(path, "cannot be read: %v", err)
+		return nil
+	}
+	return append(data, '\n')
+}
