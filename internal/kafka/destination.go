@@ -1,0 +1,95 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/internal/link"
+)
+
+// DefaultPartitions is the size of a topic that a link creates, unless its route says.
+const DefaultPartitions = 12
+
+// A destination is a topic that is ready to be written to.
+type destination struct {
+	topic      string
+	limit      int32
+	partitions int32
+	// javaHash chooses a key's partition as the Java client does.
+	javaHash kgo.TopicPartitioner
+	// turn is the partition of the next record without a key.
+	turn int32
+}
+
+func (d *destination) address(r *kgo.Record) {
+	r.Topic = d.topic
+	if r.Key != nil {
+		r.Partition = int32(d.javaHash.Partition(r, int(d.partitions)))
+		return
+	}
+	r.Partition = d.turn
+	d.turn = (d.turn + 1) % d.partitions
+}
+
+// prepare creates a topic if need be, and learns its limit and its pinned partitions.
+func (l *Link) prepare(p *producer, name string) (*destination, error) {
+	ctx, done := p.step()
+	defer done()
+	partitions := cmp.Or(l.options.Partitions, l.options.PinPartitions, DefaultPartitions)
+	t, err := l.cluster.writableTopic(ctx, p.client, name, partitions, nil)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := l.cluster.auditTopic(ctx, p.client, l.log, t)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.limits.learn(ctx, name, settings); err != nil {
+		return nil, err
+	}
+	pinned, err := l.pin(ctx, t)
+	if errors.Is(err, link.ErrStale) {
+		pinned, err = l.pin(ctx, t) // Another route to the same topic came first.
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &destination{topic: name, limit: l.limits.of(name), partitions: pinned, javaHash: kgo.StickyKeyPartitioner(nil).ForTopic(name)}, nil
+}
+
+// A pin is the number of partitions that a topic's groups are hashed over. Following the topic as it
+// grows would move groups, and let a reader see their newer messages before their older ones.
+type pin struct {
+	identity
+	Partitions int32 `json:"partitions"`
+}
+
+func (l *Link) pin(ctx context.Context, t topic) (int32, error) {
+	key := "kafka/pin/" + t.name
+	var stored pin
+	old, err := loadCheckpoint(l.checkpoints, key, &stored)
+	if err != nil {
+		return 0, err
+	}
+	current := pin{t.identity, t.partitions}
+	if old != nil && stored.matches(t.identity) {
+		current.Partitions = stored.Partitions
+	} else if old != nil {
+		l.log.Warn().Msgf("topic %q was created anew: what was delivered to the old one is not sent again", t.name)
+	}
+	current.Partitions = cmp.Or(l.options.PinPartitions, current.Partitions)
+	if current.Partitions > t.partitions {
+		return 0, fmt.Errorf("topic %q has %d partitions, but its groups are pinned to %d: add partitions, or set pin_partitions to %[2]d", t.name, t.partitions, current.Partitions)
+	}
+	if current.Partitions < t.partitions && l.options.PinPartitions == 0 {
+		l.cluster.warnOnce(l.log, "topic %q now has %d partitions; to keep each group's order, only the first %d are used until pin_partitions says otherwise", t.name, t.partitions, current.Partitions)
+	}
+	if current != stored {
+		err = l.checkpoints.Save(ctx, replacing(key, old, current))
+	}
+	return current.Partitions, err
+}

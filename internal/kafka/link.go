@@ -1,0 +1,143 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// LinkOptions describe a route's way into Kafka.
+type LinkOptions struct {
+	// Name is the route's stable name.
+	Name string
+	// Topic is empty to send each message to the topic that is named like its recipient.
+	Topic string
+	// Partitions is the size of a topic that the link creates.
+	Partitions int32
+	// PinPartitions replaces the number of partitions that the link first saw.
+	PinPartitions int32
+	Log           zerolog.Logger
+}
+
+// A Link sends one queue to Kafka. It is made before the engine, which needs its Admit.
+type Link struct {
+	cluster *Cluster
+	options LinkOptions
+	log     zerolog.Logger
+	limits  *sizeLimits
+	// clientOptions are applied last to each producer.
+	clientOptions []kgo.Opt
+
+	stream      link.Stream
+	checkpoints link.Checkpoints
+
+	// These outlive a session, and only sessions use them.
+	ledger     *ledger
+	barred     barredTopics
+	rival      error
+	rivalUntil time.Time
+}
+
+// NewLink returns a link that does nothing until Attach and Run.
+func NewLink(cluster *Cluster, options LinkOptions) *Link {
+	return &Link{
+		cluster: cluster,
+		options: options,
+		log:     options.Log.With().Str("link", options.Name).Logger(),
+		limits:  newSizeLimits(options.Name),
+		barred:  barredTopics{},
+	}
+}
+
+// Attach gives the link its queue, and recalls its topics' limits. It belongs before intake starts.
+func (l *Link) Attach(stream link.Stream, checkpoints link.Checkpoints) error {
+	l.stream, l.checkpoints = stream, checkpoints
+	l.ledger = newLedger(l.cluster, checkpoints.Node(), l.options.Name, checkpoints.StoreID())
+	return l.limits.load(checkpoints)
+}
+
+// Run sends until ctx ends. It returns once the open transaction is finished or given up.
+func (l *Link) Run(ctx context.Context) {
+	var rechecking sync.WaitGroup
+	defer rechecking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	rechecking.Go(func() { l.limits.recheck(ctx, l.cluster) })
+	l.stream.Run(ctx, func(ctx context.Context) error {
+		for {
+			if err := l.awaitWork(ctx); err != nil {
+				return err
+			}
+			if err := l.send(ctx); err != nil {
+				return l.explain(err)
+			}
+		}
+	})
+}
+
+// awaitWork returns when there is a reason to connect. It leaves Next alone, which would raise
+// the offered mark before Kafka's has been compared with it.
+func (l *Link) awaitWork(ctx context.Context) error {
+	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil {
+		return ctx.Err()
+	}
+	select {
+	case <-l.stream.Ready():
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// Admit refuses, without waiting for anything, a message that the link could never carry.
+func (l *Link) Admit(e *hop.Envelope) error {
+	name, why := l.topicOf(e)
+	if why != nil {
+		return why
+	}
+	if why := checkSize(e, e.Size, name, l.limits.of(name)); why != nil {
+		l.limits.doubt(name)
+		return why
+	}
+	return nil
+}
+
+func (l *Link) topicOf(e *hop.Envelope) (string, *hop.Error) {
+	if l.options.Topic != "" {
+		return l.options.Topic, nil
+	}
+	if err := CheckTopic(e.To); err != nil {
+		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %v", err)
+	}
+	if e.To == l.cluster.stateTopic() {
+		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is the state topic", e.To)
+	}
+	return e.To, nil
+}
+
+func checkSize(e *hop.Envelope, payloadSize int64, topic string, limit int32) *hop.Error {
+	if size := recordBytes(e, payloadSize); size > int64(limit) {
+		return hop.Errorf(hop.TooLarge, "the message takes %d bytes with its headers, and Kafka topic %q was last known to take %d (max.message.bytes)", size, topic, limit)
+	}
+	return nil
+}
+
+// explain adds what an operator can do about err.
+func (l *Link) explain(err error) error {
+	switch {
+	case isDenied(err):
+		data := cmp.Or(l.options.Topic, "<each recipient>")
+		return fmt.Errorf("%w The link needs these ACLs: Write on transactional id %q; Read and Write on topic %q; Write on topic %q; Create on a topic that is missing",
+			err, l.ledger.id, l.cluster.stateTopic(), data)
+	case isFenced(err):
+		return fmt.Errorf("%w Either the transaction timed out, or another node is also named %q", err, l.checkpoints.Node())
+	}
+	return err
+}

@@ -1,0 +1,164 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// transactionTimeout is how long a node that died in a transaction holds up read_committed readers.
+	transactionTimeout = stepTimeout + 5*time.Second
+	// transactionPause lets the broker write a commit's markers. A transaction that comes sooner
+	// is turned away, and waits four times as long.
+	transactionPause = 5 * time.Millisecond
+	abortTimeout     = 2 * time.Second
+)
+
+// A producer writes records in transactions, and knows nothing of messages.
+// After any error it must be closed: only a successor can be sure that it has stopped.
+type producer struct {
+	client *kgo.Client
+	// ctx is the client's. Ending it is the only way to end some of the client's waits.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// abortable says that a transaction is open, and that no commit was asked for.
+	abortable   bool
+	committedAt time.Time
+}
+
+// openProducer returns once every earlier producer with this id is fenced, and its last transaction
+// is decided. batchBytes gives a topic's limit, and is asked once for each.
+func (c *Cluster) openProducer(ctx context.Context, id string, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	client, err := c.connect(ctx, append([]kgo.Opt{
+		kgo.TransactionalID(id),
+		kgo.TransactionTimeout(transactionTimeout),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchMaxBytesFn(batchBytes),
+		kgo.BrokerMaxWriteBytes(2 * maxRecordBytes),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.StopProducerOnDataLossDetected(),
+		kgo.UnknownTopicRetries(10),
+	}, more...)...)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	p := &producer{client: client, ctx: ctx, cancel: cancel}
+	step, done := p.step()
+	defer done()
+	if _, _, err := client.ProducerID(step); err != nil {
+		p.close()
+		return nil, fmt.Errorf("taking transactional id %q: %w", id, err)
+	}
+	return p, nil
+}
+
+// step bounds one exchange. If its time runs out, the producer is finished.
+func (p *producer) step() (context.Context, func()) {
+	ctx, cancel := context.WithTimeout(p.ctx, stepTimeout)
+	stop := context.AfterFunc(ctx, p.cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// pause waits until the broker is likely to take the next transaction at once.
+func (p *producer) pause(ctx context.Context) error {
+	if left := transactionPause - time.Since(p.committedAt); left > 0 {
+		return sleep(ctx, left)
+	}
+	return ctx.Err()
+}
+
+// A refusal says that Kafka will never take some record of a transaction, which was therefore not
+// committed and never can be. Kafka refuses whole batches, so it does not say which record.
+type refusal struct{ cause error }
+
+func (r *refusal) Error() string { return r.cause.Error() }
+func (r *refusal) Unwrap() error { return r.cause }
+
+func isRefusedForGood(err error) bool {
+	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) ||
+		errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTopicException)
+}
+
+// commit writes records and state, all or none. After an error other than a *refusal, nobody knows which.
+func (p *producer) commit(records []*kgo.Record, state *kgo.Record) error {
+	ctx, done := p.step()
+	defer done()
+	if err := p.client.BeginTransaction(); err != nil {
+		return fmt.Errorf("beginning a transaction: %w", err)
+	}
+	p.abortable = true
+
+	// The client would commit whichever records succeeded, so each one's result is needed.
+	var (
+		mu              sync.Mutex
+		written         int
+		refused, failed error
+	)
+	collect := func(r *kgo.Record, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case err == nil:
+			written++
+		case r != state && isRefusedForGood(err):
+			refused = &refusal{fmt.Errorf("topic %q refused the record: %w", r.Topic, err)}
+		case failed == nil:
+			failed = fmt.Errorf("writing to topic %q: %w", r.Topic, err)
+		}
+	}
+	for _, r := range records {
+		p.client.Produce(ctx, r, collect)
+	}
+	p.client.Produce(ctx, state, collect)
+	flushed := p.client.Flush(ctx)
+
+	mu.Lock()
+	complete, err := written == len(records)+1, failed
+	if refused != nil {
+		err = refused
+	}
+	mu.Unlock()
+	switch {
+	case flushed != nil:
+		return fmt.Errorf("a transaction's records were not acknowledged in time: %w", flushed)
+	case err != nil:
+		return err
+	case !complete:
+		return errors.New("the Kafka client gave no result for some records")
+	}
+
+	p.abortable = false
+	if err := p.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
+		return fmt.Errorf("committing a transaction: %w", err)
+	}
+	p.committedAt = time.Now()
+	return nil
+}
+
+// close aborts an open transaction if it can, since readers would wait for its timeout.
+func (p *producer) close() {
+	if p.abortable && p.ctx.Err() == nil {
+		timer := time.AfterFunc(abortTimeout, p.cancel)
+		_ = p.client.EndTransaction(p.ctx, kgo.TryAbort)
+		timer.Stop()
+	}
+	p.abortable = false
+	p.cancel()
+	p.client.Close()
+}
+
+// isFenced reports whether the coordinator no longer takes the producer for its id's owner.
+func isFenced(err error) bool {
+	return errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) || errors.Is(err, kerr.InvalidTxnState)
+}

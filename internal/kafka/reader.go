@@ -1,0 +1,220 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+const (
+	maxPollRecords = 2000
+	maxAcceptBytes = 4 << 20
+	// lookInterval is how often a reader looks for new partitions, and learns that Kafka is down.
+	lookInterval = 5 * time.Second
+)
+
+// A reader moves a topic's committed records into the journal, each once. It joins no consumer group:
+// its offsets are a checkpoint, written together with what translate makes of the records.
+type reader struct {
+	cluster *Cluster
+	topic   string
+	start   link.Edge
+	key     string
+	// translate is given each partition's records in order. It may be given them again.
+	translate func(origin identity, records []*kgo.Record) link.Request
+
+	control     link.Control
+	intake      link.Intake
+	checkpoints link.Checkpoints
+
+	// progress is what the journal holds, and stored its encoding there.
+	progress progress
+	stored   []byte
+}
+
+func (r *reader) session(ctx context.Context) error {
+	var err error
+	for err == nil {
+		if err = r.locate(ctx); err == nil {
+			err = r.read(ctx)
+		}
+	}
+	if isDenied(err) {
+		return fmt.Errorf("%w The source needs this ACL: Read on topic %q", err, r.topic)
+	}
+	return err
+}
+
+// locate checks the stored offsets against the topic, and stores those that it had to choose.
+func (r *reader) locate(ctx context.Context) error {
+	client, err := r.cluster.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	step, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	t, err := describeTopic(step, client, r.topic)
+	if err != nil {
+		return err
+	}
+	if t.denies(kmsg.ACLOperationRead) {
+		return fmt.Errorf("reading topic %q: %w", r.topic, kerr.TopicAuthorizationFailed)
+	}
+	extents, err := listExtents(step, client, t)
+	if err != nil {
+		return err
+	}
+
+	var known *progress
+	if r.stored, err = loadCheckpoint(r.checkpoints, r.key, &known); err != nil {
+		return err
+	}
+	chosen := r.control.Position()
+	if r.progress, err = plan(t, extents, known, r.start, chosen); err != nil {
+		return err
+	}
+	if checkpoint := replacing(r.key, r.stored, r.progress); !bytes.Equal(checkpoint.New, r.stored) {
+		if err := r.checkpoints.Save(ctx, checkpoint); err != nil {
+			return err
+		}
+		r.stored = checkpoint.New
+	}
+	if chosen != nil {
+		return r.control.Positioned(ctx)
+	}
+	return nil
+}
+
+// read returns nil when the topic has changed, so that locate must look at it again.
+func (r *reader) read(ctx context.Context) error {
+	client, err := r.cluster.connect(ctx, readCommitted(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topic: r.progress.offsets()}),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		// The offset must pass a transaction's marker, or its expiry would look like lost records.
+		kgo.KeepControlRecords(),
+	)...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for {
+		r.control.Up()
+		if err := r.readAwhile(ctx, client); err != nil {
+			return err
+		}
+		step, cancel := context.WithTimeout(ctx, stepTimeout)
+		t, err := describeTopic(step, client, r.topic)
+		cancel()
+		if err != nil || t.identity != r.progress.identity || int(t.partitions) > len(r.progress.Partitions) {
+			return err
+		}
+	}
+}
+
+func (r *reader) readAwhile(ctx context.Context, client *kgo.Client) error {
+	awhile, cancel := context.WithTimeout(ctx, lookInterval)
+	defer cancel()
+	for awhile.Err() == nil {
+		records, err := r.check(client.PollRecords(awhile, maxPollRecords), awhile.Err())
+		if err != nil {
+			return err
+		}
+		if err := r.store(ctx, records); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// check returns the records of a poll, unless it shows any fault: the client reads on past some.
+// interrupted is the error of the poll's context, which is no fault.
+func (r *reader) check(fetches kgo.Fetches, interrupted error) ([]*kgo.Record, error) {
+	var failed error
+	for _, fault := range fetches.Errors() {
+		if loss, ok := errors.AsType[*kgo.ErrDataLoss](fault.Err); ok {
+			return nil, sourceStop("%s/%d was cut back to offset %d after it was read up to %d", r.topic, loss.Partition, loss.ResetTo, loss.ConsumedTo)
+		}
+		// An offset that is out of range ends the session too. The next one finds out why, and stops.
+		if interrupted == nil || !errors.Is(fault.Err, interrupted) {
+			failed = fmt.Errorf("reading %s/%d: %w", r.topic, fault.Partition, fault.Err)
+		}
+	}
+	if failed != nil {
+		return nil, failed
+	}
+	for _, fetch := range fetches {
+		for _, t := range fetch.Topics {
+			if id := topicID(t.TopicID); id != "" && !r.progress.matches(identity{r.progress.Cluster, id}) {
+				return nil, recreated(r.topic)
+			}
+		}
+	}
+	records := fetches.Records()
+	for _, record := range records {
+		if next := r.progress.Partitions[record.Partition].Offset; record.Offset < next {
+			return nil, sourceStop("%s/%d went back to offset %d after it was read up to %d", r.topic, record.Partition, record.Offset, next)
+		}
+	}
+	return records, nil
+}
+
+// store has records accepted in order. While the journal has no room it waits, and offers fewer at
+// a time, since a quota may be smaller than a poll.
+func (r *reader) store(ctx context.Context, records []*kgo.Record) error {
+	for size, failures := len(records), 0; len(records) > 0; {
+		batch := withinBytes(records[:min(size, len(records))])
+		switch err := r.accept(ctx, batch); {
+		case err == nil:
+			if failures > 0 {
+				r.control.Up()
+			}
+			records, size, failures = records[len(batch):], 2*len(batch), 0
+		case !hop.CodeOf(err).Retryable():
+			return err
+		case len(batch) > 1:
+			size = len(batch) / 2
+		default:
+			failures++
+			r.control.Down(err)
+			if err := sleep(ctx, doubling(20*time.Millisecond, 2*time.Second, failures)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func withinBytes(records []*kgo.Record) []*kgo.Record {
+	total := 0
+	for i, record := range records {
+		if total += len(record.Value); total > maxAcceptBytes && i > 0 {
+			return records[:i]
+		}
+	}
+	return records
+}
+
+// accept is safe to repeat: if an attempt that failed was stored after all, the checkpoint is stale.
+func (r *reader) accept(ctx context.Context, records []*kgo.Record) error {
+	next := r.progress.after(records)
+	checkpoint := replacing(r.key, r.stored, next)
+	data := slices.DeleteFunc(slices.Clone(records), func(record *kgo.Record) bool { return record.Attrs.IsControl() })
+	request := r.translate(next.identity, data)
+	request.Checkpoints = append(request.Checkpoints, checkpoint)
+	if _, err := r.intake.Accept(ctx, request); err != nil {
+		return err
+	}
+	r.progress, r.stored = next, checkpoint.New
+	return nil
+}

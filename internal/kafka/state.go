@@ -1,0 +1,160 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// statePartition is fixed, so that adding partitions to the state topic cannot hide a mark.
+	statePartition = 0
+	// scanTimeout outlasts another node's abandoned transaction, which hides all that follows it.
+	scanTimeout = transactionTimeout + 25*time.Second
+)
+
+// stateSettings keep the state topic short: every transaction adds a mark and a commit marker to it.
+func stateSettings() map[string]string {
+	return map[string]string{
+		"cleanup.policy":            "compact",
+		"segment.bytes":             "16777216",
+		"segment.ms":                "3600000",
+		"min.cleanable.dirty.ratio": "0.1",
+		"delete.retention.ms":       "600000",
+	}
+}
+
+// A stateEntry is the value of a mark or of a barrier. Its JSON and its key are a stored format.
+type stateEntry struct {
+	Store string `json:"store"`
+	// Run is random for each start of a node, and shows up two that run under one name.
+	Run   string  `json:"run"`
+	Mark  *uint64 `json:"mark,omitempty"`
+	Nonce string  `json:"nonce,omitempty"`
+}
+
+// A ledger is one link's part of the state topic.
+type ledger struct {
+	cluster *Cluster
+	// id is the transactional id, and begins the link's keys.
+	id         string
+	store, run string
+	// barrier is the offset of this run's latest barrier that was read back, or -1.
+	barrier int64
+}
+
+func newLedger(cluster *Cluster, node, link, store string) *ledger {
+	id := "relay/" + url.PathEscape(node) + "/" + url.PathEscape(link)
+	return &ledger{cluster: cluster, id: id, store: store, run: rand.Text(), barrier: -1}
+}
+
+func (l *ledger) markKey() string { return l.id + "/mark/" + l.store }
+
+func (l *ledger) markRecord(mark uint64) *kgo.Record {
+	return l.record(l.markKey(), stateEntry{Mark: &mark})
+}
+
+func (l *ledger) record(key string, entry stateEntry) *kgo.Record {
+	entry.Store, entry.Run = l.store, l.run
+	value, _ := json.Marshal(entry) // Strings and a number cannot fail.
+	return &kgo.Record{Topic: l.cluster.stateTopic(), Partition: statePartition, Key: []byte(key), Value: value}
+}
+
+// findings are what the state topic says of a link.
+type findings struct {
+	// mark is nil if this store has none.
+	mark *uint64
+	// otherStore is the id of another store that has written under the link's name.
+	otherStore string
+	// rivalStore is the id of a store whose node has done so while this one ran. It may be this store's.
+	rivalStore string
+}
+
+// read finds the last committed mark. p has fenced its predecessors, so no later one can appear.
+//
+// A read_committed reader stops at anybody's open transaction, and cannot tell that from the end.
+// So read commits a barrier, and believes only a scan that reaches it.
+func (l *ledger) read(ctx context.Context, p *producer) (findings, error) {
+	barrier := l.record(l.id+"/barrier", stateEntry{Nonce: rand.Text()})
+	if err := p.commit(nil, barrier); err != nil {
+		return findings{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	// The mark is nearly always close to the end, so the scan starts there and reaches ever further back.
+	for span := int64(1 << 10); ; span <<= 5 {
+		from := max(barrier.Offset-span, 0)
+		found, err := l.scan(ctx, from, barrier)
+		if err != nil {
+			return findings{}, fmt.Errorf("reading the mark from topic %q: %w", barrier.Topic, err)
+		}
+		if found.mark != nil || from == 0 {
+			l.barrier = barrier.Offset
+			return found, nil
+		}
+	}
+}
+
+func (l *ledger) scan(ctx context.Context, from int64, barrier *kgo.Record) (findings, error) {
+	client, err := l.cluster.connect(ctx, readCommitted(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{barrier.Topic: {statePartition: kgo.NewOffset().At(from)}}),
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.DisableFetchSessions(),
+		kgo.FetchMaxWait(250*time.Millisecond),
+	)...)
+	if err != nil {
+		return findings{}, err
+	}
+	defer client.Close()
+	var found findings
+	for {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return findings{}, errors.New("timed out; another producer's open transaction on that topic may hide it")
+		} else if err != nil {
+			return findings{}, err
+		}
+		for r := range fetches.RecordsAll() {
+			if r.Offset >= barrier.Offset {
+				if !bytes.Equal(r.Value, barrier.Value) {
+					return findings{}, errors.New("the barrier that was just committed is gone")
+				}
+				return found, nil
+			}
+			if err := l.note(&found, r); err != nil {
+				return findings{}, err
+			}
+		}
+	}
+}
+
+func (l *ledger) note(found *findings, r *kgo.Record) error {
+	key := string(r.Key)
+	if !strings.HasPrefix(key, l.id+"/") {
+		return nil
+	}
+	var entry stateEntry
+	readable := json.Unmarshal(r.Value, &entry) == nil
+	if key == l.markKey() {
+		// A tombstone deletes the mark. Anything else that is no mark must not pass for "none".
+		if r.Value != nil && (!readable || entry.Mark == nil) {
+			return fmt.Errorf("offset %d holds something other than a mark under key %q", r.Offset, key)
+		}
+		found.mark = entry.Mark
+	}
+	if readable && entry.Store != l.store {
+		found.otherStore = entry.Store
+	}
+	if readable && entry.Run != l.run && l.barrier >= 0 && r.Offset > l.barrier {
+		found.rivalStore = entry.Store
+	}
+	return nil
+}
