@@ -31,10 +31,10 @@ func Start(t testing.TB, options Options) *Cluster {
 	return c
 }
 
-// NeedJava skips the test, as testkit.Need does, unless Java and Maven are installed.
+// NeedJava skips the test, as testkit.Need does, unless a JDK and Maven are installed.
 func NeedJava(t testing.TB) {
 	t.Helper()
-	testkit.Need(t, "java", "default-jdk-headless maven")
+	testkit.Need(t, "javac", "default-jdk-headless")
 	testkit.Need(t, "mvn", "maven")
 }
 

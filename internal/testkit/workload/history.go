@@ -1,0 +1,83 @@
+package workload
+
+import (
+	"crypto/sha256"
+	"sync"
+)
+
+// A History is what senders and recipients saw. It keeps digests, not payloads.
+// The zero value is empty, and it is safe for concurrent use.
+type History struct {
+	mu           sync.Mutex
+	sent         []sighting
+	acknowledged map[string]bool
+	arrivals     []arrival
+	received     map[string]bool
+}
+
+type sighting struct {
+	id, group string
+	digest    [sha256.Size]byte
+}
+
+type arrival struct {
+	sighting
+	settled bool
+}
+
+func sight(m Message) sighting {
+	return sighting{id: m.ID, group: m.Group, digest: sha256.Sum256(m.Payload)}
+}
+
+// Sent records m before the first attempt to send it. The calls for a group give its order.
+func (h *History) Sent(m Message) {
+	s := sight(m)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sent = append(h.sent, s)
+}
+
+// Acknowledged records that the sender was told that the message is safe.
+func (h *History) Acknowledged(id string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.acknowledged == nil {
+		h.acknowledged = map[string]bool{}
+	}
+	h.acknowledged[id] = true
+}
+
+// Received records that m reached its recipient for good.
+func (h *History) Received(m Message) { h.Offered(m)() }
+
+// Offered records that the recipient was shown messages under a lease, so they
+// may come again. Once the node has confirmed the lease's acknowledgement, call
+// settle: they then count as received when they were offered, and must not come again.
+func (h *History) Offered(messages ...Message) (settle func()) {
+	offer := make([]arrival, len(messages))
+	for i, m := range messages {
+		offer[i].sighting = sight(m)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	first := len(h.arrivals)
+	h.arrivals = append(h.arrivals, offer...)
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.received == nil {
+			h.received = map[string]bool{}
+		}
+		for i := range offer {
+			h.arrivals[first+i].settled = true
+			h.received[offer[i].id] = true
+		}
+	}
+}
+
+// Progress returns how many distinct messages have been acknowledged, and how many received.
+func (h *History) Progress() (acknowledged, received int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.acknowledged), len(h.received)
+}
