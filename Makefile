@@ -1,0 +1,44 @@
+# Extra arguments, as in: make test TESTFLAGS=-race, or make bench BENCHFLAGS='-run intake-64'.
+TESTFLAGS ?=
+RUNFLAGS ?=
+KAFKAFLAGS ?=
+BENCHFLAGS ?=
+
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+GOLANGCI_LINT_VERSION := 2.15.0
+
+.PHONY: build run test lint kafka bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/relay ./cmd/relay
+
+run: build
+	bin/relay serve $(RUNFLAGS)
+
+# go test hides skips, so a test that lacks a program says so in $RELAY_TEST_SKIPS.
+# A cached result would say nothing, hence -count=1.
+test:
+	@RELAY_TEST_SKIPS=$$(mktemp) && export RELAY_TEST_SKIPS && trap 'rm -f "$$RELAY_TEST_SKIPS"' EXIT; \
+	status=0; \
+	go test -count=1 -timeout=15m $(TESTFLAGS) ./... || status=1; \
+	go test -C bench -count=1 $(TESTFLAGS) ./... || status=1; \
+	sort -u "$$RELAY_TEST_SKIPS" | awk -F '\t' '$$1 != reason { reason = $$1; print "\nSKIPPED, because " reason ":" } { print "    " $$2 }'; \
+	exit $$status
+
+# Rules differ between versions of the linter, so any but the pinned one is passed over.
+lint:
+	go vet ./...
+	go vet -C bench ./...
+	@if golangci-lint version 2>/dev/null | grep -qF 'version $(GOLANGCI_LINT_VERSION) '; \
+	then lint=golangci-lint; else lint='go run $(GOLANGCI_LINT)@v$(GOLANGCI_LINT_VERSION)'; fi; \
+	set -x; $$lint run ./... && cd bench && $$lint run ./...
+
+kafka:
+	@go run ./internal/kafkatest/serve $(KAFKAFLAGS)
+
+bench:
+	@go run -C bench . $(BENCHFLAGS)
+
+.PHONY: install-lint
+install-lint:
+	CGO_ENABLED=0 go install $(GOLANGCI_LINT)@v$(GOLANGCI_LINT_VERSION)
