@@ -38,6 +38,9 @@ type Config struct {
 	Parties map[string]Party `yaml:"parties"`
 	// Routes are tried in order. Without any, every recipient has a mailbox.
 	Routes []Route `yaml:"routes"`
+	// Kafka is the cluster of kafka routes and of Sources, which are the topics that the node reads.
+	Kafka   *Kafka   `yaml:"kafka"`
+	Sources []Source `yaml:"sources"`
 }
 
 // Admin configures the listener for operators, which is separate so that partners never reach it.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/kafka"
 	"github.com/relay/relay/internal/pattern"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -31,6 +32,12 @@ type plan struct {
 	credentials map[credential]settings.Field
 	// tasks are keyed by the link or source that each one runs.
 	tasks map[taskKey]task
+	// grace is set before the tasks run. It outlasts their context, until draining has taken too long.
+	grace context.Context
+	// beforeIntake is called once the engine is open, before any task runs or message is accepted.
+	beforeIntake []func(*engine.Engine) error
+	// kafka is nil without a cluster.
+	kafka *kafka.Cluster
 }
 
 // A task runs one link or source on its own goroutine. It returns once ctx has ended and its calls
@@ -68,10 +75,14 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 
 	p.engine.Defaults = c.Defaults.over(engine.DefaultTerms(), at.Key("defaults"))
 	p.planParties(at.Key("parties"))
+	p.planKafka(at.Key("kafka"))
 	p.planRoutes(at.Key("routes"))
+	p.planSources(at.Key("sources"))
 	p.planListeners(at)
 	return p
 }
+
+func (p *plan) err() error { return settings.Join(p.report.Problems) }
 
 func (c Config) withDefaults() Config {
 	c.Node = cmp.Or(c.Node, defaultNode)

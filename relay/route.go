@@ -22,6 +22,7 @@ type Route struct {
 	Retry     Retry          `yaml:"retry"`
 
 	Mailbox *MailboxLink `yaml:"mailbox"`
+	Kafka   *KafkaLink   `yaml:"kafka"`
 }
 
 // A linkSettings is the part of a route that belongs to one kind of link.
@@ -35,6 +36,7 @@ type linkSettings interface {
 func (r Route) links() map[engine.Kind]linkSettings {
 	return map[engine.Kind]linkSettings{
 		engine.Mailbox: ifSet(r.Mailbox),
+		engine.Kafka:   ifSet(r.Kafka),
 	}
 }
 

@@ -114,7 +114,7 @@ func (l *Link) topicOf(e *hop.Envelope) (string, *hop.Error) {
 		return l.options.Topic, nil
 	}
 	if err := CheckTopic(e.To); err != nil {
-		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %v", err)
+		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q %v", e.To, err)
 	}
 	if e.To == l.cluster.stateTopic() {
 		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is the state topic", e.To)

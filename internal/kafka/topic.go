@@ -15,14 +15,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// CheckTopic reports why Kafka would not take name for a topic of a user's.
+// CheckTopic reports why Kafka would not take name for a topic of a user's, in words that follow the name.
 func CheckTopic(name string) error {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 	switch {
 	case name == "" || len(name) > 249 || strings.Trim(name, allowed) != "" || name == "." || name == "..":
-		return fmt.Errorf("%.80q is no Kafka topic name: use 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-'", name)
+		return errors.New("is no Kafka topic name: use 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-'")
 	case strings.HasPrefix(name, "__"):
-		return fmt.Errorf("topic %q begins with __, as only Kafka's own do", name)
+		return errors.New("begins with __, as only Kafka's own topics do")
 	}
 	return nil
 }

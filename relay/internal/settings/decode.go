@@ -140,6 +140,12 @@ func (d decoder) structure(node *yaml.Node, path string, into reflect.Value) {
 	if path == "" {
 		keys = append(keys, "include")
 	}
+	for _, field := range fields {
+		if field.isShort && node.Kind == yaml.ScalarNode && !isNull(node) {
+			d.decode(node, path, field.value, false)
+			return
+		}
+	}
 	if node.Kind != yaml.MappingNode && !isNull(node) {
 		d.fail(node, path, `expected "key: value" pairs; the keys here are %s`, strings.Join(keys, ", "))
 		return
@@ -238,6 +244,8 @@ func (d decoder) merge(node *yaml.Node, path string, depth int) (merged []entry)
 type structField struct {
 	value  reflect.Value
 	isPath bool
+	// isShort says that a single value in place of the whole struct is this field's.
+	isShort bool
 }
 
 func fieldsOf(structure reflect.Value) (keys []string, fields map[string]structField) {
@@ -245,7 +253,7 @@ func fieldsOf(structure reflect.Value) (keys []string, fields map[string]structF
 	for _, field := range reflect.VisibleFields(structure.Type()) {
 		if key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
 			keys = append(keys, key)
-			fields[key] = structField{structure.FieldByIndex(field.Index), option == "path"}
+			fields[key] = structField{structure.FieldByIndex(field.Index), option == "path", option == "short"}
 		}
 	}
 	return keys, fields
