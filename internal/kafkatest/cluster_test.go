@@ -61,7 +61,7 @@ func TestSecureClusterKnowsItsUsersAndDeniesByDefault(t *testing.T) {
 	}
 }
 
-func TestThreeBrokersKeepTheirRecordsThroughAKill(t *testing.T) {
+func TestThreeBrokersKeepTheirRecordsThroughAKillAndAPause(t *testing.T) {
 	cluster := kafkatest.Start(t, kafkatest.Options{Brokers: 3})
 	topic := cluster.Topic(t, 1)
 	client := cluster.Client(t)
@@ -78,4 +78,13 @@ func TestThreeBrokersKeepTheirRecordsThroughAKill(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(2)
+
+	cluster.Pause()
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	if err := cluster.Client(t).Ping(ctx); err == nil {
+		t.Error("a paused broker answered")
+	}
+	cluster.Resume()
+	expect(3)
 }

@@ -1,0 +1,94 @@
+// Package e2e tests the relay command as it is shipped: real processes and real
+// Kafka, seen only through their ports.
+package e2e
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/internal/kafkatest"
+	"github.com/relay/relay/internal/testkit/nodeproc"
+	"github.com/relay/relay/internal/testkit/workload"
+)
+
+const (
+	messages   = 100_000
+	groups     = 200
+	partitions = 12
+
+	// patience bounds a test that has stopped making progress. It is no measure of speed.
+	patience = 6 * time.Minute
+)
+
+func TestMain(m *testing.M) {
+	defer nodeproc.RemoveBinary()
+	kafkatest.Main(m)
+}
+
+// A run is a history, and the goroutines that write it. The first to fail ends ctx for all.
+type run struct {
+	t       *testing.T
+	ctx     context.Context
+	abort   context.CancelCauseFunc
+	plan    workload.Plan
+	history *workload.History
+}
+
+func newRun(t *testing.T) *run {
+	ctx, cancel := context.WithTimeoutCause(t.Context(), patience, errors.New("the test ran out of time"))
+	t.Cleanup(cancel)
+	r := &run{t: t, plan: workload.Plan{Seed: 1, Groups: groups, MaxFill: 1024}, history: new(workload.History)}
+	r.ctx, r.abort = context.WithCancelCause(ctx)
+	return r
+}
+
+// background starts work, and returns a function that waits for it to succeed.
+func (r *run) background(work func() error) (wait func()) {
+	done := make(chan struct{})
+	var err error
+	go func() {
+		defer close(done)
+		if err = work(); err != nil {
+			r.abort(err)
+		}
+	}()
+	r.t.Cleanup(func() { <-done })
+	return func() {
+		r.t.Helper()
+		<-done
+		r.must(err)
+	}
+}
+
+func (r *run) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		verdict := r.history.Verdict()
+		r.t.Fatalf("%v\nso far, with what is on its way counted as lost: %v\n%v", err, verdict, verdict.Err())
+	}
+}
+
+func (r *run) acknowledged() int {
+	acknowledged, _ := r.history.Progress()
+	return acknowledged
+}
+
+func (r *run) received() int {
+	_, received := r.history.Progress()
+	return received
+}
+
+// judge fails the test unless every message came once, in order and unchanged, and nothing else did.
+func (r *run) judge() {
+	r.t.Helper()
+	verdict := r.history.Verdict()
+	r.t.Log(verdict)
+	if err := verdict.Err(); err != nil {
+		r.t.Error(err)
+	}
+	if verdict.Acknowledged != messages || verdict.Received != messages {
+		r.t.Errorf("want %d acknowledged and received", messages)
+	}
+}
