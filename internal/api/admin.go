@@ -1,0 +1,72 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/rs/zerolog"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/engine"
+)
+
+// AdminOptions are what the admin listener needs.
+type AdminOptions struct {
+	Engine *engine.Engine
+	// Tokens are accepted as bearer tokens, or as Basic credentials with the name admin.
+	// With none, the listener answers only as a loopback host.
+	Tokens []string
+	Log    zerolog.Logger
+}
+
+type admin struct {
+	engine *engine.Engine
+	open   bool
+	tokens *auth.Directory
+}
+
+// Admin returns the handler of the admin listener. Its two probes never need a token.
+func Admin(o AdminOptions) http.Handler {
+	tokens, err := auth.NewDirectory(map[string]auth.Credentials{"admin": {Tokens: o.Tokens}})
+	if err != nil {
+		o.Log.Error().Err(err).Msg("the admin listener refuses every token")
+	}
+	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens}
+	r := newRouter(defaultPace, o.Log)
+	r.get("/healthz", a.health)
+	r.get("/readyz", a.readiness)
+	r.NotFound(r.serve(a.guarded(notFound)))
+	return r
+}
+
+// guarded lets only an operator through to h.
+func (a *admin) guarded(h handler) handler {
+	return func(x *exchange) (err error) {
+		if a.open {
+			err = guardOpen(x.request)
+		} else {
+			_, err = identify(a.tokens, x.request)
+		}
+		if err != nil {
+			return err
+		}
+		return h(x)
+	}
+}
+
+type probe struct {
+	Status string `json:"status"`
+}
+
+func (a *admin) health(x *exchange) error { return x.answer(http.StatusOK, probe{"ok"}) }
+
+func (a *admin) readiness(x *exchange) error {
+	err := a.engine.Ready()
+	switch {
+	case err == nil:
+		return x.answer(http.StatusOK, probe{"ready"})
+	case hop.CodeOf(err) == hop.DiskFull, hop.CodeOf(err) == hop.Unavailable:
+		return err
+	}
+	return hop.Errorf(hop.Unavailable, "the journal cannot accept; the node's log has the cause")
+}

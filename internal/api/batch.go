@@ -1,0 +1,185 @@
+package api
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/envelope"
+	"github.com/relay/relay/internal/link"
+)
+
+const (
+	maxBatchBytes    = 16 << 20
+	maxBatchMessages = 10_000
+)
+
+// A batch is what the headers of a request say about all of its messages.
+type batch struct {
+	from, key               string
+	traceParent, traceState string
+	gzipped                 bool
+	digests                 envelope.Digests
+	// wait.until is empty if each message's agreement decides.
+	wait wait
+}
+
+type batchAnswer struct {
+	Receipts []hop.Receipt `json:"receipts"`
+}
+
+func (p *partner) sendBatch(x *exchange, party string) error {
+	b, err := readBatchHeaders(x.request, party)
+	if err != nil {
+		return err
+	}
+	receipts, err := p.acceptBatch(x, &b)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := b.wait.context(x.request)
+	defer cancel()
+	for i, receipt := range receipts {
+		until := b.wait.until
+		if until == "" {
+			until = p.engine.Terms(party, receipt.To).Wait
+		}
+		if until == engine.WaitForwarded || until == engine.WaitDelivered {
+			receipts[i] = p.await(ctx, receipt, until).Receipt
+		}
+	}
+	return x.answer(http.StatusAccepted, batchAnswer{receipts})
+}
+
+func readBatchHeaders(r *http.Request, party string) (b batch, err error) {
+	if r.ContentLength > maxBatchBytes {
+		return b, tooLarge("a batch", maxBatchBytes)
+	}
+	// Passing over a group that was meant for every message would cost them their order.
+	for name := range r.Header {
+		ofMessage := strings.HasPrefix(name, envelope.Prefix) || strings.HasPrefix(name, envelope.EventPrefix)
+		if ofMessage && name != envelope.From && name != envelope.Wait && name != envelope.WaitTimeout {
+			return b, invalid("a batch takes no header %.64s; give each message its own fields", name)
+		}
+	}
+	if r.URL.RawQuery != "" {
+		return b, invalid("a batch takes no query; give each message its own fields")
+	}
+	switch encoding := strings.Join(r.Header["Content-Encoding"], ", "); strings.ToLower(encoding) {
+	case "", "identity":
+	case "gzip", "x-gzip":
+		b.gzipped = true
+	default:
+		return b, invalid("a batch may be encoded as gzip, but not as %.64q", encoding)
+	}
+	if b.wait, err = readWait(r.Header, engine.WaitStored); err != nil {
+		return b, err
+	}
+	if b.wait.until == engine.WaitReply {
+		return b, invalid("a batch cannot wait for a reply; send that message by itself")
+	}
+	if r.Header.Get(envelope.Wait) == "" {
+		b.wait.until = ""
+	}
+	if b.digests, err = envelope.ReadDigests(r.Header); err != nil {
+		return b, err
+	}
+	b.from = party
+	b.traceParent, b.traceState = envelope.Trace(r.Header)
+	b.key, err = envelope.Key(r.Header)
+	return b, err
+}
+
+// acceptBatch holds the batch in memory, within its party's budget, until it is stored or refused.
+func (p *partner) acceptBatch(x *exchange, b *batch) ([]hop.Receipt, error) {
+	ctx, size := x.request.Context(), x.request.ContentLength
+	if size < 0 || b.gzipped {
+		size = maxBatchBytes
+	}
+	// The wait must end before the server's own deadline for reading does.
+	release, err := p.batches.reserve(ctx, b.from, size, x.pace.period/2)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	text, err := b.readText(x)
+	if err != nil {
+		return nil, err
+	}
+	lines, err := parseBatch(text)
+	if err != nil {
+		return nil, err
+	}
+	refuse := func(i int, err error) error {
+		return &placedError{place{1 + lineBreaks(text[:lines[i].offset]), i + 1}, err}
+	}
+	request := link.Request{Way: link.FromParty, Messages: make([]link.Submission, len(lines))}
+	for i := range lines {
+		release, err := p.submit(ctx, &request.Messages[i], &lines[i], b, i+1)
+		if release != nil {
+			defer release()
+		}
+		if err != nil {
+			return nil, refuse(i, err)
+		}
+	}
+	receipts, err := p.engine.Accept(ctx, request)
+	if refused, ok := errors.AsType[*link.MessageError](err); ok {
+		return nil, refuse(refused.Index, refused.Err)
+	}
+	return receipts, err
+}
+
+func (b *batch) readText(x *exchange) ([]byte, error) {
+	text, err := x.readAll("a batch", maxBatchBytes)
+	if err != nil {
+		return nil, err
+	}
+	if len(b.digests) > 0 || len(x.request.Trailer) > 0 {
+		if err := x.verify(b.digests, link.Bytes(text)); err != nil {
+			return nil, err
+		}
+	}
+	if b.gzipped {
+		unzipped, err := gzip.NewReader(bytes.NewReader(text))
+		if err == nil {
+			text, err = readAtMost(unzipped, "a batch, once unzipped,", maxBatchBytes)
+		}
+		if hop.CodeOf(err) == hop.TooLarge {
+			return nil, err
+		} else if err != nil {
+			return nil, invalid("the body is not the gzip that Content-Encoding says: %v", err)
+		}
+	}
+	return asUTF8(text)
+}
+
+// submit makes s from the line at a position in its batch. release, unless nil, frees a large payload.
+func (p *partner) submit(ctx context.Context, s *link.Submission, l *line, b *batch, position int) (release func(), err error) {
+	if err := checkClaim("from", l.From, b.from); err != nil {
+		return nil, err
+	}
+	body, err := l.into(s)
+	if err != nil {
+		return nil, err
+	}
+	s.From = b.from
+	s.TraceParent, s.TraceState = b.traceParent, b.traceState
+	if len(body) <= link.MaxInline {
+		s.Payload = link.Bytes(body)
+	} else if s.Payload, release, err = p.engine.Spool(ctx, bytes.NewReader(body), int64(len(body))); err != nil {
+		return nil, err
+	}
+	err = complete(s, p.engine.Terms(s.From, s.To).Extract)
+	// The key comes last: any other id lets a message be recognised in another batch too.
+	if s.ID == "" && s.Sequence == 0 && b.key != "" {
+		s.ID = b.key + ":" + strconv.Itoa(position)
+	}
+	return release, err
+}

@@ -1,0 +1,133 @@
+package api
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+)
+
+const (
+	maxLease     = 12 * time.Hour
+	maxPullBytes = 1 << 10
+	// maxAckBytes has room for a refusal of every message of a lease.
+	maxAckBytes = 4 << 20
+)
+
+type leaseAnswer struct {
+	Lease    string          `json:"lease"`
+	Expires  *time.Time      `json:"lease_expires"`
+	Messages []leasedMessage `json:"messages"`
+}
+
+type leasedMessage struct {
+	hop.Envelope
+	StoredAt time.Time `json:"stored_at"`
+	Attempt  int       `json:"attempt"`
+	// Body is nil only beside BodyURL: an empty payload is shown as "".
+	Body    []byte `json:"body_base64,omitzero"`
+	BodyURL string `json:"body_url,omitempty"`
+}
+
+func (p *partner) pull(x *exchange, party string) error {
+	pull, err := readPull(x)
+	if err != nil {
+		return err
+	}
+	mailbox := x.pathValue("name")
+	lease, err := p.engine.Pull(x.request.Context(), party, mailbox, pull)
+	if err != nil {
+		return err
+	}
+	answer := leaseAnswer{Lease: lease.ID, Messages: make([]leasedMessage, len(lease.Messages))}
+	if lease.ID != "" {
+		answer.Expires = new(lease.Expires.UTC())
+	}
+	for i, m := range lease.Messages {
+		leased := leasedMessage{Envelope: m.Envelope, StoredAt: m.StoredAt.UTC(), Attempt: m.Attempt}
+		switch data, inMemory := m.Payload.Bytes(); {
+		case m.Payload.Size() == 0:
+			leased.Body = []byte{}
+		case inMemory:
+			leased.Body = data
+		default:
+			leased.BodyURL = fmt.Sprintf("/v1/mailboxes/%s/leases/%s/%d", url.PathEscape(mailbox), url.PathEscape(lease.ID), m.Number)
+		}
+		answer.Messages[i] = leased
+	}
+	return x.answer(http.StatusOK, answer)
+}
+
+func readPull(x *exchange) (pull engine.Pull, err error) {
+	values, err := x.query("max", "wait", "lease")
+	if err != nil {
+		return pull, err
+	}
+	if pull.Max, err = parseCount("max", values.Get("max"), defaultCount, maxCount); err != nil {
+		return pull, err
+	}
+	if pull.Wait, err = parseDuration("wait", values.Get("wait"), 0, maxWait); err != nil {
+		return pull, err
+	}
+	if pull.Lease, err = parseDuration("lease", values.Get("lease"), 0, maxLease); err != nil {
+		return pull, err
+	}
+	// Only once the body is read does net/http notice a caller who leaves, and who must get no lease.
+	body, err := x.readAll("the body of a pull", maxPullBytes)
+	if body = bytes.TrimSpace(body); err == nil && len(body) > 0 && json.Unmarshal(body, &struct{}{}, strictly) != nil {
+		err = invalid("a pull takes no body; put max, wait and lease in the query")
+	}
+	return pull, err
+}
+
+type ackRequest struct {
+	Lease  string           `json:"lease"`
+	Refuse []engine.Refusal `json:"refuse"`
+}
+
+func (p *partner) ack(x *exchange, party string) error {
+	body, err := x.readAll("an acknowledgement", maxAckBytes)
+	if err != nil {
+		return err
+	}
+	if body, err = asUTF8(body); err != nil {
+		return err
+	}
+	const form = `an acknowledgement is {"lease":"…"}, optionally with "refuse":[{"from":"…","id":"…","reason":"…"}]`
+	var request ackRequest
+	if err := json.Unmarshal(body, &request, strictly); err != nil {
+		return invalid("%s; %s", explainJSON(err), form)
+	}
+	if request.Lease == "" {
+		return invalid("the lease is missing; %s", form)
+	}
+	for i, refusal := range request.Refuse {
+		if refusal.From == "" || refusal.ID == "" {
+			return invalid("refusal %d lacks its from or its id; %s", i+1, form)
+		}
+	}
+	ack, err := p.engine.Ack(x.request.Context(), party, x.pathValue("name"), request.Lease, request.Refuse)
+	if err != nil {
+		return err
+	}
+	return x.answer(http.StatusOK, ack)
+}
+
+func (p *partner) leasedBody(x *exchange, party string) error {
+	number, err := strconv.ParseUint(x.pathValue("number"), 10, 64)
+	if err != nil {
+		return notFound(x)
+	}
+	m, err := p.engine.Leased(party, x.pathValue("name"), x.pathValue("lease"), number)
+	if err != nil {
+		return err
+	}
+	return p.servePayload(x, &m)
+}

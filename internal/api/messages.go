@@ -1,0 +1,56 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+)
+
+// How many messages a list or a pull returns.
+const (
+	defaultCount = 100
+	maxCount     = 1000
+)
+
+func (p *partner) status(x *exchange, party string) error {
+	id := x.pathValue("*")
+	if id == "" {
+		return hop.Errorf(hop.NotFound, "the path names no id; GET /v1/messages lists")
+	}
+	status, err := p.engine.Status(engine.Ref{From: party, ID: id})
+	if err != nil {
+		return err
+	}
+	return x.answer(http.StatusOK, status)
+}
+
+type messageList struct {
+	Messages []engine.Status `json:"messages"`
+	Next     string          `json:"next"`
+}
+
+func (p *partner) list(x *exchange, party string) error {
+	values, err := x.query("state", "group", "limit", "after")
+	if err != nil {
+		return err
+	}
+	query := engine.Query{Group: values.Get("group"), Paging: engine.Paging{After: values.Get("after")}}
+	if query.Limit, err = parseCount("limit", values.Get("limit"), defaultCount, maxCount); err != nil {
+		return err
+	}
+	switch state := hop.State(strings.ToLower(values.Get("state"))); state {
+	case "", hop.Stored, hop.Forwarded, hop.Delivered, hop.Failed:
+		query.State = state
+	case "overdue":
+		query.Overdue = true
+	default:
+		return invalid("state is %.64q; it must be stored, forwarded, delivered, failed or overdue", state)
+	}
+	page, err := p.engine.List(party, query)
+	if err != nil {
+		return err
+	}
+	return x.answer(http.StatusOK, messageList{append([]engine.Status{}, page.Items...), page.Next})
+}

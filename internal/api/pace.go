@@ -1,0 +1,126 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/relay/relay/hop"
+)
+
+// A pace is the least that a client must send or take: so many bytes in each period.
+// A fixed deadline would either cut off a large payload or let a trickle hold on for hours.
+type pace struct {
+	bytes  int
+	period time.Duration
+}
+
+var defaultPace = pace{32 << 10, 30 * time.Second}
+
+// An exchange is one request and its answer, both held to a pace. Reading it reads the request's body.
+//
+// Errors in setting a deadline are dropped: either the connection is gone, which the next read or
+// write shows, or the server that embeds the handler has no deadlines to set.
+type exchange struct {
+	http.ResponseWriter
+	request *http.Request
+	pace    pace
+
+	// The bytes left until the deadline moves.
+	readDue, writeDue int
+	// readErr is io.EOF or a *hop.Error.
+	readErr error
+}
+
+func (x *exchange) Read(p []byte) (int, error) {
+	// Once the body has ended, net/http watches the connection, and a deadline would cancel the request.
+	if x.readErr != nil {
+		return 0, x.readErr
+	}
+	if x.request.Body == nil || x.request.Body == http.NoBody {
+		return 0, io.EOF
+	}
+	if x.readDue <= 0 {
+		x.readDue = x.pace.bytes
+		_ = http.NewResponseController(x.ResponseWriter).SetReadDeadline(time.Now().Add(x.pace.period))
+	}
+	// A chunked body fills all of p before it returns.
+	n, err := x.request.Body.Read(p[:min(len(p), x.readDue)])
+	x.readDue -= n
+	switch {
+	case err == nil:
+	case errors.Is(err, io.EOF):
+		x.readErr = io.EOF
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		x.readErr = hop.Errorf(tooSlow, "the body must arrive at %d bytes in %s or faster", x.pace.bytes, x.pace.period)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		x.readErr = invalid("the body was cut off before its end")
+	default:
+		x.readErr = invalid("the body could not be read: %v", err)
+	}
+	return n, x.readErr
+}
+
+func (x *exchange) Write(p []byte) (written int, err error) {
+	for err == nil && written < len(p) {
+		if x.writeDue <= 0 {
+			x.extendWrite()
+		}
+		var n int
+		n, err = x.ResponseWriter.Write(p[written:min(len(p), written+x.writeDue)])
+		written += n
+		x.writeDue -= n
+	}
+	return written, err
+}
+
+func (x *exchange) extendWrite() {
+	x.writeDue = x.pace.bytes
+	_ = http.NewResponseController(x.ResponseWriter).SetWriteDeadline(time.Now().Add(x.pace.period))
+}
+
+// FlushError is what http.ResponseController calls. The handler may wait before it writes again,
+// and that time is not the client's.
+func (x *exchange) FlushError() error {
+	x.extendWrite()
+	controller := http.NewResponseController(x.ResponseWriter)
+	err := controller.Flush()
+	x.writeDue = 0
+	_ = controller.SetWriteDeadline(time.Time{})
+	return err
+}
+
+// Flush implements http.Flusher.
+func (x *exchange) Flush() { _ = x.FlushError() }
+
+// Unwrap is for http.ResponseController.
+func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
+
+// finish bounds the writing of what is still buffered when the handler returns.
+func (x *exchange) finish() {
+	if x.writeDue <= 0 {
+		x.extendWrite()
+	}
+}
+
+// readAll returns a body of at most limit bytes.
+func (x *exchange) readAll(what string, limit int64) ([]byte, error) {
+	if x.request.ContentLength > limit {
+		return nil, tooLarge(what, limit)
+	}
+	return readAtMost(x, what, limit)
+}
+
+func readAtMost(r io.Reader, what string, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if int64(len(data)) > limit {
+		return nil, tooLarge(what, limit)
+	}
+	return data, err
+}
+
+func tooLarge(what string, limit int64) error {
+	return hop.Errorf(hop.TooLarge, "%s may have at most %d bytes", what, limit)
+}

@@ -1,0 +1,87 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/rs/zerolog"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/envelope"
+)
+
+// PartnerOptions are what the partner listener needs.
+type PartnerOptions struct {
+	Engine *engine.Engine
+	// Parties is not used while the engine is open.
+	Parties *auth.Directory
+	// Hop, if set, is given all under /hop/v1/ with the path unchanged. It does its own authentication.
+	Hop http.Handler
+	Log zerolog.Logger
+
+	pace pace
+}
+
+// anonymous is the sender, on an open node, of a request that names none.
+const anonymous = "anonymous"
+
+type partner struct {
+	engine  *engine.Engine
+	parties *auth.Directory
+	batches budgets
+	log     zerolog.Logger
+}
+
+// Partner returns the handler of the partner listener.
+func Partner(o PartnerOptions) http.Handler {
+	p := &partner{engine: o.Engine, parties: o.Parties, log: o.Log}
+	r := newRouter(o.pace, o.Log)
+	r.post("/v1/to/{recipient}", p.asParty(p.send))
+	r.post("/v1/batch", p.asParty(p.sendBatch))
+	r.get("/v1/messages", p.asParty(p.list))
+	r.get("/v1/messages/*", p.asParty(p.status))
+	r.post("/v1/mailboxes/{name}/pull", p.asParty(p.pull))
+	r.post("/v1/mailboxes/{name}/ack", p.asParty(p.ack))
+	r.get("/v1/mailboxes/{name}/leases/{lease}/{number}", p.asParty(p.leasedBody))
+	if o.Hop != nil {
+		r.delegate("/hop/v1/*", o.Hop)
+	}
+	return r
+}
+
+// asParty tells h who is calling.
+func (p *partner) asParty(h func(x *exchange, party string) error) handler {
+	return func(x *exchange) error {
+		party, err := p.caller(x.request)
+		if err != nil {
+			return err
+		}
+		return h(x, party)
+	}
+}
+
+func (p *partner) caller(r *http.Request) (string, error) {
+	claimed, err := envelope.Single(r.Header, envelope.From)
+	if err != nil {
+		return "", err
+	}
+	if p.engine.IsOpen() {
+		if claimed == "" {
+			claimed = anonymous
+		}
+		return claimed, guardOpen(r)
+	}
+	party, err := identify(p.parties, r)
+	if err != nil {
+		return "", err
+	}
+	return party, checkClaim(envelope.From, claimed, party)
+}
+
+func checkClaim(field, claimed, party string) error {
+	if claimed != "" && claimed != party {
+		return hop.Errorf(hop.Forbidden, "%s names %.255q, but the caller is %q", field, claimed, party)
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/envelope"
+	"github.com/relay/relay/internal/link"
+)
+
+// describePayload sets the headers of an answer whose body another party wrote. A browser must
+// not run it under this node's origin, whatever its type.
+func describePayload(h http.Header, m *link.Message) {
+	h.Set("Content-Type", "application/octet-stream")
+	envelope.Write(h, &m.Envelope)
+	h.Set("Content-Disposition", "attachment")
+	h.Set("Content-Security-Policy", "sandbox; default-src 'none'")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Cross-Origin-Resource-Policy", "same-origin")
+	h.Set("Cache-Control", "no-store")
+}
+
+// writeReply reports whether all of the reply went out.
+func (p *partner) writeReply(x *exchange, reply *link.Message) bool {
+	describePayload(x.Header(), reply)
+	x.Header().Set("Content-Length", strconv.FormatInt(reply.Payload.Size(), 10))
+	x.WriteHeader(http.StatusOK)
+	body := &payloadReader{payload: reply.Payload}
+	defer p.closePayload(body, reply)
+	_, err := io.Copy(x, body)
+	return err == nil && x.FlushError() == nil
+}
+
+// servePayload streams a payload, or one range of it. If reading fails half-way, the answer falls
+// short of its Content-Length, which the client sees.
+func (p *partner) servePayload(x *exchange, m *link.Message) error {
+	h := x.Header()
+	describePayload(h, m)
+	// These are the bytes that body_base64 would hold, so no client may decode them on the way.
+	h.Del("Content-Encoding")
+	h.Del(envelope.ContentDigest)
+	digest := m.Payload.Digest().String()
+	h.Set("Repr-Digest", digest)
+	h.Set("Etag", `"`+digest+`"`)
+	if strings.Contains(x.request.Header.Get("Range"), ",") {
+		// ServeContent would read several ranges in a goroutine that can outlive it.
+		x.request.Header.Del("Range")
+	}
+	body := &payloadReader{payload: m.Payload}
+	defer p.closePayload(body, m)
+	w := &refusalCatcher{ResponseWriter: x}
+	http.ServeContent(w, x.request, "", time.Time{}, body)
+	switch w.refusal {
+	case 0:
+		return nil
+	case http.StatusRequestedRangeNotSatisfiable:
+		return hop.Errorf(rangeNotSatisfiable, "the payload has %d bytes", m.Payload.Size())
+	}
+	return hop.Errorf(hop.Conflict, "the payload does not meet the request's condition")
+}
+
+func (p *partner) closePayload(body *payloadReader, m *link.Message) {
+	body.close()
+	if body.err != nil {
+		p.log.Error().Err(body.err).Str("from", m.From).Str("id", m.ID).Msg("a payload could not be read")
+	}
+}
+
+// A refusalCatcher holds back the plain-text errors of http.ServeContent, for a problem to take their place.
+type refusalCatcher struct {
+	http.ResponseWriter
+	refusal int
+}
+
+func (w *refusalCatcher) WriteHeader(status int) {
+	if status >= http.StatusBadRequest {
+		w.refusal = status
+		return
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *refusalCatcher) Write(p []byte) (int, error) {
+	if w.refusal != 0 {
+		return len(p), nil
+	}
+	return w.ResponseWriter.Write(p)
+}
+
+// A payloadReader is an io.ReadSeeker that opens its payload where it is first read.
+type payloadReader struct {
+	payload link.Payload
+	offset  int64
+	open    io.ReadCloser
+	err     error
+}
+
+func (r *payloadReader) Read(p []byte) (int, error) {
+	if r.open == nil {
+		open, err := r.payload.Open(r.offset)
+		if err != nil {
+			r.err = err
+			return 0, err
+		}
+		r.open = open
+	}
+	n, err := r.open.Read(p)
+	r.offset += int64(n)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.err = err
+	}
+	return n, err
+}
+
+func (r *payloadReader) Seek(offset int64, whence int) (int64, error) {
+	switch whence {
+	case io.SeekCurrent:
+		offset += r.offset
+	case io.SeekEnd:
+		offset += r.payload.Size()
+	}
+	r.close()
+	r.offset = offset
+	return offset, nil
+}
+
+func (r *payloadReader) close() {
+	if r.open != nil {
+		_ = r.open.Close() // it was only read
+		r.open = nil
+	}
+}

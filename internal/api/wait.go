@@ -1,0 +1,121 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/envelope"
+	"github.com/relay/relay/internal/link"
+)
+
+const (
+	defaultWaitTimeout = 30 * time.Second
+	// maxWait bounds every wait and long poll.
+	maxWait = 5 * time.Minute
+)
+
+// A wait is when a sender wants its answer.
+type wait struct {
+	until   engine.Wait
+	timeout time.Duration
+}
+
+func readWait(h http.Header, agreed engine.Wait) (wait, error) {
+	asked, err := envelope.Single(h, envelope.Wait)
+	if err != nil {
+		return wait{}, err
+	}
+	w := wait{until: agreed}
+	if asked != "" {
+		w.until = engine.Wait(strings.ToLower(asked))
+	}
+	switch w.until {
+	case "":
+		w.until = engine.WaitStored
+	case engine.WaitStored, engine.WaitForwarded, engine.WaitDelivered, engine.WaitReply:
+	default:
+		return wait{}, invalid("%s is %.64q; it must be stored, forwarded, delivered or reply", envelope.Wait, asked)
+	}
+	timeout, err := envelope.Single(h, envelope.WaitTimeout)
+	if err != nil {
+		return wait{}, err
+	}
+	w.timeout, err = parseDuration(envelope.WaitTimeout, timeout, defaultWaitTimeout, maxWait)
+	return w, err
+}
+
+func (w wait) context(r *http.Request) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(r.Context(), w.timeout)
+}
+
+func refOf(r hop.Receipt) engine.Ref { return engine.Ref{From: r.From, ID: r.ID} }
+
+func (p *partner) await(ctx context.Context, receipt hop.Receipt, until engine.Wait) engine.Status {
+	status, err := p.engine.Await(ctx, refOf(receipt), until)
+	return reached(receipt, status, err)
+}
+
+// reached is the answer after a wait. The message is on disk, so no later error may look like a refusal.
+func reached(receipt hop.Receipt, status engine.Status, err error) engine.Status {
+	if err != nil {
+		return engine.Status{Receipt: receipt, Trail: []hop.Event{}}
+	}
+	status.Duplicate = receipt.Duplicate
+	return status
+}
+
+// sendForReply accepts a request's one message, and answers with the reply to it if that comes in time.
+func (p *partner) sendForReply(x *exchange, request link.Request, terms *engine.Terms, w wait) error {
+	s := &request.Messages[0]
+	s.ReplyWanted = true
+	if err := fillID(s, terms); err != nil {
+		return err
+	}
+	expectation := p.engine.ExpectReply(engine.Ref{From: s.From, ID: s.ID})
+	handedOver := false
+	defer func() { expectation.Close(handedOver) }()
+
+	receipts, err := p.engine.Accept(x.request.Context(), request)
+	if err != nil {
+		return err
+	}
+	receipt := receipts[0]
+	if receipt.Duplicate {
+		// The reply to the first try has gone its way; the status names it.
+		if status, err := p.engine.Status(refOf(receipt)); err == nil && status.Reply != "" {
+			return x.answer(http.StatusAccepted, reached(receipt, status, nil))
+		}
+	}
+	ctx, cancel := w.context(x.request)
+	defer cancel()
+	if reply, err := expectation.Wait(ctx); err == nil && reply != nil && x.request.Context().Err() == nil {
+		handedOver = p.writeReply(x, reply)
+		return nil
+	}
+	status, err := p.engine.Status(refOf(receipt))
+	return x.answer(http.StatusAccepted, reached(receipt, status, err))
+}
+
+// fillID gives s the id that Accept would, since a reply is expected under it beforehand.
+func fillID(s *link.Submission, terms *engine.Terms) error {
+	switch {
+	case s.ID != "":
+	case s.Sequence != 0:
+		s.ID = s.To + ":" + cmp.Or(s.Group, terms.Group) + ":" + strconv.FormatUint(s.Sequence, 10)
+	default:
+		id, err := uuid.NewV7()
+		if err != nil {
+			return err
+		}
+		s.ID = id.String()
+	}
+	return nil
+}
