@@ -1,0 +1,138 @@
+// Package convert gives a recipient its payloads in the form that it asked for: gzip undone, and
+// text as UTF-8. It never guesses at a byte: what cannot be converted exactly fails.
+package convert
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"mime"
+	"strings"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// Options say what a route wants.
+type Options struct {
+	// Gunzip undoes the content encoding gzip, or the content type application/gzip.
+	Gunzip bool
+	// UTF8 turns text into UTF-8 without a byte order mark.
+	UTF8 bool
+	// Charset is assumed for text that names none, other than JSON and XML. Nil means UTF-8.
+	Charset *Charset
+	// MaxSize caps the result, in bytes.
+	MaxSize int64
+}
+
+// New returns a converter that leaves a message as it was unless it succeeds. An error in reading
+// the stored payload is returned as it is; every other is hop.ConversionFailed.
+func New(options Options) link.Converter {
+	return func(m *link.Message) error {
+		c := &conversion{Options: options, source: m.Payload, contentType: m.ContentType, encodings: encodingsOf(m.ContentEncoding)}
+		payload, err := c.run()
+		if unread, ok := errors.AsType[sourceError](err); ok {
+			return unread.error
+		} else if err != nil {
+			return hop.Errorf(hop.ConversionFailed, "%v", err)
+		}
+		if payload != nil {
+			m.Payload, m.Size, m.Digest = payload, payload.Size(), payload.Digest()
+			m.ContentType, m.ContentEncoding = c.contentType, strings.Join(c.encodings, ", ")
+		}
+		return nil
+	}
+}
+
+// A conversion is the steps for one message, and the description of what they give.
+type conversion struct {
+	Options
+	source link.Payload
+	steps  []step
+
+	contentType string
+	encodings   []string
+}
+
+type step func(io.Reader) (io.Reader, error)
+
+// run returns nil if there is nothing to do.
+func (c *conversion) run() (link.Payload, error) {
+	if c.Gunzip {
+		c.planGunzip()
+	}
+	if c.UTF8 {
+		if err := c.planText(); err != nil {
+			return nil, err
+		}
+	}
+	if len(c.steps) == 0 {
+		return nil, nil
+	}
+	r, err := c.open()
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	var head bytes.Buffer
+	if _, err := head.ReadFrom(io.LimitReader(r, link.MaxInline+1)); err != nil {
+		return nil, err
+	}
+	if head.Len() <= link.MaxInline {
+		return link.Bytes(head.Bytes()), nil
+	}
+	hash := sha256.New()
+	size, err := io.Copy(hash, io.MultiReader(&head, r))
+	return &streamed{c, size, hop.Digest(hash.Sum(nil))}, err
+}
+
+// open reads the source through the steps so far.
+func (c *conversion) open() (io.ReadCloser, error) {
+	source, err := c.source.Open(0)
+	if err != nil {
+		return nil, sourceError{err}
+	}
+	var r io.Reader = sourceReader{source}
+	for _, step := range c.steps {
+		if r, err = step(r); err != nil {
+			source.Close()
+			return nil, err
+		}
+		r = &cappedReader{r: r, limit: c.MaxSize}
+	}
+	return readCloser{r, source}, nil
+}
+
+func encodingsOf(header string) []string {
+	var encodings []string
+	for name := range strings.SplitSeq(strings.ToLower(header), ",") {
+		if name = strings.TrimSpace(name); name != "" && name != "identity" {
+			encodings = append(encodings, name)
+		}
+	}
+	return encodings
+}
+
+// planGunzip takes off the outermost layers, as long as they are gzip.
+func (c *conversion) planGunzip() {
+	for last := len(c.encodings) - 1; last >= 0; last-- {
+		if c.encodings[last] != "gzip" && c.encodings[last] != "x-gzip" {
+			return
+		}
+		c.steps, c.encodings = append(c.steps, gunzip), c.encodings[:last]
+	}
+	if mediaType, _, _ := mime.ParseMediaType(c.contentType); mediaType == "application/gzip" || mediaType == "application/x-gzip" {
+		c.steps, c.contentType = append(c.steps, gunzip), "application/octet-stream"
+	}
+}
+
+func gunzip(r io.Reader) (io.Reader, error) {
+	const fault = "the payload is not whole gzip"
+	inflated, err := gzip.NewReader(r)
+	if err != nil {
+		return nil, explain(fault, err)
+	}
+	return explainingReader{inflated, fault}, nil
+}
