@@ -34,7 +34,7 @@ func (p *partner) send(x *exchange, party string) error {
 	if err := validateEarly(s, &terms); err != nil {
 		return err
 	}
-	if err := p.engine.Admissible(s.From, s.To, r.ContentLength); err != nil {
+	if err := p.engine.Admissible(&s.Envelope, r.ContentLength); err != nil {
 		return err
 	}
 
