@@ -1,0 +1,140 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"iter"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/ordering"
+)
+
+// An Identity is what a node remembers under (from, id): enough to know a repeat and to tell the
+// sender what happened, long after the record is gone.
+type Identity struct {
+	Age `cbor:"-"`
+
+	Digest   hop.Digest `cbor:"1,keyasint"`
+	To       string     `cbor:"2,keyasint,omitempty"`
+	Group    string     `cbor:"3,keyasint,omitempty"`
+	Sequence uint64     `cbor:"4,keyasint,omitempty"`
+	Place    Place      `cbor:"5,keyasint"`
+
+	// State is set only where it does not follow from the place: for a failure, and a peer's outcome.
+	State hop.State `cbor:"6,keyasint,omitempty"`
+	// Events are this node's, other than those that follow from the place. Beyond are later nodes'.
+	Events []hop.Event `cbor:"7,keyasint,omitempty"`
+	Beyond []hop.Event `cbor:"8,keyasint,omitempty"`
+
+	// Via is the peer that the message came from, and Watchers the others that have sent it since.
+	Via      string   `cbor:"9,keyasint,omitempty"`
+	Watchers []string `cbor:"10,keyasint,omitempty"`
+	Hops     int      `cbor:"11,keyasint,omitempty"`
+
+	Idempotent  bool   `cbor:"12,keyasint,omitempty"`
+	ReplyWanted bool   `cbor:"13,keyasint,omitempty"`
+	Reply       string `cbor:"14,keyasint,omitempty"`
+	Overdue     bool   `cbor:"15,keyasint,omitempty"`
+	// Troubled says that the identity is in the index of troubled messages.
+	Troubled bool `cbor:"16,keyasint,omitempty"`
+}
+
+// Age is stored ahead of an identity, so that a sweep need not decode the young ones.
+type Age struct {
+	StoredAt Time
+	// Ordinal is the sender's Accepted count when the message came.
+	Ordinal uint64
+}
+
+// Content returns what a repeat must match.
+func (i *Identity) Content() ordering.Content {
+	return ordering.Content{Digest: i.Digest, To: i.To, Group: i.Group, Sequence: i.Sequence}
+}
+
+func (r Ref) key(t table) key { return t.key().name(r.From).name(r.ID) }
+
+// A RawIdentity is an identity of which only the age has been read.
+type RawIdentity struct {
+	Age
+	rest []byte
+}
+
+func (r Reader) rawIdentity(data []byte) RawIdentity {
+	storedAt, n := binary.Uvarint(data)
+	ordinal, m := binary.Uvarint(data[max(n, 0):])
+	if n <= 0 || m <= 0 {
+		r.Abort(errors.New("a stored identity is unreadable"))
+	}
+	return RawIdentity{Age{Time(storedAt), ordinal}, data[n+m:]}
+}
+
+// DecodeIdentity reads the rest of an identity.
+func (r Reader) DecodeIdentity(raw RawIdentity) *Identity {
+	identity, _ := decode[Identity](r, raw.rest)
+	identity.Age = raw.Age
+	return identity
+}
+
+// Identity returns what is stored under ref, or nil.
+func (r Reader) Identity(ref Ref) *Identity {
+	data := r.raw.Get(ref.key(tableIdentities))
+	if data == nil {
+		return nil
+	}
+	return r.DecodeIdentity(r.rawIdentity(data))
+}
+
+// PutIdentity stores an identity.
+func (t Tx) PutIdentity(ref Ref, identity *Identity) {
+	age := binary.AppendUvarint(binary.AppendUvarint(make([]byte, 0, 20), uint64(identity.StoredAt)), identity.Ordinal)
+	t.tx.Set(ref.key(tableIdentities), age, encode(t.Reader, identity))
+}
+
+// Forget deletes an identity and what refers to it.
+func (t Tx) Forget(ref Ref, identity *Identity) {
+	t.tx.Delete(ref.key(tableIdentities))
+	if identity.Troubled {
+		t.Unlist(TroubledIndex, ref)
+	}
+	if len(identity.Watchers) > 0 {
+		t.Add(WatchedIdentities, -1)
+	}
+}
+
+// An Index lists identities in the order of (from, id).
+type Index table
+
+// The indexes.
+const (
+	FullIndex     = Index(tableIdentities)
+	TroubledIndex = Index(tableTroubled)
+	DeadIndex     = Index(tableDead)
+)
+
+// List adds an identity to an index other than FullIndex.
+func (t Tx) List(index Index, ref Ref) { t.tx.Set(ref.key(table(index))) }
+
+// Unlist undoes List.
+func (t Tx) Unlist(index Index, ref Ref) { t.tx.Delete(ref.key(table(index))) }
+
+// Identities yields the identities in an index, of one sender or of all if from is "", beyond after.
+// A RawIdentity is valid until the next is yielded.
+func (r Reader) Identities(index Index, from string, after Ref) iter.Seq2[Ref, RawIdentity] {
+	return func(yield func(Ref, RawIdentity) bool) {
+		prefix, start := table(index).key(), ""
+		if from != "" {
+			prefix, start = prefix.name(from), after.ID
+		} else if after != (Ref{}) {
+			start = after.Text()
+		}
+		for _, cursor := range r.rows(prefix, afterName(start)) {
+			ref, data := ParseRef(trimName(cursor.Key()[1:])), cursor.Value()
+			if index != FullIndex {
+				data = r.raw.Get(ref.key(tableIdentities))
+			}
+			if data != nil && !yield(ref, r.rawIdentity(data)) {
+				return
+			}
+		}
+	}
+}

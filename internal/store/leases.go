@@ -1,0 +1,46 @@
+package store
+
+import "iter"
+
+// A LeaseKey names one lease of one mailbox.
+type LeaseKey string
+
+// Lease returns the key of one of the queue's leases.
+func (q Queue) Lease(id string) LeaseKey { return LeaseKey(string(q) + "\x00" + id) }
+
+// A Lease is a mailbox's messages that are with a reader. It outlives a restart, so that the
+// reader can still acknowledge them and nobody else is given their groups.
+type Lease struct {
+	Expires Time   `cbor:"1,keyasint"`
+	Spans   []Span `cbor:"2,keyasint"`
+}
+
+// An Ack says what acknowledging a lease did. It is kept for a while, so that a repeat gets the same answer.
+type Ack struct {
+	Delivered int `json:"delivered" cbor:"1,keyasint,omitempty"`
+	Failed    int `json:"failed" cbor:"2,keyasint,omitempty"`
+	// Held counts the messages that followed a refused one in its group. They will come again.
+	Held int `json:"held" cbor:"3,keyasint,omitempty"`
+}
+
+func (k LeaseKey) key(t table) key { return t.key().name(string(k)) }
+
+// Leases yields a queue's leases, by id.
+func (r Reader) Leases(q Queue) iter.Seq2[string, *Lease] {
+	return named[string, Lease](r, tableLeases.key().name(string(q)), "")
+}
+
+// PutLease stores a lease.
+func (t Tx) PutLease(k LeaseKey, lease *Lease) { put(t, k.key(tableLeases), lease) }
+
+// DeleteLease ends a lease.
+func (t Tx) DeleteLease(k LeaseKey) { t.tx.Delete(k.key(tableLeases)) }
+
+// Ack returns how a lease was acknowledged, or nil.
+func (r Reader) Ack(k LeaseKey) *Ack { return get[Ack](r, k.key(tableAcks)) }
+
+// PutAck remembers how a lease was acknowledged.
+func (t Tx) PutAck(k LeaseKey, ack *Ack) { put(t, k.key(tableAcks), ack) }
+
+// DeleteAck forgets that.
+func (t Tx) DeleteAck(k LeaseKey) { t.tx.Delete(k.key(tableAcks)) }

@@ -1,0 +1,58 @@
+package store
+
+import (
+	"github.com/relay/relay/hop"
+)
+
+// maxOutcomeRow is the size up to which outcomes share a row.
+const maxOutcomeRow = 64 << 10
+
+func outcomeTail(peer string) Counter      { return Counter("outcomes/" + peer) }
+func outcomeConfirmed(peer string) Counter { return Counter("outcomes-confirmed/" + peer) }
+
+// OweOutcomes queues outcomes for a peer.
+func (t Tx) OweOutcomes(peer string, outcomes []hop.Outcome) {
+	var row []byte
+	flush := func() {
+		t.tx.Set(tableOutcomes.key().name(peer).number(t.Add(outcomeTail(peer), 1)), row)
+		row = row[:0]
+	}
+	for i := range outcomes {
+		encoded := encode(t.Reader, &outcomes[i])
+		if len(row) > 0 && len(row)+len(encoded) > maxOutcomeRow {
+			flush()
+		}
+		row = append(row, encoded...)
+	}
+	flush()
+}
+
+// OwesOutcomes reports whether unconfirmed outcomes lie beyond a position.
+func (r Reader) OwesOutcomes(peer string, after uint64) bool {
+	return r.Count(outcomeTail(peer)) > max(after, r.Count(outcomeConfirmed(peer)))
+}
+
+// Outcomes returns whole rows of unconfirmed outcomes beyond a position: one, and more up to maxBytes.
+func (r Reader) Outcomes(peer string, after uint64, maxBytes int) (outcomes []hop.Outcome, through uint64) {
+	through = after
+	for number, row := range r.records(tableOutcomes.key().name(peer), max(after, r.Count(outcomeConfirmed(peer)))+1) {
+		if maxBytes -= len(row); maxBytes < 0 && len(outcomes) > 0 {
+			break
+		}
+		for through = number; len(row) > 0; {
+			var outcome *hop.Outcome
+			outcome, row = decode[hop.Outcome](r, row)
+			outcomes = append(outcomes, *outcome)
+		}
+	}
+	return outcomes, through
+}
+
+// ConfirmOutcomes deletes the outcomes up to a position.
+func (t Tx) ConfirmOutcomes(peer string, through uint64) {
+	span := Span{First: t.Count(outcomeConfirmed(peer)) + 1, Last: min(through, t.Count(outcomeTail(peer)))}
+	if span.First <= span.Last {
+		t.deleteSpan(tableOutcomes.key().name(peer), span)
+		t.SetCount(outcomeConfirmed(peer), span.Last)
+	}
+}

@@ -1,0 +1,195 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"strings"
+
+	"github.com/relay/relay/hop"
+)
+
+// A Ref is the identity under which a message is kept.
+type Ref struct {
+	From string `json:"from" cbor:"1,keyasint"`
+	ID   string `json:"id" cbor:"2,keyasint"`
+}
+
+// Text joins the two names, which hold no zero byte.
+func (r Ref) Text() string { return r.From + "\x00" + r.ID }
+
+// ParseRef undoes Ref.Text.
+func ParseRef(text string) Ref {
+	from, id, _ := strings.Cut(text, "\x00")
+	return Ref{from, id}
+}
+
+// A Lane is a line of messages that keep their order: a group, or one message on its own.
+type Lane string
+
+// GroupLane returns the lane of a group.
+func GroupLane(from, to, group string) Lane { return Lane(from + "\x00" + to + "\x00" + group) }
+
+// Group returns the group of the lane. For a message on its own, to is empty and group is its id.
+func (l Lane) Group() (from, to, group string) {
+	from, rest, _ := strings.Cut(string(l), "\x00")
+	to, group, _ = strings.Cut(rest, "\x00")
+	return from, to, group
+}
+
+// A Record is a message where it lies: in a queue, parked, or waiting for a missing number.
+type Record struct {
+	Envelope hop.Envelope `cbor:"1,keyasint"`
+	StoredAt Time         `cbor:"2,keyasint"`
+	// Position orders the message within its lane, wherever it is moved.
+	Position uint64 `cbor:"3,keyasint,omitempty"`
+	// Data is the payload, unless File names one.
+	Data []byte `cbor:"-"`
+	File string `cbor:"4,keyasint,omitempty"`
+	// Account is charged for the message until it is settled.
+	Account string `cbor:"5,keyasint,omitempty"`
+	// Via is the peer that the message came from, and is owed its outcome.
+	Via string `cbor:"6,keyasint,omitempty"`
+	// Back is the peer that a reply goes to, whatever the routes say, because its request came from there.
+	Back string `cbor:"7,keyasint,omitempty"`
+	// Sequenced says that a numbered message has had its turn.
+	Sequenced bool `cbor:"8,keyasint,omitempty"`
+	// Eventful says that the message's identity holds events, and that its lane may be held.
+	Eventful bool `cbor:"9,keyasint,omitempty"`
+
+	Failures     int  `cbor:"10,keyasint,omitempty"`
+	FirstFailure Time `cbor:"11,keyasint,omitempty"`
+	LastFailure  Time `cbor:"12,keyasint,omitempty"`
+	// RetryAt keeps a parked message from being released earlier, and Dead until an operator says so.
+	RetryAt Time `cbor:"13,keyasint,omitempty"`
+	Dead    bool `cbor:"14,keyasint,omitempty"`
+	// Lent marks a reply that is parked while a waiting caller is given it.
+	Lent bool `cbor:"15,keyasint,omitempty"`
+	// Apart marks a dead letter that never joined its group, and so does not hold it.
+	Apart bool `cbor:"16,keyasint,omitempty"`
+	// Alias is set on a dead letter that had no right to its own identity.
+	Alias *Ref `cbor:"17,keyasint,omitempty"`
+	// Source names the source of such a dead letter, if it came from one.
+	Source string `cbor:"18,keyasint,omitempty"`
+}
+
+// Ref returns the identity under which the record is kept.
+func (r *Record) Ref() Ref {
+	if r.Alias != nil {
+		return *r.Alias
+	}
+	return Ref{r.Envelope.From, r.Envelope.ID}
+}
+
+// Grouped reports whether other messages can share the record's lane.
+func (r *Record) Grouped() bool { return r.Envelope.Group != "" && !r.Apart }
+
+// Lane returns the record's lane.
+func (r *Record) Lane() Lane {
+	if r.Grouped() {
+		return GroupLane(r.Envelope.From, r.Envelope.To, r.Envelope.Group)
+	}
+	ref := r.Ref()
+	return GroupLane(ref.From, "", ref.ID)
+}
+
+// A RawRecord is a stored record: the lane if it is a group's, the Record, and the payload.
+// The lane comes first so that a queue can be scheduled without decoding it.
+type RawRecord []byte
+
+func (t Tx) putRecord(k key, record *Record) {
+	var lane Lane
+	if record.Grouped() {
+		lane = record.Lane()
+	}
+	head := append(binary.AppendUvarint(make([]byte, 0, len(lane)+2), uint64(len(lane))), lane...)
+	t.tx.Set(k, head, encode(t.Reader, record), record.Data)
+}
+
+func (r Reader) split(raw RawRecord) (lane, rest []byte) {
+	length, n := binary.Uvarint(raw)
+	if n <= 0 || length > uint64(len(raw)-n) {
+		r.Abort(errors.New("a stored record is unreadable"))
+	}
+	return raw[n:][:length], raw[n:][length:]
+}
+
+// LaneOf returns the lane of a grouped record, and nothing for another. The bytes are raw's own.
+func (r Reader) LaneOf(raw RawRecord) []byte {
+	lane, _ := r.split(raw)
+	return lane
+}
+
+// Decode returns the record, with a copy of its payload.
+func (r Reader) Decode(raw RawRecord) *Record {
+	record := r.decodeInPlace(raw)
+	record.Data = bytes.Clone(record.Data)
+	return record
+}
+
+func (r Reader) decodeInPlace(raw RawRecord) *Record {
+	_, rest := r.split(raw)
+	record, data := decode[Record](r, rest)
+	record.Data = data
+	return record
+}
+
+// An Area is a kind of place for a record.
+type Area uint8
+
+// The places where a record can be.
+const (
+	Gone    Area = iota // discarded
+	Queued              // unsettled, retained or trimmed
+	Parked              // Name is the lane, and Number the position
+	Waiting             // Name is the lane, and Number the sequence
+)
+
+// A Place is where a record is.
+type Place struct {
+	_      struct{} `cbor:",toarray"`
+	Area   Area
+	Name   string
+	Number uint64
+}
+
+// Queue returns the queue of a place, or "" if it is in none.
+func (p Place) Queue() Queue {
+	if p.Area != Queued {
+		return ""
+	}
+	return Queue(p.Name)
+}
+
+func (p Place) key() key {
+	switch p.Area {
+	case Queued:
+		return p.Queue().prefix(tableQueues).number(p.Number)
+	case Parked:
+		return tableParked.key().name(p.Name).number(p.Number)
+	default:
+		return tableWaiting.key().name(p.Name).number(p.Number)
+	}
+}
+
+// Record returns the record at a place, or nil.
+func (r Reader) Record(p Place) *Record {
+	if p.Area == Gone {
+		return nil
+	}
+	raw := r.raw.Get(p.key())
+	if raw == nil {
+		return nil
+	}
+	return r.decodeInPlace(raw)
+}
+
+// PutRecord stores a record at a place outside the queues.
+func (t Tx) PutRecord(p Place, record *Record) { t.putRecord(p.key(), record) }
+
+// TakeOut deletes the record at a place.
+func (t Tx) TakeOut(p Place) {
+	k := p.key()
+	t.tx.Delete(k)
+	t.tx.Shred(k, append(k, 0))
+}

@@ -1,0 +1,74 @@
+package store
+
+import (
+	"iter"
+	"slices"
+)
+
+// Retained is what to delete at some time: settled records, or later the runs that tell of them.
+type Retained struct {
+	Queue Queue  `cbor:"1,keyasint"`
+	Spans []Span `cbor:"2,keyasint"`
+	// Files are those that the records refer to.
+	Files []string `cbor:"3,keyasint,omitempty"`
+	// Stage is that of the runs, and zero for records.
+	Stage Stage `cbor:"4,keyasint,omitempty"`
+
+	Due Time `cbor:"-"`
+	key key
+}
+
+// A Shelf holds Retained entries in the order in which they fall due.
+type Shelf table
+
+// Records are shelved apart from runs, because they go early when space is short.
+const (
+	RecordShelf = Shelf(tableRetained)
+	RunShelf    = Shelf(tableRemembered)
+)
+
+// Retain schedules a deletion.
+func (t Tx) Retain(retained *Retained) {
+	shelf := RunShelf
+	if retained.Stage == 0 {
+		shelf = RecordShelf
+	}
+	put(t, table(shelf).key().number(uint64(retained.Due)).number(t.Add(retainedNumbers, 1)), retained)
+}
+
+// Shelved yields a shelf's entries, the earliest due first.
+func (r Reader) Shelved(shelf Shelf) iter.Seq[*Retained] {
+	return func(yield func(*Retained) bool) {
+		for rest, cursor := range r.rows(table(shelf).key(), "") {
+			retained, _ := decode[Retained](r, cursor.Value())
+			retained.Due, retained.key = Time(lastNumber(rest[:8])), slices.Clone(cursor.Key())
+			if !yield(retained) {
+				return
+			}
+		}
+	}
+}
+
+// Unshelve deletes a shelf's entries up to and including last, which this transaction has read.
+func (t Tx) Unshelve(last *Retained) { t.tx.DeleteRange(last.key[:1], append(last.key, 0)) }
+
+// Trim deletes the records, or the runs, that retained names.
+func (t Tx) Trim(retained *Retained) {
+	if len(retained.Spans) == 0 {
+		return
+	}
+	q := retained.Queue
+	if retained.Stage != 0 {
+		for _, span := range retained.Spans {
+			t.deleteSpan(q.prefix(table(retained.Stage)), span)
+		}
+		return
+	}
+	for _, span := range retained.Spans {
+		t.deleteSpan(q.prefix(tableQueues), span)
+	}
+	t.tx.Shred(q.Place(retained.Spans[0].First).key(), q.Place(retained.Spans[len(retained.Spans)-1].Last+1).key())
+	for _, file := range retained.Files {
+		t.DropFile(file)
+	}
+}

@@ -1,0 +1,144 @@
+// Package journal is a node's durable store: ordered keys, counters and payload files, with one
+// writer that syncs once for all who wait.
+//
+// It keeps one promise in both directions. Update returns nil only once its writes are synced, and
+// View shows nothing that is not. What a caller has seen, a power cut cannot take back.
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/rs/zerolog"
+
+	"github.com/relay/relay/internal/host"
+)
+
+// Options say where a journal is and how it is kept.
+type Options struct {
+	// Dir is created if it is missing. One process at a time can have it open.
+	Dir string
+	// Node is the name of the node. A journal opens only under the name that created it.
+	Node string
+	// MinFree is the floor of free disk space, in bytes. See Journal.Headroom.
+	MinFree int64
+	// Scrub has what Tx.Shred names gone from the files within seconds, at some cost in speed.
+	Scrub bool
+	// Log receives the storage engine's warnings. The zero value discards them.
+	Log zerolog.Logger
+}
+
+// ErrClosed is returned by a journal that was closed.
+var ErrClosed = errors.New("the journal is closed")
+
+// A Journal is safe for concurrent use.
+type Journal struct {
+	options  Options
+	disk     vfs.FS
+	db       *pebble.DB
+	identity identity
+
+	requests chan *request
+	mark     durableMark
+	space    space
+	shredder shredder
+
+	stop       context.CancelFunc
+	stopping   <-chan struct{}
+	written    chan struct{} // closed when the writer has ended
+	background sync.WaitGroup
+	closeOnce  func() error
+
+	failOnce sync.Once
+	failure  error
+	failed   chan struct{}
+}
+
+// Open opens the journal in options.Dir, or creates one. All that it then shows is synced.
+func Open(ctx context.Context, options Options) (*Journal, error) {
+	j := &Journal{
+		options:  options,
+		disk:     host.From(ctx).Disk,
+		requests: make(chan *request, maxWaitingRequests),
+		written:  make(chan struct{}),
+		failed:   make(chan struct{}),
+	}
+	if err := j.open(); err != nil {
+		return nil, fmt.Errorf("opening the journal in %s: %w", options.Dir, err)
+	}
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	j.stop, j.stopping, j.closeOnce = stop, life.Done(), sync.OnceValue(j.close)
+	j.mark.advance(j.db).release()
+	go j.write()
+	j.background.Go(func() { j.watchSpace(life) })
+	if options.Scrub {
+		j.background.Go(func() { j.scrub(life) })
+	}
+	if err := j.identify(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the journal in %s: %w", options.Dir, err), j.Close())
+	}
+	return j, nil
+}
+
+func (j *Journal) open() error {
+	if err := j.makeDirectory(j.path(payloadDirectory)); err != nil {
+		return err
+	}
+	if err := j.ensureRoomToOpen(); err != nil {
+		return err
+	}
+	return j.guard(0, func() (err error) {
+		j.db, err = pebble.Open(j.path(pebbleDirectory), j.pebbleOptions())
+		return explainLock(err)
+	})
+}
+
+// Close waits for reads and writes under way. Calling it again is harmless.
+func (j *Journal) Close() error { return j.closeOnce() }
+
+func (j *Journal) close() error {
+	j.stop()
+	closeAll := func() error {
+		<-j.written
+		j.background.Wait()
+		j.mark.close()
+		return j.db.Close()
+	}
+	if j.Err() == nil {
+		return j.guard(0, closeAll)
+	}
+	// Pebble may never finish after a fatal error, and can only repeat that error.
+	_ = j.guard(5*time.Second, closeAll)
+	return nil
+}
+
+// Failed is closed when a write or sync has failed or damage was found. The journal then refuses
+// everything: only opening it again shows what reached the disk.
+func (j *Journal) Failed() <-chan struct{} { return j.failed }
+
+// Err returns why the journal has failed, or nil.
+func (j *Journal) Err() error {
+	select {
+	case <-j.failed:
+		return j.failure
+	default:
+		return nil
+	}
+}
+
+func (j *Journal) fail(cause error) {
+	j.failOnce.Do(func() {
+		j.failure = fmt.Errorf("the journal has failed: %w", cause)
+		j.options.Log.Error().Err(cause).Msg("the journal has failed and takes no more writes")
+		close(j.failed)
+	})
+}
+
+func (j *Journal) path(elements ...string) string {
+	return j.disk.PathJoin(append([]string{j.options.Dir}, elements...)...)
+}

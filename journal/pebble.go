@@ -1,0 +1,129 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const pebbleDirectory = "journal"
+
+func (j *Journal) pebbleOptions() *pebble.Options {
+	options := &pebble.Options{
+		FS:     j.disk,
+		Logger: pebbleLogger{j},
+		// Older formats take any damage in the newest log for a torn tail. Raising this is one-way.
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		// Memtables are charged to the cache, so this bounds both.
+		CacheSize:                   96 << 20,
+		MemTableSize:                16 << 20,
+		MemTableStopWritesThreshold: 4,
+		L0StopWritesThreshold:       24,
+		// Without it nothing frees what an idle node has trimmed.
+		FlushDelayDeleteRange: 30 * time.Second,
+		EventListener: &pebble.EventListener{
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				j.fail(fmt.Errorf("%s is damaged: %w", info.Path, info.Details))
+			},
+			BackgroundError: j.backgroundError,
+		},
+	}
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	options.Experimental.EnableColumnarBlocks = func() bool { return true }
+	// Keeping payloads in blob files spares compactions from copying them, but leaves deleted ones readable.
+	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled: !j.options.Scrub, MinimumSize: 512, MaxBlobReferenceDepth: 10,
+			RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.3,
+		}
+	}
+	if j.options.Scrub {
+		options.Cleaner = deleteWithoutRecycling{}
+	}
+	return options
+}
+
+// backgroundError stops the journal if a fault persists: Pebble repeats a failed flush at once and for ever.
+func (j *Journal) backgroundError(err error) {
+	if errors.Is(err, pebble.ErrCancelledCompaction) {
+		return
+	}
+	if vfs.IsNoSpaceError(err) {
+		j.dropBallast()
+	}
+	if j.space.backgroundErrors.Add(1) > maxBackgroundErrors {
+		j.fail(err)
+		return
+	}
+	j.options.Log.Warn().Err(err).Msg("the journal's housekeeping failed")
+}
+
+// maxBackgroundErrors, within one check of the free space, mean that the fault will not pass.
+const maxBackgroundErrors = 20
+
+// deleteWithoutRecycling embeds ArchiveCleaner only because that stops Pebble from keeping old
+// logs for reuse, with the payloads still in them.
+type deleteWithoutRecycling struct {
+	pebble.DeleteCleaner
+	noRecycling
+}
+
+type noRecycling struct{ pebble.ArchiveCleaner }
+
+type pebbleLogger struct{ j *Journal }
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.j.options.Log.Trace().Msgf(format, args...)
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.j.options.Log.Warn().Msgf(format, args...)
+}
+
+// Fatalf must not return: Pebble would then report the failed write as a success. Ending the
+// goroutine leaves it to the program that embeds the journal to end the process.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.j.fail(fmt.Errorf(format, args...))
+	runtime.Goexit()
+}
+
+// guard runs a call into Pebble on a goroutine of its own, which Fatalf may end or leave waiting.
+// It gives up patience after the journal has failed.
+func (j *Journal) guard(patience time.Duration, call func() error) error {
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() {
+			if cause := recover(); cause != nil {
+				j.fail(fmt.Errorf("%v", cause))
+			}
+			ended <- errors.Join(err, j.Err())
+		}()
+		err = call()
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-j.failed:
+	}
+	select {
+	case <-ended:
+	case <-time.After(patience):
+	}
+	return j.failure
+}
+
+func explainLock(err error) error {
+	if err != nil && (errors.Is(err, syscall.EAGAIN) || strings.Contains(err.Error(), "lock held by current process")) {
+		return fmt.Errorf("another node is using this data directory: %w", err)
+	}
+	return err
+}

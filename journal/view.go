@@ -1,0 +1,74 @@
+package journal
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// View calls read on the journal as it was after one sync, no earlier than the last Update that
+// has returned. It never waits for the writer. A long read keeps deleted data on disk, so keep it short.
+func (j *Journal) View(read func(*Reader) error) error {
+	if err := j.Err(); err != nil {
+		return err
+	}
+	state := j.mark.acquire()
+	if state == nil {
+		return ErrClosed
+	}
+	defer state.release()
+	r := Reader{source: state.snapshot}
+	defer r.close()
+	return r.run(func() error { return read(&r) })
+}
+
+// durableMark is the point up to which the journal is synced. Pebble shows a write before it is
+// synced, so readers get a snapshot that the writer took between a sync and its next write.
+type durableMark struct {
+	mu      sync.Mutex
+	current *durableState
+	live    sync.WaitGroup
+}
+
+type durableState struct {
+	snapshot *pebble.Snapshot
+	holders  atomic.Int32
+	live     *sync.WaitGroup
+}
+
+// advance returns the previous state, if any, for the caller to release.
+func (m *durableMark) advance(db *pebble.DB) *durableState {
+	next := &durableState{snapshot: db.NewSnapshot(), live: &m.live}
+	next.holders.Store(1)
+	m.live.Add(1)
+	return m.swap(next)
+}
+
+func (m *durableMark) swap(next *durableState) (previous *durableState) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	previous, m.current = m.current, next
+	return previous
+}
+
+func (m *durableMark) acquire() *durableState {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.current != nil {
+		m.current.holders.Add(1)
+	}
+	return m.current
+}
+
+func (m *durableMark) close() {
+	m.swap(nil).release()
+	m.live.Wait()
+}
+
+func (s *durableState) release() {
+	if s != nil && s.holders.Add(-1) == 0 {
+		_ = s.snapshot.Close() // it cannot fail
+		s.live.Done()
+	}
+}
