@@ -23,7 +23,7 @@ type RetryPolicy struct {
 func DefaultRetry(kind Kind) RetryPolicy {
 	policy := RetryPolicy{For: 72 * time.Hour, Interval: time.Second, MaxInterval: time.Hour, Backoff: 2, Probe: 2 * time.Second}
 	if kind == Webhook {
-		policy.Probe = 30 * time.Second
+		policy.Probe = 10 * time.Second
 	}
 	return policy
 }

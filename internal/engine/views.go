@@ -5,13 +5,11 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
 )
 
 // A Ref is a message's identity.
-type Ref struct {
-	From string `json:"from"`
-	ID   string `json:"id"`
-}
+type Ref = store.Ref
 
 // A GroupRef is a group's identity.
 type GroupRef struct {
@@ -79,9 +77,4 @@ type Refusal struct {
 }
 
 // An Ack says what acknowledging a lease did. A repeat gets the same answer.
-type Ack struct {
-	Delivered int `json:"delivered"`
-	Failed    int `json:"failed"`
-	// Held counts the messages that followed a refused one in its group. They will come again.
-	Held int `json:"held"`
-}
+type Ack = store.Ack

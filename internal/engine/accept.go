@@ -1,0 +1,287 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// messageOverhead is charged to a quota for each message, so that empty ones count too.
+const messageOverhead = 256
+
+// Accept implements link.Intake. Payloads, ids, order state and checkpoints share one write: an id
+// that survived a crash alone would make us discard the retry of a message that we had lost.
+func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receipt, error) {
+	from := origin{request.Way, request.Name}
+	if from.way == link.FromPeer && e.owed[from.name] == nil || from.way != link.FromPeer && len(request.Outcomes) > 0 {
+		return nil, hop.Errorf(hop.Forbidden, "%q is not a peer of this node", from.name)
+	}
+	arrivals := make([]arrival, len(request.Messages))
+	for i := range arrivals {
+		var err error
+		if arrivals[i], err = e.rules.prepare(from, &request.Messages[i]); err != nil {
+			return nil, err
+		}
+		if fault := arrivals[i].fault; fault != nil && from.way == link.FromParty {
+			return nil, &link.MessageError{Index: i, Err: fault}
+		}
+	}
+	receipts := make([]hop.Receipt, len(arrivals))
+	err := e.update(ctx, func(c *change) (err error) {
+		if err := c.moveCheckpoints(request.Checkpoints); err != nil {
+			return err
+		}
+		c.takeOutcomes(from.name, request.Outcomes)
+		for i := range arrivals {
+			if receipts[i], err = c.admit(&arrivals[i], i == 0); err != nil {
+				return &link.MessageError{Index: i, Err: err}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return receipts, nil
+}
+
+// Admissible reports what Accept would surely say to a party's message, so that its body need not
+// be read. size is -1 if it is not known.
+func (e *Engine) Admissible(asked *hop.Envelope, size int64) error {
+	envelope := new(*asked)
+	if envelope.Size = size; size > e.rules.MaxPayload {
+		return e.rules.errTooLarge()
+	}
+	refusal := e.rules.authorise(origin{way: link.FromParty}, envelope)
+	if refusal == nil {
+		var route *Route
+		if route, refusal = e.rules.destination(&store.Record{Envelope: *envelope}); refusal == nil && envelope.Size > link.MaxInline {
+			refusal = route.admit(envelope)
+		}
+	}
+	// A reply may have been asked for, and a repeat gets its receipt whatever has changed since.
+	if refusal == nil || envelope.InReplyTo != "" {
+		return nil
+	}
+	if _, err := e.Status(Ref{From: envelope.From, ID: envelope.ID}); err == nil {
+		return nil
+	}
+	return refusal
+}
+
+// admit decides on one message. Only a party hears a refusal; for the others the message is kept
+// as failed, and only a lack of room is returned.
+func (c *change) admit(a *arrival, firstOfRequest bool) (hop.Receipt, error) {
+	receipt, owned, err := c.store(a, firstOfRequest)
+	if code := hop.CodeOf(err); err == nil || a.way == link.FromParty || code == hop.DiskFull || code == hop.QuotaExceeded {
+		return receipt, err
+	}
+	if owned {
+		return c.keepFailed(a, asError(err)), nil
+	}
+	if err := c.checkRoom(a, firstOfRequest); err != nil {
+		return receipt, err
+	}
+	return c.keepUnderAlias(a, asError(err)), nil
+}
+
+// store writes nothing before it refuses, except that it may forget an id whose time is up.
+// owned says that a refused message had the right to its identity, and that this is free.
+func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, owned bool, err error) {
+	if a.fault != nil {
+		return receipt, false, a.fault
+	}
+	record := &a.record
+	request := c.requestAnsweredBy(a)
+	if request.invites(a) {
+		a.forbidden = nil
+	}
+	if a.forbidden != nil && a.way == link.FromPeer {
+		return receipt, false, a.forbidden
+	}
+	if !a.fresh {
+		if known := c.remembered(record.Ref()); known != nil {
+			receipt, err = c.repeat(a, known)
+			return receipt, false, err
+		}
+	}
+	if a.forbidden != nil {
+		return receipt, false, a.forbidden
+	}
+	if err := c.checkRoom(a, firstOfRequest); err != nil {
+		return receipt, false, err
+	}
+	c.directReply(record, request)
+	m := c.newMessage(a)
+	if err := c.place(m); err != nil {
+		return receipt, true, err
+	}
+	c.takeCharge(record)
+	c.noteReply(record, request)
+	c.setDeadlines(a)
+	return receiptOf(record.Ref(), m.identity, hop.Stored), true, nil
+}
+
+// create stores a message of the engine's own making, unless it has done so before.
+func (c *change) create(record store.Record) hop.Receipt {
+	a := &arrival{origin: origin{way: fromNode}, record: record, terms: c.rules.terms(record.Envelope.From, record.Envelope.To)}
+	receipt, _ := c.admit(a, true) // only a lack of room is returned, and it needs none
+	return receipt
+}
+
+// remembered returns the identity under ref if its id is still taken.
+func (c *change) remembered(ref Ref) *store.Identity {
+	identity := c.Identity(ref)
+	if identity != nil && !c.rules.remembers(c.Reader, ref, identity, c.now) {
+		c.Forget(ref, identity)
+		c.Add(store.RevivedIdentities, 1)
+		return nil
+	}
+	return identity
+}
+
+func (r *rules) remembers(in store.Reader, ref Ref, identity *store.Identity, now store.Time) bool {
+	return r.terms(ref.From, identity.To).covers(in, ref.From, identity.Age, now) || !isSettled(in, identity)
+}
+
+// covers reports whether a message of some age is within the duplicate window.
+func (c *clause) covers(in store.Reader, from string, age store.Age, now store.Time) bool {
+	var newer uint64
+	if c.Window.Count > 0 {
+		newer = in.Count(store.Accepted(from)) - age.Ordinal
+	}
+	return c.Window.Remembers(now.Sub(age.StoredAt), newer, true)
+}
+
+func isSettled(in store.Reader, identity *store.Identity) bool {
+	return identity.Place.Area == store.Gone || identity.Place.Area == store.Queued && in.IsSettled(identity.Place)
+}
+
+func (c *change) repeat(a *arrival, known *store.Identity) (hop.Receipt, error) {
+	ref, envelope := a.record.Ref(), &a.record.Envelope
+	if err := identityOf(envelope).Content().Repeats(known.Content()); err != nil {
+		return hop.Receipt{}, err
+	}
+	status := c.engine.status(c.Reader, ref, known)
+	switch {
+	case a.way != link.FromPeer:
+		// The repeat of a message that waits for its turn would overtake it. Dropping a repeat is always allowed.
+		flagged := a.way != fromNode && a.terms.FlagDuplicates && envelope.Idempotent && known.Idempotent && known.Place.Area != store.Waiting
+		if flagged && a.forbidden == nil && c.checkRoom(a, true) == nil {
+			c.create(derive(&a.record, hop.Repeat, rand.Text()))
+		}
+	// The shortest loop has two hops. A message that left here for a peer has been round one.
+	case envelope.Hops >= known.Hops+2 && leadsToPeer(known.Place.Queue()) && !status.State.Final():
+		return hop.Receipt{}, hop.Errorf(hop.RoutingLoop, "the message came back to node %q", c.engine.Node())
+	default:
+		c.remind(a.name, ref, known, status)
+	}
+	status.Duplicate = true
+	return status.Receipt, nil
+}
+
+// remind sees to it that a peer which sent a message again learns its outcome: the peer may have
+// lost the first one, or be another than the first.
+func (c *change) remind(peer string, ref Ref, known *store.Identity, status Status) {
+	if status.State.Final() || known.Overdue {
+		c.owe(peer, outcomeOf(status))
+	}
+	if status.State != hop.Delivered && peer != known.Via && !slices.Contains(known.Watchers, peer) {
+		if known.Watchers = append(known.Watchers, peer); len(known.Watchers) == 1 {
+			c.Add(store.WatchedIdentities, 1)
+		}
+		c.PutIdentity(ref, known)
+	}
+}
+
+// checkRoom refuses a new message at the disk's floor or its sender's quota. The number that a group
+// waits for always has room, or what waits could never drain.
+func (c *change) checkRoom(a *arrival, firstOfRequest bool) error {
+	refusal := c.lackOfRoom(a, firstOfRequest)
+	if sequence := a.record.Envelope.Sequence; refusal != nil && sequence != 0 && a.fault == nil {
+		if group := c.Group(a.record.Lane()); group.Waiting > 0 && group.Next() == sequence {
+			return nil
+		}
+	}
+	return refusal
+}
+
+func (c *change) lackOfRoom(a *arrival, firstOfRequest bool) error {
+	switch {
+	case a.way == fromNode:
+		return nil
+	case c.engine.journal.Headroom() < 0:
+		return errDiskFull()
+	case a.quota == 0:
+		return nil
+	}
+	used, charge := int64(c.Count(store.Usage(a.record.Account))), a.record.Envelope.Size+messageOverhead
+	if a.way != link.FromParty {
+		// A batch cannot be made smaller by its sender, so it only has to begin within the quota.
+		if charge = 1; !firstOfRequest && used < a.quota+maxQuotaOverrun {
+			return nil
+		}
+	} else if charge > a.quota {
+		return hop.Errorf(hop.TooLarge, "the message alone is larger than the quota of %d bytes", a.quota)
+	}
+	if used+charge > a.quota {
+		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, and the quota is %d", used, a.quota)
+	}
+	return nil
+}
+
+// maxQuotaOverrun is more than any one batch holds before its last message.
+const maxQuotaOverrun = 64 << 20
+
+func identityOf(envelope *hop.Envelope) *store.Identity {
+	return &store.Identity{
+		Digest: envelope.Digest, To: envelope.To, Group: envelope.Group, Sequence: envelope.Sequence,
+		Hops: envelope.Hops, Idempotent: envelope.Idempotent, ReplyWanted: envelope.ReplyWanted,
+	}
+}
+
+func (c *change) newMessage(a *arrival) message {
+	m := message{&a.record, identityOf(&a.record.Envelope)}
+	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
+	if a.terms.Window.Count > 0 {
+		m.identity.Ordinal = c.Add(store.Accepted(m.Ref().From), 1)
+	}
+	return m
+}
+
+// takeCharge counts a new record against its quota, until it is settled, and keeps its file.
+func (c *change) takeCharge(record *store.Record) {
+	c.KeepFile(record.File)
+	c.charge(record, 1)
+}
+
+func (c *change) charge(record *store.Record, sign int64) {
+	if record.Account != "" {
+		c.Add(store.Usage(record.Account), sign*(record.Envelope.Size+messageOverhead))
+	}
+}
+
+func (c *change) setDeadlines(a *arrival) {
+	if expires := a.record.Envelope.Expires; !expires.IsZero() {
+		c.setTimer(store.At(expires), store.ExpiryTimer, a.record.Ref().Text())
+	}
+	if timeout := a.terms.ReceiptTimeout; timeout > 0 && hasLocalSender(&a.record) {
+		c.setTimer(c.now.Add(timeout), store.ReceiptTimer, a.record.Ref().Text())
+	}
+}
+
+func receiptOf(ref Ref, identity *store.Identity, state hop.State) hop.Receipt {
+	return hop.Receipt{ID: ref.ID, From: ref.From, To: identity.To, State: state, Digest: identity.Digest}
+}
+
+func asError(err error) *hop.Error {
+	if coded, ok := errors.AsType[*hop.Error](err); ok {
+		return coded
+	}
+	return hop.Errorf(hop.Refused, "%v", err)
+}

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/ordering"
+)
+
+// maxHops ends a routing loop that the duplicate check has not seen.
+const maxHops = 16
+
+// fromNode is the way in of what the engine makes itself. It needs no rights and no room.
+const fromNode = link.FromPeer + 1
+
+// An origin is where a request came from.
+type origin struct {
+	way  link.Way
+	name string
+}
+
+// An arrival is a message with all that can be decided about it without the journal.
+type arrival struct {
+	origin
+	record store.Record
+	terms  *clause
+	quota  int64
+	// fault is why it cannot even be looked up, and forbidden why its origin may not send it.
+	fault, forbidden error
+	// fresh says that this node made the id up, so that no look-up can find it.
+	fresh bool
+}
+
+func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) {
+	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}}
+	if err := attach(&a.record, s.Payload); err != nil {
+		return a, err
+	}
+	envelope := &a.record.Envelope
+	a.terms = r.terms(envelope.From, envelope.To)
+	if from.way == link.FromPeer {
+		a.record.Via = from.name
+		envelope.Hops++
+	} else {
+		a.fault = a.completeAtFirstHop(s.AskedIdempotent)
+	}
+	switch digest := s.Payload.Digest(); {
+	case s.Fault != nil:
+		a.fault = s.Fault
+	case s.Digest != hop.Digest{} && s.Digest != digest:
+		a.fault = hop.Errorf(hop.DigestMismatch, "the payload has the digest %s, not %s", digest, s.Digest)
+	}
+	if s.Digest == (hop.Digest{}) {
+		envelope.Digest = s.Payload.Digest()
+	}
+	r.examine(&a)
+	return a, nil
+}
+
+func (a *arrival) completeAtFirstHop(askedIdempotent *bool) (err error) {
+	envelope := &a.record.Envelope
+	envelope.Hops, envelope.Derived, envelope.Original = 0, "", ""
+	if envelope.Group == "" {
+		envelope.Group = a.terms.Group
+	}
+	if envelope.ID == "" && envelope.Sequence != 0 {
+		envelope.ID = ordering.SequenceID(envelope.To, envelope.Group, envelope.Sequence)
+	} else if envelope.ID == "" {
+		// Ids that rise with time keep the index cheap.
+		envelope.ID, a.fresh = uuid.Must(uuid.NewV7()).String(), true
+	}
+	if askedIdempotent == nil && envelope.Idempotent {
+		askedIdempotent = new(true)
+	}
+	envelope.Idempotent, err = a.terms.Idempotent.Resolve(askedIdempotent)
+	return err
+}
+
+// examine applies the rules that need no journal.
+func (r *rules) examine(a *arrival) {
+	envelope := &a.record.Envelope
+	if a.fault == nil {
+		a.fault = r.validate(a.way, envelope)
+	}
+	a.forbidden = r.authorise(a.origin, envelope)
+	if a.way == link.FromPeer {
+		a.record.Account, a.quota = "peer/"+a.name, r.Peers[a.name].Quota
+	} else {
+		a.record.Account, a.quota = a.terms.account, a.terms.Quota
+	}
+	if a.quota == 0 {
+		a.record.Account = ""
+	}
+}
+
+func (r *rules) validate(way link.Way, envelope *hop.Envelope) error {
+	switch {
+	case envelope.ID == "":
+		return hop.Errorf(hop.InvalidEnvelope, "a message from a peer needs an id")
+	case envelope.Hops > maxHops:
+		return hop.Errorf(hop.RoutingLoop, "the message has crossed more than %d hops", maxHops)
+	case envelope.Size > r.MaxPayload:
+		return r.errTooLarge()
+	case way != link.FromPeer && strings.HasPrefix(envelope.From, reservedPrefix):
+		return hop.Errorf(hop.Forbidden, "names that begin with %q are the nodes' own", reservedPrefix)
+	}
+	return envelope.Validate()
+}
+
+func (r *rules) errTooLarge() *hop.Error {
+	return hop.Errorf(hop.TooLarge, "the payload is larger than this node's limit of %d bytes", r.MaxPayload)
+}
+
+func (r *rules) authorise(from origin, envelope *hop.Envelope) error {
+	switch from.way {
+	case link.FromParty:
+		if !r.open && !r.Parties[envelope.From].MaySendTo.Match(envelope.To) {
+			return hop.Errorf(hop.Forbidden, "party %q may not send to %q", envelope.From, envelope.To)
+		}
+	case link.FromSource:
+		if !r.Sources[from.name].Match(envelope.To) {
+			return hop.Errorf(hop.Forbidden, "source %q may not send to %q", from.name, envelope.To)
+		}
+	case link.FromPeer:
+		peer := r.Peers[from.name]
+		if !peer.MaySendAs.Match(envelope.From) {
+			return hop.Errorf(hop.Forbidden, "peer %q may not send as %q", from.name, envelope.From)
+		}
+		if !peer.MaySendTo.Match(envelope.To) {
+			return hop.Errorf(hop.Forbidden, "peer %q may not send to %q", from.name, envelope.To)
+		}
+	}
+	return nil
+}
+
+// derivedID makes an id that depends on nothing but its arguments.
+func derivedID(kind string, parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return kind + "-" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:20]))
+}
+
+// derive returns a new, unnumbered message with the payload of original. Under the old id the next hop would drop it.
+func derive(original *store.Record, why hop.Derivation, occasion string) store.Record {
+	envelope := original.Envelope
+	envelope.Derived, envelope.Original = why, envelope.ID
+	envelope.ID = derivedID(string(why), envelope.From, envelope.ID, occasion)
+	envelope.Sequence, envelope.Last, envelope.ReplyWanted, envelope.Hops = 0, false, false, 0
+	return store.Record{Envelope: envelope, Data: original.Data, File: original.File, Account: original.Account, Back: original.Back}
+}

@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/journal"
+)
+
+// A change is one atomic step of the engine. It gathers what is cheaper done once, at its end,
+// and whom to wake when it is synced.
+type change struct {
+	store.Tx
+	engine *Engine
+	rules  *rules
+	now    store.Time
+
+	holds       map[store.Lane]*heldLane
+	stirred     []store.Lane
+	settlements []*settlement
+	outcomes    map[string][]hop.Outcome
+
+	grown     []store.Queue
+	news      []Ref
+	nextTimer store.Time
+	failures  []failure
+}
+
+// A message is a record with its identity.
+type message struct {
+	*store.Record
+	identity *store.Identity
+}
+
+// update makes a change, and returns once it is synced. An error of decide undoes all of it.
+func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
+	c := &change{engine: e, rules: e.rules}
+	var refusal error
+	err := e.journal.Update(ctx, func(tx *journal.Tx) error {
+		c.Tx, c.now = store.Write(tx), store.At(time.Now())
+		if refusal = decide(c); refusal != nil {
+			return errRefused
+		}
+		c.releaseHolds()
+		c.writeSettlements()
+		for peer, outcomes := range c.outcomes {
+			c.OweOutcomes(peer, outcomes)
+		}
+		tx.OnSync(c.wake)
+		return nil
+	})
+	switch err { //nolint:errorlint // the journal returns the function's error as it is
+	case nil:
+		c.logFailures()
+		return nil
+	case errRefused:
+		return refusal
+	}
+	return unavailable(err)
+}
+
+type refusedError struct{}
+
+func (refusedError) Error() string { return "refused" }
+
+var errRefused error = refusedError{}
+
+func (c *change) wake() {
+	e := c.engine
+	for _, queue := range c.grown {
+		if s := e.streams[queue]; s != nil {
+			s.changed.fire()
+		} else if l := e.lenders[queue]; l != nil {
+			l.changed.fire()
+		} else {
+			e.mailboxes.wake(queue)
+		}
+	}
+	for peer := range c.outcomes {
+		e.owed[peer].fire()
+	}
+	e.watches.wake(c.news)
+	if c.nextTimer != 0 {
+		e.alarm.set(c.nextTimer)
+	}
+}
+
+func (c *change) append(queue store.Queue, record *store.Record) store.Place {
+	if !slices.Contains(c.grown, queue) {
+		c.grown = append(c.grown, queue)
+	}
+	return c.Append(queue, record)
+}
+
+func (c *change) setTimer(due store.Time, kind store.TimerKind, subject string) {
+	due = max(due, 1)
+	c.PutTimer(store.Timer{Due: due, Kind: kind, Subject: subject})
+	if c.nextTimer == 0 || due < c.nextTimer {
+		c.nextTimer = due
+	}
+}
+
+// load joins an unsettled record with its identity, which cannot have been forgotten.
+func (c *change) load(record *store.Record) message {
+	identity := c.Identity(record.Ref())
+	if identity == nil {
+		c.Abort(fmt.Errorf("message %q from %q is unsettled but has no identity", record.Ref().ID, record.Ref().From))
+	}
+	return message{record, identity}
+}
+
+func (c *change) moveCheckpoints(checkpoints []link.Checkpoint) error {
+	for _, checkpoint := range checkpoints {
+		if !bytes.Equal(c.Checkpoint(checkpoint.Key), checkpoint.Old) {
+			return link.ErrStale
+		}
+		c.PutCheckpoint(checkpoint.Key, checkpoint.New)
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// courierGrace is how long calls under way may go on once the node stops. One that is cut off is repeated.
+const courierGrace = 5 * time.Second
+
+// A dispatcher feeds a courier from its link's queue.
+type dispatcher struct {
+	*lender
+	control *control
+	courier link.Courier
+	breaker breaker
+}
+
+// RunCourier delivers a webhook route's messages until ctx ends, and returns once the calls under way are settled.
+func (e *Engine) RunCourier(ctx context.Context, route string, courier link.Courier, concurrency int) {
+	name := linkName(Webhook, route)
+	d := &dispatcher{lender: e.lenders[store.Queue(name)], control: e.controls[name], courier: courier}
+	d.breaker.policy = d.control.retry
+
+	calls, cutOff := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutOff()
+	var running sync.WaitGroup
+	slots := make(chan struct{}, max(concurrency, 1))
+	for ctx.Err() == nil {
+		select {
+		case slots <- struct{}{}:
+		case <-ctx.Done():
+			continue
+		}
+		taken, probe := d.next(ctx)
+		running.Go(func() {
+			defer func() { <-slots }()
+			err := d.divert(calls, taken.diverted)
+			for _, p := range taken.parcels {
+				err = errors.Join(err, d.carry(calls, p, probe))
+			}
+			if err != nil {
+				e.warn(ctx, err, "settling a message")
+				sleep(ctx, time.Second, nil)
+			}
+		})
+	}
+	defer time.AfterFunc(courierGrace, cutOff).Stop()
+	running.Wait()
+}
+
+// next waits for something to do. It returns nothing once ctx has ended.
+func (d *dispatcher) next(ctx context.Context) (taken loan, probe bool) {
+	for ctx.Err() == nil {
+		changed := d.changed.wait()
+		var wait time.Duration
+		d.gate.lock()
+		wait, probe = d.breaker.permit(time.Now(), d.control.resumptions())
+		d.gate.unlock()
+		if d.control.paused() || d.engine.journal.Err() != nil {
+			wait = time.Hour
+		}
+		if wait == 0 {
+			var err error
+			if taken, err = d.take(1, probe); err != nil {
+				d.engine.warn(ctx, err, "reading a queue")
+				wait, changed = time.Second, nil
+			} else if len(taken.parcels)+len(taken.diverted) > 0 {
+				if probe = probe && len(taken.parcels) > 0; probe {
+					d.with(d.breaker.beginProbe)
+				}
+				return taken, probe
+			} else if !taken.more {
+				wait = time.Hour
+			}
+		}
+		if wait > 0 {
+			sleep(ctx, wait, changed)
+		}
+	}
+	return loan{}, false
+}
+
+func (d *dispatcher) carry(ctx context.Context, p *parcel, probe bool) error {
+	call := attempt{parcel: p, probe: probe, began: store.At(time.Now())}
+	if why := d.engine.convert(p); why != nil {
+		call.Result, call.local = link.Result{Verdict: link.Refuse, Code: why.Code, Reason: why.Detail}, true
+	} else {
+		call.Result = d.courier.Carry(ctx, &p.message)
+	}
+	if reply := call.Reply; reply != nil && reply.Release != nil {
+		defer reply.Release()
+	}
+	if call.Verdict != link.Done && ctx.Err() != nil {
+		d.giveBack([]*parcel{p})
+		return nil
+	}
+	var err error
+	if call.Verdict == link.Gone {
+		err = d.control.stop(ctx, call.Reason)
+	}
+	if d.blameLink(&call) {
+		return err
+	}
+	return d.conclude(ctx, []*parcel{p}, func(c *change) error { return c.applyResult(d.queue, &call, d.control.retry) })
+}
+
+// blameLink lets the breaker judge a call. If the link is to blame, the message is put back as it was.
+func (d *dispatcher) blameLink(call *attempt) (blamed bool) {
+	d.with(func() {
+		if blamed = d.breaker.judge(call, time.Now()); blamed {
+			call.lane.benched, d.bench = true, append(d.bench, call.lane)
+			d.takeBack(call.parcel)
+			d.control.Down(errors.New(call.Reason))
+		} else if !d.breaker.down {
+			d.unbench(len(d.bench))
+			d.control.Up()
+		}
+	})
+	return blamed
+}
+
+func (c *change) applyResult(queue store.Queue, call *attempt, policy RetryPolicy) error {
+	switch call.Verdict {
+	case link.Done:
+		c.deliver(queue, call.entry)
+		if call.Reply != nil && call.Envelope.ReplyWanted {
+			return c.answer(call.Record, call.Reply)
+		}
+	case link.Refuse:
+		c.divert(queue, c.reload(queue, call.number), hop.Errorf(cmp.Or(call.Code, hop.Refused), "%s", call.Reason))
+	default:
+		c.retryLater(queue, c.reload(queue, call.number), policy, call.Reason, call.RetryAfter)
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+// Package engine is a node without its transports: it accepts, orders, queues, retries and settles
+// messages, and knows what became of each.
+//
+// Every decision that changes a message is made in a change, on the journal's one writer, so none
+// races with another. Memory holds only a bounded window on each queue, and can be lost at any time.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/journal"
+)
+
+// An Engine is safe for concurrent use.
+type Engine struct {
+	journal *journal.Journal
+	rules   *rules
+	log     zerolog.Logger
+
+	// These are filled by Open and only read afterwards.
+	controls map[string]*control
+	streams  map[store.Queue]*stream
+	lenders  map[store.Queue]*lender
+	owed     map[string]*signal
+
+	mailboxes mailboxes
+	watches   watches
+	alarm     alarm
+	uploads   uploads
+	moved     movedQueues
+
+	draining   context.Context
+	drain      context.CancelFunc
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// Open starts an engine on a journal, which stays the caller's to close. If the routes have
+// changed, it first moves the backlog to where they now lead.
+func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, error) {
+	e := &Engine{
+		journal:  j,
+		rules:    newRules(config),
+		log:      config.Log,
+		controls: map[string]*control{},
+		streams:  map[store.Queue]*stream{},
+		lenders:  map[store.Queue]*lender{},
+		owed:     map[string]*signal{},
+	}
+	if err := e.view(e.openLinks); err != nil {
+		return nil, err
+	}
+	if err := e.followRoutes(ctx); err != nil {
+		return nil, err
+	}
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	e.stop = stop
+	e.draining, e.drain = context.WithCancel(life)
+	e.background.Go(func() { e.runTimers(life) })
+	e.background.Go(func() { e.keepHouse(life) })
+	e.background.Go(func() { e.sweep(life) })
+	return e, nil
+}
+
+func (e *Engine) openLinks(r store.Reader) {
+	open := func(kind Kind, name string, retry RetryPolicy) {
+		id := linkName(kind, name)
+		if e.controls[id] != nil {
+			return
+		}
+		c := newControl(e, kind, id, retry, r.Link(id))
+		e.controls[id] = c
+		switch queue := store.Queue(id); kind {
+		case Kafka, PeerLink:
+			e.streams[queue] = newStream(c, queue, r)
+		case Webhook:
+			e.lenders[queue] = newLender(e, queue)
+		case Mailbox, Source:
+		}
+	}
+	for name, peer := range e.rules.Peers {
+		open(PeerLink, name, peer.Retry)
+		e.owed[name] = &signal{}
+	}
+	for _, route := range e.rules.Routes {
+		open(route.Kind, route.Name, route.Retry)
+	}
+	for name := range e.rules.Sources {
+		open(Source, name, DefaultRetry(Source))
+	}
+}
+
+// Drain ends every long poll and wait, now and from now on. All else goes on working.
+func (e *Engine) Drain() { e.drain() }
+
+// Close stops the engine's own work. The caller has stopped the transports.
+func (e *Engine) Close() {
+	e.stop()
+	e.background.Wait()
+}
+
+// Ready returns nil while the journal can accept a message.
+func (e *Engine) Ready() error {
+	switch {
+	case e.journal.Err() != nil:
+		return unavailable(e.journal.Err())
+	case e.draining.Err() != nil:
+		return hop.Errorf(hop.Unavailable, "the node is stopping")
+	case e.journal.Headroom() < 0:
+		return errDiskFull()
+	}
+	return nil
+}
+
+// Node returns this node's name.
+func (e *Engine) Node() string { return e.journal.Node() }
+
+// StoreID returns the random id of this node's store.
+func (e *Engine) StoreID() string { return e.journal.StoreID() }
+
+// Load implements link.Checkpoints.
+func (e *Engine) Load(key string) (value []byte, err error) {
+	err = e.view(func(r store.Reader) { value = r.Checkpoint(key) })
+	return value, err
+}
+
+// Save implements link.Checkpoints.
+func (e *Engine) Save(ctx context.Context, checkpoints ...link.Checkpoint) error {
+	return e.update(ctx, func(c *change) error { return c.moveCheckpoints(checkpoints) })
+}
+
+func (e *Engine) view(read func(store.Reader)) error {
+	return unavailable(e.journal.View(func(r *journal.Reader) error {
+		read(store.Read(r))
+		return nil
+	}))
+}
+
+// unavailable gives a fault of the journal a code, and a detail that is fit for partners.
+func unavailable(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	detail := "the journal cannot be used"
+	if errors.Is(cause, context.Canceled) || errors.Is(cause, context.DeadlineExceeded) {
+		detail = "the request was given up before its turn"
+	}
+	return fmt.Errorf("%w: %w", hop.Errorf(hop.Unavailable, "%s", detail), cause)
+}
+
+func errDiskFull() *hop.Error {
+	return hop.Errorf(hop.DiskFull, "free disk space is at its floor; nothing new is accepted until the backlog drains")
+}
+
+// warn logs a failure of background work, which its loop tries again.
+func (e *Engine) warn(ctx context.Context, err error, doing string) {
+	if err != nil && ctx.Err() == nil && e.journal.Err() == nil {
+		e.log.Error().Err(err).Msg(doing + " failed")
+	}
+}

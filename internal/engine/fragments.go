@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"io"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+const fragmentLifetime = 7 * 24 * time.Hour
+
+// Fragments returns the store for payloads that arrive in pieces.
+func (e *Engine) Fragments() link.Fragments { return fragments{e} }
+
+type fragments struct{ *Engine }
+
+func (f fragments) stored(key string) (stored *store.Fragments, err error) {
+	err = f.view(func(r store.Reader) { stored = r.Fragments(key) })
+	return stored, err
+}
+
+func (f fragments) Held(key string) (int64, error) {
+	stored, err := f.stored(key)
+	if stored == nil {
+		return 0, err
+	}
+	return stored.Size, nil
+}
+
+func (f fragments) Append(ctx context.Context, key string, offset int64, data []byte) (int64, error) {
+	if offset < 0 || offset > f.rules.MaxPayload-int64(len(data)) {
+		return 0, f.rules.errTooLarge()
+	}
+	// Two writers of one file could leave bytes in it that neither digest covered.
+	unlock, err := f.lockUpload(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	defer unlock()
+	stored, err := f.stored(key)
+	if stored == nil && err == nil && offset == 0 {
+		stored, err = f.begin(ctx, key)
+	}
+	if stored == nil || err != nil {
+		return 0, err
+	}
+	if offset > stored.Size || offset+int64(len(data)) <= stored.Size {
+		return stored.Size, nil
+	}
+	written, err := f.journal.WriteFile(stored.File, stored.Size, bytes.NewReader(data[stored.Size-offset:]))
+	if err != nil {
+		return 0, explainWrite(err)
+	}
+	stored.Size += written
+	err = f.update(ctx, func(c *change) error {
+		if now := c.Fragments(key); now == nil || now.File != stored.File {
+			c.Loosen(stored.File)
+			stored.Size = 0
+			return nil
+		}
+		stored.Touched = c.now
+		c.PutFragments(key, stored)
+		return nil
+	})
+	return stored.Size, err
+}
+
+func (f fragments) begin(ctx context.Context, key string) (*store.Fragments, error) {
+	stored := &store.Fragments{File: rand.Text()}
+	return stored, f.update(ctx, func(c *change) error {
+		stored.Touched = c.now
+		c.KeepFile(stored.File)
+		c.PutFragments(key, stored)
+		c.setTimer(c.now.Add(fragmentLifetime), store.FragmentTimer, key)
+		return nil
+	})
+}
+
+type uploadKey string
+
+func (f fragments) lockUpload(ctx context.Context, key string) (unlock func(), err error) {
+	done := make(chan struct{})
+	for {
+		holder, taken := f.uploads.files.LoadOrStore(uploadKey(key), done)
+		if !taken {
+			return func() {
+				f.uploads.files.Delete(uploadKey(key))
+				close(done)
+			}, nil
+		}
+		select {
+		case <-holder.(chan struct{}):
+		case <-ctx.Done():
+			return nil, unavailable(ctx.Err())
+		}
+	}
+}
+
+func (f fragments) Whole(_ context.Context, key string) (link.Payload, error) {
+	stored, err := f.stored(key)
+	if err != nil {
+		return nil, err
+	}
+	if stored == nil || stored.Size == 0 {
+		return link.Bytes(nil), nil
+	}
+	file, err := f.journal.ReadFile(stored.File, 0, stored.Size)
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	defer file.Close()
+	sum := sha256.New()
+	if _, err := io.Copy(sum, file); err != nil {
+		return nil, unavailable(err)
+	}
+	return &filePayload{f.journal, stored.File, stored.Size, hop.Digest(sum.Sum(nil))}, nil
+}
+
+func (f fragments) Drop(ctx context.Context, key string) error {
+	return f.update(ctx, func(c *change) error {
+		c.DropFragments(key)
+		return nil
+	})
+}
+
+func (c *change) reviewFragments(key string) {
+	if stored := c.Fragments(key); stored != nil && c.now.Sub(stored.Touched) < fragmentLifetime {
+		c.setTimer(stored.Touched.Add(fragmentLifetime), store.FragmentTimer, key)
+	} else {
+		c.DropFragments(key)
+	}
+}

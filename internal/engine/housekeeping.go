@@ -1,0 +1,218 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/relay/relay/internal/store"
+)
+
+const (
+	housekeepingInterval = time.Second
+	// Retained messages go early once the disk is within this of its floor, so that intake need not stop for them.
+	evictionHeadroom = 64 << 20
+	// maxTrimKeys bounds the deletions of one change.
+	maxTrimKeys  = 20_000
+	maxFileSweep = 256
+)
+
+func (e *Engine) keepHouse(ctx context.Context) {
+	for sleep(ctx, housekeepingInterval, nil) {
+		e.warn(ctx, e.advanceCursors(ctx), "moving cursors")
+		e.warn(ctx, e.trimDue(ctx, store.RecordShelf), "trimming settled messages")
+		e.warn(ctx, e.trimDue(ctx, store.RunShelf), "trimming trails")
+		e.warn(ctx, e.removeLooseFiles(ctx), "removing payload files")
+		e.warn(ctx, e.makeRoom(ctx), "making room")
+		e.mailboxes.closeIdle()
+	}
+}
+
+// movedQueues are those whose cursor may have to move.
+type movedQueues struct {
+	mu     sync.Mutex
+	queues map[store.Queue]int
+}
+
+// add has a queue looked at twice, since the change that calls it may not be visible the first time.
+func (m *movedQueues) add(queue store.Queue) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.queues == nil {
+		m.queues = map[store.Queue]int{}
+	}
+	m.queues[queue] = 2
+}
+
+func (m *movedQueues) take() map[store.Queue]int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	taken := maps.Clone(m.queues)
+	for queue := range m.queues {
+		if m.queues[queue]--; m.queues[queue] == 0 {
+			delete(m.queues, queue)
+		}
+	}
+	return taken
+}
+
+// advanceCursors moves each cursor up to its queue's first unsettled record, where reading starts.
+func (e *Engine) advanceCursors(ctx context.Context) error {
+	moved := e.moved.take()
+	if len(moved) == 0 {
+		return nil
+	}
+	cursors := map[store.Queue]uint64{}
+	err := e.view(func(r store.Reader) {
+		for queue := range moved {
+			cursor := r.Count(queue.Tail())
+			for number := range r.Unsettled(queue, 0) {
+				cursor = number - 1
+				break
+			}
+			if cursor > r.Count(queue.Cursor()) {
+				cursors[queue] = cursor
+			}
+		}
+	})
+	if err != nil || len(cursors) == 0 {
+		return err
+	}
+	return e.update(ctx, func(c *change) error {
+		for queue, cursor := range cursors {
+			c.SetCount(queue.Cursor(), cursor)
+		}
+		return nil
+	})
+}
+
+func (e *Engine) trimDue(ctx context.Context, shelf store.Shelf) error {
+	for {
+		if trimmed, err := e.trim(ctx, shelf, store.At(time.Now())); !trimmed.full || err != nil {
+			return err
+		}
+	}
+}
+
+// makeRoom gives up retained messages, oldest first, while space is short. Unsettled ones never go.
+func (e *Engine) makeRoom(ctx context.Context) error {
+	for e.journal.Headroom() < evictionHeadroom {
+		trimmed, err := e.trim(ctx, store.RecordShelf, never)
+		if err == nil {
+			err = e.removeLooseFiles(ctx)
+		}
+		if err == nil {
+			err = e.journal.Reclaim(ctx)
+		}
+		if err != nil || trimmed.keys == 0 {
+			return err
+		}
+		e.log.Warn().Uint64("count", trimmed.keys).Msg("disk space is short: settled messages were deleted before their retention ended")
+	}
+	return nil
+}
+
+type trimmed struct {
+	keys uint64
+	full bool
+}
+
+// trim deletes one step of what is due by a time.
+func (e *Engine) trim(ctx context.Context, shelf store.Shelf, by store.Time) (t trimmed, err error) {
+	due := false
+	err = e.view(func(r store.Reader) {
+		for retained := range r.Shelved(shelf) {
+			due = retained.Due <= by
+			break
+		}
+	})
+	if err != nil || !due {
+		return t, err
+	}
+	err = e.update(ctx, func(c *change) error {
+		t = c.trim(shelf, by)
+		return nil
+	})
+	return t, err
+}
+
+func (c *change) trim(shelf store.Shelf, by store.Time) (t trimmed) {
+	// Joining many small settlements makes long spans, which go with one tombstone each.
+	type target struct {
+		queue store.Queue
+		stage store.Stage
+	}
+	joined := map[target]*store.Retained{}
+	var last *store.Retained
+	rows := 0
+	for retained := range c.Shelved(shelf) {
+		if t.full = t.keys >= maxTrimKeys || rows >= maxTrimKeys/10; t.full || retained.Due > by {
+			break
+		}
+		for _, span := range retained.Spans {
+			t.keys += span.Last - span.First + 1
+		}
+		last, rows = retained, rows+1
+		if into := joined[target{retained.Queue, retained.Stage}]; into != nil {
+			into.Spans, into.Files = append(into.Spans, retained.Spans...), append(into.Files, retained.Files...)
+		} else {
+			joined[target{retained.Queue, retained.Stage}] = retained
+		}
+	}
+	if last == nil {
+		return t
+	}
+	c.Unshelve(last)
+	for _, retained := range joined {
+		retained.Spans = store.Join(retained.Spans)
+		c.Trim(retained)
+		if shelf == store.RecordShelf {
+			// The runs say when a message was delivered, for as long as its sender can ask.
+			c.Retain(&store.Retained{Queue: retained.Queue, Spans: retained.Spans, Stage: store.Settled, Due: c.now.Add(c.rules.longestWindow)})
+		}
+	}
+	return t
+}
+
+// removeLooseFiles removes the payload files that no record refers to and no caller holds.
+func (e *Engine) removeLooseFiles(ctx context.Context) error {
+	var loose, unused []string
+	err := e.view(func(r store.Reader) {
+		for file := range r.LooseFiles() {
+			if _, held := e.uploads.files.Load(file); !held {
+				if loose = append(loose, file); len(loose) == maxFileSweep {
+					break
+				}
+			}
+		}
+	})
+	if err != nil || len(loose) == 0 {
+		return err
+	}
+	// Only a look taken after a caller let go shows the reference that it may have added.
+	err = e.update(ctx, func(c *change) error {
+		for _, file := range loose {
+			if c.InUse(file) {
+				c.Unloosen(file)
+			} else {
+				unused = append(unused, file)
+			}
+		}
+		return nil
+	})
+	for _, file := range unused {
+		if err == nil {
+			err = e.journal.RemoveFile(file)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return e.update(ctx, func(c *change) error {
+		for _, file := range unused {
+			c.Unloosen(file)
+		}
+		return nil
+	})
+}

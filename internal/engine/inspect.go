@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// A parcel is a queued record on its way out.
+type parcel struct {
+	entry
+	message link.Message
+	// diverted says that it may not go: it has failed, if there is a reason, or its group is held.
+	diverted bool
+	why      *hop.Error
+	// lane is set by a lender.
+	lane *lane
+}
+
+// An inspector decides, within one view, which queued records may go out. Streams and leases share it.
+type inspector struct {
+	engine *Engine
+	reader store.Reader
+	now    time.Time
+	// holds is nil while no lane is held.
+	holds map[store.Lane]*store.Hold
+}
+
+func (e *Engine) inspector(r store.Reader) *inspector {
+	i := &inspector{engine: e, reader: r, now: time.Now()}
+	if r.Count(store.HeldLanes) > 0 {
+		i.holds = map[store.Lane]*store.Hold{}
+	}
+	return i
+}
+
+// inspect checks a record. One that has gone out before is only checked for damage.
+func (i *inspector) inspect(e entry, wentOut bool) *parcel {
+	p := &parcel{entry: e, message: i.engine.outbound(e)}
+	switch {
+	case p.message.Payload.Digest() != e.Envelope.Digest:
+		p.why = errDamaged()
+	case wentOut:
+	case expired(&e.Envelope, i.now):
+		p.why = errExpired(&e.Envelope)
+	case i.holds != nil && e.Grouped():
+		lane := e.Lane()
+		hold, known := i.holds[lane]
+		if !known {
+			hold = i.reader.Hold(lane)
+			i.holds[lane] = hold
+		}
+		p.diverted = hold != nil && !hold.Passes(e.Position)
+	}
+	p.diverted = p.diverted || p.why != nil
+	return p
+}
+
+func expired(envelope *hop.Envelope, now time.Time) bool {
+	return !envelope.Expires.IsZero() && store.At(envelope.Expires) <= store.At(now)
+}
+
+func errExpired(envelope *hop.Envelope) *hop.Error {
+	return hop.Errorf(hop.Expired, "it was not delivered by %s", envelope.Expires.UTC().Format(time.RFC3339))
+}
+
+// convert applies the route's conversion, if it has one. It can take long, so no lock may be held.
+func (e *Engine) convert(p *parcel) *hop.Error {
+	if route := e.rules.routeOf(p.Record); route != nil && route.Convert != nil {
+		if err := route.Convert(&p.message); err != nil {
+			if hop.CodeOf(err) == "" {
+				return hop.Errorf(hop.ConversionFailed, "%v", err)
+			}
+			return asError(err)
+		}
+	}
+	return nil
+}
+
+// inMemory is how much memory the parcel's payload takes.
+func (p *parcel) inMemory() int {
+	data, _ := p.message.Payload.Bytes()
+	return len(data)
+}
+
+// slim drops the payload from memory. Settling does not need it, and diverting reads it again.
+func (p *parcel) slim() { p.Data, p.message = nil, link.Message{} }
+
+func (c *change) divertAll(queue store.Queue, parcels []*parcel) {
+	for _, p := range parcels {
+		c.divert(queue, c.reload(queue, p.number), p.why)
+	}
+}
+
+// reload reads a record that its consumer has claimed, and that nothing else can therefore have moved.
+// A change works on its own copy, so that one which fails leaves the consumer's as it was.
+func (c *change) reload(queue store.Queue, number uint64) entry {
+	record := c.Record(queue.Place(number))
+	if record == nil {
+		c.Abort(hop.Errorf(hop.Damaged, "record %d of queue %q is missing", number, queue))
+	}
+	return entry{number, record}
+}

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"sync"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+// mailboxIdle is how long a mailbox that nobody reads stays in memory.
+const mailboxIdle = time.Minute
+
+// mailboxes holds those that are being read. The others, however many, are only on disk.
+type mailboxes struct {
+	mu   sync.Mutex
+	open map[store.Queue]*mailbox
+}
+
+func (e *Engine) openMailbox(reader, name string) (*mailbox, *Route, error) {
+	if !e.rules.mayRead(reader, name) {
+		return nil, nil, hop.Errorf(hop.Forbidden, "party %q may not read the mailbox of %.200q", reader, name)
+	}
+	route := e.rules.match(name)
+	if route == nil || route.Kind != Mailbox || (&hop.Envelope{From: "-", To: name}).Validate() != nil {
+		return nil, nil, hop.Errorf(hop.NotFound, "no route leads %.200q to a mailbox", name)
+	}
+	m, err := e.mailboxes.acquire(e, route.queue(name))
+	return m, route, err
+}
+
+// acquire returns a mailbox, which the caller must release unless there is an error.
+func (all *mailboxes) acquire(e *Engine, queue store.Queue) (*mailbox, error) {
+	all.mu.Lock()
+	m := all.open[queue]
+	if m == nil {
+		if all.open == nil {
+			all.open = map[store.Queue]*mailbox{}
+		}
+		m = &mailbox{lender: newLender(e, queue)}
+		all.open[queue] = m
+	}
+	m.users++
+	all.mu.Unlock()
+
+	m.gate.lock()
+	defer m.gate.unlock()
+	if m.leases == nil {
+		if err := e.view(m.restoreLeases); err != nil {
+			all.release(m)
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+func (m *mailbox) restoreLeases(r store.Reader) {
+	m.window = newWindow(m.queue)
+	leases := map[string]*lease{}
+	for id, stored := range r.Leases(m.queue) {
+		l := &lease{id: id, expires: stored.Expires}
+		for _, span := range stored.Spans {
+			for number, raw := range r.Unsettled(m.queue, span.First) {
+				if number > span.Last {
+					break
+				}
+				p := &parcel{entry: entry{number, r.Decode(raw)}}
+				p.slim()
+				m.lend(p, m.lane(r.LaneOf(raw)))
+				l.parcels = append(l.parcels, p)
+			}
+		}
+		leases[id] = l
+	}
+	m.leases = leases
+}
+
+func (all *mailboxes) release(m *mailbox) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	m.users, m.used = m.users-1, time.Now()
+}
+
+// wake wakes one mailbox, or all if queue is "".
+func (all *mailboxes) wake(queue store.Queue) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if m := all.open[queue]; m != nil {
+		m.changed.fire()
+	} else if queue == "" {
+		for _, m := range all.open {
+			m.changed.fire()
+		}
+	}
+}
+
+func (all *mailboxes) closeIdle() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for queue, m := range all.open {
+		if m.users == 0 && time.Since(m.used) > mailboxIdle {
+			delete(all.open, queue)
+		}
+	}
+}

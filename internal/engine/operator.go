@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// An Action is a line in the log of what operators did. It is written in the change that it tells of.
+type Action = store.Action
+
+func (c *change) logAction(actor, verb string, action Action) uint64 {
+	action.At, action.Actor, action.Action = c.now.Time(), clip(actor, maxNameInTrail), verb
+	return c.LogAction(&action)
+}
+
+// parked returns a message that is dead, retrying or behind one that is.
+func (c *change) parked(ref Ref) (message, error) {
+	identity := c.Identity(ref)
+	if identity == nil {
+		return message{}, errUnknownMessage(ref)
+	}
+	if identity.Place.Area != store.Parked {
+		standing := c.engine.detail(c.Reader, ref, identity).Standing
+		return message{}, hop.Errorf(hop.Conflict, "message %q is %s on this node, not dead, retrying or parked", ref.ID, standing)
+	}
+	return message{c.Record(identity.Place), identity}, nil
+}
+
+// Retry gives a dead letter a fresh start, without its expiry time, or tries a retrying message now.
+func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
+	return e.update(ctx, func(c *change) error {
+		m, err := c.parked(ref)
+		if err != nil {
+			return err
+		}
+		c.logAction(actor, "retry", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
+		switch {
+		case m.Alias != nil:
+			return c.readmit(m)
+		case m.Dead:
+			if _, err := c.rules.destination(m.Record); err != nil {
+				return err
+			}
+			c.revive(m)
+			m.identity.State, m.Failures, m.Envelope.Expires = "", 0, time.Time{}
+		case m.RetryAt == 0:
+			return hop.Errorf(hop.Conflict, "message %q has not failed: it is parked behind another of its group", ref.ID)
+		}
+		m.RetryAt = 0
+		c.note(m, c.event(eventRetried, nil))
+		c.PutRecord(m.identity.Place, m.Record)
+		c.PutIdentity(ref, m.identity)
+		c.stir(m.Lane())
+		return nil
+	})
+}
+
+// Discard deletes a dead, retrying or parked message. It stays failed, and its group goes on without it.
+func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
+	return e.update(ctx, func(c *change) error {
+		m, err := c.parked(ref)
+		if err != nil {
+			return err
+		}
+		c.logAction(actor, "discard", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
+		if !m.Dead {
+			c.markFailed(m, hop.Errorf(hop.Refused, "an operator discarded it"))
+		}
+		c.note(m, c.event(eventDiscarded, nil))
+		c.remove(m)
+		c.PutIdentity(ref, m.identity)
+		c.reportState(m)
+		return nil
+	})
+}
+
+// SkipGap gives up on the numbers that a group waits for. missing, unless zero, must be the first
+// of them, so that a repeated or stale request cannot skip a later gap.
+func (e *Engine) SkipGap(ctx context.Context, actor string, group GroupRef, missing uint64) error {
+	return e.update(ctx, func(c *change) error {
+		g := c.numberedGroup(store.GroupLane(group.From, group.To, group.Group))
+		if g.Waiting == 0 {
+			return hop.Errorf(hop.Conflict, "group %.200q from %.200q to %.200q has no gap", group.Group, group.From, group.To)
+		}
+		if missing != 0 && missing != g.Next() {
+			return hop.Errorf(hop.Conflict, "the group waits for number %d, not %d", g.Next(), missing)
+		}
+		c.skipGap(g, actor)
+		c.saveGroup(g)
+		return nil
+	})
+}
+
+func (e *Engine) control(name string) (*control, error) {
+	if c := e.controls[name]; c != nil {
+		return c, nil
+	}
+	return nil, hop.Errorf(hop.NotFound, "there is no link or source named %.200q", name)
+}
+
+// Pause keeps a link from sending, or a source from reading, until Resume. name is LinkStatus.Name.
+func (e *Engine) Pause(ctx context.Context, actor, name string) error {
+	control, err := e.control(name)
+	if err != nil {
+		return err
+	}
+	return e.update(ctx, func(c *change) error {
+		c.logAction(actor, "pause", Action{Link: name})
+		if state := c.Link(name); !state.Paused {
+			control.set(c, store.Link{Paused: true, Since: c.now, Position: state.Position}, false)
+		}
+		return nil
+	})
+}
+
+// Resume ends a pause or a stop. A position, for a Kafka link or source, says where it goes on.
+func (e *Engine) Resume(ctx context.Context, actor, name string, position *link.Position) error {
+	control, err := e.control(name)
+	if err != nil {
+		return err
+	}
+	return e.update(ctx, func(c *change) error {
+		state, action := c.Link(name), Action{Link: name}
+		if position != nil {
+			if err := checkPosition(c.Reader, control, state, position); err != nil {
+				return err
+			}
+			detail, _ := json.Marshal(position) // numbers and text cannot fail
+			state.Position, action.Detail = position, string(detail)
+		}
+		c.logAction(actor, "resume", action)
+		control.set(c, store.Link{Position: state.Position}, true)
+		return nil
+	})
+}
+
+func checkPosition(r store.Reader, c *control, state store.Link, p *link.Position) error {
+	switch edge, offsets := p.Edge != "", len(p.Offsets) > 0; {
+	case !state.Paused:
+		return hop.Errorf(hop.Conflict, "%s is running: pause it before giving it a position", c.name)
+	case c.kind == Kafka && (p.After == nil || edge || offsets):
+		return hop.Errorf(hop.InvalidRequest, "the position of a Kafka link is after, a number in its queue")
+	case c.kind == Kafka && *p.After > r.Count(store.Queue(c.name).Tail()):
+		return hop.Errorf(hop.InvalidRequest, "the queue ends at number %d", r.Count(store.Queue(c.name).Tail()))
+	case c.kind == Source && (p.After != nil || edge == offsets || edge && p.Edge != link.Earliest && p.Edge != link.Latest):
+		return hop.Errorf(hop.InvalidRequest, "the position of a source is either edge (earliest or latest) or offsets")
+	case c.kind != Kafka && c.kind != Source:
+		return hop.Errorf(hop.InvalidRequest, "only a Kafka link or source takes a position")
+	}
+	for partition, offset := range p.Offsets {
+		if partition < 0 || offset < 0 {
+			return hop.Errorf(hop.InvalidRequest, "partition %d, offset %d: neither can be negative", partition, offset)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// takeOutcomes applies what a peer reports. An outcome counts only from the link that carried the
+// message; any other is passed over, since a peer that is owed one sends the message again.
+func (c *change) takeOutcomes(peer string, outcomes []hop.Outcome) {
+	if len(outcomes) == 0 {
+		return
+	}
+	queue := store.Queue(linkName(PeerLink, peer))
+	carried := readMarks(c.Reader, queue).carried()
+	for _, outcome := range outcomes {
+		ref := Ref{From: outcome.From, ID: outcome.ID}
+		identity := c.Identity(ref)
+		if identity != nil && identity.Digest == outcome.Digest && identity.Place.Queue() == queue && identity.Place.Number <= carried {
+			c.takeOutcome(standIn(ref, identity), outcome)
+		}
+	}
+}
+
+func (c *change) takeOutcome(m message, outcome hop.Outcome) {
+	identity := m.identity
+	settled := identity.State.Final()
+	if identity.State == hop.Delivered || settled && !outcome.State.Final() {
+		return
+	}
+	identity.Beyond = c.tame(outcome.Trail)
+	if outcome.State.Final() {
+		identity.State = outcome.State
+		if !settled {
+			if record := c.Record(identity.Place); record != nil {
+				c.settle(identity.Place.Queue(), entry{identity.Place.Number, record})
+			}
+		}
+	} else if slices.ContainsFunc(identity.Beyond, func(e hop.Event) bool { return e.Event == eventOverdue }) {
+		identity.Overdue = true
+	}
+	if identity.State == hop.Failed || identity.Overdue {
+		c.trouble(m.Ref(), identity)
+	}
+	c.PutIdentity(m.Ref(), identity)
+	c.reportState(m)
+}
+
+// tame bounds a trail that a peer wrote, and leaves nothing in it that JSON cannot carry.
+func (c *change) tame(trail []hop.Event) []hop.Event {
+	trail = shorten(slices.Clone(trail), maxTrail)
+	for i, e := range trail {
+		if e.At = e.At.UTC(); e.At.Year() < 1 || e.At.Year() > 9999 {
+			e.At = time.Time{}
+		}
+		trail[i] = hop.Event{
+			Node: clip(e.Node, maxNameInTrail), Event: clip(e.Event, maxWordInTrail), At: e.At,
+			Code: hop.Code(clip(string(e.Code), maxWordInTrail)), Reason: clip(e.Reason, maxReason),
+		}
+	}
+	return trail
+}
+
+// Outcomes returns the outcomes that are owed to a configured peer.
+func (e *Engine) Outcomes(peer string) link.Outcomes { return outcomeQueue{e, peer} }
+
+type outcomeQueue struct {
+	engine *Engine
+	peer   string
+}
+
+func (q outcomeQueue) Ready(after uint64) <-chan struct{} {
+	changed, owes := q.engine.owed[q.peer].wait(), true
+	// If the journal cannot be read, Next says why.
+	_ = q.engine.view(func(r store.Reader) { owes = r.OwesOutcomes(q.peer, after) })
+	if owes {
+		return fired()
+	}
+	return changed
+}
+
+func (q outcomeQueue) Next(after uint64, maxBytes int) (outcomes []hop.Outcome, through uint64, err error) {
+	err = q.engine.view(func(r store.Reader) { outcomes, through = r.Outcomes(q.peer, after, maxBytes) })
+	return outcomes, through, err
+}
+
+func (q outcomeQueue) Confirm(ctx context.Context, through uint64) error {
+	return q.engine.update(ctx, func(c *change) error {
+		c.ConfirmOutcomes(q.peer, through)
+		return nil
+	})
+}

@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/journal"
+)
+
+// Payloads on their way in may take so much memory together. Beyond it they go to files: making
+// them wait would let slow senders block the others.
+const (
+	spoolMemory = 48 << 20
+	// smallPayload is always kept in memory, being no more than a connection's own buffers.
+	smallPayload = 16 << 10
+)
+
+// uploads tracks the payloads that are in callers' hands.
+type uploads struct {
+	memory atomic.Int64
+	// files holds the names of those that housekeeping must leave alone.
+	files sync.Map
+}
+
+// Spool implements link.Intake.
+func (e *Engine) Spool(ctx context.Context, r io.Reader, size int64) (link.Payload, func(), error) {
+	if size > e.rules.MaxPayload {
+		return nil, nil, e.rules.errTooLarge()
+	}
+	r = &limitedReader{r, e.rules, e.rules.MaxPayload}
+	var data []byte
+	var reserved int64
+	release := func() { e.uploads.memory.Add(-reserved) }
+	// One byte more than is expected shows the end without growing the buffer.
+	for capacity := max(size, 0) + 1; capacity <= link.MaxInline+1; capacity = grow(capacity) {
+		if capacity > smallPayload {
+			more := capacity - reserved
+			if reserved = capacity; e.uploads.memory.Add(more) > spoolMemory {
+				break
+			}
+		}
+		data = append(make([]byte, 0, capacity), data...)
+		for len(data) < cap(data) {
+			n, err := r.Read(data[len(data):cap(data)])
+			if data = data[:len(data)+n]; err == io.EOF {
+				return link.Bytes(data), release, nil
+			} else if err != nil {
+				release()
+				return nil, nil, err
+			}
+		}
+	}
+	defer release()
+	return e.spoolToFile(ctx, io.MultiReader(bytes.NewReader(data), r))
+}
+
+func grow(capacity int64) int64 {
+	if capacity > link.MaxInline {
+		return capacity + 1
+	}
+	return min(max(capacity*4, 4<<10), link.MaxInline+1)
+}
+
+// limitedReader fails beyond the node's limit, and marks the source's errors as the sender's.
+type limitedReader struct {
+	source io.Reader
+	rules  *rules
+	left   int64
+}
+
+type sourceError struct{ error }
+
+func (e sourceError) Unwrap() error { return e.error }
+
+func (l *limitedReader) Read(p []byte) (int, error) {
+	n, err := l.source.Read(p)
+	if l.left -= int64(n); l.left < 0 {
+		return 0, sourceError{l.rules.errTooLarge()}
+	}
+	if err != nil && err != io.EOF {
+		err = sourceError{err}
+	}
+	return n, err
+}
+
+func (e *Engine) spoolToFile(ctx context.Context, r io.Reader) (link.Payload, func(), error) {
+	file := &filePayload{journal: e.journal, name: rand.Text()}
+	e.uploads.files.Store(file.name, nil)
+	release := func() { e.uploads.files.Delete(file.name) }
+	err := e.update(ctx, func(c *change) error {
+		c.Loosen(file.name)
+		return nil
+	})
+	if sum := sha256.New(); err == nil {
+		file.size, err = e.journal.WriteFile(file.name, 0, io.TeeReader(r, sum))
+		file.digest, err = hop.Digest(sum.Sum(nil)), explainWrite(err)
+	}
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	return file, release, nil
+}
+
+func explainWrite(err error) error {
+	if source, ok := errors.AsType[sourceError](err); ok {
+		return source
+	}
+	if errors.Is(err, journal.ErrNoSpace) {
+		return errDiskFull()
+	}
+	return unavailable(err)
+}
+
+// attach makes a payload the record's own.
+func attach(record *store.Record, payload link.Payload) (err error) {
+	record.Envelope.Size = payload.Size()
+	if file, ok := payload.(*filePayload); ok {
+		record.File = file.name
+	} else if record.Data, ok = payload.Bytes(); !ok {
+		return errors.New("a payload that is not in memory must come from Spool or Fragments")
+	}
+	return nil
+}
+
+// outbound returns a record as links see it. The caller checks the digest of a payload in memory.
+func (e *Engine) outbound(stored entry) link.Message {
+	m := link.Message{Envelope: stored.Envelope, Number: stored.number, StoredAt: stored.StoredAt.Time(), Attempt: stored.Failures + 1}
+	if stored.File == "" {
+		m.Payload = link.Bytes(stored.Data)
+	} else {
+		m.Payload = &filePayload{e.journal, stored.File, m.Size, m.Digest}
+	}
+	return m
+}
+
+func errDamaged() *hop.Error {
+	return hop.Errorf(hop.Damaged, "the stored payload no longer matches its digest")
+}
+
+type filePayload struct {
+	journal *journal.Journal
+	name    string
+	size    int64
+	digest  hop.Digest
+}
+
+func (f *filePayload) Size() int64           { return f.size }
+func (f *filePayload) Digest() hop.Digest    { return f.digest }
+func (f *filePayload) Bytes() ([]byte, bool) { return nil, false }
+
+func (f *filePayload) Open(offset int64) (io.ReadCloser, error) {
+	file, err := f.journal.ReadFile(f.name, offset, max(f.size-offset, 0))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, hop.Errorf(hop.Damaged, "the payload's file is missing")
+	} else if err != nil {
+		return nil, fmt.Errorf("opening a payload: %w", err)
+	}
+	checked := &checkedReader{ReadCloser: file, left: max(f.size-offset, 0), want: f.digest}
+	if offset == 0 {
+		checked.sum = sha256.New()
+	}
+	return checked, nil
+}
+
+// checkedReader withholds the last bytes of a damaged payload, so that no receiver takes it for whole.
+type checkedReader struct {
+	io.ReadCloser
+	left    int64
+	sum     hash.Hash
+	want    hop.Digest
+	damaged bool
+}
+
+func (c *checkedReader) Read(p []byte) (int, error) {
+	n, err := c.ReadCloser.Read(p)
+	if c.left -= int64(n); c.sum != nil {
+		c.sum.Write(p[:n])
+		c.damaged = c.damaged || c.left == 0 && hop.Digest(c.sum.Sum(nil)) != c.want
+	}
+	if c.damaged || err == io.EOF && c.left > 0 {
+		return 0, errDamaged()
+	}
+	return n, err
+}

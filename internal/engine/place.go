@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+// place puts a new message where it goes next, or refuses it without writing.
+func (c *change) place(m message) error {
+	if m.Lent {
+		m.Position = c.Add(store.Positions, 1)
+		c.park(m)
+		return nil
+	}
+	route, err := c.rules.destination(m.Record)
+	if err != nil {
+		return err
+	}
+	if err := route.admit(&m.Envelope); err != nil {
+		return err
+	}
+	if route.mustSequence(m.Record) {
+		return c.sequence(m, route)
+	}
+	c.enqueue(m, route)
+	return nil
+}
+
+func (r *Route) admit(envelope *hop.Envelope) error {
+	if r.Admit == nil {
+		return nil
+	}
+	return r.Admit(envelope)
+}
+
+// mustSequence reports whether the record has to wait for its turn. Earlier hops pass numbers on as they come.
+func (r *Route) mustSequence(record *store.Record) bool {
+	return record.Envelope.Sequence != 0 && !record.Sequenced && r.Kind != PeerLink
+}
+
+// enqueue gives a message its position, and puts it behind all others of its group.
+func (c *change) enqueue(m message, route *Route) {
+	m.Position = c.Add(store.Positions, 1)
+	if m.Grouped() && c.anyHeld() {
+		// Parking it at once keeps a flood for a held group out of the others' way.
+		if hold := c.hold(m.Lane()); hold.Parked > 0 {
+			c.parkQuietly(m, hold)
+			return
+		}
+	}
+	c.putInQueue(m, route)
+}
+
+func (c *change) putInQueue(m message, route *Route) {
+	m.identity.Place = c.append(route.queue(m.Envelope.To), m.Record)
+	c.PutIdentity(m.Ref(), m.identity)
+}
+
+// takeFromQueue removes an unsettled record from its queue, to be put elsewhere in the same change.
+func (c *change) takeFromQueue(place store.Place, record *store.Record) message {
+	c.TakeOut(place)
+	c.Add(place.Queue().Departed(), 1)
+	c.engine.moved.add(place.Queue())
+	return c.load(record)
+}

@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+// Replay delivers a settled message that is still retained once more, as a new message that refers to it.
+func (e *Engine) Replay(ctx context.Context, actor string, ref Ref) (receipt hop.Receipt, err error) {
+	err = e.update(ctx, func(c *change) error {
+		identity := c.Identity(ref)
+		if identity == nil {
+			return errUnknownMessage(ref)
+		}
+		if !isSettled(c.Reader, identity) {
+			return hop.Errorf(hop.Conflict, "message %q is not settled; a replay would deliver it twice", ref.ID)
+		}
+		record := c.Record(identity.Place)
+		if record == nil {
+			return errNotKept(ref)
+		}
+		if receipt, err = c.replay(record, rand.Text()); err == nil {
+			c.logAction(actor, "replay", Action{From: ref.From, ID: ref.ID, To: identity.To, Detail: "as " + receipt.ID})
+		}
+		return err
+	})
+	return receipt, err
+}
+
+func (c *change) replay(record *store.Record, occasion string) (hop.Receipt, error) {
+	if c.engine.journal.Headroom() < 0 {
+		return hop.Receipt{}, errDiskFull()
+	}
+	again := derive(record, hop.Replay, occasion)
+	again.Envelope.Expires = time.Time{}
+	return c.create(again), nil
+}
+
+// A ReplayRange selects one recipient's settled messages by when this node stored them.
+type ReplayRange struct {
+	To string `json:"to"`
+	// From, if set, selects one sender's.
+	From string `json:"from,omitempty"`
+	// Since is included, and Until is not.
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until"`
+	// Key, if set, names the replay. Repeating one that broke off then replays nothing twice.
+	Key string `json:"key,omitempty"`
+}
+
+func (r *ReplayRange) selects(record *store.Record) bool {
+	at := record.StoredAt.Time()
+	return record.Envelope.To == r.To && (r.From == "" || record.Envelope.From == r.From) &&
+		record.Envelope.Derived != hop.Replay && !at.Before(r.Since) && at.Before(r.Until)
+}
+
+// ReplayRange replays, in order, the selected messages that are retained on the recipient's route,
+// other than replays. It returns how many, with an error too.
+func (e *Engine) ReplayRange(ctx context.Context, actor string, selection ReplayRange) (count int, err error) {
+	route := e.rules.match(selection.To)
+	if route == nil || selection.To == "" {
+		return 0, hop.Errorf(hop.UnknownRecipient, "no route leads to %.200q", selection.To)
+	}
+	if !selection.Since.Before(selection.Until) {
+		return 0, hop.Errorf(hop.InvalidRequest, "since must be before until")
+	}
+	if selection.Key == "" {
+		selection.Key = rand.Text()
+	}
+	queue := route.queue(selection.To)
+	var tail uint64
+	err = e.update(ctx, func(c *change) error {
+		tail = c.Count(queue.Tail())
+		c.logAction(actor, "replay", Action{From: selection.From, To: selection.To, Detail: fmt.Sprintf("stored from %s until %s",
+			selection.Since.UTC().Format(time.RFC3339Nano), selection.Until.UTC().Format(time.RFC3339Nano))})
+		return nil
+	})
+	for next := uint64(1); err == nil && next <= tail; {
+		var numbers []uint64
+		err = e.view(func(r store.Reader) { numbers, next = selection.step(r, queue, next, tail) })
+		if err == nil && len(numbers) > 0 {
+			err = e.replayAll(ctx, queue, numbers, selection.Key, &count)
+		}
+		if err == nil {
+			err = unavailable(ctx.Err())
+		}
+	}
+	return count, err
+}
+
+func (r *ReplayRange) step(in store.Reader, queue store.Queue, from, tail uint64) (numbers []uint64, next uint64) {
+	var step budget
+	for number, raw := range in.Records(queue, from) {
+		if number > tail || !step.spend(len(raw)) {
+			return numbers, number
+		}
+		if r.selects(in.Decode(raw)) && in.IsSettled(queue.Place(number)) {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers, tail + 1
+}
+
+func (e *Engine) replayAll(ctx context.Context, queue store.Queue, numbers []uint64, key string, count *int) error {
+	replayed := 0
+	err := e.update(ctx, func(c *change) error {
+		for _, number := range numbers {
+			// It may have been trimmed since it was selected, and its file with it.
+			if record := c.Record(queue.Place(number)); record != nil {
+				receipt, err := c.replay(record, key)
+				if err != nil {
+					return err
+				}
+				if !receipt.Duplicate {
+					replayed++
+				}
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		*count += replayed
+	}
+	return err
+}

@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// handedOver is the queue in which replies are settled that a waiting caller took. No link reads it.
+const handedOver store.Queue = "reply/"
+
+// A request is the identity of the message that another answers, if it is known here.
+type request struct{ *store.Identity }
+
+func requestOf(reply *store.Record) Ref {
+	return Ref{From: reply.Envelope.To, ID: reply.Envelope.InReplyTo}
+}
+
+func (c *change) requestAnsweredBy(a *arrival) request {
+	if a.record.Envelope.InReplyTo == "" {
+		return request{}
+	}
+	identity := c.Identity(requestOf(&a.record))
+	if identity == nil || identity.To != a.record.Envelope.From {
+		return request{}
+	}
+	return request{identity}
+}
+
+// invites reports whether the request gives its recipient the right to send this one reply.
+func (r request) invites(a *arrival) bool {
+	if r.Identity == nil || !r.ReplyWanted || r.Reply != "" && r.Reply != a.record.Envelope.ID {
+		return false
+	}
+	return a.way != link.FromPeer || r.Place.Queue() == store.Queue(linkName(PeerLink, a.name))
+}
+
+// directReply sends the first answer to a request towards the caller who waits for it.
+func (c *change) directReply(reply *store.Record, r request) {
+	if r.Identity == nil || r.Reply != "" {
+		return
+	}
+	// A numbered reply has to take its turn; the caller is then shown it, and it goes by its route too.
+	reply.Lent = reply.Envelope.Sequence == 0 && c.engine.watches.expected(requestOf(reply))
+	if r.ReplyWanted {
+		reply.Back = r.Via
+	}
+}
+
+func (c *change) noteReply(reply *store.Record, r request) {
+	if r.Identity == nil || r.Reply != "" {
+		return
+	}
+	// Placing the reply may have changed the request, if a sender answers itself.
+	ref := requestOf(reply)
+	identity := c.Identity(ref)
+	identity.Reply = reply.Envelope.ID
+	c.PutIdentity(ref, identity)
+	c.news = append(c.news, ref)
+}
+
+// answer stores a recipient's immediate answer to a message.
+func (c *change) answer(to *store.Record, reply *link.Reply) error {
+	asked := &to.Envelope
+	record := store.Record{Envelope: hop.Envelope{
+		ID: derivedID("reply", asked.From, asked.ID, to.StoredAt.Time().String()), From: asked.To, To: asked.From, InReplyTo: asked.ID,
+		Conversation: asked.Conversation, TraceParent: asked.TraceParent, TraceState: asked.TraceState,
+		ContentType: reply.ContentType, ContentEncoding: reply.ContentEncoding, Digest: reply.Payload.Digest(),
+	}}
+	if record.Envelope.Validate() != nil {
+		record.Envelope.ContentType, record.Envelope.ContentEncoding = "", ""
+	}
+	if err := attach(&record, reply.Payload); err != nil {
+		return err
+	}
+	c.create(record)
+	return nil
+}
+
+// An Expectation is a caller's wait for the reply to its message. While it lasts, the reply is
+// parked for the caller instead of being queued.
+type Expectation struct {
+	engine *Engine
+	ref    Ref
+	shown  bool
+}
+
+// ExpectReply must be called before the message is accepted, or a quick reply takes its route.
+func (e *Engine) ExpectReply(ref Ref) *Expectation {
+	e.watches.change(ref, 1, 1)
+	return &Expectation{engine: e, ref: ref}
+}
+
+// Wait returns the reply, or nil if the message has failed, ctx has ended, or the reply is no longer kept.
+func (x *Expectation) Wait(ctx context.Context) (*link.Message, error) {
+	status, err := x.engine.await(ctx, x.ref, func(s Status) bool { return s.Reply != "" || s.State == hop.Failed })
+	if err != nil || status.Reply == "" {
+		return nil, err
+	}
+	reply, err := x.engine.Message(Ref{From: status.To, ID: status.Reply})
+	if hop.CodeOf(err) == hop.NotFound {
+		return nil, nil
+	}
+	if x.shown = err == nil; !x.shown {
+		return nil, err
+	}
+	return &reply, nil
+}
+
+// Close ends the wait. A reply that was not handed over, or that a crash leaves parked, goes by its route.
+func (x *Expectation) Close(taken bool) {
+	e := x.engine
+	if !taken || !x.shown {
+		e.watches.change(x.ref, -1, -1)
+	} else {
+		defer e.watches.change(x.ref, -1, -1)
+	}
+	ctx := context.Background()
+	e.warn(ctx, e.update(ctx, func(c *change) error {
+		if m, lent := c.lentReply(x.ref); lent && taken && x.shown {
+			c.unpark(m)
+			m.Lent, m.identity.Place = false, c.Append(handedOver, m.Record)
+			c.PutIdentity(m.Ref(), m.identity)
+			c.deliver(handedOver, entry{m.identity.Place.Number, m.Record})
+		} else if lent {
+			c.stir(m.Lane())
+		}
+		return nil
+	}), "settling a reply")
+}
+
+func (c *change) lentReply(ref Ref) (m message, lent bool) {
+	asked := c.Identity(ref)
+	if asked == nil || asked.Reply == "" {
+		return m, false
+	}
+	m, err := c.parked(Ref{From: asked.To, ID: asked.Reply})
+	return m, err == nil && m.Lent
+}

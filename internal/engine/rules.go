@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"strings"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/store"
+)
+
+// reservedPrefix begins the names that only a node may send under.
+const reservedPrefix = "relay:"
+
+// rules is a Config, indexed. It does not change.
+type rules struct {
+	Config
+	open bool
+	// exact gives the first route for each plain name, and wild lists the routes with a pattern.
+	exact map[string]int
+	wild  []int
+	// backs are the ways back to each peer, for replies.
+	backs      map[string]*Route
+	agreements map[string]*agreement
+	defaults   agreement
+	readers    []pattern.List
+	// longestWindow is how long any sender may still ask about a message.
+	longestWindow time.Duration
+}
+
+// An agreement is a sender's terms towards each recipient. Its last clause takes all.
+type agreement []clause
+
+type clause struct {
+	to pattern.Pattern
+	Terms
+	// account is charged for unsettled messages, if there is a quota.
+	account string
+}
+
+func newRules(config Config) *rules {
+	r := &rules{
+		Config:     config,
+		open:       len(config.Parties) == 0 && len(config.Peers) == 0,
+		exact:      map[string]int{},
+		backs:      map[string]*Route{},
+		agreements: map[string]*agreement{},
+		defaults:   agreement{newClause("*", config.Defaults, "defaults")},
+	}
+	shortestRetention := DefaultRetention
+	for i, route := range config.Routes {
+		if strings.Contains(string(route.To), "*") {
+			r.wild = append(r.wild, i)
+		} else if _, taken := r.exact[string(route.To)]; !taken {
+			r.exact[string(route.To)] = i
+		}
+		shortestRetention = min(shortestRetention, route.Retention)
+	}
+	for name, peer := range config.Peers {
+		r.backs[name] = &Route{Kind: PeerLink, Name: name, Retention: shortestRetention, Retry: peer.Retry}
+	}
+	for name, party := range config.Parties {
+		var terms agreement
+		for _, override := range party.Overrides {
+			account := "party/" + name
+			if override.OwnQuota {
+				account += "\x00" + string(override.To)
+			}
+			terms = append(terms, newClause(override.To, override.Terms, account))
+		}
+		terms = append(terms, newClause("*", party.Terms, "party/"+name))
+		r.agreements[name] = &terms
+		if len(party.MayRead) > 0 {
+			r.readers = append(r.readers, party.MayRead)
+		}
+	}
+	if r.open {
+		r.defaults[0].Quota = 0
+	}
+	r.eachClause(func(c *clause) { r.longestWindow = max(r.longestWindow, c.Window.Time) })
+	return r
+}
+
+func newClause(to pattern.Pattern, terms Terms, account string) clause {
+	terms.Sequencing.Remember = max(terms.Sequencing.Remember, terms.Window.Time)
+	return clause{to, terms, account}
+}
+
+func (r *rules) agreement(from string) agreement {
+	if found := r.agreements[from]; found != nil {
+		return *found
+	}
+	return r.defaults
+}
+
+func (r *rules) terms(from, to string) *clause {
+	terms := r.agreement(from)
+	last := len(terms) - 1
+	for i := range terms[:last] {
+		if terms[i].to.Match(to) {
+			return &terms[i]
+		}
+	}
+	return &terms[last]
+}
+
+// eachClause visits the terms of every sender.
+func (r *rules) eachClause(visit func(*clause)) {
+	visit(&r.defaults[0])
+	for _, terms := range r.agreements {
+		for i := range *terms {
+			visit(&(*terms)[i])
+		}
+	}
+}
+
+// match returns the first route for a recipient, or nil.
+func (r *rules) match(to string) *Route {
+	first, found := r.exact[to]
+	for _, i := range r.wild {
+		if found && i > first {
+			break
+		}
+		if r.Routes[i].To.Match(to) {
+			return &r.Routes[i]
+		}
+	}
+	if found {
+		return &r.Routes[first]
+	}
+	return nil
+}
+
+// routeOf returns the route of a stored message, or nil.
+func (r *rules) routeOf(record *store.Record) *Route {
+	if back := r.backs[record.Back]; back != nil {
+		return back
+	}
+	return r.match(record.Envelope.To)
+}
+
+// destination is routeOf for a message that is to be queued.
+func (r *rules) destination(record *store.Record) (*Route, error) {
+	route, to := r.routeOf(record), record.Envelope.To
+	if route == nil {
+		return nil, hop.Errorf(hop.UnknownRecipient, "no route leads to %q", to)
+	}
+	if route.Kind == Mailbox && !r.hasReader(to) {
+		return nil, hop.Errorf(hop.UnknownRecipient, "no party may read the mailbox of %q", to)
+	}
+	return route, nil
+}
+
+func (r *rules) hasReader(mailbox string) bool {
+	if r.open || r.agreements[mailbox] != nil {
+		return true
+	}
+	for _, mayRead := range r.readers {
+		if mayRead.Match(mailbox) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *rules) mayRead(reader, mailbox string) bool {
+	return r.open || r.agreements[reader] != nil && (reader == mailbox || r.Parties[reader].MayRead.Match(mailbox))
+}
+
+func linkName(kind Kind, name string) string { return string(kind) + "/" + name }
+
+// queue returns the queue in which the route keeps a recipient's messages.
+func (r *Route) queue(to string) store.Queue {
+	if r.Kind == Mailbox {
+		return store.Queue(linkName(Mailbox, to))
+	}
+	return store.Queue(linkName(r.Kind, r.Name))
+}
+
+// splitQueue undoes linkName.
+func splitQueue(q store.Queue) (Kind, string) {
+	kind, name, _ := strings.Cut(string(q), "/")
+	return Kind(kind), name
+}
+
+func leadsToPeer(q store.Queue) bool {
+	kind, _ := splitQueue(q)
+	return kind == PeerLink
+}
+
+// IsOpen reports whether the node has no parties and no peers, and so asks for no credentials.
+func (e *Engine) IsOpen() bool { return e.rules.open }
+
+// Terms returns a sender's terms towards a recipient.
+func (e *Engine) Terms(from, to string) Terms { return e.rules.terms(from, to).Terms }

@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/ordering"
+)
+
+// A numberedGroup is a group that is being changed.
+type numberedGroup struct {
+	*store.Group
+	lane  store.Lane
+	terms *clause
+}
+
+func (c *change) numberedGroup(lane store.Lane) numberedGroup {
+	from, to, _ := lane.Group()
+	return numberedGroup{c.Group(lane), lane, c.rules.terms(from, to)}
+}
+
+// sequence queues a numbered message if its turn has come, and otherwise has it wait.
+func (c *change) sequence(m message, route *Route) error {
+	g, turn, err := c.arrive(&m.Envelope)
+	if err != nil {
+		return err
+	}
+	c.join(g, m, route, turn)
+	return nil
+}
+
+// arrive decides on a number without writing.
+func (c *change) arrive(e *hop.Envelope) (g numberedGroup, turn bool, err error) {
+	g = c.numberedGroup(store.GroupLane(e.From, e.To, e.Group))
+	taken := g.Waiting > 0 && c.Record(g.lane.Place(store.Waiting, e.Sequence)) != nil
+	turn, err = g.Arrive(ordering.Arrival{Sequence: e.Sequence, Last: e.Last, Taken: taken}, g.terms.Sequencing, c.now.Time())
+	return g, turn, err
+}
+
+func (c *change) join(g numberedGroup, m message, route *Route, turn bool) {
+	m.Sequenced, m.Apart = true, false
+	if turn {
+		c.enqueue(m, route)
+		c.releaseWaiting(g)
+	} else {
+		m.identity.Place = g.lane.Place(store.Waiting, m.Envelope.Sequence)
+		c.PutRecord(m.identity.Place, m.Record)
+		c.PutIdentity(m.Ref(), m.identity)
+	}
+	c.saveGroup(g)
+}
+
+// releaseWaiting queues the waiting messages whose turn has come, and leaves to a timer what is too
+// much for one change. It reports whether it got to the end.
+func (c *change) releaseWaiting(g numberedGroup) bool {
+	if g.Waiting == 0 {
+		return true
+	}
+	var step budget
+	for number, raw := range c.Waiting(g.lane, g.Next()) {
+		if number != g.Next() {
+			break
+		}
+		if !step.spend(len(raw)) {
+			c.setTimer(c.now, store.SequenceTimer, string(g.lane))
+			return false
+		}
+		m := c.load(c.Decode(raw))
+		c.TakeOut(m.identity.Place)
+		g.Release(c.now.Time())
+		c.note(m, c.event(eventSequenced, nil))
+		if route, err := c.rules.destination(m.Record); err != nil {
+			m.Position = c.Add(store.Positions, 1)
+			c.fail(m, asError(err))
+		} else {
+			c.enqueue(m, route)
+		}
+	}
+	return true
+}
+
+func (c *change) saveGroup(g numberedGroup) {
+	if deadline := g.GapDeadline(g.terms.Sequencing); !deadline.IsZero() && !g.Timed {
+		g.Timed = true
+		c.setTimer(store.At(deadline), store.GapTimer, string(g.lane))
+	}
+	c.PutGroup(g.lane, g.Group)
+}
+
+// reviewGroup fires a group's timers.
+func (c *change) reviewGroup(timer store.Timer) {
+	g := c.numberedGroup(store.Lane(timer.Subject))
+	if g.Highest == 0 {
+		return
+	}
+	g.Timed = g.Timed && timer.Kind != store.GapTimer
+	if c.releaseWaiting(g) && g.TimeOutGap(g.terms.Sequencing, c.now.Time()) {
+		m := c.firstWaiting(g)
+		c.markOverdue(m, hop.Errorf(hop.SequenceGap, "%s did not come within %s", missing(g.Next(), m.Envelope.Sequence), g.terms.Sequencing.GapTimeout))
+		if g.terms.SkipGaps {
+			c.skipGap(g, "agreement")
+		}
+	}
+	c.saveGroup(g)
+}
+
+func (c *change) firstWaiting(g numberedGroup) message {
+	for _, raw := range c.Waiting(g.lane, g.Next()) {
+		return c.load(c.Decode(raw))
+	}
+	c.Abort(fmt.Errorf("group %q counts %d waiting messages but has none", g.lane, g.Waiting))
+	return message{}
+}
+
+// skipGap gives up on the numbers that the first waiting message waits for.
+func (c *change) skipGap(g numberedGroup, actor string) {
+	m := c.firstWaiting(g)
+	if m.Envelope.Sequence > g.Next() {
+		why := hop.Errorf(hop.SequenceGap, "%s skipped", missing(g.Next(), m.Envelope.Sequence))
+		c.note(m, c.event(eventGapSkipped, why))
+		c.PutIdentity(m.Ref(), m.identity)
+		c.logAction(actor, "skip", Action{From: m.Envelope.From, To: m.Envelope.To, Group: m.Envelope.Group, Detail: why.Detail})
+		g.Skip(m.Envelope.Sequence, c.now.Time())
+	}
+	c.releaseWaiting(g)
+}
+
+func missing(first, waiting uint64) string {
+	if first+1 >= waiting {
+		return fmt.Sprintf("number %d", first)
+	}
+	return fmt.Sprintf("numbers %d to %d", first, waiting-1)
+}

@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+// An entry is a record with its number in a queue.
+type entry struct {
+	number uint64
+	*store.Record
+}
+
+// A settlement gathers the records of one queue that a change settles, and keeps equally long.
+type settlement struct {
+	store.Retained
+	retention time.Duration
+}
+
+// settle ends the node's duty for a queued record. The record stays for its route's retention.
+func (c *change) settle(queue store.Queue, e entry) {
+	var retention time.Duration
+	if route := c.rules.routeOf(e.Record); route != nil {
+		retention = route.Retention
+	}
+	s := c.settlement(queue, retention)
+	s.Spans = append(s.Spans, store.Span{First: e.number, Last: e.number})
+	if e.File != "" {
+		s.Files = append(s.Files, e.File)
+	}
+	c.charge(e.Record, -1)
+	c.leaveHold(e.Record)
+	c.news = append(c.news, e.Ref())
+}
+
+func (c *change) settlement(queue store.Queue, retention time.Duration) *settlement {
+	for _, s := range c.settlements {
+		if s.Queue == queue && s.retention == retention {
+			return s
+		}
+	}
+	s := &settlement{store.Retained{Queue: queue, Due: c.now.Add(retention)}, retention}
+	c.settlements = append(c.settlements, s)
+	return s
+}
+
+func (c *change) writeSettlements() {
+	for _, s := range c.settlements {
+		c.Add(s.Queue.Departed(), int64(len(s.Spans)))
+		s.Spans = store.Join(s.Spans)
+		for _, span := range s.Spans {
+			c.PutRun(s.Queue, store.Settled, store.Run{Span: span, At: c.now})
+		}
+		c.Retain(&s.Retained)
+		c.engine.moved.add(s.Queue)
+	}
+}
+
+// deliver settles a record that its recipient has, and tells whoever is to be told.
+// The usual one costs no look-up.
+func (c *change) deliver(queue store.Queue, e entry) {
+	c.settle(queue, e)
+	watched := c.Count(store.WatchedIdentities) > 0
+	if e.Via == "" && !watched && !c.wantsNotice(e.Record, noticeDelivered) {
+		return
+	}
+	m := message{e.Record, identityOf(&e.Envelope)}
+	m.identity.StoredAt = e.StoredAt
+	if e.Eventful || watched {
+		m = c.load(e.Record)
+	}
+	status := Status{
+		Receipt: receiptOf(m.Ref(), m.identity, hop.Delivered), Group: m.identity.Group, Sequence: m.identity.Sequence,
+		Trail: append(c.engine.ownTrail(m.identity), c.event(string(hop.Delivered), nil)),
+	}
+	c.report(m, status)
+}
+
+// divert takes a record out of its queue: as a dead letter if there is a reason, else as a follower.
+func (c *change) divert(queue store.Queue, e entry, why *hop.Error) {
+	m := c.takeFromQueue(queue.Place(e.number), e.Record)
+	if why != nil {
+		c.fail(m, why)
+	} else {
+		c.park(m)
+	}
+}
+
+// maxRetryAfter keeps a receiver from putting a message off for good.
+const maxRetryAfter = 24 * time.Hour
+
+// retryLater parks a record whose attempt has failed, or gives it up if the policy says so.
+func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, reason string, retryAfter time.Duration) {
+	m := c.takeFromQueue(queue.Place(e.number), e.Record)
+	if m.Failures++; m.Failures == 1 {
+		m.FirstFailure = c.now
+	}
+	m.LastFailure = c.now
+	if policy.exhausted(m.Failures, c.now.Sub(m.FirstFailure)) {
+		c.fail(m, hop.Errorf(hop.RetriesExhausted, "given up after attempt %d: %s", m.Failures, reason))
+		return
+	}
+	m.RetryAt = c.now.Add(max(policy.delay(m.Failures), min(retryAfter, maxRetryAfter)))
+	c.note(m, c.event(eventRetrying, hop.Errorf("", "attempt %d: %s", m.Failures, reason)))
+	c.park(m)
+}
+
+// A failure is logged once its change is synced, off the writer.
+type failure struct {
+	ref Ref
+	to  string
+	why *hop.Error
+}
+
+// fail makes a dead letter of a message that is parked, or in no place.
+func (c *change) fail(m message, why *hop.Error) {
+	m.Dead, m.Lent, m.RetryAt = true, false, 0
+	c.markFailed(m, why)
+	c.List(store.DeadIndex, m.Ref())
+	c.Add(store.DeadLetters, 1)
+	c.park(m)
+	c.reportState(m)
+}
+
+func (c *change) markFailed(m message, why *hop.Error) {
+	m.identity.State = hop.Failed
+	c.note(m, c.event(string(hop.Failed), why))
+	c.trouble(m.Ref(), m.identity)
+	c.failures = append(c.failures, failure{m.Ref(), m.identity.To, why})
+}
+
+// revive undoes fail, leaving the message parked.
+func (c *change) revive(m message) {
+	if m.Dead {
+		m.Dead = false
+		c.Unlist(store.DeadIndex, m.Ref())
+		c.Add(store.DeadLetters, -1)
+	}
+}
+
+// remove deletes a parked record for good.
+func (c *change) remove(m message) {
+	c.revive(m)
+	c.unpark(m)
+	c.charge(m.Record, -1)
+	c.DropFile(m.File)
+}
+
+func (c *change) trouble(ref Ref, identity *store.Identity) {
+	if !identity.Troubled {
+		identity.Troubled = true
+		c.List(store.TroubledIndex, ref)
+	}
+}
+
+func (c *change) logFailures() {
+	const most = 10
+	for _, f := range c.failures[:min(len(c.failures), most)] {
+		c.engine.log.Warn().Str("from", f.ref.From).Str("id", f.ref.ID).Str("to", f.to).
+			Str("error", clip(f.why.Error(), maxReason)).Msg("a message has failed")
+	}
+	if len(c.failures) > most {
+		c.engine.log.Warn().Int("count", len(c.failures)-most).Msg("more messages have failed")
+	}
+}

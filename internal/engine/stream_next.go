@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+func (s *stream) Next(ctx context.Context, limit link.Limit) ([]link.Message, error) {
+	parcels, err := s.offer(ctx, limit)
+	if err != nil {
+		return nil, err
+	}
+	messages := make([]link.Message, 0, len(parcels))
+	var grown int64
+	for _, p := range parcels {
+		if grown > limit.Bytes {
+			s.gate.lock()
+			defer s.gate.unlock()
+			return messages, s.withdraw(ctx, p.number, func(*change) {})
+		}
+		if why := s.engine.convert(p); why != nil {
+			return messages, s.Refuse(ctx, p.number, why)
+		}
+		messages = append(messages, p.message)
+		grown += max(p.message.Size-p.Envelope.Size, 0)
+	}
+	return messages, nil
+}
+
+// A batch is what one Next has read.
+type batch struct {
+	parcels, diverted []*parcel
+	// read is the number up to which it covers the queue.
+	read uint64
+}
+
+// offer reads a batch. In one write it parks what may not go, which must be durable before a mark
+// passes it, and records the rest as in doubt.
+func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error) {
+	s.gate.lock()
+	defer s.gate.unlock()
+	if !s.resumed {
+		return nil, errNotResumed
+	}
+	if s.paused() {
+		return nil, nil
+	}
+	var b batch
+	if err := s.engine.view(func(r store.Reader) { b = s.readBatch(r, limit) }); err != nil {
+		return nil, err
+	}
+	if len(b.parcels)+len(b.diverted) > 0 {
+		next := s.marks
+		if len(b.parcels) > 0 {
+			next.offered = b.parcels[len(b.parcels)-1].number
+		}
+		err := s.move(ctx, next, func(c *change) {
+			for _, p := range b.diverted {
+				c.refuse(s.queue, p.number, p.why)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	s.read = b.read
+	for _, p := range b.parcels {
+		p.Data = nil
+		s.pending = append(s.pending, p.entry)
+	}
+	return b.parcels, nil
+}
+
+func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
+	records := r.Unsettled
+	if s.kind != PeerLink && s.read < s.highest {
+		records = r.Records
+	}
+	b := batch{read: r.Count(s.queue.Tail())}
+	inspector := s.engine.inspector(r)
+	// lowest is the first position diverted in each group, which the view's holds do not show yet.
+	lowest := map[store.Lane]uint64{}
+	var bytes int64
+	var parking budget
+	for number, raw := range records(s.queue, s.read+1) {
+		record := r.Decode(raw)
+		size := int64(len(raw)-len(record.Data)) + record.Envelope.Size
+		if len(b.parcels) > 0 && (len(b.parcels) >= limit.Messages || bytes+size > limit.Bytes) {
+			b.read = number - 1
+			break
+		}
+		wentOut := number <= s.wentOut()
+		p := inspector.inspect(entry{number, record}, wentOut)
+		if len(lowest) > 0 && !wentOut {
+			first, held := lowest[record.Lane()]
+			p.diverted = p.diverted || held && first < record.Position
+		}
+		if !p.diverted {
+			b.parcels, bytes = append(b.parcels, p), bytes+size
+			continue
+		}
+		if !parking.spend(len(raw)) {
+			b.read = number - 1
+			break
+		}
+		if first, held := lowest[record.Lane()]; !held || record.Position < first {
+			lowest[record.Lane()] = record.Position
+		}
+		b.diverted = append(b.diverted, p)
+	}
+	return b
+}

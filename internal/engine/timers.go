@@ -1,0 +1,187 @@
+package engine
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+const (
+	maxTimersAtOnce = 128
+	// maxTimerSleep bounds how late a jump of the clock can make a timer.
+	maxTimerSleep = time.Minute
+	// expiryRecheck is when to look again at an expired message that is out and may yet be delivered.
+	expiryRecheck = 2 * time.Second
+	never         = store.Time(math.MaxInt64)
+)
+
+// An alarm holds a time before which no stored timer is due. It starts at zero, which is always true.
+type alarm struct {
+	mu      sync.Mutex
+	due     store.Time
+	earlier signal
+}
+
+func (a *alarm) set(due store.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if due < a.due {
+		a.due = due
+		a.earlier.fire()
+	}
+}
+
+// ring returns the alarm's time. If that has come, it clears the alarm, and the caller sets the next.
+func (a *alarm) ring(now store.Time) store.Time {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	due := a.due
+	if due <= now {
+		a.due = never
+	}
+	return due
+}
+
+func (e *Engine) runTimers(ctx context.Context) {
+	for ctx.Err() == nil {
+		earlier, now := e.alarm.earlier.wait(), store.At(time.Now())
+		due := e.alarm.ring(now)
+		if due > now {
+			sleep(ctx, min(due, now.Add(maxTimerSleep)).Sub(now), earlier)
+		} else if err := e.fireTimers(ctx, due, now); err != nil {
+			e.warn(ctx, err, "firing timers")
+			e.alarm.set(due)
+			sleep(ctx, time.Second, nil)
+		}
+	}
+}
+
+// A consumer is what reads a queue.
+type consumer interface {
+	// exclusively calls f while the consumer takes nothing. f may move any record that is not out.
+	exclusively(f func(isOut func(store.Reader, uint64) bool))
+}
+
+func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
+	// Failing a queued message needs its queue's consumer to stand still. The other timers go under "".
+	byQueue, next := map[store.Queue][]store.Timer{}, never
+	err := e.view(func(r store.Reader) {
+		count := 0
+		for timer := range r.Timers(from) {
+			if count++; timer.Due > now || count > maxTimersAtOnce {
+				next = timer.Due
+				break
+			}
+			var queue store.Queue
+			if timer.Kind == store.ExpiryTimer {
+				if identity := r.Identity(store.ParseRef(timer.Subject)); identity != nil && !isSettled(r, identity) {
+					queue = identity.Place.Queue()
+				}
+			}
+			byQueue[queue] = append(byQueue[queue], timer)
+		}
+	})
+	for queue, timers := range byQueue {
+		if err == nil {
+			err = e.withQueue(ctx, queue, func(c *change, isOut func(uint64) bool) {
+				for _, timer := range timers {
+					c.DeleteTimer(timer)
+					c.fire(timer, queue, isOut)
+				}
+			})
+		}
+	}
+	e.alarm.set(next)
+	return err
+}
+
+// withQueue makes a change that may move a queue's records, other than those that are out.
+func (e *Engine) withQueue(ctx context.Context, queue store.Queue, decide func(c *change, isOut func(uint64) bool)) (err error) {
+	run := func(isOut func(store.Reader, uint64) bool) {
+		err = e.update(ctx, func(c *change) error {
+			decide(c, func(number uint64) bool { return isOut(c.Reader, number) })
+			return nil
+		})
+	}
+	var reader consumer
+	if kind, _ := splitQueue(queue); kind == Mailbox {
+		m, err := e.mailboxes.acquire(e, queue)
+		if err != nil {
+			return err
+		}
+		defer e.mailboxes.release(m)
+		if _, _, err := m.expireLeases(ctx); err != nil {
+			return err
+		}
+		reader = m
+	} else if s := e.streams[queue]; s != nil {
+		reader = s
+	} else if l := e.lenders[queue]; l != nil {
+		reader = l
+	} else {
+		run(func(r store.Reader, number uint64) bool { return number <= readMarks(r, queue).carried() })
+		return err
+	}
+	reader.exclusively(run)
+	return err
+}
+
+func (c *change) fire(timer store.Timer, stillQueue store.Queue, isOut func(uint64) bool) {
+	switch timer.Kind {
+	case store.ExpiryTimer:
+		c.expire(store.ParseRef(timer.Subject), stillQueue, isOut)
+	case store.ReceiptTimer:
+		c.missReceipt(store.ParseRef(timer.Subject))
+	case store.RetryTimer:
+		c.stir(store.Lane(timer.Subject))
+	case store.GapTimer, store.SequenceTimer:
+		c.reviewGroup(timer)
+	case store.AckTimer:
+		c.DeleteAck(store.LeaseKey(timer.Subject))
+	case store.FragmentTimer:
+		c.reviewFragments(timer.Subject)
+	}
+}
+
+// expire fails a message whose time has run out, unless it is beyond this node's say.
+func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool) {
+	identity := c.Identity(ref)
+	if identity == nil || isSettled(c.Reader, identity) {
+		return
+	}
+	place, queue := identity.Place, identity.Place.Queue()
+	record := c.Record(place)
+	switch {
+	case record == nil || record.Dead || record.Envelope.Expires.IsZero():
+	case !expired(&record.Envelope, c.now.Time()):
+		c.setTimer(store.At(record.Envelope.Expires), store.ExpiryTimer, ref.Text())
+	case place.Area == store.Parked:
+		c.fail(message{record, identity}, errExpired(&record.Envelope))
+	case place.Area == store.Waiting:
+		// Taking it out would leave a gap. It is reported now, and fails when its turn comes.
+		c.markOverdue(message{record, identity}, errExpired(&record.Envelope))
+	case place.Number <= readMarks(c.Reader, queue).wentOut():
+	case queue != stillQueue || isOut(place.Number):
+		c.setTimer(c.now.Add(expiryRecheck), store.ExpiryTimer, ref.Text())
+	default:
+		c.divert(queue, entry{place.Number, record}, errExpired(&record.Envelope))
+	}
+}
+
+// missReceipt reports a message that has no final outcome within its agreement's time.
+func (c *change) missReceipt(ref Ref) {
+	identity := c.Identity(ref)
+	if identity == nil || identity.Overdue || identity.State.Final() || isSettled(c.Reader, identity) {
+		return
+	}
+	timeout := c.rules.terms(ref.From, identity.To).ReceiptTimeout
+	if due := identity.StoredAt.Add(timeout); due > c.now {
+		c.setTimer(due, store.ReceiptTimer, ref.Text())
+	} else if timeout > 0 {
+		c.markOverdue(standIn(ref, identity), hop.Errorf(hop.MissingReceipt, "it was not delivered within %s", timeout))
+	}
+}
