@@ -99,12 +99,25 @@ func TestCutOffBodyLeavesNothingBehind(t *testing.T) {
 		w.answer().refused(400, hop.InvalidRequest, cut.cause)
 	}
 	c.storedNothing()
+	// The engine sweeps such files in the background, and gives no sign of it.
+	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		left := filesHolding(t, dir, mark)
+		if len(left) == 0 {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("parts of uploads are left in %q", left)
+		}
+	}
+}
+
+func filesHolding(t *testing.T, dir, text string) (paths []string) {
 	must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(mark)) {
-			t.Errorf("%s holds part of an upload", path)
+		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(text)) {
+			paths = append(paths, path)
 		}
 		return err
 	}))
+	return paths
 }
 
 func TestRefusalComesBeforeTheBodyIsSent(t *testing.T) {

@@ -145,7 +145,7 @@ func TestAgreementSetsTheWaitUnlessTheSenderDoes(t *testing.T) {
 	equal(t, acme.post("/v1/to/erp", "x", "Relay-Wait: stored").receipt().State, hop.Stored)
 }
 
-func TestWaitingCallerGetsTheReplyOnce(t *testing.T) {
+func TestWaitingCallerGetsTheReplyInsteadOfItsMailbox(t *testing.T) {
 	c := start(t, withParties(nil))
 	acme, erp := c.as("acme"), c.as("erp")
 	large := strings.Repeat("r", link.MaxInline+1)
@@ -165,9 +165,7 @@ func TestWaitingCallerGetsTheReplyOnce(t *testing.T) {
 		equal(t, decode[engine.Status](acme.get("/v1/messages/"+url.PathEscape(id)), 200).Reply, sent.ID)
 	}
 	equal(t, bodies(acme.pull("acme", "wait=100ms").Messages), nil)
-	if again := decode[engine.Status](acme.post("/v1/to/erp?id=q", "question", "Relay-Wait: reply"), 202); again.Reply == "" || !again.Duplicate {
-		t.Errorf("got %+v", again)
-	}
+	equal(t, digestOf(acme.post("/v1/to/erp?id=q", "question", "Relay-Wait: reply").body), digestOf(large))
 	equal(t, acme.post("/v1/to/erp?group=g&sequence=1", "question").receipt().Duplicate, true)
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/ordering"
 )
 
 const (
@@ -76,9 +76,7 @@ func reached(receipt hop.Receipt, status engine.Status, err error) engine.Status
 func (p *partner) sendForReply(x *exchange, request link.Request, terms *engine.Terms, w wait) error {
 	s := &request.Messages[0]
 	s.ReplyWanted = true
-	if err := fillID(s, terms); err != nil {
-		return err
-	}
+	fillID(s, terms)
 	expectation := p.engine.ExpectReply(engine.Ref{From: s.From, ID: s.ID})
 	handedOver := false
 	defer func() { expectation.Close(handedOver) }()
@@ -88,12 +86,6 @@ func (p *partner) sendForReply(x *exchange, request link.Request, terms *engine.
 		return err
 	}
 	receipt := receipts[0]
-	if receipt.Duplicate {
-		// The reply to the first try has gone its way; the status names it.
-		if status, err := p.engine.Status(refOf(receipt)); err == nil && status.Reply != "" {
-			return x.answer(http.StatusAccepted, reached(receipt, status, nil))
-		}
-	}
 	ctx, cancel := w.context(x.request)
 	defer cancel()
 	if reply, err := expectation.Wait(ctx); err == nil && reply != nil && x.request.Context().Err() == nil {
@@ -105,17 +97,10 @@ func (p *partner) sendForReply(x *exchange, request link.Request, terms *engine.
 }
 
 // fillID gives s the id that Accept would, since a reply is expected under it beforehand.
-func fillID(s *link.Submission, terms *engine.Terms) error {
-	switch {
-	case s.ID != "":
-	case s.Sequence != 0:
-		s.ID = s.To + ":" + cmp.Or(s.Group, terms.Group) + ":" + strconv.FormatUint(s.Sequence, 10)
-	default:
-		id, err := uuid.NewV7()
-		if err != nil {
-			return err
-		}
-		s.ID = id.String()
+func fillID(s *link.Submission, terms *engine.Terms) {
+	if s.ID == "" && s.Sequence != 0 {
+		s.ID = ordering.SequenceID(s.To, cmp.Or(s.Group, terms.Group), s.Sequence)
+	} else if s.ID == "" {
+		s.ID = uuid.Must(uuid.NewV7()).String()
 	}
-	return nil
 }
