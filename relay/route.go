@@ -20,8 +20,11 @@ type Route struct {
 	// Retention replaces Config.Retention for this route.
 	Retention *time.Duration `yaml:"retention"`
 	Retry     Retry          `yaml:"retry"`
+	// Convert, if set, is applied to all that the link is given.
+	Convert *Convert `yaml:"convert"`
 
 	Mailbox *MailboxLink `yaml:"mailbox"`
+	Webhook *WebhookLink `yaml:"webhook"`
 	Kafka   *KafkaLink   `yaml:"kafka"`
 }
 
@@ -36,6 +39,7 @@ type linkSettings interface {
 func (r Route) links() map[engine.Kind]linkSettings {
 	return map[engine.Kind]linkSettings{
 		engine.Mailbox: ifSet(r.Mailbox),
+		engine.Webhook: ifSet(r.Webhook),
 		engine.Kafka:   ifSet(r.Kafka),
 	}
 }
@@ -92,6 +96,7 @@ func (p *plan) planRoutes(at settings.Field) {
 			To:        planPattern(at.Key("to"), r.To),
 			Name:      cmp.Or(r.Name, r.To),
 			Retention: inherit(at.Key("retention"), r.Retention, *p.config.Retention),
+			Convert:   r.Convert.plan(at.Key("convert"), p.config.MaxPayload),
 		}
 		shadow := slices.IndexFunc(p.engine.Routes, func(earlier engine.Route) bool { return covers(earlier.To, route.To) })
 		switch first, taken := named[route.Name]; {

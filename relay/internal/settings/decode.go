@@ -127,7 +127,10 @@ func (d decoder) mapping(node *yaml.Node, path string, into reflect.Value) {
 		into.Set(reflect.MakeMap(into.Type()))
 	}
 	for _, e := range d.entries(node, path, 0) {
-		if child := keyPath(path, e.key.Value); d.claim(e.key, child) {
+		if node.Style == yaml.FlowStyle && isNull(e.value) && strings.ContainsAny(e.key.Value, ": ") {
+			// In {name:secret} the parser takes all for a key.
+			d.fail(e.key, path, `has an entry that is not "name: value", with a space after the colon`)
+		} else if child := keyPath(path, e.key.Value); d.claim(e.key, child) {
 			value := reflect.New(into.Type().Elem()).Elem()
 			d.decode(e.value, child, value, false)
 			into.SetMapIndex(reflect.ValueOf(e.key.Value), value)

@@ -1,0 +1,193 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/internal/testkit"
+)
+
+// With this variable set the test binary is the relay command, which saves building it again.
+const asCommand = "RELAY_TEST_AS_COMMAND"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asCommand) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+func writeConfig(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "relay.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+type process struct {
+	*testkit.Process
+	stdout string
+	ready  struct {
+		Listen      string `json:"listen"`
+		AdminListen string `json:"admin_listen"`
+		Data        string `json:"data"`
+	}
+}
+
+func (p *process) await(t *testing.T, text string) string {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	line, err := p.AwaitOutput(ctx, text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return line
+}
+
+func startServe(t *testing.T, args ...string) *process {
+	t.Helper()
+	dir := t.TempDir()
+	command := exec.Command(os.Args[0], append([]string{"serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"}, args...)...)
+	command.Dir, command.Env = dir, append(os.Environ(), asCommand+"=1")
+	stdout, err := command.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := &process{}
+	if p.Process, err = testkit.StartProcess(command, filepath.Join(dir, "log")); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Kill)
+	if err := json.Unmarshal([]byte(p.await(t, `"message":"ready"`)), &p.ready); err != nil {
+		t.Fatal(err)
+	}
+	for lines := bufio.NewScanner(stdout); !strings.Contains(p.stdout, "/readyz") && lines.Scan(); {
+		p.stdout += lines.Text() + "\n"
+	}
+	if !filepath.IsAbs(p.ready.Data) {
+		p.ready.Data = filepath.Join(dir, p.ready.Data)
+	}
+	return p
+}
+
+// paste runs the printed curl lines in one shell, as a user would.
+func (p *process) paste(t *testing.T, environment ...string) []string {
+	t.Helper()
+	testkit.Need(t, "curl", "curl")
+	script := "set -e\n"
+	for line := range strings.Lines(p.stdout) {
+		if strings.HasPrefix(line, "  ") && strings.Contains(line, "curl") {
+			script += line
+		}
+	}
+	shell := exec.CommandContext(t.Context(), "sh", "-c", script)
+	shell.Env = append(environment, "PATH="+os.Getenv("PATH"))
+	output, err := shell.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s\n%s", err, script, output)
+	}
+	return strings.Split(strings.TrimSpace(string(output)), "\n")
+}
+
+func expectLines(t *testing.T, got []string, want ...string) {
+	t.Helper()
+	for i := range want {
+		if len(got) != len(want) || !strings.Contains(got[i], want[i]) {
+			t.Fatalf("want %q in\n%s", want, strings.Join(got, "\n"))
+		}
+	}
+}
+
+func TestPrintedLinesWorkAndSIGTERMKeepsWhatWasDone(t *testing.T) {
+	first := startServe(t)
+	expectLines(t, first.paste(t), `"duplicate":false`, `"body_base64":"SGVsbG8sIFJlbGF5"`, `"delivered":1`, `"state":"delivered"`, `"ready"`)
+	if err := first.Stop(30 * time.Second); err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(first.Tail()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("the log is not JSON: %s", line)
+		}
+	}
+	if got := startServe(t, "--data", first.ready.Data).paste(t); !strings.Contains(got[0], `"duplicate":true`) {
+		t.Errorf("after a restart: %s", got[0])
+	}
+}
+
+func TestFlagsOverrideTheFileAndNoTokenIsPrinted(t *testing.T) {
+	const token = "a-token-of-some-length"
+	path := writeConfig(t, "listen: nonsense\nparties: {acme: {token: "+token+"}}")
+	p := startServe(t, "--config", path)
+	expectLines(t, p.paste(t, "TOKEN="+token), `"messages":[]`, `"ready"`)
+	if strings.Contains(p.stdout+p.Tail(), token) || p.ready.Data != filepath.Join(filepath.Dir(path), "data") {
+		t.Errorf("data in %s; printed\n%s%s", p.ready.Data, p.stdout, p.Tail())
+	}
+}
+
+func TestKafkaFlagRoutesToKafkaAndIntakeDoesNotWaitForIt(t *testing.T) {
+	p := startServe(t, "--kafka", testkit.Address(t))
+	expectLines(t, p.paste(t), `"state":"stored"`, `"state":"stored"`, `"ready"`)
+	p.await(t, "kafka")
+	if err := p.Stop(30 * time.Second); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSecondSignalEndsADrainAtOnce(t *testing.T) {
+	p := startServe(t, "--config", writeConfig(t, "drain_timeout: 1h"))
+	upload, err := net.Dial("tcp", p.ready.Listen)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer upload.Close()
+	fmt.Fprint(upload, "POST /v1/to/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 5\r\nExpect: 100-continue\r\n\r\n")
+	if line, _ := bufio.NewReader(upload).ReadString('\n'); !strings.Contains(line, "100") {
+		t.Fatalf("got %q", line)
+	}
+	p.Signal(syscall.SIGINT)
+	p.await(t, "draining")
+	if err := p.Stop(10 * time.Second); err == nil || !strings.Contains(err.Error(), "exit status 1") || !strings.Contains(err.Error(), "second signal") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestExitCodeAndMessageTellWhatWentWrong(t *testing.T) {
+	running := startServe(t)
+	good, unwise, bad := writeConfig(t, "routes: [{to: a, mailbox: {}}]"), writeConfig(t, "parties: {a: {token: x}}"), writeConfig(t, "\nlisen: a")
+	for _, c := range []struct {
+		args []string
+		code int
+		want string
+	}{
+		{[]string{"check", good}, 0, "is valid: no parties (an open node), 1 route"},
+		{[]string{"check", "--config", unwise}, 0, "warning: parties.a.token: is short"},
+		{[]string{"check", "--strict", unwise}, exitFailure, "has warnings"},
+		{[]string{"check", bad}, exitFailure, `relay.yaml:2: unknown key "lisen"; did you mean "listen"?`},
+		{[]string{"check", good + ".none"}, exitFailure, "no such file"},
+		{[]string{"check"}, exitUsage, "name one file"},
+		{[]string{"serv"}, exitUsage, "serve"},
+		{[]string{"serve", good}, exitUsage, "relay serve --config"},
+		{[]string{"serve", "--port", "1"}, exitUsage, "unknown flag"},
+		{[]string{"serve", "--config", ""}, exitUsage, "--config is empty"},
+		{[]string{"serve", "--config", bad}, exitFailure, "lisen"},
+		{[]string{"serve", "--data", t.TempDir(), "--listen", running.ready.AdminListen}, exitFailure, "listen: address already in use"},
+		{[]string{"serve", "--data", running.ready.Data, "--listen", running.ready.Listen}, exitFailure, "another"},
+	} {
+		var output strings.Builder
+		if code := run(t.Context(), c.args, &output, &output); code != c.code || !strings.Contains(output.String(), c.want) {
+			t.Errorf("%q: exit %d, want %d with %q in\n%s", c.args, code, c.code, c.want, &output)
+		}
+	}
+}

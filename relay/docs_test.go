@@ -1,0 +1,102 @@
+package relay
+
+import (
+	"encoding/base64"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/relay/relay/internal/testkit"
+)
+
+var (
+	yamlBlock   = regexp.MustCompile("(?s)```ya?ml\n(.*?)```")
+	firstKey    = regexp.MustCompile(`(?m)^(\w+):`)
+	docVariable = regexp.MustCompile(`\$\{(\w+)\}`)
+	docFile     = regexp.MustCompile(`\$\{file:([^}]+)\}`)
+	docPEM      = regexp.MustCompile(`[\w./-]+\.(pem|crt|key)\b`)
+)
+
+func docPages(t *testing.T) map[string]string {
+	pages := map[string]string{}
+	for _, pattern := range []string{"README.md", "docs/*.md"} {
+		paths, _ := fs.Glob(os.DirFS(".."), pattern)
+		for _, path := range paths {
+			text, err := os.ReadFile(filepath.Join("..", path))
+			if err != nil {
+				t.Fatal(err)
+			}
+			pages[path] = string(text)
+		}
+	}
+	return pages
+}
+
+// keysOf returns every key that may stand in or under a struct.
+func keysOf(kind reflect.Type) (keys []string) {
+	switch kind.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return keysOf(kind.Elem())
+	case reflect.Struct:
+		for _, field := range reflect.VisibleFields(kind) {
+			if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
+				keys = append(append(keys, key), keysOf(field.Type)...)
+			}
+		}
+	}
+	return keys
+}
+
+// An example counts as a configuration if its first key is one that a file can begin with.
+func TestEveryConfigurationInTheDocsLoads(t *testing.T) {
+	starts := map[string]bool{"include": true}
+	for field := range reflect.TypeFor[Config]().Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		starts[key] = true
+	}
+	loaded := 0
+	for path, page := range docPages(t) {
+		for i, block := range yamlBlock.FindAllStringSubmatch(page, -1) {
+			if key := firstKey.FindStringSubmatch(block[1]); key != nil && starts[key[1]] {
+				loaded++
+				t.Run(fmt.Sprintf("%s#%d", path, i+1), func(t *testing.T) { mustLoad(t, furnish(t, block[1])) })
+			}
+		}
+	}
+	if loaded == 0 {
+		t.Error("found no example")
+	}
+}
+
+// furnish supplies the variables, secrets and certificates that an example names.
+func furnish(t *testing.T, example string) string {
+	secret := func(name string) string { return "whsec_" + base64.StdEncoding.EncodeToString([]byte(name)) }
+	for _, match := range docVariable.FindAllStringSubmatch(example, -1) {
+		t.Setenv(match[1], secret(match[1]))
+	}
+	example = docFile.ReplaceAllStringFunc(example, secret)
+	certificate := testkit.NewAuthority(t).Issue(t, "example")
+	return docPEM.ReplaceAllStringFunc(example, func(name string) string {
+		if strings.Contains(name, "key") {
+			return certificate.KeyFile
+		}
+		return certificate.CertFile
+	})
+}
+
+func TestEveryKeyIsDocumented(t *testing.T) {
+	var manual strings.Builder
+	for _, page := range docPages(t) {
+		manual.WriteString(page)
+	}
+	for _, key := range keysOf(reflect.TypeFor[Config]()) {
+		if !regexp.MustCompile("[`.]" + key + "[`.:]|\\b" + key + ":\\s").MatchString(manual.String()) {
+			t.Errorf("no page mentions %s", key)
+		}
+	}
+}

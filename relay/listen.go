@@ -1,0 +1,112 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+
+	"github.com/relay/relay/internal/api"
+)
+
+// Addrs are where a node listens, with the ports that it was given.
+type Addrs struct{ Partner, Admin net.Addr }
+
+// Listen opens the configured listeners, both or neither, and serves them until the node stops.
+// Once they take connections it logs "ready" and returns. Calling it again returns the same addresses.
+func (n *Node) Listen() (Addrs, error) {
+	n.listening.Lock()
+	defer n.listening.Unlock()
+	if n.closed {
+		return Addrs{}, errStopping()
+	}
+	if n.partner == nil {
+		partner, err := n.bind(n.plan.partner)
+		if err != nil {
+			return Addrs{}, err
+		}
+		admin, err := n.bind(n.plan.admin)
+		if err != nil {
+			return Addrs{}, errors.Join(err, partner.Close())
+		}
+		n.partner, n.admin = n.serve(n.plan.partner, partner, n.partnerHandler), n.serve(n.plan.admin, admin, n.adminHandler)
+		n.plan.log.Info().Stringer("listen", partner.Addr()).Stringer("admin_listen", admin.Addr()).
+			Str("data", n.plan.config.Data).Bool("open", n.engine.IsOpen()).Msg("ready")
+	}
+	return Addrs{n.partner.address, n.admin.address}, nil
+}
+
+func (n *Node) bind(e endpoint) (net.Listener, error) {
+	socket, err := n.host.Listen("tcp", e.address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s: %w on %s: stop the program that listens there, or choose another port", e.key, syscall.EADDRINUSE, e.address)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", e.key, err)
+	}
+	return socket, nil
+}
+
+// endListening returns the listeners, which are nil if there are none, and keeps Listen from opening any.
+func (n *Node) endListening() (partner, admin *listener) {
+	n.listening.Lock()
+	defer n.listening.Unlock()
+	n.closed = true
+	return n.partner, n.admin
+}
+
+type listener struct {
+	address net.Addr
+	server  *http.Server
+	served  chan struct{}
+	// silent holds the connections that have sent no request yet.
+	silent sync.Map
+}
+
+func (n *Node) serve(e endpoint, socket net.Listener, handler http.Handler) *listener {
+	l := &listener{address: socket.Addr(), server: api.NewServer(handler, n.plan.log), served: make(chan struct{})}
+	l.server.TLSConfig = e.tls
+	l.server.BaseContext = func(net.Listener) context.Context { return n.plan.grace }
+	l.server.ConnState = l.track
+	if e.clientCA != nil {
+		verifyClients(l.server, e.clientCA)
+	}
+	go func() {
+		defer close(l.served)
+		var err error
+		if e.tls != nil {
+			err = l.server.ServeTLS(socket, "", "")
+		} else {
+			err = l.server.Serve(socket)
+		}
+		if !errors.Is(err, http.ErrServerClosed) {
+			n.stop(fmt.Errorf("%s: %w", e.key, err))
+		}
+		// Shutdown would wait five seconds for these, though none has work under way.
+		for conn := range l.silent.Range {
+			_ = conn.(net.Conn).Close()
+		}
+	}()
+	return l
+}
+
+func (l *listener) track(conn net.Conn, state http.ConnState) {
+	if state == http.StateNew {
+		l.silent.Store(conn, nil)
+	} else {
+		l.silent.Delete(conn)
+	}
+}
+
+// shutDown lets requests finish until ctx ends, and then breaks their connections.
+func (l *listener) shutDown(ctx context.Context) {
+	if l == nil {
+		return
+	}
+	if l.server.Shutdown(ctx) != nil {
+		_ = l.server.Close()
+	}
+	<-l.served
+}
