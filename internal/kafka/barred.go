@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,8 +13,12 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
-// barredPatience is how long one recipient's topic may hold up other recipients.
-const barredPatience = time.Minute
+const (
+	// barredPatience is how long one recipient's topic may hold up other recipients.
+	barredPatience = time.Minute
+	// maxLookAhead bounds the search for those, since the engine remembers each message that it offers.
+	maxLookAhead = maxWindow
+)
 
 // A barredTopic is a recipient's topic that the cluster, though it works, does not let the link write.
 //
@@ -78,26 +84,56 @@ func (s *session) passBarred(ctx context.Context, bar *barredTopic, messages []l
 		return bar
 	}
 	// Looking ahead moves the queue on. The next session's Resume moves it back.
-	passed := map[*barredTopic]bool{}
-	for len(messages) > 0 {
+	var recipients []string
+	for seen := 0; len(messages) > 0; {
 		for i := range messages {
-			_, err := s.destinationOf(&messages[i])
-			if other, ok := errors.AsType[*barredTopic](err); ok {
-				passed[other] = true
-			} else if err == nil {
-				for other := range passed {
-					other.givenUp = true
-				}
-				return bar
-			} else if hop.CodeOf(err) == "" {
-				return err
-			}
+			recipients = append(recipients, messages[i].To)
+		}
+		if seen += len(messages); seen >= maxLookAhead {
+			recipients = append(recipients, s.admitted.list()...)
+			break
 		}
 		var err error
 		if messages, err = s.next(ctx); err != nil {
 			return err
 		}
 	}
+	var ahead []*barredTopic
+	for _, recipient := range slices.Compact(recipients) {
+		_, err := s.destinationOf(recipient)
+		if other, ok := errors.AsType[*barredTopic](err); ok {
+			ahead = append(ahead, other)
+		} else if err == nil {
+			for _, other := range ahead {
+				other.givenUp = true
+			}
+			return bar
+		} else if hop.CodeOf(err) == "" {
+			return err
+		}
+	}
 	bar.since = time.Now()
 	return bar
+}
+
+// recentRecipients is a sample of those whom messages were admitted for. It stands in for the part of a
+// queue that is too far ahead to read.
+type recentRecipients struct {
+	mu    sync.Mutex
+	names [16]string
+	next  int
+}
+
+func (r *recentRecipients) add(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(r.names[:], name) {
+		r.names[r.next], r.next = name, (r.next+1)%len(r.names)
+	}
+}
+
+func (r *recentRecipients) list() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(r.names[:]), func(name string) bool { return name == "" })
 }

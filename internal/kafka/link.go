@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -29,10 +30,11 @@ type LinkOptions struct {
 
 // A Link sends one queue to Kafka. It is made before the engine, which needs its Admit.
 type Link struct {
-	cluster *Cluster
-	options LinkOptions
-	log     zerolog.Logger
-	limits  *sizeLimits
+	cluster  *Cluster
+	options  LinkOptions
+	log      zerolog.Logger
+	limits   *sizeLimits
+	admitted recentRecipients
 	// clientOptions are applied last to each producer.
 	clientOptions []kgo.Opt
 
@@ -98,7 +100,7 @@ func (l *Link) awaitWork(ctx context.Context) error {
 
 // Admit refuses, without waiting for anything, a message that the link could never carry.
 func (l *Link) Admit(e *hop.Envelope) error {
-	name, why := l.topicOf(e)
+	name, why := l.topicOf(e.To)
 	if why != nil {
 		return why
 	}
@@ -106,20 +108,23 @@ func (l *Link) Admit(e *hop.Envelope) error {
 		l.limits.doubt(name)
 		return why
 	}
+	if l.options.Topic == "" {
+		l.admitted.add(name)
+	}
 	return nil
 }
 
-func (l *Link) topicOf(e *hop.Envelope) (string, *hop.Error) {
+func (l *Link) topicOf(recipient string) (string, *hop.Error) {
 	if l.options.Topic != "" {
 		return l.options.Topic, nil
 	}
-	if err := CheckTopic(e.To); err != nil {
-		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q %v", e.To, err)
+	if err := CheckTopic(recipient); err != nil {
+		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q %v", recipient, err)
 	}
-	if e.To == l.cluster.stateTopic() {
-		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is the state topic", e.To)
+	if recipient == l.cluster.stateTopic() {
+		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is the state topic", recipient)
 	}
-	return e.To, nil
+	return recipient, nil
 }
 
 func checkSize(e *hop.Envelope, payloadSize int64, topic string, limit int32) *hop.Error {
@@ -136,6 +141,8 @@ func (l *Link) explain(err error) error {
 		data := cmp.Or(l.options.Topic, "<each recipient>")
 		return fmt.Errorf("%w The link needs these ACLs: Write on transactional id %q; Read and Write on topic %q; Write on topic %q; Create on a topic that is missing",
 			err, l.ledger.id, l.cluster.stateTopic(), data)
+	case errors.Is(err, kgo.ErrRecordTimeout):
+		return fmt.Errorf("%w; a partition may have no leader, or fewer replicas in sync than %s", err, minInSyncSetting)
 	case isFenced(err):
 		return fmt.Errorf("%w Either the transaction timed out, or another node is also named %q", err, l.checkpoints.Node())
 	}

@@ -45,6 +45,8 @@ func (c *Cluster) openProducer(ctx context.Context, id string, batchBytes func(t
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.StopProducerOnDataLossDetected(),
 		kgo.UnknownTopicRetries(10),
+		// A record that the broker keeps turning away then fails under its topic's name, before the step's time is up.
+		kgo.RecordDeliveryTimeout(stepTimeout - 3*time.Second),
 	}, more...)...)
 	if err != nil {
 		cancel()

@@ -169,27 +169,22 @@ func (r *reader) check(fetches kgo.Fetches, interrupted error) ([]*kgo.Record, e
 	return records, nil
 }
 
-// store has records accepted in order. While the journal has no room it waits, and offers fewer at
-// a time, since a quota may be smaller than a poll.
+// store has records accepted in order, and waits while the journal has no room.
 func (r *reader) store(ctx context.Context, records []*kgo.Record) error {
-	for size, failures := len(records), 0; len(records) > 0; {
-		batch := withinBytes(records[:min(size, len(records))])
+	for failures := 0; len(records) > 0; {
+		batch := withinBytes(records)
 		switch err := r.accept(ctx, batch); {
 		case err == nil:
-			if failures > 0 {
-				r.control.Up()
-			}
-			records, size, failures = records[len(batch):], 2*len(batch), 0
-		case !hop.CodeOf(err).Retryable():
-			return err
-		case len(batch) > 1:
-			size = len(batch) / 2
-		default:
+			r.control.Up()
+			records, failures = records[len(batch):], 0
+		case hop.CodeOf(err).Retryable():
 			failures++
 			r.control.Down(err)
 			if err := sleep(ctx, doubling(20*time.Millisecond, 2*time.Second, failures)); err != nil {
 				return err
 			}
+		default:
+			return err
 		}
 	}
 	return nil

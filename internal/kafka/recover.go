@@ -64,9 +64,11 @@ func (s *session) reposition(ctx context.Context, position *link.Position) error
 	if err != nil {
 		return err
 	}
-	if err := s.producer.commit(nil, s.ledger.markRecord(mark)); err != nil {
+	record := s.ledger.markRecord(mark)
+	if err := s.producer.commit(nil, record); err != nil {
 		return err
 	}
+	s.ledger.barrier = record.Offset
 	return s.stream.Positioned(ctx)
 }
 
@@ -93,6 +95,10 @@ func (s *session) noticeOthers(found findings) error {
 	node := s.checkpoints.Node()
 	switch {
 	case found.rivalStore == s.ledger.store:
+		// Deleting the mark stops the copy too, and keeps a plain resume from believing it.
+		if err := s.producer.commit(nil, s.ledger.tombstone()); err != nil {
+			return err
+		}
 		return &link.Stop{Reason: fmt.Sprintf("another node named %q is running on a copy of this data directory: "+
 			"stop one for good, and resume the link after the last number that you know Kafka to hold", node)}
 	case found.rivalStore != "":

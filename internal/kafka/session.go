@@ -147,7 +147,7 @@ func (s *session) records(messages []link.Message) ([]*kgo.Record, error) {
 	records := make([]*kgo.Record, 0, len(messages))
 	for i := range messages {
 		m := &messages[i]
-		d, err := s.destinationOf(m)
+		d, err := s.destinationOf(m.To)
 		if err != nil {
 			return records, err
 		}
@@ -164,8 +164,8 @@ func (s *session) records(messages []link.Message) ([]*kgo.Record, error) {
 	return records, nil
 }
 
-func (s *session) destinationOf(m *link.Message) (*destination, error) {
-	name, why := s.topicOf(&m.Envelope)
+func (s *session) destinationOf(recipient string) (*destination, error) {
+	name, why := s.topicOf(recipient)
 	if why != nil {
 		return nil, why
 	}

@@ -47,7 +47,7 @@ type ledger struct {
 	// id is the transactional id, and begins the link's keys.
 	id         string
 	store, run string
-	// barrier is the offset of this run's latest barrier that was read back, or -1.
+	// barrier is the offset up to which this run has accounted for the link's entries, or -1.
 	barrier int64
 }
 
@@ -60,6 +60,12 @@ func (l *ledger) markKey() string { return l.id + "/mark/" + l.store }
 
 func (l *ledger) markRecord(mark uint64) *kgo.Record {
 	return l.record(l.markKey(), stateEntry{Mark: &mark})
+}
+
+func (l *ledger) tombstone() *kgo.Record {
+	r := l.markRecord(0)
+	r.Value = nil
+	return r
 }
 
 func (l *ledger) record(key string, entry stateEntry) *kgo.Record {
@@ -97,7 +103,10 @@ func (l *ledger) read(ctx context.Context, p *producer) (findings, error) {
 			return findings{}, fmt.Errorf("reading the mark from topic %q: %w", barrier.Topic, err)
 		}
 		if found.mark != nil || from == 0 {
-			l.barrier = barrier.Offset
+			// A copy of this store stays in evidence until an operator has given a position.
+			if found.rivalStore != l.store {
+				l.barrier = barrier.Offset
+			}
 			return found, nil
 		}
 	}

@@ -1,0 +1,222 @@
+package kafka
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/kafkatest"
+	"github.com/relay/relay/internal/link"
+)
+
+func sharedKafka(t *testing.T) *testCluster {
+	t.Helper()
+	brokers := kafkatest.Shared(t)
+	t.Parallel()
+	return realCluster(t, brokers)
+}
+
+func TestRealKafkaHoldsEachMessageOnceAfterACrashInDoubt(t *testing.T) {
+	for name, fault := range commitFaults {
+		t.Run(name, func(t *testing.T) {
+			k := sharedKafka(t)
+			topic := kafkatest.Name("created")
+			crashInDoubt(k, topic, fault).start().deliver("orders", "d")
+			k.expect(topic, "a", "b", "c", "d")
+		})
+	}
+}
+
+func TestRealKafkaFencesADelayedCommitAndTwoNodesWithOneNameAreNoticed(t *testing.T) {
+	k := sharedKafka(t)
+	topic := k.topic(1)
+	first, second := k.node(topic).start(), k.node(topic)
+	first.deliver("orders", "a")
+	delayed, release := make(chan struct{}), make(chan struct{})
+	k.atCommit.Store(new(func() commitFault {
+		close(delayed)
+		select {
+		case <-release:
+		case <-t.Context().Done():
+		}
+		return loseNothing
+	}))
+	first.accept("orders", "b")
+	<-delayed
+	second.name = first.name
+	second.start().deliver("orders", "second's")
+	close(release)
+
+	first.await("b", hop.Delivered)
+	k.expect(topic, "a", "second's", "b")
+	first.awaitDown("another running node is also named")
+}
+
+// The partitions follow from the hashes in Kafka's own UtilsTest.
+func TestRealKafkaHasEachGroupWhereTheJavaClientWouldPutIt(t *testing.T) {
+	k := sharedKafka(t)
+	topic := kafkatest.Name("created")
+	n := k.node(topic).start()
+	want := map[string]int32{"21": 0, "foobar": 6, "abc": 3, "a-little-bit-long-string": 8}
+	for group := range want {
+		must(t, n.offer(message("orders", group, group)))
+		n.await(group, hop.Delivered)
+	}
+	for _, r := range k.committed(topic) {
+		if r.Partition == want[string(r.Key)] {
+			delete(want, string(r.Key))
+		}
+	}
+	if len(want) > 0 {
+		t.Errorf("not on their partitions: %v", want)
+	}
+}
+
+func TestRealKafkaRefusesOneRecordAndTakesTheRest(t *testing.T) {
+	k := sharedKafka(t)
+	topic := k.topic(1, "cleanup.policy", "compact")
+	n := k.node(topic).start()
+	ids := numbered("m", 9)
+	var messages []link.Submission
+	for _, id := range ids {
+		messages = append(messages, message("orders", id, id))
+	}
+	messages[4].Group = "" // A compacted topic takes no record without a key.
+	must(t, n.offer(messages...))
+	n.awaitFailure(ids[4], hop.Refused)
+	n.await(ids[8], hop.Delivered)
+	k.expect(topic, append(ids[:4], ids[5:]...)...)
+}
+
+func TestRealKafkaTakesTheLargestMessageThatTheDoorAdmits(t *testing.T) {
+	k := sharedKafka(t)
+	n := k.node(k.topic(1)).start()
+	m := message("orders", "g", "largest")
+	m.Properties = map[string]string{"long": strings.Repeat("x", 8000)}
+	size := defaultRecordBytes - int(recordBytes(&m.Envelope, 0))
+	if err := n.offer(sized(m, size+1)); hop.CodeOf(err) != hop.TooLarge {
+		t.Fatalf("one byte more: %v", err)
+	}
+	must(t, n.offer(sized(m, size)))
+	n.await("largest", hop.Delivered)
+}
+
+func TestRealKafkaSourceTakesCommittedRecordsOnce(t *testing.T) {
+	takesCommittedRecordsOnce(sharedKafka(t))
+}
+
+// turnedAway counts the produce requests that a broker answers with CONCURRENT_TRANSACTIONS.
+// The client tells only its logger of them.
+type turnedAway struct{ atomic.Int64 }
+
+func (*turnedAway) Level() kgo.LogLevel { return kgo.LogLevelDebug }
+
+func (c *turnedAway) Log(_ kgo.LogLevel, message string, fields ...any) {
+	if strings.Contains(message, "produce") && strings.Contains(fmt.Sprint(fields...), kerr.ConcurrentTransactions.Message) {
+		c.Add(1)
+	}
+}
+
+func TestRealKafkaThatIsBusyStallsNoTransaction(t *testing.T) {
+	// This broker turns a transaction away at once while the last one's markers are being written,
+	// as a busy one does after 100 ms.
+	k := realCluster(t, kafkatest.Start(t, kafkatest.Options{Properties: map[string]string{"add.partitions.to.txn.retry.backoff.max.ms": "0"}}))
+	var provoked turnedAway
+	n := k.node(k.topic(50))
+	n.tuning = []kgo.Opt{kgo.WithLogger(&provoked)}
+	n.start().deliver("orders", "first")
+
+	// The fault makes a transaction wait for the client's 5 s timer, however fast the machine is.
+	const stall, wanted = 3 * time.Second, 3
+	stalls := 0
+	for round := 0; provoked.Load() < wanted; round++ {
+		if round == 500 {
+			t.Fatalf("the broker turned only %d transactions away", provoked.Load())
+		}
+		var messages []link.Submission
+		for _, id := range numbered(fmt.Sprint(round, "-"), 50) {
+			messages = append(messages, message("orders", "", id))
+		}
+		began := time.Now()
+		must(t, n.offer(messages...))
+		n.await(messages[len(messages)-1].ID, hop.Delivered)
+		if time.Since(began) > stall {
+			stalls++
+		}
+	}
+	if stalls > 0 {
+		t.Errorf("%d transactions stalled", stalls)
+	}
+}
+
+func TestRealKafkaNeedsExactlyTheDocumentedRights(t *testing.T) {
+	const user, password = "relay", "its-password"
+	brokers := kafkatest.Start(t, kafkatest.Options{Secure: true, Users: map[string]string{user: password}})
+	k := realCluster(t, brokers)
+	as := func(mechanism Mechanism, password string) func() *Cluster {
+		return func() *Cluster {
+			return &Cluster{Brokers: k.brokers, StateTopic: k.stateTopic, TLS: brokers.Authority.ClientConfig(), SASL: &SASL{mechanism, user, password}}
+		}
+	}
+	admin := k.admin()
+	allow := func(acl *kadm.ACLBuilder, operation kadm.ACLOperation) {
+		t.Helper()
+		created, err := admin.CreateACLs(t.Context(), acl.Allow("User:"+user).AllowHosts().Operations(operation))
+		must(t, err)
+		must(t, created[0].Err)
+	}
+	onTopic := func(name string) *kadm.ACLBuilder {
+		return kadm.NewACLs().Topics(name).ResourcePatternType(kadm.ACLPatternLiteral)
+	}
+
+	n := k.node("orders")
+	n.cluster = as(Plain, "a wrong password")
+	n.start().accept("orders", "a")
+	n.awaitDown("SASL_AUTHENTICATION_FAILED")
+
+	// Each right is granted only once the link has said that it misses it.
+	n.cluster = as(ScramSHA512, password)
+	n.start().awaitDown(`taking transactional id "relay/` + n.name)
+	n.awaitDown("The link needs these ACLs")
+	allow(kadm.NewACLs().TransactionalIDs("relay/"+n.name+"/").ResourcePatternType(kadm.ACLPatternPrefixed), kadm.OpWrite)
+	for _, topic := range []string{k.stateTopic, "orders"} {
+		n.awaitDown(fmt.Sprintf("looking up topic %q", topic))
+		allow(onTopic(topic), kadm.OpWrite)
+		n.awaitDown(fmt.Sprintf("creating topic %q", topic))
+		allow(onTopic(topic), kadm.OpCreate)
+		n.awaitLog(topic + `\" cannot be checked: grant DescribeConfigs`)
+		allow(onTopic(topic), kadm.OpDescribeConfigs)
+		if topic == k.stateTopic {
+			n.awaitDown("reading the mark")
+			allow(onTopic(topic), kadm.OpRead)
+		}
+	}
+	n.await("a", hop.Delivered)
+
+	invoices := k.topic(1)
+	k.produce(records(invoices, "invoice")...)
+	n.stop()
+	n.source, n.cluster = &Source{Topic: invoices, To: inbox}, as(ScramSHA256, password)
+	warnings := strings.Count(n.log.String(), "DescribeConfigs")
+	n.start().awaitLink(engine.Source, engine.Down, "needs this ACL: Read")
+	allow(onTopic(invoices), kadm.OpRead)
+	n.expectInbox("invoice")
+
+	n.cluster = as(Plain, password)
+	n.start().deliver("orders", "b")
+	k.expect("orders", "a", "b")
+	if strings.Count(n.log.String(), "DescribeConfigs") > warnings || strings.Contains(n.log.String(), password) {
+		t.Error("the log still asks for a right, or shows the password")
+	}
+	if strings.Contains(n.log.String(), "transaction.version") || strings.Contains(n.log.String(), "cleanup.policy") {
+		t.Error("the log warns of what is in order")
+	}
+}
