@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -185,14 +186,21 @@ func TestSteadyUploadOutlastsTheDeadlineAndATrickleDoesNot(t *testing.T) {
 }
 
 func TestWaitingIsNotMistakenForASlowClient(t *testing.T) {
-	c := start(t, engine.Config{}, hurried)
-	began := time.Now()
-	sent := c.later("/v1/to/erp", "x", "Relay-Wait: delivered", "Relay-Wait-Timeout: 1s")
-	decode[leaseAnswer](c.post("/v1/mailboxes/idle/pull?wait=1s", "{}"), 200)
-	if waited := time.Since(began); waited < time.Second {
-		t.Errorf("the pull ended after %s", waited)
+	plain := start(t, engine.Config{}, hurried)
+	http2 := plain
+	http2.server = httptest.NewUnstartedServer(nil)
+	http2.server.Config, http2.server.EnableHTTP2 = NewServer(plain.server.Config.Handler, zerolog.Nop()), true
+	http2.server.StartTLS()
+	defer http2.server.Close()
+	for _, c := range []client{plain, http2} {
+		for path, status := range map[string]int{"/v1/to/erp": 202, "/v1/mailboxes/idle/pull?wait=600ms": 200} {
+			began := time.Now()
+			equal(t, c.post(path, "{}", "Relay-Wait: delivered", "Relay-Wait-Timeout: 600ms").status, status)
+			if waited := time.Since(began); waited < 600*time.Millisecond {
+				t.Errorf("%s ended after %s", path, waited)
+			}
+		}
 	}
-	equal(t, (<-sent).receipt().State, hop.Stored)
 }
 
 func TestClientThatStopsReadingIsDropped(t *testing.T) {

@@ -112,6 +112,7 @@ func TestBadBatchIsRefusedWhole(t *testing.T) {
 	marked := wide(t, unicode.LittleEndian, unicode.UseBOM, good)
 	for text, cause := range map[string]string{
 		"":                      "no message",
+		"[" + good + ",]":       "no comma",
 		"[]":                    "no message",
 		"[" + good:              "cut off",
 		"[" + good + ",":        "cut off",

@@ -78,6 +78,9 @@ func (b *batchParser) array() error {
 		if len(b.lines) > 0 && !b.take(',') {
 			return invalid("a comma or the end of the array was expected")
 		}
+		if bytes.HasPrefix(b.text[b.offset:], []byte("]")) {
+			return invalid("JSON allows no comma after the last message")
+		}
 		if err := b.message(); err != nil {
 			return err
 		}

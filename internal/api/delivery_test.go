@@ -188,3 +188,13 @@ func TestDrainEndsWaitsAndLongPolls(t *testing.T) {
 	equal(t, (<-sent).receipt().State, hop.Stored)
 	equal(t, len(decode[leaseAnswer](<-polled, 200).Messages), 0)
 }
+
+func TestReplyToACallerWhoLeftGoesToItsMailbox(t *testing.T) {
+	c := start(t, withParties(nil))
+	w := c.as("acme").dial("POST /v1/to/erp?id=q", "Relay-Wait: reply", "Content-Length: 0")
+	c.as("erp").pull("erp", "wait=15s")
+	must(t, w.CloseWrite())
+	w.answer().receipt()
+	c.as("erp").post("/v1/to/acme", "answer", "Relay-In-Reply-To: q").receipt()
+	equal(t, bodies(c.as("acme").pull("acme", "wait=15s").Messages), []string{"answer"})
+}

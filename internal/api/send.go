@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/link"
@@ -37,33 +38,51 @@ func (p *partner) send(x *exchange, party string) error {
 	if err := p.engine.Admissible(&s.Envelope, r.ContentLength); err != nil {
 		return err
 	}
-
-	payload, release, err := p.engine.Spool(r.Context(), x, r.ContentLength)
-	if err != nil {
+	s.ReplyWanted = wait.until == engine.WaitReply
+	receipt, expectation, err := p.accept(x, request, digests, &terms)
+	switch {
+	case err != nil:
 		return err
+	case wait.until == engine.WaitStored:
+		return x.answer(http.StatusAccepted, receipt)
+	}
+	ctx, cancel := wait.context(r)
+	defer cancel()
+	if expectation != nil {
+		return p.answerWithReply(ctx, x, *receipt, expectation)
+	}
+	return x.answer(http.StatusAccepted, p.await(ctx, *receipt, wait.until))
+}
+
+// accept reads the body of a request's one message and stores it, so that no wait holds a payload.
+// If the message wants a reply, the caller must close the expectation.
+func (p *partner) accept(x *exchange, request link.Request, digests envelope.Digests, terms *engine.Terms) (*hop.Receipt, *engine.Expectation, error) {
+	ctx, s := x.request.Context(), &request.Messages[0]
+	payload, release, err := p.engine.Spool(ctx, x, x.request.ContentLength)
+	if err != nil {
+		return nil, nil, err
 	}
 	defer release()
 	s.Payload = payload
 	if err := x.verify(digests, payload); err != nil {
-		return err
+		return nil, nil, err
 	}
 	if err := complete(s, terms.Extract); err != nil {
-		return err
+		return nil, nil, err
 	}
-
-	if wait.until == engine.WaitReply {
-		return p.sendForReply(x, request, &terms, wait)
+	var expectation *engine.Expectation
+	if s.ReplyWanted {
+		fillID(s, terms)
+		expectation = p.engine.ExpectReply(engine.Ref{From: s.From, ID: s.ID})
 	}
-	receipts, err := p.engine.Accept(r.Context(), request)
+	receipts, err := p.engine.Accept(ctx, request)
 	if err != nil {
-		return err
+		if expectation != nil {
+			expectation.Close(false)
+		}
+		return nil, nil, err
 	}
-	if wait.until == engine.WaitStored {
-		return x.answer(http.StatusAccepted, &receipts[0])
-	}
-	ctx, cancel := wait.context(r)
-	defer cancel()
-	return x.answer(http.StatusAccepted, p.await(ctx, receipts[0], wait.until))
+	return &receipts[0], expectation, nil
 }
 
 // readQueryInto takes the fields that a sender who cannot set headers may put in the URL.

@@ -72,22 +72,10 @@ func reached(receipt hop.Receipt, status engine.Status, err error) engine.Status
 	return status
 }
 
-// sendForReply accepts a request's one message, and answers with the reply to it if that comes in time.
-func (p *partner) sendForReply(x *exchange, request link.Request, terms *engine.Terms, w wait) error {
-	s := &request.Messages[0]
-	s.ReplyWanted = true
-	fillID(s, terms)
-	expectation := p.engine.ExpectReply(engine.Ref{From: s.From, ID: s.ID})
+// answerWithReply answers with the reply to a stored message if that comes in time, and closes the expectation.
+func (p *partner) answerWithReply(ctx context.Context, x *exchange, receipt hop.Receipt, expectation *engine.Expectation) error {
 	handedOver := false
 	defer func() { expectation.Close(handedOver) }()
-
-	receipts, err := p.engine.Accept(x.request.Context(), request)
-	if err != nil {
-		return err
-	}
-	receipt := receipts[0]
-	ctx, cancel := w.context(x.request)
-	defer cancel()
 	if reply, err := expectation.Wait(ctx); err == nil && reply != nil && x.request.Context().Err() == nil {
 		handedOver = p.writeReply(x, reply)
 		return nil
