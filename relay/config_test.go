@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -21,7 +22,7 @@ import (
 func loadText(t *testing.T, text string, edits ...func(*Config)) (config Config, problems string) {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "relay.yaml"), []byte(text), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "relay.yaml"), []byte(cmp.Or(text, "{}")), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	config, err := LoadConfig(filepath.Join(dir, "relay.yaml"), edits...)

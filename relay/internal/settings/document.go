@@ -42,6 +42,10 @@ func Load(path string, into any) *Document {
 
 func (d *Document) read(path string, into reflect.Value) {
 	root, problem := parse(path)
+	if root == nil && problem == nil && path == d.main {
+		// This is what a failed copy or template leaves, and defaults are not what its owner meant.
+		problem = &Problem{At: Position{File: path}, Text: "holds no settings; write {} if you want the defaults"}
+	}
 	if problem != nil {
 		d.Problems, d.Unreadable = append(d.Problems, *problem), true
 	} else if root != nil {

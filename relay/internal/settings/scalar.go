@@ -19,7 +19,8 @@ var (
 	reference    = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	durationForm = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?) ?d)?((?: ?\d+(?:\.\d+)? ?(?:h|ms|m|s|us|µs|ns))*)$`)
-	sizeForm     = regexp.MustCompile(`^\d+(\.\d+)? ?[A-Za-z]*$`)
+	wholeFloat   = regexp.MustCompile(`^\d+\.0$|^\d(\.\d+)?e\+?\d+$`)
+	sizeForm     = regexp.MustCompile(`^\d+$|^\d+(\.\d+)? ?[a-z]+$`)
 )
 
 // expand replaces ${VAR} and ${file:PATH}, once: what they bring in is neither parsed nor expanded.
@@ -73,6 +74,10 @@ func resolve(dir, path string) string {
 // An int64 is a duration or a size; counts are ints.
 func setScalar(into reflect.Value, text string) (want string) {
 	word := strings.ToLower(strings.TrimSpace(text))
+	// Programs that write JSON or YAML may spell a whole number 10000.0 or 1e+06.
+	if number, err := strconv.ParseFloat(word, 64); err == nil && wholeFloat.MatchString(word) && number < 1<<53 {
+		word = strconv.FormatFloat(number, 'f', -1, 64)
+	}
 	switch kind := into.Kind(); {
 	case kind == reflect.String:
 		into.SetString(text)

@@ -71,7 +71,7 @@ func TestUnitsAreReadAsPeopleWriteThem(t *testing.T) {
 			t.Errorf("%s is %v %s", text, got.List[0].Wait, problems)
 		}
 	}
-	for text, want := range map[string]int64{"0": 0, "010": 10, "64KiB": 64 << 10, "10 MB": 10e6, "1.5gib": 3 << 29, "2Gi": 2 << 30} {
+	for text, want := range map[string]int64{"0": 0, "010": 10, "10.0": 10, "1.048576e+06": 1 << 20, "64KiB": 64 << 10, "10 MB": 10e6, "1.5gib": 3 << 29, "2Gi": 2 << 30} {
 		if got, _, problems := load(t, "a.yaml", "size: "+text); *got.Size != want || problems != "" {
 			t.Errorf("%s is %d %s", text, *got.Size, problems)
 		}
@@ -87,6 +87,12 @@ func TestProblemNamesItsLineAndTheCureButNoSecret(t *testing.T) {
 		"name: a\nname: b":                  "a.yaml:2: name: is already set on line 1",
 		"named: {a: {}, a: {}}":             "named.a: is already set on line 1",
 		"size: 1,5GB":                       `size: "1,5GB" is not a size`,
+		"size: 10.000":                      "is not a size",
+		"count: 10.000":                     "is not a whole number",
+		"# nothing":                         "holds no settings",
+		"```yaml\nname: a\n```":             "remove the Markdown fence",
+		"count: 1\nname:\u00a0a\nsize: 1":   "non-breaking",
+		"{\n// why\n\"name\": \"a\"}":       "a comment begins with #",
 		"size: 99EiB":                       "is not a size",
 		"list: [{wait: 30}]":                `list[0].wait: "30" is not a duration`,
 		"list: [{wait: 1M}]":                "is not a duration",

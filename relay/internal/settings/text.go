@@ -92,6 +92,9 @@ var (
 		hint string
 	}{
 		{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+		{regexp.MustCompile(`[\x{A0}\x{202F}\x{3000}]`), "replace the non-breaking or wide space with a plain one"},
+		{regexp.MustCompile("^ *```"), "remove the Markdown fence"},
+		{regexp.MustCompile(`^\s*/[/*]`), "a comment begins with #"},
 		{regexp.MustCompile(`[{\[,] *(\w+: +)?\$\{`), `inside {} or [], put quotes around "${…}"`},
 		{regexp.MustCompile(`[:\[,-] *[*!]`), "put quotes around a value that begins with * or !"},
 		{regexp.MustCompile(`"[^"]*\\[^"]*"`), `write a path with \ in single quotes`},
@@ -115,10 +118,10 @@ func syntaxProblem(path string, lines []string, err error) *Problem {
 		}
 	}
 	text = "not valid YAML: " + text
-	// The parser often names the line before the fault.
-	for at := line; at <= min(line+1, len(lines)); at++ {
-		for _, h := range syntaxHints {
-			if h.sign.MatchString(lines[at-1]) {
+	// The parser often names a line next to the fault.
+	for _, h := range syntaxHints {
+		for _, at := range []int{line, line + 1, line - 1} {
+			if 1 <= at && at <= len(lines) && h.sign.MatchString(lines[at-1]) {
 				return &Problem{At: Position{path, at}, Text: text + "; " + h.hint}
 			}
 		}
