@@ -10,7 +10,7 @@ GOLANGCI_LINT_VERSION := 2.15.0
 .PHONY: build run test lint kafka bench
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/relay ./cmd/relay
+	CGO_ENABLED=0 go build -o bin/relay ./cmd/relay
 
 run: build
 	bin/relay serve $(RUNFLAGS)

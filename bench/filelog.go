@@ -14,7 +14,7 @@ import (
 
 func startFileLog(ctx context.Context, dir string) (server, error) {
 	binary, path := filepath.Join(dir, "filelog"), filepath.Join(dir, "messages")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", binary, "github.com/relay/relay/bench/filelog/serve")
+	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/relay/relay/bench/filelog/serve")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if err := testkit.Run(build); err != nil {
 		return server{}, err

@@ -46,16 +46,25 @@ func TestRecordsReachAMailboxOnceAndInOrderThroughKills(t *testing.T) {
 		r.background(func() error { return mailbox.Read(r.ctx, r.history) })
 	}
 
-	// Each kill comes with records in the topic, in the journal and under lease.
+	// A source keeps up with this producer, so the node is paused to give each kill a backlog to strike.
 	const perKill = (messages - groups) / kills
+	outstanding := 0
 	for round := range kills {
 		span := workload.Span{From: round * perKill, To: (round + 1) * perKill}
-		wait := r.background(func() error { return r.produce(span) })
-		r.awaitReceived(span.From + perKill/10)
-		t.Logf("kill with %d committed and %d received", r.acknowledged(), r.received())
+		node.Pause()
+		r.must(r.produce(workload.Span{From: span.From, To: span.Middle()}))
+		node.Resume()
+		wait := r.background(func() error { return r.produce(workload.Span{From: span.Middle(), To: span.To}) })
+		r.awaitReceived(span.From + 1 + round*mailbox.Max)
+		committed, received := r.history.Progress()
 		r.must(node.Crash(r.ctx))
+		t.Logf("killed with %d committed and %d received", committed, received)
+		outstanding += committed - received
 		wait()
-		r.awaitReceived(span.Middle())
+		r.awaitReceived(span.To - groups)
+	}
+	if outstanding <= 0 {
+		t.Error("no kill met a backlog")
 	}
 
 	// Whatever the last kill made the node repeat would come ahead of these, one for each group.

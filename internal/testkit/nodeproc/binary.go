@@ -51,7 +51,7 @@ func build(into string) error {
 			return err
 		}
 	}
-	_, err = goCommand(root, "build", "-trimpath", "-o", into, "./cmd/relay")
+	_, err = goCommand(root, "build", "-o", into, "./cmd/relay")
 	return err
 }
 

@@ -101,7 +101,7 @@ func (n *Node) Restart(ctx context.Context) error {
 	n.Process = process
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if _, err := process.AwaitOutput(ctx, `"ready"`); err != nil {
+	if _, err := process.AwaitOutput(ctx, `"message":"ready"`); err != nil {
 		process.Kill()
 		return err
 	}
