@@ -50,7 +50,7 @@ func withFake(t *testing.T, test func(*testing.T, *testCluster), options ...kfak
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		var network kfake.VirtualNetwork
-		fake, err := kfake.NewCluster(append(options, kfake.NumBrokers(1), kfake.Ports(9092), kfake.ListenFn(network.Listen))...)
+		fake, err := kfake.NewCluster(append([]kfake.Opt{kfake.Ports(9092), kfake.ListenFn(network.Listen)}, options...)...)
 		must(t, err)
 		t.Cleanup(func() {
 			fake.Close()

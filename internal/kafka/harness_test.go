@@ -44,7 +44,7 @@ type node struct {
 	options LinkOptions
 	tuning  []kgo.Opt
 	source  *Source
-	quota   int64
+	parties map[string]engine.Party
 
 	log    transcript
 	engine *engine.Engine
@@ -77,15 +77,14 @@ func (n *node) start() *node {
 
 	j, err := journal.Open(opened, journal.Options{Dir: "data", Node: n.name, Log: log})
 	must(n.t, err)
-	terms := engine.DefaultTerms()
-	terms.Quota = n.quota
 	n.engine, err = engine.Open(opened, j, engine.Config{
 		Routes: []engine.Route{
 			{To: inbox, Kind: engine.Mailbox, Name: inbox, Retention: time.Hour, Retry: engine.DefaultRetry(engine.Mailbox), Lease: time.Minute},
 			{To: "*", Kind: engine.Kafka, Name: routeName, Retention: time.Hour, Retry: engine.DefaultRetry(engine.Kafka), Admit: n.link.Admit},
 		},
 		Sources:  map[string]pattern.List{sourceName: {inbox}},
-		Defaults: terms, MaxPayload: engine.DefaultMaxPayload, Log: log,
+		Parties:  n.parties,
+		Defaults: engine.DefaultTerms(), MaxPayload: engine.DefaultMaxPayload, Log: log,
 	})
 	must(n.t, err)
 	must(n.t, n.link.Attach(n.engine.Stream(engine.Kafka, routeName), n.engine))

@@ -271,3 +271,17 @@ func TestWeakClusterIsWarnedOfOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestCreatedTopicsAreReplicatedSafely(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		n := k.node("").start()
+		n.deliver("created", "a")
+		if log := n.log.String(); strings.Contains(log, `"warn"`) {
+			t.Errorf("the link warns of its own topics:\n%s", log)
+		}
+		_, err := k.admin().CreateTopic(t.Context(), 1, 3, map[string]*string{minInSyncSetting: new("1")}, "weak")
+		must(t, err)
+		n.deliver("weak", "b")
+		n.awaitLog("min.insync.replicas=1")
+	}, kfake.Ports(9092, 9093, 9094))
+}

@@ -124,7 +124,9 @@ func TestSourceWaitsOutAFullQuota(t *testing.T) {
 		values := numbered("m", maxPollRecords+100)
 		k.produce(records(topic, values...)...)
 		n := k.reading(topic)
-		n.quota = 10_000
+		terms := engine.DefaultTerms()
+		terms.Quota = 10_000
+		n.parties = map[string]engine.Party{sender: {Terms: terms}, inbox: {Terms: terms}}
 		n.start()
 		n.awaitLink(engine.Source, engine.Down, string(hop.QuotaExceeded))
 		n.expectInbox(values...)
