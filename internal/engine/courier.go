@@ -28,6 +28,8 @@ func (e *Engine) RunCourier(ctx context.Context, route string, courier link.Cour
 	name := linkName(Webhook, route)
 	d := &dispatcher{lender: e.lenders[store.Queue(name)], control: e.controls[name], courier: courier}
 	d.breaker.policy = d.control.retry
+	// A new breaker takes the link to be up, so what an earlier one has benched is ready.
+	d.with(func() { d.unbench(len(d.bench)) })
 
 	calls, cutOff := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutOff()
