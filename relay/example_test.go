@@ -17,14 +17,14 @@ import (
 func Example() {
 	dir, err := os.MkdirTemp("", "relay")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer os.RemoveAll(dir)
 
 	ctx := context.Background()
 	node, err := relay.Open(ctx, relay.Config{Data: dir, Log: relay.Log{Level: "warn"}})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer node.Close()
 
@@ -32,7 +32,7 @@ func Example() {
 	for range 2 {
 		receipt, err := node.Send(ctx, invoice, strings.NewReader(`{"total": 100}`))
 		if err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		fmt.Println(receipt.ID, receipt.State, "duplicate:", receipt.Duplicate)
 	}
@@ -48,11 +48,11 @@ func ExampleNode_Listen() {
 
 	config, err := relay.LoadConfig("relay.yaml")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	node, err := relay.Open(ctx, config)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if _, err := node.Listen(); err != nil {
 		log.Print(err)
@@ -63,7 +63,7 @@ func ExampleNode_Listen() {
 	case <-node.Done():
 	}
 	if err := node.Close(); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 
@@ -76,7 +76,7 @@ func ExampleNode_Handler() {
 		Routes: []relay.Route{{To: "orders", Webhook: &relay.WebhookLink{URL: "http://127.0.0.1:9000/orders"}}},
 	})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer node.Close()
 

@@ -3,17 +3,23 @@ package relay
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/testkit"
 )
 
@@ -169,4 +175,30 @@ func TestMailboxGivesConvertedText(t *testing.T) {
 	if got := node.pull(t, "erp"); len(got) != 1 || string(got[0].Body) != "ISA" {
 		t.Errorf("got %+v", got)
 	}
+}
+
+// synctest fails a test that leaves a goroutine behind.
+func TestCloseEndsEveryGoroutineWhileALinkIsDown(t *testing.T) {
+	config := mustLoad(t, "log: {level: off}\nmin_free: 0\nroutes: [{to: globex, webhook: {url: 'http://127.0.0.1:1'}}]")
+	synctest.Test(t, func(t *testing.T) {
+		dials := make(chan struct{}, 100)
+		node, err := Open(host.With(t.Context(), host.Host{
+			Disk: vfs.NewMem(),
+			Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				dials <- struct{}{}
+				<-ctx.Done()
+				return nil, ctx.Err()
+			},
+		}), config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := node.Send(t.Context(), hop.Envelope{To: "globex"}, nil); err != nil {
+			t.Error(err)
+		}
+		<-dials
+		if err := node.Close(); err != nil {
+			t.Error(err)
+		}
+	})
 }

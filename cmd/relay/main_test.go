@@ -93,7 +93,7 @@ func (p *process) paste(t *testing.T, environment ...string) []string {
 		}
 	}
 	shell := exec.CommandContext(t.Context(), "sh", "-c", script)
-	shell.Env = append(environment, "PATH="+os.Getenv("PATH"))
+	shell.Env = append([]string{"PATH=" + os.Getenv("PATH")}, environment...)
 	output, err := shell.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s\n%s", err, script, output)

@@ -24,7 +24,7 @@ type sourceReader struct{ r io.Reader }
 
 func (s sourceReader) Read(p []byte) (int, error) {
 	n, err := s.r.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = sourceError{err}
 	}
 	return n, err
@@ -47,7 +47,7 @@ type explainingReader struct {
 
 func (e explainingReader) Read(p []byte) (int, error) {
 	n, err := e.r.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = explain(e.fault, err)
 	}
 	return n, err

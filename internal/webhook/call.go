@@ -90,7 +90,7 @@ type body struct {
 
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.meter.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		b.call.unread.Store(new(err))
 	}
 	return n, err

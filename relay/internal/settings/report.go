@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -121,7 +122,7 @@ func indexPath(parent string, i int) string { return parent + "[" + strconv.Itoa
 func parentPath(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }
 
 func notInName(r rune) bool {
-	return !(r == '_' || r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z')
+	return r > unicode.MaxASCII || r != '_' && r != '-' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
 }
 
 // nearest returns the key that a misspelt one most likely means, or "".

@@ -82,7 +82,7 @@ func TestProblemNamesItsLineAndTheCureButNoSecret(t *testing.T) {
 	t.Setenv("SECRET", "s3cret")
 	t.Setenv("EMPTY", "")
 	for content, want := range map[string]string{
-		"\nnmae: a":                         `a.yaml:2: unknown key "nmae"; did you mean "name"?`,
+		"\nnamr: a":                         `a.yaml:2: unknown key "namr"; did you mean "name"?`,
 		"zzzzzz: a":                         "the keys here are name, size, count, enabled, named, list, include",
 		"name: a\nname: b":                  "a.yaml:2: name: is already set on line 1",
 		"named: {a: {}, a: {}}":             "named.a: is already set on line 1",
