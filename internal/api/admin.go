@@ -23,6 +23,7 @@ type admin struct {
 	engine *engine.Engine
 	open   bool
 	tokens *auth.Directory
+	log    zerolog.Logger
 }
 
 // Admin returns the handler of the admin listener. Its two probes never need a token.
@@ -31,10 +32,11 @@ func Admin(o AdminOptions) http.Handler {
 	if err != nil {
 		o.Log.Error().Err(err).Msg("the admin listener refuses every token")
 	}
-	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens}
+	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, log: o.Log}
 	r := newRouter(defaultPace, o.Log)
 	r.get("/healthz", a.health)
 	r.get("/readyz", a.readiness)
+	a.routeOperations(r)
 	r.NotFound(r.serve(a.guarded(notFound)))
 	return r
 }

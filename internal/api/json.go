@@ -8,6 +8,7 @@ import (
 	"io"
 	"reflect"
 	"strings"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -18,6 +19,21 @@ import (
 // strictly is how requests are decoded. Unlike encoding/json, this decoder also refuses a repeated
 // key and broken Unicode, where a guess would change a message.
 var strictly = json.RejectUnknownMembers(true)
+
+// readJSON decodes a request's body. form says what would be right.
+func readJSON[T any](x *exchange, what string, limit int64, form string) (request T, err error) {
+	body, err := x.readAll(what, limit)
+	if err == nil {
+		body, err = asUTF8(body)
+	}
+	if err != nil {
+		return request, err
+	}
+	if err := json.Unmarshal(body, &request, strictly); err != nil {
+		return request, invalid("%s; %s", explainJSON(err), form)
+	}
+	return request, nil
+}
 
 // asUTF8 returns JSON text without its byte order mark, converting it if the mark says UTF-16.
 func asUTF8(text []byte) ([]byte, error) {
@@ -89,7 +105,12 @@ func explainJSON(err error) string {
 }
 
 func describeType(t reflect.Type) string {
+	if t == reflect.TypeFor[time.Time]() {
+		return "a time such as 2030-01-31T09:00:00Z"
+	}
 	switch t.Kind() {
+	case reflect.Int32, reflect.Int64, reflect.Uint64:
+		return "a whole number"
 	case reflect.Bool:
 		return "true or false"
 	case reflect.String:

@@ -93,17 +93,10 @@ type ackRequest struct {
 }
 
 func (p *partner) ack(x *exchange, party string) error {
-	body, err := x.readAll("an acknowledgement", maxAckBytes)
+	const form = `an acknowledgement is {"lease":"…"}, optionally with "refuse":[{"from":"…","id":"…","reason":"…"}]`
+	request, err := readJSON[ackRequest](x, "an acknowledgement", maxAckBytes, form)
 	if err != nil {
 		return err
-	}
-	if body, err = asUTF8(body); err != nil {
-		return err
-	}
-	const form = `an acknowledgement is {"lease":"…"}, optionally with "refuse":[{"from":"…","id":"…","reason":"…"}]`
-	var request ackRequest
-	if err := json.Unmarshal(body, &request, strictly); err != nil {
-		return invalid("%s; %s", explainJSON(err), form)
 	}
 	if request.Lease == "" {
 		return invalid("the lease is missing; %s", form)
@@ -129,5 +122,5 @@ func (p *partner) leasedBody(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
-	return p.servePayload(x, &m)
+	return x.servePayload(&m, &p.log)
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/relay/relay/hop"
@@ -36,8 +37,18 @@ func (p *partner) list(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
-	query := engine.Query{Group: values.Get("group"), Paging: engine.Paging{After: values.Get("after")}}
-	if query.Limit, err = parseCount("limit", values.Get("limit"), defaultCount, maxCount); err != nil {
+	return listMessages(x, p.engine, party, values)
+}
+
+func readPaging(values url.Values) (paging engine.Paging, err error) {
+	paging.After = values.Get("after")
+	paging.Limit, err = parseCount("limit", values.Get("limit"), defaultCount, maxCount)
+	return paging, err
+}
+
+func listMessages(x *exchange, e *engine.Engine, from string, values url.Values) (err error) {
+	query := engine.Query{Group: values.Get("group")}
+	if query.Paging, err = readPaging(values); err != nil {
 		return err
 	}
 	switch state := hop.State(strings.ToLower(values.Get("state"))); state {
@@ -48,9 +59,9 @@ func (p *partner) list(x *exchange, party string) error {
 	default:
 		return invalid("state is %.64q; it must be stored, forwarded, delivered, failed or overdue", state)
 	}
-	page, err := p.engine.List(party, query)
+	page, err := e.List(from, query)
 	if err != nil {
 		return err
 	}
-	return x.answer(http.StatusOK, messageList{append([]engine.Status{}, page.Items...), page.Next})
+	return x.answer(http.StatusOK, messageList{page.Items, page.Next})
 }

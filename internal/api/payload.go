@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/link"
@@ -31,14 +33,14 @@ func (p *partner) writeReply(x *exchange, reply *link.Message) bool {
 	x.Header().Set("Content-Length", strconv.FormatInt(reply.Payload.Size(), 10))
 	x.WriteHeader(http.StatusOK)
 	body := &payloadReader{payload: reply.Payload}
-	defer p.closePayload(body, reply)
+	defer closePayload(body, reply, &p.log)
 	_, err := io.Copy(x, body)
 	return err == nil && x.FlushError() == nil
 }
 
 // servePayload streams a payload, or one range of it. If reading fails half-way, the answer falls
 // short of its Content-Length, which the client sees.
-func (p *partner) servePayload(x *exchange, m *link.Message) error {
+func (x *exchange) servePayload(m *link.Message, log *zerolog.Logger) error {
 	h := x.Header()
 	describePayload(h, m)
 	// These are the bytes that body_base64 would hold, so no client may decode them on the way.
@@ -52,7 +54,7 @@ func (p *partner) servePayload(x *exchange, m *link.Message) error {
 		x.request.Header.Del("Range")
 	}
 	body := &payloadReader{payload: m.Payload}
-	defer p.closePayload(body, m)
+	defer closePayload(body, m, log)
 	w := &refusalCatcher{ResponseWriter: x}
 	http.ServeContent(w, x.request, "", time.Time{}, body)
 	switch w.refusal {
@@ -64,10 +66,10 @@ func (p *partner) servePayload(x *exchange, m *link.Message) error {
 	return hop.Errorf(hop.Conflict, "the payload does not meet the request's condition")
 }
 
-func (p *partner) closePayload(body *payloadReader, m *link.Message) {
+func closePayload(body *payloadReader, m *link.Message, log *zerolog.Logger) {
 	body.close()
 	if body.err != nil {
-		p.log.Error().Err(body.err).Str("from", m.From).Str("id", m.ID).Msg("a payload could not be read")
+		log.Error().Err(body.err).Str("from", m.From).Str("id", m.ID).Msg("a payload could not be read")
 	}
 }
 

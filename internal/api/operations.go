@@ -1,0 +1,176 @@
+package api
+
+import (
+	"context"
+	"net"
+	"net/http"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+)
+
+const maxOperationBytes = 1 << 20
+
+func (a *admin) routeOperations(r *router) {
+	get := func(path string, h handler) { r.get("/v1/admin"+path, a.guarded(h)) }
+	post := func(path string, h handler) { r.post("/v1/admin"+path, a.guarded(h)) }
+
+	get("/links", a.links)
+	post("/links/{kind}/{name}/pause", a.pause)
+	post("/links/{kind}/{name}/resume", a.resume)
+
+	get("/messages", a.messages)
+	get("/messages/{from}/{id}", a.inspect)
+	get("/messages/{from}/{id}/payload", a.payload)
+	post("/messages/{from}/{id}/retry", a.onMessage(a.engine.Retry))
+	post("/messages/{from}/{id}/discard", a.onMessage(a.engine.Discard))
+	post("/messages/{from}/{id}/replay", a.replay)
+	post("/replay", a.replayRange)
+
+	get("/dead-letters", a.deadLetters)
+	get("/held-groups", paged(a.engine.HeldGroups))
+	get("/gaps", paged(a.engine.Gaps))
+	post("/gaps/skip", a.skipGap)
+	get("/actions", paged(a.engine.Actions))
+}
+
+// actor names the operator in the log of actions. All operators share one name, so the address tells them apart.
+func (x *exchange) actor() string {
+	address, _, _ := net.SplitHostPort(x.request.RemoteAddr)
+	return "admin@" + address
+}
+
+func (x *exchange) done(err error) error {
+	if err == nil {
+		x.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+func answerWith[T any](x *exchange, status int, body T, err error) error {
+	if err != nil {
+		return err
+	}
+	return x.answer(status, body)
+}
+
+type itemList[T any] struct {
+	Items []T    `json:"items"`
+	Next  string `json:"next"`
+}
+
+// paged serves a list. Parameters other than the paging are for list to read.
+func paged[T any](list func(engine.Paging) (engine.Page[T], error), parameters ...string) handler {
+	return func(x *exchange) error {
+		values, err := x.query(append([]string{"limit", "after"}, parameters...)...)
+		if err != nil {
+			return err
+		}
+		paging, err := readPaging(values)
+		if err != nil {
+			return err
+		}
+		page, err := list(paging)
+		return answerWith(x, http.StatusOK, itemList[T](page), err)
+	}
+}
+
+func (a *admin) deadLetters(x *exchange) error {
+	return paged(func(paging engine.Paging) (engine.Page[engine.Detail], error) {
+		return a.engine.DeadLetters(x.request.URL.Query().Get("from"), paging)
+	}, "from")(x)
+}
+
+func (a *admin) links(x *exchange) error {
+	links, err := a.engine.Links()
+	return answerWith(x, http.StatusOK, itemList[engine.LinkStatus]{Items: links}, err)
+}
+
+func (x *exchange) linkName() string { return x.pathValue("kind") + "/" + x.pathValue("name") }
+
+func (a *admin) pause(x *exchange) error {
+	return x.done(a.engine.Pause(x.request.Context(), x.actor(), x.linkName()))
+}
+
+func (a *admin) resume(x *exchange) error {
+	const form = `a position is {"after":N} for a Kafka link, and {"edge":"earliest"}, {"edge":"latest"} or {"offsets":{"0":N}} for a source`
+	var position *link.Position
+	if x.request.ContentLength != 0 {
+		given, err := readJSON[link.Position](x, "a position", maxOperationBytes, form)
+		if err != nil {
+			return err
+		}
+		if given.After != nil || given.Edge != "" || given.Offsets != nil {
+			position = &given
+		}
+	}
+	return x.done(a.engine.Resume(x.request.Context(), x.actor(), x.linkName(), position))
+}
+
+func (a *admin) messages(x *exchange) error {
+	values, err := x.query("from", "state", "group", "limit", "after")
+	if err != nil {
+		return err
+	}
+	return listMessages(x, a.engine, values.Get("from"), values)
+}
+
+func (x *exchange) messageRef() engine.Ref {
+	return engine.Ref{From: x.pathValue("from"), ID: x.pathValue("id")}
+}
+
+func (a *admin) inspect(x *exchange) error {
+	detail, err := a.engine.Inspect(x.messageRef())
+	return answerWith(x, http.StatusOK, detail, err)
+}
+
+func (a *admin) payload(x *exchange) error {
+	m, err := a.engine.Message(x.messageRef())
+	if err != nil {
+		return err
+	}
+	return x.servePayload(&m, &a.log)
+}
+
+func (a *admin) onMessage(act func(context.Context, string, engine.Ref) error) handler {
+	return func(x *exchange) error { return x.done(act(x.request.Context(), x.actor(), x.messageRef())) }
+}
+
+func (a *admin) replay(x *exchange) error {
+	receipt, err := a.engine.Replay(x.request.Context(), x.actor(), x.messageRef())
+	return answerWith(x, http.StatusAccepted, receipt, err)
+}
+
+type replayAnswer struct {
+	Replayed int `json:"replayed"`
+}
+
+func (a *admin) replayRange(x *exchange) error {
+	const form = `a replay is {"to":"…","since":"TIME","until":"TIME"}, optionally with "from" and "key"`
+	selection, err := readJSON[engine.ReplayRange](x, "a replay", maxOperationBytes, form)
+	if err != nil {
+		return err
+	}
+	if selection.To == "" || selection.Since.IsZero() || selection.Until.IsZero() {
+		return invalid("to, since or until is missing; %s", form)
+	}
+	count, err := a.engine.ReplayRange(x.request.Context(), x.actor(), selection)
+	return answerWith(x, http.StatusAccepted, replayAnswer{count}, err)
+}
+
+type skipRequest struct {
+	engine.GroupRef
+	Missing uint64 `json:"missing"`
+}
+
+func (a *admin) skipGap(x *exchange) error {
+	const form = `a gap is {"from":"…","to":"…","group":"…"}, optionally with "missing":N, its first number`
+	gap, err := readJSON[skipRequest](x, "a gap", maxOperationBytes, form)
+	if err != nil {
+		return err
+	}
+	if gap.From == "" || gap.To == "" || gap.Group == "" {
+		return invalid("from, to or group is missing; %s", form)
+	}
+	return x.done(a.engine.SkipGap(x.request.Context(), x.actor(), gap.GroupRef, gap.Missing))
+}
