@@ -26,6 +26,21 @@ type identity struct {
 	StoreID string `json:"store_id"`
 }
 
+func (i *identity) encode() []byte {
+	encoded, _ := json.Marshal(i) // numbers and text cannot fail
+	return encoded
+}
+
+func (i *identity) decode(stored []byte) error {
+	if err := json.Unmarshal(stored, i); err != nil {
+		return fmt.Errorf("its identity is unreadable: %w", err)
+	}
+	if i.Format > format {
+		return fmt.Errorf("it has format %d, and this release reads up to format %d: use a newer release", i.Format, format)
+	}
+	return nil
+}
+
 // Node returns the name of the node that the journal belongs to.
 func (j *Journal) Node() string { return j.identity.Node }
 
@@ -37,17 +52,10 @@ func (j *Journal) identify(ctx context.Context) error {
 		stored := tx.Get(identityKey)
 		if stored == nil {
 			j.identity = identity{Format: format, Node: j.options.Node, StoreID: rand.Text()}
-			encoded, err := json.Marshal(j.identity)
-			if err != nil {
-				return err
-			}
-			return tx.batch.Set(identityKey, encoded, nil)
+			return tx.batch.Set(identityKey, j.identity.encode(), nil)
 		}
-		if err := json.Unmarshal(stored, &j.identity); err != nil {
-			return fmt.Errorf("its identity is unreadable: %w", err)
-		}
-		if j.identity.Format > format {
-			return fmt.Errorf("it has format %d, and this release reads up to format %d: use a newer release", j.identity.Format, format)
+		if err := j.identity.decode(stored); err != nil {
+			return err
 		}
 		if j.identity.Node != j.options.Node {
 			return fmt.Errorf("it belongs to node %q, not %q: Kafka and peers know it by that name, so set node to it or use another directory",

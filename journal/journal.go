@@ -47,6 +47,7 @@ type Journal struct {
 	mark     durableMark
 	space    space
 	shredder shredder
+	witness  witness
 
 	stop       context.CancelFunc
 	stopping   <-chan struct{}
@@ -61,13 +62,7 @@ type Journal struct {
 
 // Open opens the journal in options.Dir, or creates one. All that it then shows is synced.
 func Open(ctx context.Context, options Options) (*Journal, error) {
-	j := &Journal{
-		options:  options,
-		disk:     host.From(ctx).Disk,
-		requests: make(chan *request, maxWaitingRequests),
-		written:  make(chan struct{}),
-		failed:   make(chan struct{}),
-	}
+	j := newJournal(ctx, options)
 	if err := j.open(); err != nil {
 		return nil, fmt.Errorf("opening the journal in %s: %w", options.Dir, err)
 	}
@@ -75,14 +70,29 @@ func Open(ctx context.Context, options Options) (*Journal, error) {
 	j.stop, j.stopping, j.closeOnce = stop, life.Done(), sync.OnceValue(j.close)
 	j.mark.advance(j.db).release()
 	go j.write()
+	err := j.hearWitness()
+	if err == nil {
+		err = j.identify(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the journal in %s: %w", options.Dir, err), j.Close())
+	}
 	j.background.Go(func() { j.watchSpace(life) })
+	j.background.Go(func() { every(life, witnessInterval, func() { j.tellWitness(life) }) })
 	if options.Scrub {
 		j.background.Go(func() { j.scrub(life) })
 	}
-	if err := j.identify(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening the journal in %s: %w", options.Dir, err), j.Close())
-	}
 	return j, nil
+}
+
+func newJournal(ctx context.Context, options Options) *Journal {
+	return &Journal{
+		options:  options,
+		disk:     host.From(ctx).Disk,
+		requests: make(chan *request, maxWaitingRequests),
+		written:  make(chan struct{}),
+		failed:   make(chan struct{}),
+	}
 }
 
 func (j *Journal) open() error {
@@ -94,7 +104,7 @@ func (j *Journal) open() error {
 	}
 	return j.guard(0, func() (err error) {
 		j.db, err = pebble.Open(j.path(pebbleDirectory), j.pebbleOptions())
-		return explainLock(err)
+		return explainOpen(err)
 	})
 }
 
@@ -102,6 +112,7 @@ func (j *Journal) open() error {
 func (j *Journal) Close() error { return j.closeOnce() }
 
 func (j *Journal) close() error {
+	j.tellWitness(context.Background())
 	j.stop()
 	closeAll := func() error {
 		<-j.written

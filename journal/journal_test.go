@@ -192,7 +192,7 @@ func queueBehindStall(t *testing.T, j *Journal, s *stall, updates ...func(*Tx) e
 func TestWaitingUpdatesShareOneSyncAndARefusalKeepsNothing(t *testing.T) {
 	s := newStall()
 	j := mustOpen(t, onLogSync(vfs.NewMem(), s.sync), Options{})
-	refused := errors.New("refused")
+	refused, syncs := errors.New("refused"), int32(0)
 	results := queueBehindStall(t, j, s,
 		func(tx *Tx) error {
 			tx.Set([]byte("a"), []byte("1"))
@@ -215,6 +215,7 @@ func TestWaitingUpdatesShareOneSyncAndARefusalKeepsNothing(t *testing.T) {
 			return nil
 		},
 		func(tx *Tx) error {
+			tx.OnSync(func() { syncs = s.syncs.Load() })
 			tx.Set([]byte("c"), tx.Get([]byte("a")), fmt.Append(nil, tx.Add("n", 1)))
 			return nil
 		})
@@ -224,8 +225,8 @@ func TestWaitingUpdatesShareOneSyncAndARefusalKeepsNothing(t *testing.T) {
 	if got := get(t, j, "a") + "|" + get(t, j, "b") + "|" + get(t, j, "c") + "|" + get(t, j, "gone") + get(t, j, "first"); got != "1||12|" {
 		t.Errorf("stored %q", got)
 	}
-	if s.syncs.Load() != 1 {
-		t.Errorf("four waiting updates took %d syncs", s.syncs.Load())
+	if syncs != 1 {
+		t.Errorf("four waiting updates took %d syncs", syncs)
 	}
 }
 

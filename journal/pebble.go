@@ -17,7 +17,7 @@ const pebbleDirectory = "journal"
 
 func (j *Journal) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:     j.disk,
+		FS:     replayWatcher{j.disk, j.keepEvidence},
 		Logger: pebbleLogger{j},
 		// Older formats take any damage in the newest log for a torn tail. Raising this is one-way.
 		FormatMajorVersion: pebble.FormatValueSeparation,
@@ -30,7 +30,7 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		FlushDelayDeleteRange: 30 * time.Second,
 		EventListener: &pebble.EventListener{
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				j.fail(fmt.Errorf("%s is damaged: %w", info.Path, info.Details))
+				j.fail(fmt.Errorf("reading %s: %w: %w", info.Path, info.Details, ErrDamaged))
 			},
 			BackgroundError: j.backgroundError,
 		},
@@ -121,7 +121,10 @@ func (j *Journal) guard(patience time.Duration, call func() error) error {
 	return j.failure
 }
 
-func explainLock(err error) error {
+func explainOpen(err error) error {
+	if pebble.IsCorruptionError(err) {
+		return fmt.Errorf("%w: %w", err, ErrDamaged)
+	}
 	if err != nil && (errors.Is(err, syscall.EAGAIN) || strings.Contains(err.Error(), "lock held by current process")) {
 		return fmt.Errorf("another node is using this data directory: %w", err)
 	}

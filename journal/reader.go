@@ -3,6 +3,8 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
+	"iter"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -10,7 +12,8 @@ import (
 // A Reader reads within one View or Update, on that goroutine. Its methods return no errors:
 // a read that fails abandons the function, so that no code can take a fault for a missing key.
 type Reader struct {
-	source interface {
+	journal *Journal
+	source  interface {
 		NewIter(*pebble.IterOptions) (*pebble.Iterator, error)
 	}
 	// lookup serves every Get. Unlike Pebble's own Get it uses the bloom filters of the bottom
@@ -30,9 +33,14 @@ type abandoned struct{ err error }
 func (r *Reader) Abort(err error) { panic(abandoned{err}) }
 
 func (r *Reader) check(err error) {
-	if err != nil {
-		r.Abort(err)
+	if err == nil {
+		return
 	}
+	// Pebble tells its listener of damage in tables, but not in blob files.
+	if pebble.IsCorruptionError(err) {
+		r.journal.fail(fmt.Errorf("%w: %w", err, ErrDamaged))
+	}
+	r.Abort(err)
 }
 
 func (r *Reader) run(f func() error) (err error) {
@@ -92,6 +100,16 @@ func (r *Reader) Count(name string) int64 {
 func (r *Reader) storedCount(name string) int64 {
 	value, _ := binary.Varint(r.Get(counterKey(name)))
 	return value
+}
+
+// Counters yields the names of the counters that were not zero at the last sync and begin with prefix.
+func (r *Reader) Counters(prefix string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		c := r.Range(counterKey(prefix), []byte{counterPrefix + 1})
+		defer c.Close()
+		for c.Next() && bytes.HasPrefix(c.Key()[1:], []byte(prefix)) && yield(string(c.Key()[1:])) {
+		}
+	}
 }
 
 // Range returns a cursor over the keys from lower up to, but without, upper. In an Update it shows

@@ -10,8 +10,7 @@ import (
 // Keys that begin with the byte 0 or 1 are the journal's own.
 type Tx struct {
 	Reader
-	journal *Journal
-	synced  []func()
+	synced []func()
 }
 
 // Set stores a copy of the parts, joined, under key.

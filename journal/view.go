@@ -18,7 +18,7 @@ func (j *Journal) View(read func(*Reader) error) error {
 		return ErrClosed
 	}
 	defer state.release()
-	r := Reader{source: state.snapshot}
+	r := Reader{journal: j, source: state.snapshot}
 	defer r.close()
 	return r.run(func() error { return read(&r) })
 }

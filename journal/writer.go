@@ -67,8 +67,7 @@ func (j *Journal) Update(ctx context.Context, update func(*Tx) error) error {
 // write merges all waiting requests into one batch and syncs once. Any fault ends it for good:
 // after a failed sync nobody knows what is on the disk.
 func (j *Journal) write() {
-	tx := &Tx{journal: j}
-	tx.counters = &counters{cached: map[string]*counter{}}
+	tx := &Tx{Reader: Reader{journal: j, counters: &counters{cached: map[string]*counter{}}}}
 	defer func() {
 		if cause := recover(); cause != nil {
 			j.fail(fmt.Errorf("%v\n%s", cause, debug.Stack()))
@@ -128,6 +127,7 @@ func (j *Journal) commit(tx *Tx, merged []*request) error {
 			return err
 		}
 		j.space.headroom.Add(-int64(size))
+		j.witness.commits.Add(1)
 		defer j.mark.advance(j.db).release()
 	}
 	for _, f := range tx.synced {

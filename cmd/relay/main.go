@@ -30,7 +30,7 @@ Start with "relay serve", which needs no configuration.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), checkCommand())
+	root.AddCommand(serveCommand(), checkCommand(), journalCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

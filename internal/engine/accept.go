@@ -11,9 +11,6 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// messageOverhead is charged to a quota for each message, so that empty ones count too.
-const messageOverhead = 256
-
 // Accept implements link.Intake. Payloads, ids, order state and checkpoints share one write: an id
 // that survived a crash alone would make us discard the retry of a message that we had lost.
 func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receipt, error) {
@@ -137,7 +134,7 @@ func (c *change) create(record store.Record) hop.Receipt {
 // remembered returns the identity under ref if its id is still taken.
 func (c *change) remembered(ref Ref) *store.Identity {
 	identity := c.Identity(ref)
-	if identity != nil && !c.rules.remembers(c.Reader, ref, identity, c.now) {
+	if identity != nil && (identity.Lost || !c.rules.remembers(c.Reader, ref, identity, c.now)) {
 		c.Forget(ref, identity)
 		c.Add(store.RevivedIdentities, 1)
 		return nil
@@ -164,7 +161,7 @@ func isSettled(in store.Reader, identity *store.Identity) bool {
 
 func (c *change) repeat(a *arrival, known *store.Identity) (hop.Receipt, error) {
 	ref, envelope := a.record.Ref(), &a.record.Envelope
-	if err := identityOf(envelope).Content().Repeats(known.Content()); err != nil {
+	if err := store.IdentityOf(envelope).Content().Repeats(known.Content()); err != nil {
 		return hop.Receipt{}, err
 	}
 	status := c.engine.status(c.Reader, ref, known)
@@ -176,7 +173,7 @@ func (c *change) repeat(a *arrival, known *store.Identity) (hop.Receipt, error) 
 			c.create(derive(&a.record, hop.Repeat, rand.Text()))
 		}
 	// The shortest loop has two hops. A message that left here for a peer has been round one.
-	case envelope.Hops >= known.Hops+2 && leadsToPeer(known.Place.Queue()) && !status.State.Final():
+	case envelope.Hops >= known.Hops+2 && known.Place.Queue().LeadsToPeer() && !status.State.Final():
 		return hop.Receipt{}, hop.Errorf(hop.RoutingLoop, "the message came back to node %q", c.engine.Node())
 	default:
 		c.remind(a.name, ref, known, status)
@@ -220,7 +217,7 @@ func (c *change) lackOfRoom(a *arrival, firstOfRequest bool) error {
 	case a.quota == 0:
 		return nil
 	}
-	used, charge := int64(c.Count(store.Usage(a.record.Account))), a.record.Envelope.Size+messageOverhead
+	used, charge := int64(c.Count(store.Usage(a.record.Account))), a.record.Charge()
 	if a.way != link.FromParty {
 		// A batch cannot be made smaller by its sender, so it only has to begin within the quota.
 		if charge = 1; !firstOfRequest && used < a.quota+maxQuotaOverrun {
@@ -238,15 +235,8 @@ func (c *change) lackOfRoom(a *arrival, firstOfRequest bool) error {
 // maxQuotaOverrun is more than any one batch holds before its last message.
 const maxQuotaOverrun = 64 << 20
 
-func identityOf(envelope *hop.Envelope) *store.Identity {
-	return &store.Identity{
-		Digest: envelope.Digest, To: envelope.To, Group: envelope.Group, Sequence: envelope.Sequence,
-		Hops: envelope.Hops, Idempotent: envelope.Idempotent, ReplyWanted: envelope.ReplyWanted,
-	}
-}
-
 func (c *change) newMessage(a *arrival) message {
-	m := message{&a.record, identityOf(&a.record.Envelope)}
+	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	if a.terms.Window.Count > 0 {
 		m.identity.Ordinal = c.Add(store.Accepted(m.Ref().From), 1)
@@ -262,7 +252,7 @@ func (c *change) takeCharge(record *store.Record) {
 
 func (c *change) charge(record *store.Record, sign int64) {
 	if record.Account != "" {
-		c.Add(store.Usage(record.Account), sign*(record.Envelope.Size+messageOverhead))
+		c.Add(store.Usage(record.Account), sign*record.Charge())
 	}
 }
 

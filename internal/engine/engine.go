@@ -58,6 +58,9 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	if err := e.view(e.openLinks); err != nil {
 		return nil, err
 	}
+	if err := e.pauseIfTold(ctx); err != nil {
+		return nil, err
+	}
 	if err := e.followRoutes(ctx); err != nil {
 		return nil, err
 	}

@@ -118,6 +118,24 @@ func (e *Engine) Pause(ctx context.Context, actor, name string) error {
 	})
 }
 
+// pauseIfTold stops the links and sources of a store that has lost something. Their far ends, unlike
+// peers, have no id check that would drop a repeat.
+func (e *Engine) pauseIfTold(ctx context.Context) error {
+	return e.update(ctx, func(c *change) error {
+		if c.Count(store.PauseLinks) == 0 {
+			return nil
+		}
+		c.SetCount(store.PauseLinks, 0)
+		for _, control := range e.controls {
+			if control.kind != PeerLink {
+				control.set(c, store.Link{Paused: true, Stopped: true, Since: c.now, Reason: "the journal was salvaged, so deliveries may repeat"}, false)
+			}
+		}
+		e.log.Warn().Msg("the journal was salvaged: every last-hop link and source waits for an operator to resume it")
+		return nil
+	})
+}
+
 // Resume ends a pause or a stop. A position, for a Kafka link or source, says where it goes on.
 func (e *Engine) Resume(ctx context.Context, actor, name string, position *link.Position) error {
 	control, err := e.control(name)

@@ -183,11 +183,6 @@ func splitQueue(q store.Queue) (Kind, string) {
 	return Kind(kind), name
 }
 
-func leadsToPeer(q store.Queue) bool {
-	kind, _ := splitQueue(q)
-	return kind == PeerLink
-}
-
 // IsOpen reports whether the node has no parties and no peers, and so asks for no credentials.
 func (e *Engine) IsOpen() bool { return e.rules.open }
 

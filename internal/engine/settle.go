@@ -66,7 +66,7 @@ func (c *change) deliver(queue store.Queue, e entry) {
 	if e.Via == "" && !watched && !c.wantsNotice(e.Record, noticeDelivered) {
 		return
 	}
-	m := message{e.Record, identityOf(&e.Envelope)}
+	m := message{e.Record, store.IdentityOf(&e.Envelope)}
 	m.identity.StoredAt = e.StoredAt
 	if e.Eventful || watched {
 		m = c.load(e.Record)

@@ -212,7 +212,7 @@ func (c *change) refuse(queue store.Queue, number uint64, why *hop.Error) {
 		return
 	}
 	c.TakeOut(place)
-	if !leadsToPeer(queue) {
+	if !queue.LeadsToPeer() {
 		// Its identity says delivered, or is forgotten, so a replay stands in for it.
 		again := derive(record, hop.Replay, "rewind "+c.now.Time().String())
 		c.keepFailed(&arrival{record: again, terms: c.rules.terms(again.Envelope.From, again.Envelope.To)}, why)

@@ -80,7 +80,7 @@ func (e *Engine) status(r store.Reader, ref Ref, identity *store.Identity) Statu
 	case identity.Place.Area == store.Waiting:
 		trail = slices.Insert(trail, 1, hop.Event{Node: e.Node(), Event: eventWaiting, At: trail[0].At, Reason: "for an earlier number"})
 	case queue == "":
-	case !leadsToPeer(queue):
+	case !queue.LeadsToPeer():
 		if r.IsSettled(identity.Place) {
 			state = hop.Delivered
 			reached(store.Settled, last)

@@ -14,6 +14,9 @@ const (
 	// RevivedIdentities rises whenever an id that could have been forgotten is in use again.
 	RevivedIdentities Counter = "revived"
 
+	// PauseLinks, if not zero, has every last-hop link and source paused when the engine next opens.
+	PauseLinks Counter = "pause"
+
 	actionNumbers   Counter = "action"
 	retainedNumbers Counter = "retained"
 )
@@ -45,7 +48,8 @@ func Usage(account string) Counter { return Counter("usage/" + account) }
 // Accepted numbers a sender's messages, for a window that counts.
 func Accepted(from string) Counter { return Counter("accepted/" + from) }
 
-func fileReferences(name string) Counter { return Counter("file/" + name) }
+// FileReferences counts what needs a payload file: unsettled records, retained ones, and fragments.
+func FileReferences(name string) Counter { return Counter("file/" + name) }
 
 // Count returns a counter's value.
 func (r Reader) Count(c Counter) uint64 { return uint64(max(r.raw.Count(string(c)), 0)) }

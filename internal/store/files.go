@@ -15,18 +15,18 @@ func (t Tx) Unloosen(file string) { t.tx.Delete(tableLooseFiles.key().name(file)
 func (r Reader) LooseFiles() iter.Seq[string] { return names(r, tableLooseFiles.key(), "") }
 
 // InUse reports whether anything refers to a file.
-func (r Reader) InUse(file string) bool { return r.Count(fileReferences(file)) > 0 }
+func (r Reader) InUse(file string) bool { return r.Count(FileReferences(file)) > 0 }
 
 // KeepFile adds a reference to a file, if there is one.
 func (t Tx) KeepFile(file string) {
 	if file != "" {
-		t.Add(fileReferences(file), 1)
+		t.Add(FileReferences(file), 1)
 	}
 }
 
 // DropFile undoes KeepFile.
 func (t Tx) DropFile(file string) {
-	if file != "" && t.Add(fileReferences(file), -1) == 0 {
+	if file != "" && t.Add(FileReferences(file), -1) == 0 {
 		t.Loosen(file)
 	}
 }

@@ -37,6 +37,8 @@ type Identity struct {
 	Overdue     bool   `cbor:"15,keyasint,omitempty"`
 	// Troubled says that the identity is in the index of troubled messages.
 	Troubled bool `cbor:"16,keyasint,omitempty"`
+	// Lost says that damage took the record. The id is free again, so that the sender can make up for it.
+	Lost bool `cbor:"30,keyasint,omitempty"`
 }
 
 // Age is stored ahead of an identity, so that a sweep need not decode the young ones.
@@ -44,6 +46,14 @@ type Age struct {
 	StoredAt Time
 	// Ordinal is the sender's Accepted count when the message came.
 	Ordinal uint64
+}
+
+// IdentityOf returns what an envelope tells of its identity.
+func IdentityOf(envelope *hop.Envelope) *Identity {
+	return &Identity{
+		Digest: envelope.Digest, To: envelope.To, Group: envelope.Group, Sequence: envelope.Sequence,
+		Hops: envelope.Hops, Idempotent: envelope.Idempotent, ReplyWanted: envelope.ReplyWanted,
+	}
 }
 
 // Content returns what a repeat must match.

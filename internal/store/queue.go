@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/relay/relay/journal"
 )
@@ -18,6 +19,9 @@ type Queue string
 func (q Queue) prefix(t table) key {
 	return key(binary.BigEndian.AppendUint32(t.key(), crc32.ChecksumIEEE([]byte(q)))).name(string(q))
 }
+
+// LeadsToPeer reports whether the queue is a peer link's, and so no last hop. A queue's name begins with its link's kind.
+func (q Queue) LeadsToPeer() bool { return strings.HasPrefix(string(q), "peer/") }
 
 // Place returns the place of a number.
 func (q Queue) Place(number uint64) Place {
@@ -32,7 +36,7 @@ func (r Reader) numbered(prefix key, first uint64) *journal.Cursor {
 func (t Tx) Append(q Queue, record *Record) Place {
 	place := q.Place(t.Add(q.Tail(), 1))
 	if place.Number == 1 {
-		t.tx.Set(tableQueueNames.key().name(string(q)))
+		t.NameQueue(q)
 	}
 	t.putRecord(place.key(), record)
 	return place

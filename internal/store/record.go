@@ -73,6 +73,9 @@ type Record struct {
 	Source string `cbor:"18,keyasint,omitempty"`
 }
 
+// Charge is what the record counts against a quota: its payload, and something for itself so that empty ones count too.
+func (r *Record) Charge() int64 { return r.Envelope.Size + 256 }
+
 // Ref returns the identity under which the record is kept.
 func (r *Record) Ref() Ref {
 	if r.Alias != nil {

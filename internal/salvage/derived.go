@@ -1,0 +1,89 @@
+package salvage
+
+import (
+	"slices"
+	"time"
+
+	"github.com/relay/relay/internal/store"
+)
+
+// conclude works out again what follows from the messages.
+func (m *mender) conclude(tx store.Tx) (more bool) {
+	for retained := range tx.Shelved(store.RecordShelf) {
+		for _, file := range retained.Files {
+			m.counts[store.FileReferences(file)]++
+		}
+	}
+	for _, fragments := range tx.AllFragments() {
+		m.counts[store.FileReferences(fragments.File)]++
+	}
+	m.mendQueues(tx)
+	for lane := range tx.Holds("") {
+		tally(m.lanes, lane)
+	}
+	for lane := range tx.Gaps("") {
+		tally(m.lanes, lane)
+	}
+	for lane, counted := range m.lanes {
+		m.mendHold(tx, lane, counted)
+		m.mendGroup(tx, lane, counted)
+	}
+	for counter := range tx.Derived() {
+		m.counts[counter] += 0
+	}
+	m.counts[store.Positions] = max(m.position, tx.Count(store.Positions))
+	for counter, want := range m.counts {
+		if stored := tx.Count(counter); stored != want {
+			m.find(Mended, "the counter %q was %d, not %d", counter, stored, want)
+			tx.SetCount(counter, want)
+		}
+	}
+	if !m.Sound() {
+		tx.SetCount(store.PauseLinks, 1)
+	}
+	return false
+}
+
+func (m *mender) mendQueues(tx store.Tx) {
+	for queue := range tx.Queues() {
+		tally(m.queues, queue)
+	}
+	for queue, counted := range m.queues {
+		tx.NameQueue(queue)
+		if backlog, found := tx.Backlog(queue), counted.unsettled+counted.lost; backlog > found && backlog <= tx.Count(queue.Tail()) {
+			m.find(Unreadable, "%d unsettled message(s) of %s, with their ids; their senders will find them unknown", backlog-found, queue)
+		}
+		tail := max(counted.last, tx.Count(queue.Tail()), tx.Count(queue.Cursor()), tx.Count(queue.HighestMark()))
+		m.counts[queue.Tail()], m.counts[queue.Departed()] = tail, tail-counted.unsettled
+	}
+}
+
+func (m *mender) mendHold(tx store.Tx, lane store.Lane, counted *laneTally) {
+	hold := tx.Hold(lane)
+	if hold == nil {
+		hold = &store.Hold{Since: store.At(time.Now())}
+	}
+	slices.Sort(counted.out)
+	if hold.Parked != counted.parked || len(hold.Out) != len(counted.out) || counted.parked > 0 && counted.lowest < hold.Floor {
+		// With First at 1, all of the group that is queued gets parked, and so sorted.
+		hold.Parked, hold.Out, hold.First, hold.Floor, hold.Recall = counted.parked, counted.out, 1, 0, counted.lowest
+		tx.PutHold(lane, hold)
+		m.find(Mended, "the hold on %q", lane)
+	}
+	if !hold.Over() {
+		m.counts[store.HeldLanes]++
+		tx.PutTimer(store.Timer{Due: 1, Kind: store.RetryTimer, Subject: string(lane)})
+	}
+}
+
+func (m *mender) mendGroup(tx store.Tx, lane store.Lane, counted *laneTally) {
+	group := tx.Group(lane)
+	if group.Waiting != counted.waiting {
+		group.Waiting, group.Highest, group.GapSince = counted.waiting, max(group.Highest, counted.highestWaiting), time.Now()
+		tx.PutGroup(lane, group)
+		m.find(Mended, "the count of what waits in %q", lane)
+	}
+	if counted.waiting > 0 {
+		tx.PutTimer(store.Timer{Due: 1, Kind: store.GapTimer, Subject: string(lane)})
+	}
+}

@@ -1,0 +1,112 @@
+package salvage
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/journal"
+)
+
+// step is how many keys one update looks at.
+const step = 1000
+
+// A mender walks a store. Its memory grows with the queues, held groups, gaps and files, not with the messages.
+type mender struct {
+	Summary
+	journal *journal.Journal
+	report  func(Finding)
+
+	// counts is what the derived counters should be.
+	counts   map[store.Counter]uint64
+	queues   map[store.Queue]*queueTally
+	lanes    map[store.Lane]*laneTally
+	position uint64
+}
+
+type queueTally struct {
+	// last is the highest number that was seen, and lost counts the missing records whose ids are known.
+	last, unsettled, lost uint64
+}
+
+type laneTally struct {
+	parked, waiting        int
+	lowest, highestWaiting uint64
+	// out lists the released positions that are still queued.
+	out []uint64
+}
+
+func newMender(j *journal.Journal, report func(Finding)) *mender {
+	return &mender{
+		Summary: Summary{Node: j.Node(), Queued: map[string]int{}, Findings: map[Kind]int{}},
+		journal: j, report: report,
+		counts: map[store.Counter]uint64{}, queues: map[store.Queue]*queueTally{}, lanes: map[store.Lane]*laneTally{},
+	}
+}
+
+func tally[K comparable, T any](all map[K]*T, key K) *T {
+	if all[key] == nil {
+		all[key] = new(T)
+	}
+	return all[key]
+}
+
+func (m *mender) find(kind Kind, format string, args ...any) {
+	m.findIn(kind, store.Ref{}, "", fmt.Sprintf(format, args...))
+}
+
+func (m *mender) findIn(kind Kind, ref store.Ref, to, detail string) {
+	m.Findings[kind]++
+	m.report(Finding{Kind: kind, From: ref.From, To: to, ID: ref.ID, Detail: detail})
+}
+
+// repeat runs one update after another for as long as they say that there is more.
+func (m *mender) repeat(ctx context.Context, next func(store.Tx) (more bool)) (err error) {
+	for more := true; more && err == nil; {
+		err = m.journal.Update(ctx, func(tx *journal.Tx) error {
+			more = next(store.Write(tx))
+			return ctx.Err()
+		})
+	}
+	return err
+}
+
+func (m *mender) mend(ctx context.Context) error {
+	for _, next := range []func(store.Tx) bool{
+		m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting),
+		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.conclude,
+	} {
+		if err := m.repeat(ctx, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *mender) walkRecords(area store.Area) func(store.Tx) bool {
+	var after *store.Place
+	return func(tx store.Tx) bool {
+		seen := 0
+		for place, record := range tx.AllRecords(area, after) {
+			m.checkRecord(tx, place, record)
+			if after, seen = &place, seen+1; seen == step {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func (m *mender) walkIdentities(index store.Index, check func(store.Tx, store.Ref, *store.Identity)) func(store.Tx) bool {
+	var after store.Ref
+	return func(tx store.Tx) bool {
+		seen := 0
+		for ref, raw := range tx.Identities(index, "", after) {
+			check(tx, ref, tx.DecodeIdentity(raw))
+			if after, seen = ref, seen+1; seen == step {
+				return true
+			}
+		}
+		return false
+	}
+}

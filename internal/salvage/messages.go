@@ -1,0 +1,171 @@
+package salvage
+
+import (
+	"crypto/sha256"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+func (m *mender) checkRecord(tx store.Tx, place store.Place, record *store.Record) {
+	ref, queue := record.Ref(), place.Queue()
+	m.position = max(m.position, record.Position)
+	if queue != "" {
+		tally(m.queues, queue).last = place.Number
+	}
+	settled := queue != "" && tx.IsSettled(place)
+	if !settled && !m.isOnlyCopy(tx, place, record) {
+		tx.TakeOut(place)
+		m.findIn(Mended, ref, record.Envelope.To, "an older copy of it was removed")
+		return
+	}
+	// What was rejected for its digest has always failed to match it.
+	if record.Alias == nil && !m.matchesDigest(record) {
+		detail := "it is not yet delivered; discard it once it has failed, and have it sent again under a new id"
+		if settled {
+			detail = "it is settled, and only cannot be replayed"
+		}
+		m.findIn(Spoilt, ref, record.Envelope.To, detail)
+	}
+	if settled {
+		m.Retained++
+	} else {
+		m.count(tx, place, record)
+	}
+}
+
+// isOnlyCopy reports whether an unsettled record is the message, and not left from a move of which
+// half is lost. If it is, its identity points to it from now on.
+func (m *mender) isOnlyCopy(tx store.Tx, place store.Place, record *store.Record) bool {
+	ref := record.Ref()
+	identity := tx.Identity(ref)
+	if identity != nil && identity.StoredAt >= record.StoredAt {
+		other := identity.Place
+		if other == place {
+			return true
+		}
+		if other.Area == store.Gone || tx.Record(other) != nil || other.Queue() != "" && isKnownSettled(tx.Reader, other) {
+			return false
+		}
+	} else {
+		identity = store.IdentityOf(&record.Envelope)
+		identity.StoredAt, identity.Via = record.StoredAt, record.Via
+	}
+	if identity.Place, identity.State = place, ""; record.Dead {
+		identity.State = hop.Failed
+	}
+	tx.PutIdentity(ref, identity)
+	m.findIn(Mended, ref, record.Envelope.To, "its id was restored from the message")
+	return true
+}
+
+// isKnownSettled, unlike IsSettled, does not take a missing record for a settled one.
+func isKnownSettled(r store.Reader, place store.Place) bool {
+	return place.Number <= r.Count(place.Queue().Cursor()) || r.Run(place.Queue(), store.Settled, place.Number) != nil
+}
+
+func (m *mender) matchesDigest(record *store.Record) bool {
+	sum := sha256.New()
+	if record.File == "" {
+		sum.Write(record.Data)
+	} else if file, err := m.journal.ReadFile(record.File, 0, record.Envelope.Size); err == nil {
+		defer file.Close()
+		_, _ = io.Copy(sum, file) // a read that fails shows in the digest
+	}
+	return hop.Digest(sum.Sum(nil)) == record.Envelope.Digest
+}
+
+func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
+	if record.Account != "" {
+		m.counts[store.Usage(record.Account)] += uint64(record.Charge())
+	}
+	if record.File != "" {
+		m.counts[store.FileReferences(record.File)]++
+	}
+	switch place.Area {
+	case store.Queued:
+		m.Queued[place.Name]++
+		m.queues[place.Queue()].unsettled++
+		if !record.Eventful {
+			break
+		}
+		if hold := tx.Hold(record.Lane()); hold != nil && slices.Contains(hold.Out, record.Position) {
+			lane := tally(m.lanes, record.Lane())
+			lane.out = append(lane.out, record.Position)
+		}
+	case store.Parked:
+		m.Parked++
+		lane := tally(m.lanes, store.Lane(place.Name))
+		if lane.parked++; lane.parked == 1 {
+			lane.lowest = place.Number
+		}
+		if record.Dead {
+			m.counts[store.DeadLetters]++
+			tx.List(store.DeadIndex, record.Ref())
+		}
+	default:
+		m.Waiting++
+		lane := tally(m.lanes, store.Lane(place.Name))
+		lane.waiting, lane.highestWaiting = lane.waiting+1, place.Number
+	}
+}
+
+func (m *mender) checkIdentity(tx store.Tx, ref store.Ref, identity *store.Identity) {
+	m.IDs++
+	if len(identity.Watchers) > 0 {
+		m.counts[store.WatchedIdentities]++
+	}
+	queue := identity.Place.Queue()
+	if queue != "" {
+		counted := tally(m.queues, queue)
+		counted.last = max(counted.last, identity.Place.Number)
+	}
+	if identity.Sequence != 0 && queue != "" && !queue.LeadsToPeer() {
+		m.checkPassed(tx, store.GroupLane(ref.From, identity.To, identity.Group), identity)
+	}
+	if !m.isLost(tx, identity) {
+		return
+	}
+	if queue != "" {
+		m.queues[queue].lost++
+	}
+	const reason = "it was lost to damage on this node's disk; send it again"
+	identity.Place, identity.State, identity.Lost, identity.Troubled = store.Place{}, hop.Failed, true, true
+	identity.Events = append(identity.Events, hop.Event{Node: m.Node, Event: string(hop.Failed), At: time.Now().UTC(), Code: hop.Damaged, Reason: reason})
+	tx.PutIdentity(ref, identity)
+	tx.List(store.TroubledIndex, ref)
+	if identity.Via != "" {
+		tx.OweOutcomes(identity.Via, []hop.Outcome{{From: ref.From, ID: ref.ID, Digest: identity.Digest, State: hop.Failed, Trail: identity.Events}})
+	}
+	m.findIn(Lost, ref, identity.To, "its sender sees it as failed, and may send it again under the same id")
+}
+
+func (m *mender) isLost(tx store.Tx, identity *store.Identity) bool {
+	place, queue := identity.Place, identity.Place.Queue()
+	if place.Area == store.Gone || queue != "" && (identity.State.Final() || isKnownSettled(tx.Reader, place)) || tx.Record(place) != nil {
+		return false
+	}
+	// An id can outlive its record and its run. Only damage, or a backlog that falls short, shows that it has not.
+	return queue == "" || m.Findings[Unreadable] > 0 || m.queues[queue].unsettled < tx.Backlog(queue)
+}
+
+// checkPassed sees to it that a group knows of a number that it has released. A group that was
+// forgotten is not brought back unless there is damage.
+func (m *mender) checkPassed(tx store.Tx, lane store.Lane, identity *store.Identity) {
+	if m.Findings[Unreadable] == 0 {
+		return
+	}
+	if group := tx.Group(lane); group.Passed < identity.Sequence {
+		group.Passed, group.Highest, group.Active = identity.Sequence, max(group.Highest, identity.Sequence), time.Now()
+		tx.PutGroup(lane, group)
+	}
+}
+
+func checkDead(tx store.Tx, ref store.Ref, identity *store.Identity) {
+	if record := tx.Record(identity.Place); record == nil || !record.Dead {
+		tx.Unlist(store.DeadIndex, ref)
+	}
+}
