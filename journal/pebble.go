@@ -115,7 +115,7 @@ func (j *Journal) guard(patience time.Duration, call func() error) error {
 	case <-j.failed:
 	}
 	select {
-	case <-ended:
+	case <-ended: //nolint:errcheck // the journal's failure says more
 	case <-time.After(patience):
 	}
 	return j.failure

@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -84,7 +85,7 @@ func readBatches(log []byte, number uint64) (batches [][]byte, intactStart bool)
 			if err == nil {
 				batch, err = io.ReadAll(next)
 			}
-			if intactStart = intactStart || start == 0 && (err == nil || err == io.EOF); err != nil {
+			if intactStart = intactStart || start == 0 && (err == nil || errors.Is(err, io.EOF)); err != nil {
 				break
 			}
 			batches, whole = append(batches, batch), int(records.Offset())

@@ -13,7 +13,6 @@ import (
 	"unicode"
 
 	"github.com/relay/relay/internal/engine"
-	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/webhook"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -65,19 +64,8 @@ func (w *WebhookLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	p.run(engine.Webhook, name, func(ctx context.Context, e *engine.Engine) {
 		courier := webhook.New(ctx, options, e)
 		defer courier.Close()
-		e.RunCourier(ctx, name, graceful{courier, p.grace}, options.Concurrency)
+		e.RunCourier(ctx, p.grace, name, courier, options.Concurrency)
 	})
-}
-
-// A graceful courier gives its calls the whole of Config.DrainTimeout. One that was cut off may
-// have been taken, and is made again after the next start.
-type graceful struct {
-	link.Courier
-	grace context.Context
-}
-
-func (g graceful) Carry(_ context.Context, m *link.Message) link.Result {
-	return g.Courier.Carry(g.grace, m)
 }
 
 func planKeys(at settings.Field, secrets []Secret) []webhook.Key {

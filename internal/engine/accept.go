@@ -197,15 +197,25 @@ func (c *change) remind(peer string, ref Ref, known *store.Identity, status Stat
 }
 
 // checkRoom refuses a new message at the disk's floor or its sender's quota. The number that a group
-// waits for always has room, or what waits could never drain.
+// waits for has room all the same, or what waits could never drain.
 func (c *change) checkRoom(a *arrival, firstOfRequest bool) error {
 	refusal := c.lackOfRoom(a, firstOfRequest)
 	if sequence := a.record.Envelope.Sequence; refusal != nil && sequence != 0 && a.fault == nil {
-		if group := c.Group(a.record.Lane()); group.Waiting > 0 && group.Next() == sequence {
+		if group := c.Group(a.record.Lane()); group.Waiting > 0 && group.Next() == sequence && !c.farOverQuota(a) {
 			return nil
 		}
 	}
 	return refusal
+}
+
+// farOverQuota keeps one wide gap from letting in any amount. What waits was admitted within the
+// quota, so at twice that something else is unsettled, and will make room.
+func (c *change) farOverQuota(a *arrival) bool {
+	excess := int64(c.Count(store.Usage(a.record.Account))) - a.quota
+	if a.way != link.FromParty {
+		excess -= maxQuotaOverrun
+	}
+	return a.quota > 0 && excess > a.quota
 }
 
 func (c *change) lackOfRoom(a *arrival, firstOfRequest bool) error {
@@ -239,7 +249,12 @@ func (c *change) newMessage(a *arrival) message {
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	if a.terms.Window.Count > 0 {
-		m.identity.Ordinal = c.Add(store.Accepted(m.Ref().From), 1)
+		// What the node makes in a sender's name must not push that sender's ids out of their window.
+		var sent int64
+		if a.way != fromNode {
+			sent = 1
+		}
+		m.identity.Ordinal = c.Add(store.Accepted(m.Ref().From), sent)
 	}
 	return m
 }

@@ -11,6 +11,10 @@ import (
 // outageGroups is how many different groups must fail in a row for the link to count as down.
 const outageGroups = 10
 
+// resumedFailures is how many failures in a row are put down to their messages once an operator has
+// resumed a link that such failures brought down.
+const resumedFailures = 10_000
+
 // An attempt is one call of a courier.
 type attempt struct {
 	*parcel
@@ -31,6 +35,10 @@ type breaker struct {
 	probeAt time.Time
 	// streak lists the groups that have failed since the last success.
 	streak []store.Lane
+	// excused is what is left of resumedFailures.
+	excused int
+	// unsure says that the messages tried so far, and not the link, may be what is wrong.
+	unsure bool
 	// proven is when the latest successful call began.
 	proven      store.Time
 	resumptions int
@@ -41,6 +49,9 @@ type breaker struct {
 func (b *breaker) permit(now time.Time, resumptions int) (wait time.Duration, probe bool) {
 	if resumptions != b.resumptions {
 		b.resumptions, b.probes, b.probeAt = resumptions, 0, now
+		if len(b.streak) >= outageGroups {
+			b.streak, b.excused = b.streak[:0], resumedFailures
+		}
 	}
 	switch {
 	case !b.down:
@@ -52,6 +63,9 @@ func (b *breaker) permit(now time.Time, resumptions int) (wait time.Duration, pr
 }
 
 func (b *breaker) beginProbe() { b.probing = true }
+
+// wantsNewest has every other probe taken from the far end of the backlog, past a run of bad messages.
+func (b *breaker) wantsNewest() bool { return b.unsure && b.probes%2 == 1 }
 
 // judge reports whether the link is to blame for how a call ended.
 func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
@@ -69,7 +83,7 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 	}
 	// Calls that were under way when the link went down tell nothing new.
 	if call.probe || !b.down {
-		b.down, b.probes = true, b.probes+1
+		b.down, b.probes, b.unsure = true, b.probes+1, call.Verdict == link.Retry || call.Verdict == link.Unanswered
 		b.probeAt = now.Add(b.policy.probeDelay(b.probes))
 	}
 	if asked := now.Add(min(call.RetryAfter, maxRetryAfter)); asked.After(b.probeAt) {
@@ -81,11 +95,15 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 func (b *breaker) blames(call *attempt, now time.Time) bool {
 	switch call.Verdict {
 	case link.Done:
-		b.streak, b.proven = b.streak[:0], max(b.proven, call.began)
+		b.streak, b.excused, b.proven = b.streak[:0], 0, max(b.proven, call.began)
 		return false
 	case link.Refuse:
 		return false
 	case link.Retry:
+		if b.excused > 0 {
+			b.excused--
+			return false
+		}
 		if lane := call.Lane(); len(b.streak) < outageGroups && call.Failures == 0 && !slices.Contains(b.streak, lane) {
 			b.streak = append(b.streak, lane)
 		}

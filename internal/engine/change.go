@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -55,21 +56,17 @@ func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
 		tx.OnSync(c.wake)
 		return nil
 	})
-	switch err { //nolint:errorlint // the journal returns the function's error as it is
-	case nil:
+	switch {
+	case err == nil:
 		c.logFailures()
 		return nil
-	case errRefused:
+	case errors.Is(err, errRefused):
 		return refusal
 	}
 	return unavailable(err)
 }
 
-type refusedError struct{}
-
-func (refusedError) Error() string { return "refused" }
-
-var errRefused error = refusedError{}
+var errRefused = errors.New("refused")
 
 func (c *change) wake() {
 	e := c.engine

@@ -12,9 +12,6 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// courierGrace is how long calls under way may go on once the node stops. One that is cut off is repeated.
-const courierGrace = 5 * time.Second
-
 // A dispatcher feeds a courier from its link's queue.
 type dispatcher struct {
 	*lender
@@ -24,15 +21,14 @@ type dispatcher struct {
 }
 
 // RunCourier delivers a webhook route's messages until ctx ends, and returns once the calls under way are settled.
-func (e *Engine) RunCourier(ctx context.Context, route string, courier link.Courier, concurrency int) {
+// Those go on until calls ends. One that is cut off is made again after the next start.
+func (e *Engine) RunCourier(ctx, calls context.Context, route string, courier link.Courier, concurrency int) {
 	name := linkName(Webhook, route)
 	d := &dispatcher{lender: e.lenders[store.Queue(name)], control: e.controls[name], courier: courier}
 	d.breaker.policy = d.control.retry
 	// A new breaker takes the link to be up, so what an earlier one has benched is ready.
 	d.with(func() { d.unbench(len(d.bench)) })
 
-	calls, cutOff := context.WithCancel(context.WithoutCancel(ctx))
-	defer cutOff()
 	var running sync.WaitGroup
 	slots := make(chan struct{}, max(concurrency, 1))
 	for ctx.Err() == nil {
@@ -54,7 +50,6 @@ func (e *Engine) RunCourier(ctx context.Context, route string, courier link.Cour
 			}
 		})
 	}
-	defer time.AfterFunc(courierGrace, cutOff).Stop()
 	running.Wait()
 }
 
@@ -65,13 +60,20 @@ func (d *dispatcher) next(ctx context.Context) (taken loan, probe bool) {
 		var wait time.Duration
 		d.gate.lock()
 		wait, probe = d.breaker.permit(time.Now(), d.control.resumptions())
+		newest := probe && d.breaker.wantsNewest()
 		d.gate.unlock()
 		if d.control.paused() || d.engine.journal.Err() != nil {
 			wait = time.Hour
 		}
 		if wait == 0 {
 			var err error
-			if taken, err = d.take(1, probe); err != nil {
+			if newest {
+				err = d.promoteNewest()
+			}
+			if err == nil {
+				taken, err = d.take(1, probe)
+			}
+			if err != nil {
 				d.engine.warn(ctx, err, "reading a queue")
 				wait, changed = time.Second, nil
 			} else if len(taken.parcels)+len(taken.diverted) > 0 {
@@ -132,6 +134,9 @@ func (d *dispatcher) blameLink(call *attempt) (blamed bool) {
 func (c *change) applyResult(queue store.Queue, call *attempt, policy RetryPolicy) error {
 	switch call.Verdict {
 	case link.Done:
+		if call.Code != "" {
+			c.dropReply(call.Record, hop.Errorf(call.Code, "%s", call.Reason))
+		}
 		c.deliver(queue, call.entry)
 		if call.Reply != nil && call.Envelope.ReplyWanted {
 			return c.answer(call.Record, call.Reply)

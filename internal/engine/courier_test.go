@@ -23,10 +23,10 @@ func TestRetryPolicyIsKeptAcrossRestartsAndHoldsOnlyOneGroup(t *testing.T) {
 		n.sendAll("g/g0", "h/h0", "g/g1", "h/h1", "g/g2")
 		// The waits are 8 to 10 s, then 24 to 30 s.
 		for _, step := range []struct {
-			seconds time.Duration
+			seconds int
 			calls   int
 		}{{7, 3}, {4, 4}, {20, 4}, {10, 5}, {3600, 5}} {
-			if n.deliverTo(r, step.seconds*time.Second); r.calls != step.calls {
+			if n.deliverTo(r, time.Duration(step.seconds)*time.Second); r.calls != step.calls {
 				t.Fatalf("%d calls at step %+v", r.calls, step)
 			}
 			n.powerCut()
@@ -195,7 +195,12 @@ func TestReplyGoesToTheWaitingCallerOrElseByItsRoute(t *testing.T) {
 func TestAwaitEndsWithDeliveryOrTheStateReached(t *testing.T) {
 	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
 		n.send("1")
-		time.AfterFunc(90*time.Second, func() { n.drain("b") })
+		var reader sync.WaitGroup
+		defer reader.Wait()
+		reader.Go(func() {
+			time.Sleep(90 * time.Second)
+			n.drain("b")
+		})
 		for _, want := range []hop.State{hop.Stored, hop.Delivered} {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			if status, err := n.Await(ctx, ref("1"), engine.WaitDelivered); status.State != want || err != nil || ctx.Err() == nil == (want == hop.Stored) {

@@ -104,6 +104,9 @@ func (e *Engine) openLinks(r store.Reader) {
 // Drain ends every long poll and wait, now and from now on. All else goes on working.
 func (e *Engine) Drain() { e.drain() }
 
+// Draining returns a channel that Drain closes, for transports that keep long polls of their own.
+func (e *Engine) Draining() <-chan struct{} { return e.draining.Done() }
+
 // Close stops the engine's own work. The caller has stopped the transports.
 func (e *Engine) Close() {
 	e.stop()

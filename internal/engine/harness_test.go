@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/enginetest"
@@ -31,7 +33,7 @@ func run(t *testing.T, config engine.Config, test func(*testing.T, *node)) {
 func routed(kind engine.Kind, adjust ...func(*engine.Config)) engine.Config {
 	config := engine.Config{Defaults: engine.DefaultTerms(), Routes: []engine.Route{
 		{To: "b", Kind: kind, Name: "b", Retention: time.Hour},
-		{To: "a", Kind: engine.Mailbox, Retention: time.Hour},
+		{To: "a", Kind: engine.Mailbox, Name: "a", Retention: time.Hour},
 	}}
 	for _, f := range adjust {
 		f(&config)
@@ -41,8 +43,9 @@ func routed(kind engine.Kind, adjust ...func(*engine.Config)) engine.Config {
 
 func (n *node) powerCut() { n.Node = n.PowerCut() }
 
-func (n *node) restartWith(config engine.Config) error {
-	disk := n.Snapshot()
+func (n *node) restartWith(config engine.Config) error { return n.restartOn(n.Snapshot(), config) }
+
+func (n *node) restartOn(disk *vfs.MemFS, config engine.Config) error {
 	n.Close()
 	next, err := enginetest.Open(n.t, disk, "here", config)
 	if err == nil {
@@ -271,5 +274,5 @@ func failing(prefix string, verdict link.Verdict) func(*link.Message) link.Resul
 func (n *node) deliverTo(r *receiver, duration time.Duration) {
 	ctx, cancel := context.WithTimeout(n.t.Context(), duration)
 	defer cancel()
-	n.RunCourier(ctx, "b", r, 8)
+	n.RunCourier(ctx, n.t.Context(), "b", r, 8)
 }

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
+	"slices"
 
 	"github.com/relay/relay/internal/store"
 )
@@ -78,11 +80,33 @@ func (l *lender) take(count int, probe bool) (loan, error) {
 	return t.loan, nil
 }
 
+// promoteNewest reads as far ahead as the window allows, and puts the lane that is last in line first.
+func (l *lender) promoteNewest() error {
+	l.gate.lock()
+	defer l.gate.unlock()
+	err := l.engine.view(func(r store.Reader) {
+		tail := r.Count(l.queue.Tail())
+		for scans := 0; scans < maxTakeScans && l.canReadAhead(tail); scans++ {
+			l.readAhead(r, tail)
+		}
+	})
+	if len(l.ready) > 0 {
+		newest := slices.MaxFunc(l.ready, func(a, b *lane) int { return cmp.Compare(a.rank, b.rank) })
+		newest.rank = 0
+		heap.Fix(&l.ready, newest.index)
+	}
+	return err
+}
+
+func (l *lender) canReadAhead(tail uint64) bool {
+	return l.scanned < tail && len(l.ready)+len(l.bench) < maxReadyLanes
+}
+
 // fill reads until the first ready lane has a number, and reports whether one has.
 func (t *taking) fill(probe bool) bool {
 	for {
 		idle := len(t.ready) == 0
-		ahead := (idle || t.ready[0].rank > t.scanned) && t.scanned < t.tail && len(t.ready)+len(t.bench) < maxReadyLanes
+		ahead := (idle || t.ready[0].rank > t.scanned) && t.canReadAhead(t.tail)
 		switch {
 		case ahead && t.scans < maxTakeScans:
 			t.scans++

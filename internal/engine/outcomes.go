@@ -89,6 +89,11 @@ func (q outcomeQueue) Next(after uint64, maxBytes int) (outcomes []hop.Outcome, 
 	return outcomes, through, err
 }
 
+func (q outcomeQueue) Confirmed() (through uint64, err error) {
+	err = q.engine.view(func(r store.Reader) { through = r.ConfirmedOutcomes(q.peer) })
+	return through, err
+}
+
 func (q outcomeQueue) Confirm(ctx context.Context, through uint64) error {
 	return q.engine.update(ctx, func(c *change) error {
 		c.ConfirmOutcomes(q.peer, through)

@@ -112,7 +112,8 @@ func (e *Engine) replayAll(ctx context.Context, queue store.Queue, numbers []uin
 		for _, number := range numbers {
 			// It may have been trimmed since it was selected, and its file with it.
 			if record := c.Record(queue.Place(number)); record != nil {
-				receipt, err := c.replay(record, key)
+				// Retention can outlast the duplicate window, so two records may have one id.
+				receipt, err := c.replay(record, fmt.Sprint(key, " ", record.Position))
 				if err != nil {
 					return err
 				}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -64,7 +65,8 @@ func (c *change) noteReply(reply *store.Record, r request) {
 // answer stores a recipient's immediate answer to a message.
 func (c *change) answer(to *store.Record, reply *link.Reply) error {
 	asked := &to.Envelope
-	record := store.Record{Envelope: hop.Envelope{
+	// A reply that nobody collects counts against whoever asked for it.
+	record := store.Record{Account: to.Account, Envelope: hop.Envelope{
 		ID: derivedID("reply", asked.From, asked.ID, to.StoredAt.Time().String()), From: asked.To, To: asked.From, InReplyTo: asked.ID,
 		Conversation: asked.Conversation, TraceParent: asked.TraceParent, TraceState: asked.TraceState,
 		ContentType: reply.ContentType, ContentEncoding: reply.ContentEncoding, Digest: reply.Payload.Digest(),
@@ -77,6 +79,17 @@ func (c *change) answer(to *store.Record, reply *link.Reply) error {
 	}
 	c.create(record)
 	return nil
+}
+
+// dropReply notes that a delivered message's answer was not kept.
+func (c *change) dropReply(record *store.Record, why *hop.Error) {
+	m := c.load(record)
+	c.note(m, c.event(eventReplyDropped, why))
+	c.PutIdentity(m.Ref(), m.identity)
+}
+
+func replyDropped(s Status) bool {
+	return slices.ContainsFunc(s.Trail, func(e hop.Event) bool { return e.Event == eventReplyDropped })
 }
 
 // An Expectation is a caller's wait for the reply to its message. While it lasts, the reply is
@@ -93,9 +106,9 @@ func (e *Engine) ExpectReply(ref Ref) *Expectation {
 	return &Expectation{engine: e, ref: ref}
 }
 
-// Wait returns the reply, or nil if the message has failed, ctx has ended, or the reply is no longer kept.
+// Wait returns the reply, or nil if the message has failed, ctx has ended, or the reply is not kept.
 func (x *Expectation) Wait(ctx context.Context) (*link.Message, error) {
-	status, err := x.engine.await(ctx, x.ref, func(s Status) bool { return s.Reply != "" || s.State == hop.Failed })
+	status, err := x.engine.await(ctx, x.ref, func(s Status) bool { return s.Reply != "" || s.State == hop.Failed || replyDropped(s) })
 	if err != nil || status.Reply == "" {
 		return nil, err
 	}

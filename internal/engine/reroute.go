@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 
 	"github.com/relay/relay/internal/store"
@@ -11,6 +12,9 @@ import (
 
 // routesFollowed is the checkpoint that holds a digest of the routes which the queues agree with.
 const routesFollowed = "engine/routes"
+
+// routesUnderWay holds the digest of routes that the backlog has only partly moved to.
+const routesUnderWay = "engine/routes-under-way"
 
 func (r *rules) routesDigest() []byte {
 	sum := sha256.New()
@@ -29,6 +33,11 @@ func (e *Engine) followRoutes(ctx context.Context) error {
 	var followed bool
 	err := e.view(func(r store.Reader) {
 		if followed = bytes.Equal(r.Checkpoint(routesFollowed), digest); followed {
+			return
+		}
+		// A group's first messages are then in one queue and the rest in another. Only that move keeps their order.
+		if begun := r.Checkpoint(routesUnderWay); begun != nil && !bytes.Equal(begun, digest) {
+			refusal = errors.New("moving the backlog to changed routes broke off: start once with those routes, then change them again")
 			return
 		}
 		for queue := range r.Queues() {
@@ -52,6 +61,7 @@ func (e *Engine) followRoutes(ctx context.Context) error {
 			err := e.update(ctx, func(c *change) error {
 				// If the node stops half way, the old routes must not pass for followed.
 				c.PutCheckpoint(routesFollowed, nil)
+				c.PutCheckpoint(routesUnderWay, digest)
 				next = c.reroute(queue, next)
 				return nil
 			})
@@ -62,6 +72,7 @@ func (e *Engine) followRoutes(ctx context.Context) error {
 	}
 	return e.update(ctx, func(c *change) error {
 		c.PutCheckpoint(routesFollowed, digest)
+		c.PutCheckpoint(routesUnderWay, nil)
 		return nil
 	})
 }

@@ -70,7 +70,11 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		c.TakeOut(m.identity.Place)
 		g.Release(c.now.Time())
 		c.note(m, c.event(eventSequenced, nil))
-		if route, err := c.rules.destination(m.Record); err != nil {
+		route, err := c.rules.destination(m.Record)
+		if expired(&m.Envelope, c.now.Time()) {
+			err = errExpired(&m.Envelope)
+		}
+		if err != nil {
 			m.Position = c.Add(store.Positions, 1)
 			c.fail(m, asError(err))
 		} else {

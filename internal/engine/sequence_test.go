@@ -78,7 +78,9 @@ func TestAgreementCanSkipGaps(t *testing.T) {
 }
 
 func TestIdleGroupIsClosedAndForgottenOnlyAfterTheWindow(t *testing.T) {
-	config := routed(engine.Mailbox, func(c *engine.Config) { c.Defaults.Window.Time, c.Defaults.Sequencing.Idle = 10*time.Minute, time.Minute })
+	config := routed(engine.Mailbox, func(c *engine.Config) {
+		c.Defaults.Window.Time, c.Defaults.Sequencing.Idle = 10*time.Minute, time.Minute
+	})
 	run(t, config, func(_ *testing.T, n *node) {
 		n.send("g/1", numbered(1))
 		n.drain("b")

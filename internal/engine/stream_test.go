@@ -130,6 +130,9 @@ func (n *node) outcomes(peer string) (got []string) {
 	outcomes, through, err := n.Outcomes(peer).Next(0, 1<<20)
 	n.check(err)
 	n.check(n.Outcomes(peer).Confirm(n.t.Context(), through))
+	if confirmed, err := n.Outcomes(peer).Confirmed(); err != nil || len(outcomes) > 0 && confirmed != through {
+		n.t.Fatalf("outcomes are confirmed up to %d, not %d: %v", confirmed, through, err)
+	}
 	for _, o := range outcomes {
 		got = append(got, o.ID+" "+string(o.State)+" "+string(o.Trail[len(o.Trail)-1].Code))
 	}

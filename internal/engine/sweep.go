@@ -13,10 +13,14 @@ const (
 	sweepStep = 2048
 	// sweepPause between steps leaves the journal to the senders.
 	sweepPause = 5 * time.Millisecond
+)
 
-	sweptAt         store.Counter = "swept"
-	sweptIdentities               = "engine/swept-identities"
-	sweptGroups                   = "engine/swept-groups"
+const sweptAt store.Counter = "swept"
+
+// The checkpoints at which a sweep goes on.
+const (
+	sweptIdentities = "engine/swept-identities"
+	sweptGroups     = "engine/swept-groups"
 )
 
 // sweepInterval is short enough that expired ids are a small part of all.

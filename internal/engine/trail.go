@@ -19,6 +19,8 @@ const (
 	eventOverdue    = "overdue"     // it was reported as late
 	eventRetried    = "retried"     // an operator gave it another try
 	eventDiscarded  = "discarded"   // an operator deleted it
+
+	eventReplyDropped = "reply-dropped" // its recipient answered, but the answer was not kept
 )
 
 // Bounds that keep an identity small, and an outcome within one row.

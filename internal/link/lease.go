@@ -37,7 +37,7 @@ type Result struct {
 	Verdict Verdict
 	// Reason is shown to operators and to the sender, so it holds no secret and no payload.
 	Reason string
-	// Code goes with Refuse; the default is hop.Refused.
+	// Code goes with Refuse; the default is hop.Refused. With Done it says why the reply was not kept.
 	Code hop.Code
 	// RetryAfter is the least time to wait, if the far end named one.
 	RetryAfter time.Duration

@@ -61,6 +61,8 @@ type Outcomes interface {
 	// Next returns, without waiting, unconfirmed outcomes beyond the position after (0 for all), and the
 	// position of the last. They encode to at most maxBytes or 64 KiB, whichever is more.
 	Next(after uint64, maxBytes int) (outcomes []hop.Outcome, through uint64, err error)
+	// Confirmed returns the position up to which outcomes are forgotten. A peer that holds less was rewound.
+	Confirmed() (uint64, error)
 	// Confirm forgets the outcomes up to the position through, which the peer has synced.
 	Confirm(ctx context.Context, through uint64) error
 }

@@ -48,6 +48,9 @@ func (r Reader) Outcomes(peer string, after uint64, maxBytes int) (outcomes []ho
 	return outcomes, through
 }
 
+// ConfirmedOutcomes returns the position up to which outcomes are deleted.
+func (r Reader) ConfirmedOutcomes(peer string) uint64 { return r.Count(outcomeConfirmed(peer)) }
+
 // ConfirmOutcomes deletes the outcomes up to a position.
 func (t Tx) ConfirmOutcomes(peer string, through uint64) {
 	span := Span{First: t.Count(outcomeConfirmed(peer)) + 1, Last: min(through, t.Count(outcomeTail(peer)))}

@@ -159,7 +159,7 @@ func (c *Courier) keepReply(call *call, response *http.Response) link.Result {
 	payload, release, err := c.replies.Spool(call.ctx, &meter{call: call, r: response.Body}, response.ContentLength)
 	switch code := hop.CodeOf(err); {
 	case code == hop.TooLarge:
-		return link.Result{Verdict: link.Done, Reason: "the reply was not kept, because it is larger than max_payload"}
+		return link.Result{Verdict: link.Done, Code: code, Reason: "the reply was not kept, because it is larger than max_payload"}
 	case code == hop.DiskFull:
 		return link.Result{Verdict: link.Down, Reason: "the reply could not be kept, because the disk is full"}
 	case errors.Is(context.Cause(call.ctx), errTimeout) && err != nil:

@@ -1,0 +1,131 @@
+package engine_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+)
+
+func wantingReply(s *link.Submission) { s.ReplyWanted = true }
+
+func TestWideGapIsNoWayRoundTheQuotaAndStillCloses(t *testing.T) {
+	run(t, routed(engine.Mailbox, withQuota(1000)), func(t *testing.T, n *node) {
+		const last = 50
+		n.send(fmt.Sprint("g/", last), numbered(last))
+		delivered := 0
+		for number := uint64(1); number < last; number++ {
+			if _, err := n.try(fmt.Sprint("g/", number), numbered(number)); err != nil {
+				n.refused(err, hop.QuotaExceeded)
+				delivered += len(n.drain("b"))
+				n.send(fmt.Sprint("g/", number), numbered(number))
+			}
+			if backlog := n.link("mailbox/b").Backlog; backlog > 10 {
+				t.Fatalf("%d messages are queued under a quota that holds 3", backlog)
+			}
+		}
+		if delivered += len(n.drain("b")); delivered != last {
+			t.Errorf("%d were delivered", delivered)
+		}
+	})
+}
+
+func TestUncollectedReplyCountsAgainstWhoeverAskedForIt(t *testing.T) {
+	run(t, routed(engine.Webhook, withQuota(1000)), func(_ *testing.T, n *node) {
+		n.send("question", wantingReply)
+		n.deliverTo(&receiver{answer: func(*link.Message) link.Result {
+			return link.Result{Verdict: link.Done, Reply: &link.Reply{Payload: link.Bytes(make([]byte, 900))}}
+		}}, time.Second)
+		_, err := n.try("next")
+		n.refused(err, hop.QuotaExceeded)
+		n.drain("a")
+		n.send("next")
+	})
+}
+
+func TestReplaysPushNoIDOutOfAWindowThatCounts(t *testing.T) {
+	run(t, routed(engine.Mailbox, func(c *engine.Config) { c.Defaults.Window.Count = 3 }), func(t *testing.T, n *node) {
+		n.sendAll("1", "2")
+		n.drain("b")
+		for range 3 {
+			_, err := n.Replay(t.Context(), "test", ref("2"))
+			n.check(err)
+		}
+		if !n.send("1").Duplicate {
+			t.Error("the retry of the sender's last message but one was taken for new")
+		}
+	})
+}
+
+func TestReplayTellsApartTwoMessagesThatHadOneID(t *testing.T) {
+	run(t, routed(engine.Mailbox, func(c *engine.Config) { c.Defaults.Window.Time = time.Minute }), func(t *testing.T, n *node) {
+		since := time.Now()
+		for _, payload := range []string{"old", "new"} {
+			n.send("1", carrying(payload))
+			n.drain("b")
+			time.Sleep(2 * time.Minute)
+		}
+		_, err := n.ReplayRange(t.Context(), "test", engine.ReplayRange{To: "b", Since: since, Until: time.Now()})
+		n.check(err)
+		n.want(n.deadLetters())
+		if got := n.drain("b"); len(got) != 2 {
+			t.Errorf("got %v", ids(got))
+		}
+	})
+}
+
+func TestMessageThatExpiredInAGapFailsWhenItsTurnComes(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(_ *testing.T, n *node) {
+		n.send("g/2", numbered(2), expiring(time.Second))
+		time.Sleep(time.Minute)
+		n.send("g/1", numbered(1))
+		n.want(n.deadLetters(), "2")
+		n.want(ids(n.drain("b")), "1")
+	})
+}
+
+func TestRunOfBadMessagesDoesNotKeepAGoodOneWaiting(t *testing.T) {
+	for _, verdict := range []link.Verdict{link.Retry, link.Unanswered} {
+		run(t, routed(engine.Webhook), func(_ *testing.T, n *node) {
+			n.sendAll(append(series("bad%d", 2000), "good")...)
+			r := &receiver{answer: failing("bad", verdict)}
+			n.deliverTo(r, 5*time.Second)
+			n.want(r.got(""), "good")
+		})
+	}
+}
+
+func TestResumeGetsALinkPastMoreBadMessagesThanItLooksAhead(t *testing.T) {
+	config := routed(engine.Webhook, func(c *engine.Config) {
+		c.Routes[0].Retry = engine.RetryPolicy{Attempts: 1, Probe: time.Second}
+	})
+	run(t, config, func(t *testing.T, n *node) {
+		n.sendAll(append(series("bad%d", 5200), "good")...)
+		time.AfterFunc(5*time.Second, func() {
+			if err := n.Resume(t.Context(), "test", "webhook/b", nil); err != nil {
+				t.Error(err)
+			}
+		})
+		r := &receiver{answer: failing("bad", link.Retry)}
+		n.deliverTo(r, 10*time.Second)
+		n.want(r.got(""), "good")
+	})
+}
+
+func TestReplyThatWasNotKeptShowsInTheTrailAndEndsTheWait(t *testing.T) {
+	run(t, routed(engine.Webhook), func(t *testing.T, n *node) {
+		expectation := n.ExpectReply(ref("question"))
+		defer expectation.Close(false)
+		n.send("question", wantingReply)
+		n.deliverTo(&receiver{answer: func(*link.Message) link.Result {
+			return link.Result{Verdict: link.Done, Code: hop.TooLarge, Reason: "it is too large"}
+		}}, time.Second)
+		n.wantTrail("question", hop.Delivered, "stored", "reply-dropped:TooLarge", "delivered")
+		if reply, err := expectation.Wait(t.Context()); reply != nil || err != nil {
+			t.Errorf("got %v, %v", reply, err)
+		}
+	})
+}
