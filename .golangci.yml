@@ -33,10 +33,20 @@ linters:
       rules:
         hop:
           list-mode: lax
-          files: ["${config-path}/hop/**", "!$test"]
+          files: ["${config-path}/hop/*.go", "!$test"]
           deny:
             - pkg: github.com/relay/relay
               desc: hop is the bottom layer
+        hop-client:
+          list-mode: lax
+          files: ["${config-path}/hop/client/**", "${config-path}/internal/channel/**", "!$test"]
+          allow:
+            - github.com/relay/relay/hop$
+            - github.com/relay/relay/internal/channel$
+            - github.com/relay/relay/internal/link$
+          deny:
+            - pkg: github.com/relay/relay
+              desc: the hop protocol works without a node
         above-hop:
           list-mode: lax
           files:

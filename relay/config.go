@@ -19,7 +19,9 @@ type Config struct {
 	// TLS, if set, makes the partner listener speak HTTPS only.
 	TLS   *ServerTLS `yaml:"tls"`
 	Admin Admin      `yaml:"admin"`
-	Log   Log        `yaml:"log"`
+	// Hop, if set, takes the hop protocol off the partner listener.
+	Hop *HopListener `yaml:"hop"`
+	Log Log          `yaml:"log"`
 
 	// MaxPayload is the largest payload that is accepted. The default is 2 GiB.
 	MaxPayload Size `yaml:"max_payload"`
@@ -33,9 +35,11 @@ type Config struct {
 
 	// Defaults are the terms that parties inherit, and those of every sender that is not a party.
 	Defaults Terms `yaml:"defaults"`
-	// Parties are the senders and recipients, by name. Without any the node is open: it asks for
-	// no credentials, and so listens only on loopback.
+	// Parties are the senders and recipients, by name. Without any, and without Peers, the node is open:
+	// it asks for no credentials, and so listens only on loopback.
 	Parties map[string]Party `yaml:"parties"`
+	// Peers are the other nodes that this one exchanges messages with, by their node names.
+	Peers map[string]Peer `yaml:"peers"`
 	// Routes are tried in order. Without any, every recipient has a mailbox.
 	Routes []Route `yaml:"routes"`
 	// Kafka is the cluster of kafka routes and of Sources, which are the topics that the node reads.

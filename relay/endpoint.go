@@ -26,7 +26,10 @@ func (p *plan) planListeners(at settings.Field) {
 	p.admin = endpoint{key: "admin.listen", address: c.Admin.Listen, tls: c.Admin.TLS.plan(admin.Key("tls"))}
 	p.adminTokens = p.planTokens(admin, c.Admin.Tokens)
 	if c.TLS != nil {
-		p.askForCertificates()
+		p.askForCertificates(&p.partner)
+	}
+	if c.Hop != nil {
+		p.planHopListener(at.Key("hop"))
 	}
 
 	switch exposed := checkAddress(at.Key("listen"), c.Listen); {
@@ -46,11 +49,25 @@ func (p *plan) planListeners(at settings.Field) {
 	}
 }
 
+func (p *plan) planHopListener(at settings.Field) {
+	c := p.config
+	p.hop = endpoint{key: "hop.listen", address: c.Hop.Listen, tls: c.Hop.TLS.plan(at.Key("tls"))}
+	if c.Hop.TLS != nil {
+		p.askForCertificates(&p.hop)
+	}
+	if checkAddress(at.Key("listen"), c.Hop.Listen) && c.Hop.TLS == nil {
+		at.Key("listen").Warn("is beyond loopback without hop.tls, so tokens and payloads travel in the clear unless a proxy adds TLS")
+	}
+	if (c.Hop.Listen == c.Listen || c.Hop.Listen == c.Admin.Listen) && !strings.HasSuffix(c.Hop.Listen, ":0") {
+		at.Key("listen").Bad(c.Hop.Listen, "is also another listener's address; each needs its own")
+	}
+}
+
 // askForCertificates has the handshake take any client certificate, since a pinned one needs no
 // authority and a client with a token needs no certificate.
-func (p *plan) askForCertificates() {
-	config := p.partner.tls
-	p.partner.clientCA = config.ClientCAs
+func (p *plan) askForCertificates(e *endpoint) {
+	config := e.tls
+	e.clientCA = config.ClientCAs
 	if config.ClientCAs != nil {
 		config.ClientAuth = tls.RequestClientCert
 	}

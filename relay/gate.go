@@ -1,11 +1,11 @@
 package relay
 
 import (
-	"io"
 	"net/http"
 	"sync"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/api"
 )
 
 // A gate counts work under way and, once it is shut, lets no more in.
@@ -46,16 +46,11 @@ func (g *gate) shut() <-chan struct{} {
 
 func errStopping() error { return hop.Errorf(hop.Unavailable, "the node is stopping") }
 
-const stoppingProblem = `{"type":"urn:relay:problem:Unavailable","title":"The node cannot answer now","status":503,` +
-	`"detail":"the node is stopping","code":"Unavailable","severity":"Warning","retryable":true}` + "\n"
-
 func (g *gate) guard(next http.Handler) http.Handler {
+	stopping := api.Refusing(errStopping())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !g.enter() {
-			w.Header().Set("Content-Type", "application/problem+json")
-			w.Header().Set("Retry-After", "1")
-			w.WriteHeader(http.StatusServiceUnavailable)
-			_, _ = io.WriteString(w, stoppingProblem)
+			stopping.ServeHTTP(w, r)
 			return
 		}
 		defer g.leave()

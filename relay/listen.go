@@ -12,10 +12,10 @@ import (
 	"github.com/relay/relay/internal/api"
 )
 
-// Addrs are where a node listens, with the ports that it was given.
-type Addrs struct{ Partner, Admin net.Addr }
+// Addrs are where a node listens, with the ports that it was given. Hop is nil without Config.Hop.
+type Addrs struct{ Partner, Admin, Hop net.Addr }
 
-// Listen opens the configured listeners, both or neither, and serves them until the node stops.
+// Listen opens the configured listeners, all or none, and serves them until the node stops.
 // Once they take connections it logs "ready" and returns. Calling it again returns the same addresses.
 func (n *Node) Listen() (Addrs, error) {
 	n.listening.Lock()
@@ -32,11 +32,24 @@ func (n *Node) Listen() (Addrs, error) {
 		if err != nil {
 			return Addrs{}, errors.Join(err, partner.Close())
 		}
+		log := n.plan.log
+		if n.plan.config.Hop != nil {
+			peers, err := n.bind(n.plan.hop)
+			if err != nil {
+				return Addrs{}, errors.Join(err, partner.Close(), admin.Close())
+			}
+			n.hop = n.serve(n.plan.hop, peers, n.hopHandler)
+			log = log.With().Stringer("hop_listen", peers.Addr()).Logger()
+		}
 		n.partner, n.admin = n.serve(n.plan.partner, partner, n.partnerHandler), n.serve(n.plan.admin, admin, n.adminHandler)
-		n.plan.log.Info().Stringer("listen", partner.Addr()).Stringer("admin_listen", admin.Addr()).
+		log.Info().Stringer("listen", partner.Addr()).Stringer("admin_listen", admin.Addr()).
 			Str("data", n.plan.config.Data).Bool("open", n.engine.IsOpen()).Msg("ready")
 	}
-	return Addrs{n.partner.address, n.admin.address}, nil
+	addrs := Addrs{Partner: n.partner.address, Admin: n.admin.address}
+	if n.hop != nil {
+		addrs.Hop = n.hop.address
+	}
+	return addrs, nil
 }
 
 func (n *Node) bind(e endpoint) (net.Listener, error) {
@@ -50,11 +63,11 @@ func (n *Node) bind(e endpoint) (net.Listener, error) {
 }
 
 // endListening returns the listeners, which are nil if there are none, and keeps Listen from opening any.
-func (n *Node) endListening() (partner, admin *listener) {
+func (n *Node) endListening() (partner, admin, hop *listener) {
 	n.listening.Lock()
 	defer n.listening.Unlock()
 	n.closed = true
-	return n.partner, n.admin
+	return n.partner, n.admin, n.hop
 }
 
 type listener struct {

@@ -19,16 +19,16 @@ type Node struct {
 	journal *journal.Journal
 	engine  *engine.Engine
 
-	partnerHandler, adminHandler http.Handler
+	partnerHandler, adminHandler, hopHandler http.Handler
 	// requests counts what has come in through Send and Handler, and links what plan.tasks started.
 	requests, links gate
 	stopLinks       context.CancelFunc
 	// cutOff ends the calls that are still under way when draining has taken too long.
 	cutOff context.CancelFunc
 
-	listening      sync.Mutex
-	partner, admin *listener
-	closed         bool
+	listening           sync.Mutex
+	partner, admin, hop *listener
+	closed              bool
 
 	// stop ends supervise. A cause other than context.Canceled is why the node failed.
 	stop context.CancelCauseFunc
@@ -63,7 +63,11 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		}
 	}
 	n := &Node{plan: p, host: host.From(ctx), journal: j, engine: e, done: make(chan struct{})}
-	n.partnerHandler = n.requests.guard(api.Partner(api.PartnerOptions{Engine: e, Parties: p.parties, Log: p.log}))
+	partner, peers := api.PartnerOptions{Engine: e, Parties: p.parties, Log: p.log}, p.hopHandler()
+	if p.config.Hop == nil && len(p.config.Peers) > 0 {
+		partner.Hop = peers
+	}
+	n.partnerHandler, n.hopHandler = n.requests.guard(api.Partner(partner)), n.requests.guard(peers)
 	n.adminHandler = api.Admin(api.AdminOptions{Engine: e, Tokens: p.adminTokens, Log: p.log})
 
 	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
@@ -89,6 +93,10 @@ func (n *Node) startLinks(ctx context.Context) {
 // paths; under a prefix, wrap it in http.StripPrefix. An open node asks for no credentials, so
 // serve its handler on loopback only.
 func (n *Node) Handler() http.Handler { return n.partnerHandler }
+
+// HopHandler serves only the hop protocol, under /hop/v1/. Handler serves it too, unless Config.Hop
+// is set. Under a prefix, wrap it in http.StripPrefix and end the peer's URL with that prefix.
+func (n *Node) HopHandler() http.Handler { return n.hopHandler }
 
 // AdminHandler serves the operators' API and the health checks. Without Admin.Tokens it asks for
 // no credentials, so serve it on loopback only.
@@ -135,8 +143,9 @@ func (n *Node) drain() {
 	n.stopLinks()
 	n.engine.Drain()
 
-	partner, admin := n.endListening()
+	partner, admin, peers := n.endListening()
 	partner.shutDown(deadline)
+	peers.shutDown(deadline)
 	for _, ended := range []<-chan struct{}{requestsEnded, linksEnded} {
 		select {
 		case <-ended:

@@ -54,7 +54,7 @@ func (p *plan) planParties(at settings.Field) {
 		party, at := p.config.Parties[name], at.Key(name)
 		checkName(at, name)
 		p.engine.Parties[name] = party.agreement(at, inherited)
-		credentials[name] = p.planCredentials(at, party)
+		credentials[name] = p.planCredentials(at, party, p.config.TLS, "tls")
 	}
 	var err error
 	if p.parties, err = auth.NewDirectory(credentials); err != nil && len(p.report.Problems) == 0 {
@@ -80,7 +80,8 @@ func (party Party) agreement(at settings.Field, inherited engine.Terms) engine.P
 	return agreed
 }
 
-func (p *plan) planCredentials(at settings.Field, party Party) auth.Credentials {
+// planCredentials checks credentials against the TLS of the listener that they are shown to, which is set at tlsKey.
+func (p *plan) planCredentials(at settings.Field, party Party, listener *ServerTLS, tlsKey string) auth.Credentials {
 	credentials := auth.Credentials{Tokens: p.planTokens(at, party.Tokens), Subjects: party.Subjects}
 	for i, path := range party.Certificates {
 		here := at.Key("certificate").Index(i)
@@ -100,11 +101,11 @@ func (p *plan) planCredentials(at settings.Field, party Party) auth.Credentials 
 		}
 		p.claim(at, here, credential{"subject", subject})
 	}
-	if len(party.Certificates) > 0 && p.config.TLS == nil {
-		at.Key("certificate").Warn("counts only where TLS is on, and tls is not set")
+	if len(party.Certificates) > 0 && listener == nil {
+		at.Key("certificate").Warn("counts only where TLS is on, and %s is not set", tlsKey)
 	}
-	if len(party.Subjects) > 0 && (p.config.TLS == nil || p.config.TLS.ClientCA == "") {
-		at.Key("subject").Warn("counts only where a client CA verifies it, and tls.client_ca is not set")
+	if len(party.Subjects) > 0 && (listener == nil || listener.ClientCA == "") {
+		at.Key("subject").Warn("counts only where a client CA verifies it, and %s.client_ca is not set", tlsKey)
 	}
 	return credentials
 }

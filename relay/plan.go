@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
 	"github.com/relay/relay/internal/pattern"
@@ -25,9 +26,10 @@ type plan struct {
 	report settings.Report
 
 	engine         engine.Config
-	parties        *auth.Directory
-	partner, admin endpoint
-	adminTokens    []string
+	parties, peers *auth.Directory
+	// hop is zero unless the hop protocol has a listener of its own.
+	partner, admin, hop endpoint
+	adminTokens         []string
 	// credentials says whose each credential is, since no two may share one.
 	credentials map[credential]settings.Field
 	// tasks are keyed by the link or source that each one runs.
@@ -36,6 +38,8 @@ type plan struct {
 	grace context.Context
 	// beforeIntake is called once the engine is open, before any task runs or message is accepted.
 	beforeIntake []func(*engine.Engine) error
+	// hopServers is filled by beforeIntake.
+	hopServers map[string]*channel.Server
 	// kafka is nil without a cluster.
 	kafka *kafka.Cluster
 }
@@ -76,6 +80,7 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 	p.engine.Defaults = c.Defaults.over(engine.DefaultTerms(), at.Key("defaults"))
 	p.planParties(at.Key("parties"))
 	p.planKafka(at.Key("kafka"))
+	p.planPeers(at.Key("peers"))
 	p.planRoutes(at.Key("routes"))
 	p.planSources(at.Key("sources"))
 	p.planListeners(at)
@@ -100,7 +105,7 @@ func (c Config) withDefaults() Config {
 }
 
 // isOpen reports whether the node asks for no credentials.
-func (c Config) isOpen() bool { return len(c.Parties) == 0 }
+func (c Config) isOpen() bool { return len(c.Parties)+len(c.Peers) == 0 }
 
 type quantity interface{ int | Size | time.Duration }
 

@@ -26,6 +26,8 @@ type Route struct {
 	Mailbox *MailboxLink `yaml:"mailbox"`
 	Webhook *WebhookLink `yaml:"webhook"`
 	Kafka   *KafkaLink   `yaml:"kafka"`
+	// Peer is the name of one of Config.Peers.
+	Peer string `yaml:"peer"`
 }
 
 // A linkSettings is the part of a route that belongs to one kind of link.
@@ -38,9 +40,10 @@ type linkSettings interface {
 // links returns every kind of link, which is also its key in a route, with nil for those not set.
 func (r Route) links() map[engine.Kind]linkSettings {
 	return map[engine.Kind]linkSettings{
-		engine.Mailbox: ifSet(r.Mailbox),
-		engine.Webhook: ifSet(r.Webhook),
-		engine.Kafka:   ifSet(r.Kafka),
+		engine.Mailbox:  ifSet(r.Mailbox),
+		engine.Webhook:  ifSet(r.Webhook),
+		engine.Kafka:    ifSet(r.Kafka),
+		engine.PeerLink: ifSet(peerRoute(r.Peer)),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -17,7 +18,8 @@ import (
 // The envelope needs To. From names the party whose agreement applies; on an open node it may be
 // any name, and "anonymous" by default. Give an ID, so that a retry is recognised: after a context
 // error or hop.Unavailable the message may have been stored or not. Size is taken from the payload,
-// and a Digest that is set must match it. Derived, Original and Hops are the node's to set.
+// and a Digest that is set must match it. Derived, Original and Hops are the node's to set. As over
+// HTTP, a missing ID or Group is taken from a CloudEvent or by the agreement's Extract.
 //
 // A refusal is a *hop.Error, and stores nothing.
 func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reader) (hop.Receipt, error) {
@@ -32,8 +34,8 @@ func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reade
 	if envelope.Derived != "" || envelope.Original != "" || envelope.Hops != 0 {
 		return hop.Receipt{}, hop.Errorf(hop.InvalidEnvelope, "derived, original and hops are set by nodes, not by senders")
 	}
-	envelope.Group = cmp.Or(envelope.Group, n.engine.Terms(envelope.From, envelope.To).Group)
-	if err := envelope.Validate(); err != nil {
+	terms := n.engine.Terms(envelope.From, envelope.To)
+	if err := api.ValidateEarly(&link.Submission{Envelope: envelope}, &terms); err != nil {
 		return hop.Receipt{}, err
 	}
 	if err := n.engine.Admissible(&envelope, -1); err != nil {
@@ -49,6 +51,9 @@ func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reade
 	defer release()
 
 	message := link.Submission{Envelope: envelope, Payload: spooled}
+	if err := api.Complete(&message, terms.Extract); err != nil {
+		return hop.Receipt{}, err
+	}
 	if envelope.Idempotent {
 		message.AskedIdempotent = new(true)
 	}

@@ -176,7 +176,7 @@ func (p *partner) submit(ctx context.Context, s *link.Submission, l *line, b *ba
 	} else if s.Payload, release, err = p.engine.Spool(ctx, bytes.NewReader(body), int64(len(body))); err != nil {
 		return nil, err
 	}
-	err = complete(s, p.engine.Terms(s.From, s.To).Extract)
+	err = Complete(s, p.engine.Terms(s.From, s.To).Extract)
 	// The key comes last: any other id lets a message be recognised in another batch too.
 	if s.ID == "" && s.Sequence == 0 && b.key != "" {
 		s.ID = b.key + ":" + strconv.Itoa(position)

@@ -12,8 +12,8 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
-// complete fills in, from the message itself, the id and group that its sender did not state.
-func complete(s *link.Submission, rules engine.Extract) error {
+// Complete fills in, from the message itself, the id and group that its sender did not state.
+func Complete(s *link.Submission, rules engine.Extract) error {
 	if err := completeFromEvent(s); err != nil {
 		return err
 	}

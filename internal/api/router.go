@@ -73,6 +73,11 @@ type pacedBody struct{ *exchange }
 // Close leaves the body to the server.
 func (pacedBody) Close() error { return nil }
 
+// Refusing returns a handler that answers every request with the problem for err.
+func Refusing(err error) http.Handler {
+	return newRouter(pace{}, zerolog.Nop()).serve(func(*exchange) error { return err })
+}
+
 func notFound(x *exchange) error {
 	return hop.Errorf(hop.NotFound, "this listener has no path %.200q", x.request.URL.Path)
 }

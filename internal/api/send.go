@@ -32,7 +32,7 @@ func (p *partner) send(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
-	if err := validateEarly(s, &terms); err != nil {
+	if err := ValidateEarly(s, &terms); err != nil {
 		return err
 	}
 	if err := p.engine.Admissible(&s.Envelope, r.ContentLength); err != nil {
@@ -67,7 +67,7 @@ func (p *partner) accept(x *exchange, request link.Request, digests envelope.Dig
 	if err := x.verify(digests, payload); err != nil {
 		return nil, nil, err
 	}
-	if err := complete(s, terms.Extract); err != nil {
+	if err := Complete(s, terms.Extract); err != nil {
 		return nil, nil, err
 	}
 	var expectation *engine.Expectation
@@ -122,8 +122,8 @@ func merge[T comparable](field *T, fromQuery T, header, parameter string) error 
 	return nil
 }
 
-// validateEarly checks the envelope as far as it is known before the body.
-func validateEarly(s *link.Submission, terms *engine.Terms) error {
+// ValidateEarly checks the envelope as far as it is known before the body.
+func ValidateEarly(s *link.Submission, terms *engine.Terms) error {
 	known := s.Envelope
 	if known.Group == "" && (terms.Group != "" || terms.Extract.Group != "") {
 		known.Group = "from the agreement"

@@ -1,0 +1,40 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/rs/zerolog"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/channel"
+)
+
+// HopOptions are what the hop protocol's handler needs.
+type HopOptions struct {
+	// Peers tells who is calling, and Servers holds the server for each name.
+	Peers   *auth.Directory
+	Servers map[string]*channel.Server
+	Log     zerolog.Logger
+}
+
+// Hop returns the handler of the hop protocol, for the partner listener or for one of its own.
+func Hop(o HopOptions) http.Handler {
+	r := newRouter(pace{}, o.Log)
+	for _, op := range [...]channel.Operation{channel.Negotiate, channel.Push, channel.Pull, channel.Exchange, channel.Report} {
+		r.post(channel.Path+string(op), func(x *exchange) error {
+			peer, err := identify(o.Peers, x.request)
+			if err != nil {
+				return err
+			}
+			server := o.Servers[peer]
+			if server == nil {
+				return hop.Errorf(hop.Forbidden, "peer %q is not reached over HTTP", peer)
+			}
+			request := *x.request
+			request.Body = pacedBody{x}
+			return server.Serve(x, &request, op)
+		})
+	}
+	return r
+}

@@ -1,0 +1,121 @@
+// Package channel is the hop protocol: its wire format, the state machines of a channel's sender and
+// receiver, and the two roles that carry them over HTTP. Nodes and the Go client share all of it.
+//
+// A channel is one direction between two stores. Its batches form a chain: each names the one before
+// it, and is stored only if that is the receiver's mark. After any doubt the sender adds an empty batch
+// that opens a new channel, which no delayed copy of an older batch can follow.
+package channel
+
+import (
+	"context"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// A Store is where an end keeps what it receives, and the state of its two channels.
+type Store interface {
+	link.Checkpoints
+	Accept(ctx context.Context, r link.Request) ([]hop.Receipt, error)
+}
+
+// A Queue holds the messages that an end has to send. It is link.Stream without its Control.
+type Queue interface {
+	Marks() (confirmed, offered uint64)
+	Resume(ctx context.Context, mark uint64) error
+	Rewind(ctx context.Context, mark uint64) (uint64, error)
+	Ready() <-chan struct{}
+	Next(ctx context.Context, limit link.Limit) ([]link.Message, error)
+	Confirm(ctx context.Context, through uint64) error
+	Refuse(ctx context.Context, number uint64, why *hop.Error) error
+}
+
+// Config describes one end of a link.
+type Config struct {
+	// Peer is the far end's node name.
+	Peer      string
+	Store     Store
+	Queue     Queue
+	Outcomes  link.Outcomes
+	Fragments link.Fragments
+	// Limits are this end's offer. Zero fields take the protocol's defaults.
+	Limits Limits
+	// ReceiveOnly sends no messages, and SendOnly takes none. Outcomes pass all the same.
+	ReceiveOnly, SendOnly bool
+	Log                   zerolog.Logger
+}
+
+// An End is the sender of one channel and the receiver of the other. Either a Dialler or a Server
+// drives its sender; both may feed its receiver.
+type End struct {
+	config   Config
+	sender   *sender
+	receiver *receiver
+	// stirred fires when the sender should look again although its queues have not changed.
+	stirred signal
+}
+
+// NewEnd touches neither disk nor network.
+func NewEnd(config Config) *End {
+	config.Limits = config.Limits.withDefaults()
+	e := &End{config: config}
+	e.receiver = &receiver{Config: &e.config, gate: newGate(), resendAsked: e.stirred.fire}
+	e.sender = &sender{Config: &e.config, inbound: e.receiver}
+	return e
+}
+
+func (e *End) head() Head {
+	return Head{Node: e.config.Store.Node(), Store: e.config.Store.StoreID()}
+}
+
+// A gate is a lock that may be held while waiting, and given up on.
+type gate chan struct{}
+
+func newGate() gate { return make(gate, 1) }
+
+func (g gate) lock(ctx context.Context) error {
+	select {
+	case g <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (g gate) unlock() { <-g }
+
+// A signal wakes all who took its channel before it fired.
+type signal struct {
+	mu      sync.Mutex
+	waiting chan struct{}
+}
+
+func (s *signal) wait() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting == nil {
+		s.waiting = make(chan struct{})
+	}
+	return s.waiting
+}
+
+func (s *signal) fire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting != nil {
+		close(s.waiting)
+		s.waiting = nil
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,203 @@
+package channel
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// A receiver stores the batches of a peer's channel. All of its state is the mark in the store.
+type receiver struct {
+	*Config
+	resendAsked func()
+
+	// gate is held while a batch is stored, which for a fragment takes several writes.
+	gate   gate
+	tidied bool
+	moved  signal
+}
+
+func (r *receiver) key() string { return "hop/in/" + r.Peer }
+
+func (r *receiver) fragmentKey(digest hop.Digest) string {
+	return r.key() + "/" + hex.EncodeToString(digest[:])
+}
+
+// load returns the mark, and its stored form.
+func (r *receiver) load() (mark Mark, stored []byte, err error) {
+	if stored, err = r.Store.Load(r.key()); err != nil || len(stored) == 0 {
+		return origin(r.Store.StoreID()), nil, err
+	}
+	if err := decoding.Unmarshal(stored, &mark); err != nil {
+		return mark, nil, fmt.Errorf("reading the mark of the channel from %q: %w", r.Peer, err)
+	}
+	return mark, stored, nil
+}
+
+// report returns the mark, once no batch is half stored.
+func (r *receiver) report(ctx context.Context) (Mark, error) {
+	if err := r.gate.lock(ctx); err != nil {
+		return Mark{}, err
+	}
+	defer r.gate.unlock()
+	mark, _, err := r.load()
+	if err == nil && !r.tidied && mark.Partial.Offset == 0 {
+		// A crash may have come between storing a message and dropping its fragments.
+		err = r.dropFragments(ctx, mark)
+	}
+	r.tidied = err == nil
+	return mark, err
+}
+
+// receive stores a batch and returns the mark that it leads to. Batches in flight travel on separate
+// connections, so one that comes early waits for those before it.
+func (r *receiver) receive(ctx context.Context, body *Body, limits Limits) (Mark, error) {
+	var patience <-chan time.Time
+	for {
+		moved := r.moved.wait()
+		mark, err := r.receiveNow(ctx, body, limits)
+		batch := body.Batch
+		early := batch.Channel == mark.Channel && batch.Number > mark.Number+1 && batch.Number-mark.Number <= uint64(limits.InFlight)
+		if hop.CodeOf(err) != hop.OutOfOrder || !early {
+			return mark, err
+		}
+		if patience == nil {
+			patience = time.After(limits.Timeout)
+		}
+		select {
+		case <-moved:
+		case <-patience:
+			return mark, err
+		case <-ctx.Done():
+			return mark, ctx.Err()
+		}
+	}
+}
+
+func (r *receiver) receiveNow(ctx context.Context, body *Body, limits Limits) (Mark, error) {
+	if err := r.gate.lock(ctx); err != nil {
+		return Mark{}, err
+	}
+	defer r.gate.unlock()
+	mark, stored, err := r.load()
+	if err == nil {
+		err = mark.admits(body.Batch)
+	}
+	if err != nil {
+		return mark, err
+	}
+	// Checking a large payload can outlast its request. Giving up then would fail every retry alike.
+	ctx = context.WithoutCancel(ctx)
+	next, err := r.store(ctx, body, limits, mark, stored)
+	if errors.Is(err, errFragmentsMissing) {
+		mark.Partial.Offset = 0
+		if err := r.Store.Save(ctx, link.Checkpoint{Key: r.key(), Old: stored, New: marshal(mark)}); err != nil {
+			return mark, err
+		}
+	}
+	if err != nil {
+		return mark, err
+	}
+	r.moved.fire()
+	if next.Resend != mark.Resend {
+		r.resendAsked()
+	}
+	if next.Partial.Offset == 0 && mark.Partial.Offset > 0 {
+		r.tidied = r.dropFragments(ctx, mark) == nil
+	}
+	return next, nil
+}
+
+func (m Mark) admits(b *Batch) error {
+	switch {
+	case b.Channel == m.Channel && b.Number <= m.Number:
+		return hop.Errorf(hop.OutOfOrder, "batch %d is a replay: the channel has come to batch %d", b.Number, m.Number)
+	case !b.opens() && b.Channel != m.Channel:
+		return hop.Errorf(hop.OutOfOrder, "the batch is of channel %x, which is not the open one", b.Channel)
+	case b.Follows != m.Batch || !b.opens() && b.Number != m.Number+1:
+		return hop.Errorf(hop.OutOfOrder, "the batch follows %x, but the last one stored is %x", b.Follows, m.Batch)
+	}
+	return nil
+}
+
+var errFragmentsMissing = hop.Errorf(hop.OutOfOrder, "the earlier fragments of the payload are not held")
+
+// store writes a batch's messages and outcomes together with the mark. A mark that survived a crash
+// alone would make the sender forget what we had lost.
+func (r *receiver) store(ctx context.Context, body *Body, limits Limits, mark Mark, stored []byte) (next Mark, err error) {
+	batch := body.Batch
+	next = Mark{batch.ID, batch.Channel, batch.Number, batch.Position, mark.Resend, mark.Partial}
+	if batch.opens() && batch.Resend {
+		next.Resend = batch.ID
+	}
+	if batch.Fragment != nil {
+		if next.Partial, err = r.addFragment(ctx, mark, *batch.Fragment, body.Data, limits); err != nil {
+			return next, err
+		}
+	}
+	request := link.Request{Way: link.FromPeer, Name: r.Peer, Outcomes: body.Outcomes, Messages: make([]link.Submission, len(body.Messages))}
+	for i, m := range body.Messages {
+		if m.Payload == nil {
+			if m.Payload, err = r.assemble(ctx, mark, &m.Envelope); err != nil {
+				return next, err
+			}
+			next.Partial.Offset = 0
+		}
+		request.Messages[i] = link.Submission{Envelope: m.Envelope, Payload: m.Payload}
+		if m.Payload.Size() > limits.Message {
+			request.Messages[i].Fault = errOverLimit(m.Payload.Size(), limits)
+		}
+	}
+	request.Checkpoints = []link.Checkpoint{{Key: r.key(), Old: stored, New: marshal(next)}}
+	if _, err = r.Store.Accept(ctx, request); errors.Is(err, link.ErrStale) {
+		err = hop.Errorf(hop.OutOfOrder, "another batch was stored first")
+	}
+	return next, err
+}
+
+func errOverLimit(size int64, limits Limits) *hop.Error {
+	return hop.Errorf(hop.TooLarge, "the payload has %d bytes, and the peers have agreed on at most %d", size, limits.Message)
+}
+
+// addFragment returns where the payload goes on. A peer has one payload open: beginning another drops it.
+func (r *receiver) addFragment(ctx context.Context, mark Mark, at Fragment, data []byte, limits Limits) (Fragment, error) {
+	switch {
+	case at.Offset > limits.Message-int64(len(data)):
+		return at, hop.Errorf(hop.TooLarge, "the fragment ends beyond the %d bytes that a payload may have", limits.Message)
+	case at.Offset == 0:
+		if err := r.dropFragments(ctx, mark); err != nil {
+			return at, err
+		}
+	case at != mark.Partial:
+		return at, hop.Errorf(hop.OutOfOrder, "the fragment does not begin where the last one ended")
+	}
+	held, err := r.Fragments.Append(ctx, r.fragmentKey(at.Digest), at.Offset, data)
+	if at.Offset += int64(len(data)); err == nil && held < at.Offset {
+		err = errFragmentsMissing
+	}
+	return at, err
+}
+
+// assemble returns the payload that came in fragments. The store compares its digest with the envelope's.
+func (r *receiver) assemble(ctx context.Context, mark Mark, envelope *hop.Envelope) (link.Payload, error) {
+	if envelope.Size <= 0 || mark.Partial != (Fragment{envelope.Digest, envelope.Size}) {
+		return nil, hop.Errorf(hop.OutOfOrder, "the message came before the last fragment of its payload")
+	}
+	payload, err := r.Fragments.Whole(ctx, r.fragmentKey(envelope.Digest))
+	if err == nil && payload.Size() != envelope.Size {
+		err = errFragmentsMissing
+	}
+	return payload, err
+}
+
+func (r *receiver) dropFragments(ctx context.Context, mark Mark) error {
+	if mark.Partial == (Fragment{}) {
+		return nil
+	}
+	return r.Fragments.Drop(ctx, r.fragmentKey(mark.Partial.Digest))
+}
