@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -44,7 +43,7 @@ func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
 	c := &change{engine: e, rules: e.rules}
 	var refusal error
 	err := e.journal.Update(ctx, func(tx *journal.Tx) error {
-		c.Tx, c.now = store.Write(tx), store.At(time.Now())
+		c.Tx, c.now = store.Write(tx), store.At(e.now())
 		if refusal = decide(c); refusal != nil {
 			return errRefused
 		}

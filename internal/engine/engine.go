@@ -10,10 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/journal"
@@ -24,6 +26,7 @@ type Engine struct {
 	journal *journal.Journal
 	rules   *rules
 	log     zerolog.Logger
+	now     func() time.Time
 
 	// These are filled by Open and only read afterwards.
 	controls map[string]*control
@@ -50,6 +53,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		journal:  j,
 		rules:    newRules(config),
 		log:      config.Log,
+		now:      host.From(ctx).Now,
 		controls: map[string]*control{},
 		streams:  map[store.Queue]*stream{},
 		lenders:  map[store.Queue]*lender{},

@@ -89,7 +89,7 @@ func (e *Engine) advanceCursors(ctx context.Context) error {
 
 func (e *Engine) trimDue(ctx context.Context, shelf store.Shelf) error {
 	for {
-		if trimmed, err := e.trim(ctx, shelf, store.At(time.Now())); !trimmed.full || err != nil {
+		if trimmed, err := e.trim(ctx, shelf, store.At(e.now())); !trimmed.full || err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,7 @@ type inspector struct {
 }
 
 func (e *Engine) inspector(r store.Reader) *inspector {
-	i := &inspector{engine: e, reader: r, now: time.Now()}
+	i := &inspector{engine: e, reader: r, now: e.now()}
 	if r.Count(store.HeldLanes) > 0 {
 		i.holds = map[store.Lane]*store.Hold{}
 	}

@@ -99,7 +99,7 @@ func (m *mailbox) takeConverted(ctx context.Context, count int) (loan, error) {
 }
 
 func (m *mailbox) grant(ctx context.Context, parcels []*parcel, duration time.Duration) (Lease, error) {
-	l := &lease{id: rand.Text(), expires: store.At(time.Now().Add(duration)), parcels: parcels}
+	l := &lease{id: rand.Text(), expires: store.At(m.engine.now().Add(duration)), parcels: parcels}
 	granted := Lease{ID: l.id, Expires: l.expires.Time(), Messages: make([]link.Message, len(parcels))}
 	spans := make([]store.Span, len(parcels))
 	for i, p := range parcels {
@@ -123,7 +123,7 @@ func (m *mailbox) grant(ctx context.Context, parcels []*parcel, duration time.Du
 func (m *mailbox) expireLeases(ctx context.Context) (room int, next time.Duration, err error) {
 	var ended []*lease
 	m.gate.lock()
-	now := store.At(time.Now())
+	now := store.At(m.engine.now())
 	room, next = maxLeased-len(m.lent), time.Hour
 	for _, l := range m.leases {
 		switch {

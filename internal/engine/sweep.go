@@ -47,7 +47,7 @@ func (e *Engine) sweepIfDue(ctx context.Context, interval time.Duration) error {
 	if err := e.view(func(r store.Reader) { last = store.Time(r.Count(sweptAt)) }); err != nil {
 		return err
 	}
-	began := store.At(time.Now())
+	began := store.At(e.now())
 	if last <= began && began < last.Add(interval) {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (e *Engine) sweepIdentities(ctx context.Context) (more bool, err error) {
 	var revived uint64
 	err = e.view(func(r store.Reader) {
 		revived = r.Count(store.RevivedIdentities)
-		now, seen, settled := store.At(time.Now()), 0, settledBelow{}
+		now, seen, settled := store.At(e.now()), 0, settledBelow{}
 		for ref, raw := range r.Identities(store.FullIndex, "", store.ParseRef(string(r.Checkpoint(sweptIdentities)))) {
 			if !e.rules.agreement(ref.From).covers(r, ref.From, raw.Age, now) {
 				identity := r.DecodeIdentity(raw)
@@ -138,7 +138,7 @@ func (e *Engine) sweepGroups(ctx context.Context) (more bool, err error) {
 	var old []store.Lane
 	var next []byte
 	err = e.view(func(r store.Reader) {
-		now, seen := time.Now(), 0
+		now, seen := e.now(), 0
 		for lane, group := range r.Groups(store.Lane(r.Checkpoint(sweptGroups))) {
 			if forgotten(lane, group, now) {
 				old = append(old, lane)

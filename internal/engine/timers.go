@@ -48,7 +48,7 @@ func (a *alarm) ring(now store.Time) store.Time {
 
 func (e *Engine) runTimers(ctx context.Context) {
 	for ctx.Err() == nil {
-		earlier, now := e.alarm.earlier.wait(), store.At(time.Now())
+		earlier, now := e.alarm.earlier.wait(), store.At(e.now())
 		due := e.alarm.ring(now)
 		if due > now {
 			sleep(ctx, min(due, now.Add(maxTimerSleep)).Sub(now), earlier)

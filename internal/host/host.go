@@ -1,4 +1,4 @@
-// Package host is a node's only way to its disk and network. Tests put a simulated machine in the
+// Package host is a node's only way to its disk, network and wall clock. Tests put a simulated machine in the
 // context that opens a node; no public option is needed, so none has to be kept for good.
 package host
 
@@ -15,6 +15,8 @@ type Host struct {
 	Disk   vfs.FS
 	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	Listen func(network, address string) (net.Listener, error)
+	// Now is the wall clock, which can jump. It is for times that are stored; waits use package time.
+	Now func() time.Time
 }
 
 type contextKey struct{}
@@ -35,6 +37,9 @@ func From(ctx context.Context) Host {
 	}
 	if h.Listen == nil {
 		h.Listen = net.Listen
+	}
+	if h.Now == nil {
+		h.Now = time.Now
 	}
 	return h
 }
