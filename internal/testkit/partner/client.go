@@ -66,10 +66,7 @@ func (c *Client) call(ctx context.Context, r request, result any) error {
 		pause := retryPause
 		if err == nil {
 			if response.StatusCode/100 == 2 {
-				if result == nil {
-					return nil
-				}
-				return json.Unmarshal(body, result)
+				return decode(body, result)
 			}
 			err = problemOf(response.StatusCode, body)
 			if !retryable(response.StatusCode) {
@@ -86,6 +83,17 @@ func (c *Client) call(ctx context.Context, r request, result any) error {
 			c.retries.Add(1)
 		}
 	}
+}
+
+func decode(body []byte, result any) error {
+	switch result := result.(type) {
+	case nil:
+		return nil
+	case *[]byte:
+		*result = body
+		return nil
+	}
+	return json.Unmarshal(body, result)
 }
 
 func (c *Client) attempt(ctx context.Context, r request) (*http.Response, []byte, error) {

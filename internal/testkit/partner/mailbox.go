@@ -12,7 +12,7 @@ import (
 	"github.com/relay/relay/internal/testkit/workload"
 )
 
-// A Mailbox is one mailbox of a node, and how to read it. Payloads must be small enough to come inline.
+// A Mailbox is one mailbox of a node, and how to read it.
 type Mailbox struct {
 	Client *Client
 	Name   string
@@ -24,7 +24,14 @@ type Mailbox struct {
 	IDOf func(payload []byte) string
 }
 
-// Pull waits up to wait for messages, and returns them with their lease.
+// A Refusal turns down one message of a lease.
+type Refusal struct {
+	From string `json:"from"`
+	ID   string `json:"id"`
+}
+
+// Pull waits up to wait for messages, and returns them with their lease. If that runs out
+// before the large payloads are fetched, it returns none.
 func (b Mailbox) Pull(ctx context.Context, wait time.Duration) (lease string, messages []workload.Message, err error) {
 	var answer struct {
 		Lease    string `json:"lease"`
@@ -32,6 +39,7 @@ func (b Mailbox) Pull(ctx context.Context, wait time.Duration) (lease string, me
 			ID    string `json:"id"`
 			Group string `json:"group"`
 			Body  []byte `json:"body_base64"`
+			URL   string `json:"body_url"`
 		} `json:"messages"`
 	}
 	path := b.path(fmt.Sprintf("pull?max=%d&wait=%v&lease=%v", b.Max, wait, b.Lease))
@@ -39,6 +47,13 @@ func (b Mailbox) Pull(ctx context.Context, wait time.Duration) (lease string, me
 		return "", nil, fmt.Errorf("pull: %w", err)
 	}
 	for _, m := range answer.Messages {
+		if m.URL != "" {
+			if err := b.Client.call(ctx, request{method: http.MethodGet, path: m.URL}, &m.Body); leaseEnded(err) {
+				return "", nil, nil
+			} else if err != nil {
+				return "", nil, fmt.Errorf("fetching %s: %w", m.ID, err)
+			}
+		}
 		if b.IDOf != nil {
 			m.ID = b.IDOf(m.Body)
 		}
@@ -48,8 +63,11 @@ func (b Mailbox) Pull(ctx context.Context, wait time.Duration) (lease string, me
 }
 
 // Ack acknowledges a lease. It reports false if the lease had run out, so that nothing was settled.
-func (b Mailbox) Ack(ctx context.Context, lease string) (settled bool, err error) {
-	body, err := json.Marshal(map[string]string{"lease": lease})
+func (b Mailbox) Ack(ctx context.Context, lease string, refusals ...Refusal) (settled bool, err error) {
+	body, err := json.Marshal(struct {
+		Lease  string    `json:"lease"`
+		Refuse []Refusal `json:"refuse,omitempty"`
+	}{lease, refusals})
 	if err != nil {
 		return false, err
 	}
@@ -59,10 +77,15 @@ func (b Mailbox) Ack(ctx context.Context, lease string) (settled bool, err error
 		header: map[string]string{"Content-Type": "application/json"},
 		body:   body,
 	}, nil)
-	if problem, ok := errors.AsType[*Problem](err); ok && problem.Code == "LeaseUnknown" {
+	if leaseEnded(err) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+func leaseEnded(err error) bool {
+	problem, ok := errors.AsType[*Problem](err)
+	return ok && problem.Code == "LeaseUnknown"
 }
 
 // Read pulls and acknowledges until ctx ends or the node refuses, records all

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/relay/relay/internal/testkit/workload"
@@ -24,12 +25,11 @@ type Receipt struct {
 // Send posts m to a recipient until there is a receipt, and checks that it is m's.
 func (c *Client) Send(ctx context.Context, to string, m workload.Message) (Receipt, error) {
 	var receipt Receipt
-	err := c.call(ctx, request{
-		method: http.MethodPost,
-		path:   "/v1/to/" + url.PathEscape(to),
-		header: map[string]string{"Idempotency-Key": m.ID, "Relay-Group": m.Group, "Content-Type": "application/octet-stream"},
-		body:   m.Payload,
-	}, &receipt)
+	header := map[string]string{"Idempotency-Key": m.ID, "Relay-Group": m.Group, "Content-Type": "application/octet-stream"}
+	if m.Sequence != 0 {
+		header["Relay-Sequence"] = strconv.FormatUint(m.Sequence, 10)
+	}
+	err := c.call(ctx, request{method: http.MethodPost, path: "/v1/to/" + url.PathEscape(to), header: header, body: m.Payload}, &receipt)
 	if err != nil {
 		return receipt, err
 	}

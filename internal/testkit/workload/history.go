@@ -13,6 +13,8 @@ type History struct {
 	acknowledged map[string]bool
 	arrivals     []arrival
 	received     map[string]bool
+	fates        map[string]fate
+	backlog      []string
 }
 
 type sighting struct {
@@ -23,6 +25,8 @@ type sighting struct {
 type arrival struct {
 	sighting
 	settled bool
+	// repeatable says that it came by a way that may repeat a message until the next of its group.
+	repeatable bool
 }
 
 func sight(m Message) sighting {
@@ -50,13 +54,18 @@ func (h *History) Acknowledged(id string) {
 // Received records that m reached its recipient for good.
 func (h *History) Received(m Message) { h.Offered(m)() }
 
+// Called records a webhook's call that the recipient accepted. It may be repeated until the group has gone on.
+func (h *History) Called(m Message) { h.offer(true, m)() }
+
 // Offered records that the recipient was shown messages under a lease, so they
 // may come again. Once the node has confirmed the lease's acknowledgement, call
 // settle: they then count as received when they were offered, and must not come again.
-func (h *History) Offered(messages ...Message) (settle func()) {
+func (h *History) Offered(messages ...Message) (settle func()) { return h.offer(false, messages...) }
+
+func (h *History) offer(repeatable bool, messages ...Message) (settle func()) {
 	offer := make([]arrival, len(messages))
 	for i, m := range messages {
-		offer[i].sighting = sight(m)
+		offer[i] = arrival{sighting: sight(m), repeatable: repeatable}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -16,8 +16,10 @@ import (
 type Message struct {
 	ID string
 	// Group is the unit of order. Messages without one may arrive in any order.
-	Group   string
-	Payload []byte
+	Group string
+	// Sequence is its number in the group, or zero.
+	Sequence uint64
+	Payload  []byte
 }
 
 // A Plan is an endless series of messages, numbered from 0 and fixed by its seed.

@@ -44,6 +44,49 @@ func TestVerdictCatchesEachBreachAndNothingElse(t *testing.T) {
 		"one bit flipped":            {received(a1, flipped, b1), workload.Verdict{Altered: ids("a2")}},
 		"in another group":           {received(a1, regrouped, b1), workload.Verdict{Altered: ids("a2")}},
 		"never sent":                 {received(a1, a2, b1, workload.Message{ID: "x"}), workload.Verdict{NeverSent: ids("x")}},
+		"a call is repeated": {arrive: func(h *workload.History) {
+			for _, m := range []workload.Message{a1, a1, a2, free1, b1, free2, a2, free1} {
+				h.Called(m)
+			}
+		}},
+		"a call is repeated after its group went on": {func(h *workload.History) {
+			for _, m := range []workload.Message{a1, a2, a1, b1} {
+				h.Called(m)
+			}
+		}, workload.Verdict{Doubled: ids("a1")}},
+		"only a failure that the sender sees is no breach": {func(h *workload.History) {
+			h.Refused("a1")
+			h.Told("a1", workload.Failed)
+			h.Refused("a2")
+			h.Told("a2", "forwarded")
+			h.Told("b1", workload.Delivered)
+		}, workload.Verdict{Failed: 1, Misreported: ids("a2"), Lost: ids("b1")}},
+		"received, and shown as something else": {func(h *workload.History) {
+			received(a1, a2, b1)(h)
+			h.Told("a1", workload.Failed)
+			h.Told("a2", "stored")
+			h.Told("b1", workload.Delivered)
+		}, workload.Verdict{Misreported: ids("a1", "a2")}},
+		"a backlog stays": {func(h *workload.History) {
+			received(a1, a2, b1)(h)
+			h.Backlog(ids("queue"))
+		}, workload.Verdict{Stuck: ids("queue")}},
+		"within the limits": {func(h *workload.History) {
+			received(a2, a2)(h)
+			h.Offered(b1)
+			h.Told("a2", workload.Failed)
+			h.Told("b1", "unknown")
+			h.Excuse("a1", workload.MayVanish)
+			h.Excuse("a2", workload.MayRepeat|workload.MayStayFailed)
+			h.Excuse("b1", workload.MayRepeat|workload.Untraced)
+		}, workload.Verdict{Vanished: 1, Repeated: 1}},
+		"a limit excuses nothing else": {func(h *workload.History) {
+			received(a2, a2, b1)(h)
+			h.Told("b1", "forwarded")
+			h.Excuse("a1", workload.MayRepeat|workload.Untraced)
+			h.Excuse("a2", workload.MayVanish)
+			h.Excuse("b1", workload.MayStayFailed)
+		}, workload.Verdict{Lost: ids("a1"), Doubled: ids("a2"), Misreported: ids("b1")}},
 		"a lease runs out": {arrive: func(h *workload.History) {
 			h.Offered(a1, a2)
 			h.Offered(a1, a2, b1)()
@@ -77,6 +120,7 @@ func TestVerdictCatchesEachBreachAndNothingElse(t *testing.T) {
 			if !reflect.DeepEqual(got, test.want) {
 				t.Errorf("got %#v\nwant %#v", got, test.want)
 			}
+			test.want.Failed, test.want.Vanished, test.want.Repeated = 0, 0, 0
 			if kept := reflect.ValueOf(test.want).IsZero(); kept != (got.Err() == nil) {
 				t.Errorf("Err() = %v", got.Err())
 			}
