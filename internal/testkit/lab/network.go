@@ -1,0 +1,113 @@
+package lab
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"syscall"
+)
+
+// A network joins machines in memory. All of its waits are on channels, as testing/synctest needs.
+type network struct {
+	mu        sync.Mutex
+	listeners map[string]*listener
+}
+
+// A machine is one run of a host on the network.
+type machine struct {
+	network *network
+	// power ends when the machine is switched off, which breaks its connections.
+	power context.Context
+
+	mu    sync.Mutex
+	dials int
+}
+
+func (m *machine) listen(_, address string) (net.Listener, error) {
+	m.network.mu.Lock()
+	defer m.network.mu.Unlock()
+	if old := m.network.listeners[address]; old != nil && old.open.Err() == nil {
+		return nil, syscall.EADDRINUSE
+	}
+	l := &listener{machine: m, address: name(address), arrivals: make(chan net.Conn)}
+	l.open, l.close = context.WithCancel(context.Background())
+	m.network.listeners[address] = l
+	return l, nil
+}
+
+func (m *machine) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	m.mu.Lock()
+	m.dials++
+	m.mu.Unlock()
+	m.network.mu.Lock()
+	l := m.network.listeners[address]
+	m.network.mu.Unlock()
+	refused := fmt.Errorf("dial %s: %w", address, syscall.ECONNREFUSED)
+	if l == nil || m.power.Err() != nil || l.machine.power.Err() != nil {
+		return nil, refused
+	}
+	near, nearLine := net.Pipe()
+	far, farLine := net.Pipe()
+	cut := func() { _, _ = nearLine.Close(), farLine.Close() }
+	context.AfterFunc(m.power, cut)
+	context.AfterFunc(l.machine.power, cut)
+	working := func() bool { return m.power.Err() == nil && l.machine.power.Err() == nil }
+	go carry(nearLine, farLine, working)
+	go carry(farLine, nearLine, working)
+	select {
+	case l.arrivals <- far:
+		return near, nil
+	case <-l.open.Done():
+		cut()
+		return nil, refused
+	case <-ctx.Done():
+		cut()
+		return nil, ctx.Err()
+	}
+}
+
+// carry is one direction of a connection. It buffers as TCP does, so that both ends can write at once.
+func carry(from, to net.Conn, working func() bool) {
+	chunks := make(chan []byte, 64)
+	go func() {
+		defer close(chunks)
+		for buffer := make([]byte, 32<<10); ; {
+			n, err := from.Read(buffer)
+			if err != nil || !working() {
+				return
+			}
+			chunks <- bytes.Clone(buffer[:n])
+		}
+	}()
+	for chunk := range chunks {
+		_, _ = to.Write(chunk) // the other direction tells the writer
+	}
+	_ = to.Close()
+}
+
+type listener struct {
+	machine  *machine
+	address  name
+	arrivals chan net.Conn
+	open     context.Context
+	close    context.CancelFunc
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.arrivals:
+		return conn, nil
+	case <-l.open.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *listener) Close() error   { l.close(); return nil }
+func (l *listener) Addr() net.Addr { return l.address }
+
+type name string
+
+func (name) Network() string  { return "memory" }
+func (n name) String() string { return string(n) }
