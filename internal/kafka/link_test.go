@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -177,6 +179,19 @@ func TestMessageOverALoweredLimitHoldsOnlyItsGroup(t *testing.T) {
 		n.expectStored("follower")
 		n.start().deliver("orders", "last")
 		k.expect(topic, "first", "before", "after", "last")
+	})
+}
+
+func TestRetryMeetsARaisedLimitThoughNothingWasSentSince(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic := k.topic(1, "max.message.bytes", "2000")
+		n := k.node(topic).start()
+		must(t, n.offer(sized(message("orders", "y", "large"), 5000)))
+		n.awaitFailure("large", hop.TooLarge)
+		synctest.Wait()
+		k.setLimit(topic, "100000")
+		must(t, n.engine.Retry(t.Context(), "test", engine.Ref{From: sender, ID: "large"}))
+		n.await("large", hop.Delivered)
 	})
 }
 

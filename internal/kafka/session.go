@@ -35,7 +35,7 @@ type session struct {
 	producer *producer
 	// destinations are as old as the producer, which also remembers each topic's limit.
 	destinations map[string]*destination
-	// fresh says that the producer has committed no message, so what it knows of topics is new.
+	// fresh says that the producer has neither committed a message nor been idle, so what it knows of topics is new.
 	fresh  bool
 	window int
 }
@@ -66,6 +66,7 @@ func (l *Link) send(ctx context.Context) error {
 			idle.Reset(idleTimeout)
 			continue
 		}
+		s.fresh = false
 		s.showHealth()
 		select {
 		case <-l.stream.Ready():
