@@ -210,3 +210,24 @@ func TestAwaitEndsWithDeliveryOrTheStateReached(t *testing.T) {
 		}
 	})
 }
+
+func TestMessageThatTakesItsLinkDownCanBeDiscarded(t *testing.T) {
+	for _, verdict := range []link.Verdict{link.Gone, link.Down, link.Unanswered} {
+		run(t, routed(engine.Webhook), func(t *testing.T, n *node) {
+			n.sendAll("g/bad", "g/1", "g/2")
+			r := &receiver{answer: failing("bad", verdict)}
+			n.deliverTo(r, time.Minute)
+			n.wantTrail("1", hop.Stored, "stored")
+
+			n.check(n.Discard(t.Context(), "test", ref("bad")))
+			n.check(n.Resume(t.Context(), "test", "webhook/b", nil))
+			n.deliverTo(r, time.Minute)
+			n.wantTrail("bad", hop.Failed, "stored", "failed:Refused", "discarded")
+			n.wantTrail("2", hop.Delivered, "stored", "delivered")
+			n.want(n.deadLetters())
+			if status := n.link("webhook/b"); status.Health != engine.Up || status.Backlog != 0 || len(n.heldGroups()) > 0 {
+				t.Errorf("the link is %+v, and holds %v", status, n.heldGroups())
+			}
+		})
+	}
+}

@@ -211,3 +211,16 @@ func TestListPagesThroughOneSendersMessages(t *testing.T) {
 		n.want(list(engine.Query{State: hop.Failed}), "2")
 	})
 }
+
+func TestQueuedMessageCanBeDiscardedUnlessItIsLeasedOrDelivered(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		n.sendAll("g/1", "g/2", "g/3")
+		lease := n.pull("b", 1)
+		n.refused(n.Discard(t.Context(), "test", ref("1")), hop.Conflict)
+		n.check(n.Discard(t.Context(), "test", ref("2")))
+		n.powerCut()
+		n.ack("b", lease)
+		n.refused(n.Discard(t.Context(), "test", ref("1")), hop.Conflict)
+		n.want(ids(n.drain("b")), "3")
+	})
+}

@@ -60,16 +60,28 @@ func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
 	})
 }
 
-// Discard deletes a dead, retrying or parked message. It stays failed, and its group goes on without it.
+// Discard deletes an unsettled message. It stays failed, and its group goes on without it. A queued
+// one can go too, or a message that takes its link down each time could never be removed.
 func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
-	return e.update(ctx, func(c *change) error {
+	var queue store.Queue
+	if err := e.find(ref, func(_ store.Reader, identity *store.Identity) { queue = identity.Place.Queue() }); err != nil {
+		return err
+	}
+	return e.withQueue(ctx, queue, func(c *change, isOut func(uint64) bool) error {
+		why := hop.Errorf(hop.Refused, "an operator discarded it")
+		if identity := c.Identity(ref); identity != nil && identity.Place.Area == store.Queued && !isSettled(c.Reader, identity) {
+			if identity.Place.Queue() != queue || isOut(identity.Place.Number) {
+				return hop.Errorf(hop.Conflict, "message %q is under way, and its recipient may have it: pause the link, and let the call, lease or batch end", ref.ID)
+			}
+			c.divert(queue, c.reload(queue, identity.Place.Number), why)
+		}
 		m, err := c.parked(ref)
 		if err != nil {
 			return err
 		}
 		c.logAction(actor, "discard", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
 		if !m.Dead {
-			c.markFailed(m, hop.Errorf(hop.Refused, "an operator discarded it"))
+			c.markFailed(m, why)
 		}
 		c.note(m, c.event(eventDiscarded, nil))
 		c.remove(m)

@@ -59,10 +59,27 @@ func (w *walk) operate(discardPercent int) {
 	w.check(err)
 	for _, dead := range page.Items {
 		if w.chance(discardPercent) {
-			w.check(w.Discard(w.t.Context(), "op", ref(dead.ID)))
-			w.owed[dead.Group] = slices.DeleteFunc(w.owed[dead.Group], func(id string) bool { return id == dead.ID })
+			w.check(w.discard(dead.Group, dead.ID))
 		} else if w.chance(70) {
 			w.check(w.Retry(w.t.Context(), "op", ref(dead.ID)))
+		}
+	}
+}
+
+func (w *walk) discard(group, id string) error {
+	err := w.Discard(w.t.Context(), "op", ref(id))
+	if err == nil {
+		w.owed[group] = slices.DeleteFunc(w.owed[group], func(owed string) bool { return owed == id })
+	}
+	return err
+}
+
+// discardAny picks a message whatever its standing. One that is under way stays owed.
+func (w *walk) discardAny() {
+	group := fmt.Sprint(w.random.IntN(3))
+	if owed := w.owed[group]; len(owed) > 0 {
+		if err := w.discard(group, owed[w.random.IntN(len(owed))]); hop.CodeOf(err) != hop.Conflict {
+			w.check(err)
 		}
 	}
 }
@@ -140,8 +157,10 @@ func TestEveryKindOfLinkDeliversOnceAndInOrderWhateverFails(t *testing.T) {
 							w.sendOne()
 						case step < 75:
 							read(w, 12)
-						case step < 88:
+						case step < 86:
 							w.operate(20)
+						case step < 89:
+							w.discardAny()
 						case step < 98:
 							time.Sleep(time.Duration(w.random.IntN(12_000)) * time.Millisecond)
 						default:

@@ -87,11 +87,12 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 	})
 	for queue, timers := range byQueue {
 		if err == nil {
-			err = e.withQueue(ctx, queue, func(c *change, isOut func(uint64) bool) {
+			err = e.withQueue(ctx, queue, func(c *change, isOut func(uint64) bool) error {
 				for _, timer := range timers {
 					c.DeleteTimer(timer)
 					c.fire(timer, queue, isOut)
 				}
+				return nil
 			})
 		}
 	}
@@ -100,11 +101,10 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 }
 
 // withQueue makes a change that may move a queue's records, other than those that are out.
-func (e *Engine) withQueue(ctx context.Context, queue store.Queue, decide func(c *change, isOut func(uint64) bool)) (err error) {
+func (e *Engine) withQueue(ctx context.Context, queue store.Queue, decide func(c *change, isOut func(uint64) bool) error) (err error) {
 	run := func(isOut func(store.Reader, uint64) bool) {
 		err = e.update(ctx, func(c *change) error {
-			decide(c, func(number uint64) bool { return isOut(c.Reader, number) })
-			return nil
+			return decide(c, func(number uint64) bool { return isOut(c.Reader, number) })
 		})
 	}
 	var reader consumer
