@@ -92,6 +92,7 @@ func TestWhatCannotWorkIsRefusedWithoutShowingASecret(t *testing.T) {
 		{"parties: {a: {subject: x}, b: {subject: x}}", "is also a subject of"},
 		{"parties: {a: {may_send_to: '!b'}}", "only exclusions"},
 		{"parties: {a: {extract: {id: eventId}}}", "neither a JSON Pointer"},
+		{"parties: {a: {extract: {group: /a~b}}}", "is not a JSON Pointer"},
 		{"parties: {a: {overrides: [{to: 'e*'}, {to: 'erp*'}]}}", "overrides[0] matches first"},
 		{"defaults: {duplicate_count: -1}", "cannot be negative"},
 		{"routes: [{mailbox: {}}]", "routes[0].to: is missing"},

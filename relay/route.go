@@ -71,7 +71,7 @@ type Retry struct {
 	Backoff float64 `yaml:"backoff"`
 	// MaxInterval is the longest wait. The default is 1 hour, or Interval if that is longer.
 	MaxInterval time.Duration `yaml:"max_interval"`
-	// Probe is the longest wait while the link is down. The default is 30 seconds for a webhook, otherwise 2.
+	// Probe is the longest wait while the link is down. The default is 10 seconds for a webhook, otherwise 2.
 	Probe time.Duration `yaml:"probe"`
 }
 

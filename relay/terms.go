@@ -1,11 +1,11 @@
 package relay
 
 import (
-	"regexp"
 	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/extract"
 	"github.com/relay/relay/ordering"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -114,17 +114,15 @@ func replace[T any](inherited, set *T) {
 	}
 }
 
-var jsonPointer = regexp.MustCompile(`^(/([^~]|~[01])*)?$`)
-
 func (x Extract) plan(at settings.Field) engine.Extract {
 	planned := engine.Extract{ID: x.ID, Group: x.Group}
 	if x.ID == "digest" {
 		planned.ID, planned.IDFromDigest = "", true
 	}
-	if !jsonPointer.MatchString(planned.ID) {
+	if extract.CheckPointer(planned.ID) != nil {
 		at.Key("id").Bad(x.ID, "is neither a JSON Pointer, such as /order/id, nor the word digest")
 	}
-	if !jsonPointer.MatchString(x.Group) {
+	if extract.CheckPointer(x.Group) != nil {
 		at.Key("group").Bad(x.Group, "is not a JSON Pointer, such as /order/number")
 	}
 	return planned
