@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit"
 )
 
 const patience = 20 * time.Second
@@ -73,7 +74,8 @@ func (s served) post(t *testing.T, path, body string, want int, headers ...strin
 
 type pulledMessage struct {
 	hop.Envelope
-	Body []byte `json:"body_base64"`
+	Body    []byte `json:"body_base64"`
+	BodyURL string `json:"body_url"`
 }
 
 func (s served) pull(t *testing.T, mailbox string) []pulledMessage {
@@ -93,5 +95,36 @@ func receive[T any](t *testing.T, from <-chan T) T {
 	case <-time.After(patience):
 		t.Fatal("timed out")
 		panic("unreachable")
+	}
+}
+
+func get[T any](t *testing.T, url string) (value T) {
+	t.Helper()
+	status, answer := exchange(http.DefaultClient, http.MethodGet, url, "")
+	if err := json.Unmarshal([]byte(answer), &value); status != http.StatusOK || err != nil {
+		t.Fatalf("GET %s: %d %s", url, status, answer)
+	}
+	return value
+}
+
+// listed returns the first page of an operator's list.
+func listed[T any](t *testing.T, s served, path string) []T {
+	t.Helper()
+	return get[struct{ Items []T }](t, s.adminURL+"/v1/admin"+path).Items
+}
+
+func (s served) operate(t *testing.T, path string) {
+	t.Helper()
+	if status, answer := exchange(http.DefaultClient, http.MethodPost, s.adminURL+"/v1/admin"+path, ""); status != http.StatusNoContent {
+		t.Fatalf("POST %s: %d %s", path, status, answer)
+	}
+}
+
+func await(t *testing.T, what string, reached func() bool) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 6*patience)
+	defer cancel()
+	if testkit.Await(ctx, reached) != nil {
+		t.Fatalf("timed out waiting for %s", what)
 	}
 }

@@ -238,3 +238,16 @@ parties:
 		t.Errorf("admin without a token: %d %s", status, got)
 	}
 }
+
+func TestSendTakesIDAndGroupFromThePayloadAsTheAgreementSays(t *testing.T) {
+	node := serveText(t, "defaults: {extract: {id: /event, group: /order}}")
+	for _, repeat := range []bool{false, true} {
+		receipt, err := node.Send(t.Context(), hop.Envelope{To: "erp"}, strings.NewReader(`{"event":"e-1","order":7}`))
+		if err != nil || receipt.ID != "e-1" || receipt.Duplicate != repeat {
+			t.Errorf("got %+v, %v", receipt, err)
+		}
+	}
+	if got := node.pull(t, "erp"); len(got) != 1 || got[0].Group != "7" {
+		t.Errorf("got %+v", got)
+	}
+}
