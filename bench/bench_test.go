@@ -3,11 +3,12 @@ package main
 import (
 	"context"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"slices"
+	"regexp"
+	"runtime"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,45 +21,101 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A measurement fails unless every acknowledged message is read back, so this checks more than that they run.
-func TestEveryScenarioKeepsItsMessages(t *testing.T) {
+// small leaves out the contenders that take long to fetch or build.
+func small(t *testing.T) settings {
+	if runtime.GOOS != "linux" {
+		t.Skip("the benchmark reads /proc")
+	}
+	return settings{
+		dir: t.TempDir(), programs: t.TempDir(), rounds: 1, duration: 200 * time.Millisecond, scale: 0.002,
+		skip: regexp.MustCompile("NATS|Camel"), progress: io.Discard,
+	}
+}
+
+// A scenario fails unless every acknowledged message arrives, so this checks more than that they run.
+func TestScenariosKeepTheirMessagesAndTakeTheirFigures(t *testing.T) {
 	for _, sc := range scenarios {
+		if strings.HasPrefix(sc.name, "kafka") {
+			continue
+		}
 		t.Run(sc.name, func(t *testing.T) {
-			if _, err := sc.run(t.Context(), settings{dir: t.TempDir(), rounds: 1, duration: 200 * time.Millisecond}, io.Discard); err != nil {
+			t.Parallel()
+			s := small(t)
+			r, err := sc.run(t.Context(), s)
+			if err != nil {
 				t.Fatal(err)
+			}
+			for _, target := range sc.targets {
+				if !s.skips(target.over) && len(target.values(r)) != 1 {
+					t.Errorf("no figure for %+v in %+v", target, r)
+				}
 			}
 		})
 	}
 }
 
-func TestServerThatLosesAMessageGetsNoFigure(t *testing.T) {
-	var requests atomic.Int64
-	kept := make(chan workload.Message, 1<<20)
-	lossy := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		payload, _ := io.ReadAll(r.Body)
-		if requests.Add(1) > 1 {
-			kept <- workload.Message{ID: r.Header.Get("Idempotency-Key"), Group: r.Header.Get("Relay-Group"), Payload: payload}
+func TestLedgerNamesEachBreach(t *testing.T) {
+	for _, c := range []struct {
+		want   string
+		arrive func(m []workload.Message) []workload.Message
+	}{
+		{"", func(m []workload.Message) []workload.Message { return m }},
+		{"lost: ", func(m []workload.Message) []workload.Message { return m[:2] }},
+		{"lost or reordered", func(m []workload.Message) []workload.Message { return m[1:] }},
+		{"lost or reordered", func(m []workload.Message) []workload.Message { m[1], m[2] = m[2], m[1]; return m }},
+		{"doubled", func(m []workload.Message) []workload.Message { m[2] = m[1]; return m }},
+		{"altered", func(m []workload.Message) []workload.Message { m[1].Payload[payloadSize-1]++; return m }},
+		{"altered", func(m []workload.Message) []workload.Message { m[1].Payload[0]++; return m }},
+		{"altered", func(m []workload.Message) []workload.Message { m[1].Payload = nil; return m }},
+		{"altered", func(m []workload.Message) []workload.Message { m[1].ID = m[0].ID; return m }},
+		{"altered", func(m []workload.Message) []workload.Message { m[1].Group = ""; return m }},
+	} {
+		l := newLedger(1, 1)
+		var sent []workload.Message
+		for range 3 {
+			var m message
+			l.next(&m, new(rand.ChaCha8), 0)
+			l.acknowledged.Add(1)
+			sent = append(sent, m.Message)
 		}
-	}))
-	start := func(context.Context, string) (server, error) {
-		collect := func(_ context.Context, history *workload.History) error {
-			for range len(kept) {
-				history.Received(<-kept)
+		err := func() error {
+			for _, m := range c.arrive(sent) {
+				if err := l.receive(m); err != nil {
+					return err
+				}
 			}
-			return nil
+			return l.balance()
+		}()
+		if (err == nil) != (c.want == "") || err != nil && !strings.HasPrefix(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
 		}
-		return server{address: lossy.Listener.Addr().String(), collect: collect, stop: lossy.Close}, nil
-	}
-	_, err := intake(start, 4)(t.Context(), round{duration: 50 * time.Millisecond})
-	if err == nil || !strings.HasPrefix(err.Error(), "1 lost") || strings.Contains(err.Error(), "\n") {
-		t.Fatalf("got %v, want one message lost and nothing else", err)
 	}
 }
 
-func TestRatioIsTheMedianOfTheRoundsRatios(t *testing.T) {
-	sc := scenario{contenders: []contender{{name: "a"}, {name: "b"}}}
-	lines := strings.Split(strings.TrimSpace(sc.report([][]float64{{100, 900, 400}, {200, 1000, 100}})), "\n")
-	if got, want := strings.Fields(lines[len(lines)-1]), []string{"b", "200", "100", "1000", "0.90"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+func TestServerThatKeepsNothingGetsNoFigure(t *testing.T) {
+	s := small(t)
+	forgetful := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer forgetful.Close()
+	start := func(ctx context.Context, t *trial) (server, error) {
+		s, err := startFileLog(ctx, t)
+		s.dial = postSingles(forgetful.Listener.Addr().String(), "")
+		return s, err
+	}
+	r, err := scenario{setUp: among(contender{"forgetful", intake(start, 1, 1)})}.run(t.Context(), s)
+	if r != nil || err == nil || !strings.Contains(err.Error(), "lost: ") {
+		t.Fatalf("got %v and %v, want only an error for lost messages", r, err)
+	}
+}
+
+func TestTargetsJudgeTheMedianOfTheRoundsRatios(t *testing.T) {
+	sc := scenario{about: "Task", targets: []target{
+		ratio(rate, "a", "b").atLeast(1), figure(rate, "a").atMost(4000), ratio(rate, "a", "left out").atLeast(1),
+	}}
+	got := sc.rows(result{{"a", rate, []float64{1000, 9000, 4000}}, {"b", rate, []float64{2000, 10000, 1000}}})
+	want := "| Task | a | messages/s | 4,000 | 1,000 to 9,000 | ≤ 4000 | met |\n" +
+		"|  | b | messages/s | 2,000 | 1,000 to 10,000 |  |  |\n" +
+		"|  | a ÷ b | messages/s | 0.90 | 0.50 to 4.00 | ≥ 1 | **missed** |\n"
+	if got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
 	}
 }

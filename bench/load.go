@@ -1,118 +1,114 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"fmt"
-	"io"
-	"net"
-	"net/http"
+	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/relay/relay/internal/testkit/workload"
 )
 
-// lastAnswerTimeout is how long after the end of a round its last answers may take.
-const lastAnswerTimeout = 30 * time.Second
+// A sender is one connection. It returns nil once the whole batch is acknowledged.
+type sender func(batch []message) error
 
-// A load keeps one request under way on each connection. It shares the machine
-// with what it measures, so it writes to sockets itself and remembers only counts.
+// A dialler opens the connection with a number. It is closed when ctx ends.
+type dialler func(ctx context.Context, connection int) (sender, error)
+
+// A load keeps one request under way on each connection. No two connections share a group, so each group has an order.
 type load struct {
-	round
-	address     string
-	connections int
+	ledger *ledger
+	dial   dialler
+	// batch is the messages in a request.
+	connections, batch int
+	groups             span
+	// total, if set, ends the load after so many messages.
+	total int
+	// interval, if set, is the time between requests, over all connections.
+	interval time.Duration
 }
 
-// A tally counts a connection's acknowledgements: all, and those within the measured time.
-type tally struct{ all, measured int }
+// A span is a range of groups.
+type span struct{ first, count int }
 
-func (l load) run(ctx context.Context) ([]tally, error) {
-	tallies := make([]tally, l.connections)
-	begin := time.Now().Add(l.warmUp)
+// singles is a load of one message a request, over the usual groups.
+func singles(l *ledger, dial dialler, connections int) load {
+	return load{ledger: l, dial: dial, connections: connections, batch: 1, groups: span{0, usualGroups}}
+}
+
+// during runs the load for as long as measure takes, and then waits for the answers under way.
+func (l load) during(ctx context.Context, measure func(context.Context) error) error {
 	all, ctx := errgroup.WithContext(ctx)
-	for i := range tallies {
-		all.Go(func() (err error) {
-			tallies[i], err = l.drive(ctx, newSeries(l.seed, i, l.connections), begin, begin.Add(l.duration))
+	var over atomic.Bool
+	all.Go(func() error { return l.run(ctx, &over) })
+	all.Go(func() error {
+		defer over.Store(true)
+		return measure(ctx)
+	})
+	return all.Wait()
+}
+
+func (l load) run(ctx context.Context, over *atomic.Bool) error {
+	all, ctx := errgroup.WithContext(ctx)
+	begin := time.Now()
+	for connection := range l.connections {
+		all.Go(func() error { return l.drive(ctx, connection, begin, over) })
+	}
+	return all.Wait()
+}
+
+func (l load) drive(ctx context.Context, connection int, begin time.Time, over *atomic.Bool) error {
+	send, err := l.dial(ctx, connection)
+	if err != nil {
+		return err
+	}
+	var random rand.ChaCha8
+	batch := make([]message, l.batch)
+	groups, quota := l.share(l.groups.count, connection), l.share(l.total, connection)
+	for sent := 0; l.total == 0 || sent < quota; sent += len(batch) {
+		if l.total > 0 {
+			batch = batch[:min(len(batch), quota-sent)]
+		}
+		for i := range batch {
+			l.ledger.next(&batch[i], &random, l.groups.first+connection+(sent+i)%groups*l.connections)
+		}
+		if l.interval > 0 {
+			at, err := awaitTurn(ctx, begin.Add(time.Duration(sent*l.connections+connection)*l.interval))
+			if err != nil {
+				return err
+			}
+			l.ledger.stopwatch.start(batch[0].ID, at)
+		}
+		if err := send(batch); err != nil {
 			return err
-		})
-	}
-	return tallies, all.Wait()
-}
-
-func (l load) drive(ctx context.Context, messages *series, begin, end time.Time) (t tally, err error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", l.address)
-	if err != nil {
-		return t, err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err := conn.SetDeadline(end.Add(lastAnswerTimeout)); err != nil {
-		return t, err
-	}
-
-	head := fmt.Sprintf("POST /v1/to/%s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n"+
-		"Content-Type: application/octet-stream\r\nContent-Length: %d\r\n", recipient, l.address, token, payloadSize)
-	answers := bufio.NewReader(conn)
-	var request []byte
-	var answer bytes.Buffer
-	for {
-		m := messages.next()
-		request = fmt.Appendf(request[:0], "%sIdempotency-Key: %s\r\nRelay-Group: %s\r\n\r\n", head, m.ID, m.Group)
-		request = append(request, m.Payload...)
-		if _, err := conn.Write(request); err != nil {
-			return t, err
 		}
-		if err := readAcknowledgement(answers, &answer); err != nil {
-			return t, err
+		l.ledger.acknowledged.Add(int64(len(batch)))
+		if over.Load() {
+			break
 		}
-		t.all++
-		now := time.Now()
-		if now.After(end) {
-			return t, nil
-		}
-		if now.After(begin) {
-			t.measured++
-		}
-	}
-}
-
-func readAcknowledgement(answers *bufio.Reader, body *bytes.Buffer) error {
-	response, err := http.ReadResponse(answers, nil)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	body.Reset()
-	if _, err := body.ReadFrom(io.LimitReader(response.Body, 1<<16)); err != nil {
-		return err
-	}
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("the server answered %s: %.300s", response.Status, body)
 	}
 	return nil
 }
 
-func (l load) rate(tallies []tally) float64 {
-	measured := 0
-	for _, t := range tallies {
-		measured += t.measured
-	}
-	return float64(measured) / l.duration.Seconds()
+// share is a connection's part of n things that are dealt out in turn.
+func (l load) share(n, connection int) int {
+	return (n + l.connections - 1 - connection) / l.connections
 }
 
-// history makes the acknowledged messages again, now that the clock has stopped.
-func (l load) history(tallies []tally) *workload.History {
-	history := new(workload.History)
-	for i, t := range tallies {
-		messages := newSeries(l.seed, i, l.connections)
-		for range t.all {
-			m := messages.next()
-			history.Sent(m)
-			history.Acknowledged(m.ID)
-		}
+// awaitTurn returns the time from which a message is timed. One that a slow answer has held up counts from when it was due.
+func awaitTurn(ctx context.Context, due time.Time) (time.Time, error) {
+	if time.Now().After(due) {
+		return due, nil
 	}
-	return history
+	err := sleep(ctx, time.Until(due))
+	return time.Now(), err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
 }

@@ -4,16 +4,17 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
-
-	"github.com/relay/relay/internal/testkit/nodeproc"
 )
 
 func main() {
@@ -23,51 +24,109 @@ func main() {
 	}
 }
 
-func run() error {
+type options struct {
+	settings
+	pattern, parent, resultsFile string
+	list                         bool
+}
+
+func parseFlags() (o options, err error) {
 	// The temporary directory is often in memory, where a sync costs nothing.
 	cache, _ := os.UserCacheDir()
-	var (
-		s       settings
-		pattern = flag.String("run", "", "run only the scenarios whose names match this regular expression")
-		list    = flag.Bool("list", false, "list the scenarios, and run none")
-		parent  = flag.String("dir", cache, "a directory on the disk to be measured")
-	)
-	flag.IntVar(&s.rounds, "rounds", 7, "how often each contender is measured")
-	flag.DurationVar(&s.duration, "duration", 5*time.Second, "the measured part of a round")
-	flag.DurationVar(&s.warmUp, "warm-up", time.Second, "the part of a round before that")
+	o.progress = os.Stderr
+	flag.BoolVar(&o.list, "list", false, "list the scenarios, and run none")
+	flag.StringVar(&o.pattern, "run", "", "run the scenarios whose names match this `regexp` (default all but the soak)")
+	flag.Func("skip", "leave out the contenders whose names match this `regexp`", func(pattern string) (err error) {
+		o.skip, err = regexp.Compile(pattern)
+		return err
+	})
+	flag.IntVar(&o.rounds, "rounds", 5, "how often each contender is measured, at most; 0 only reports on -results")
+	flag.DurationVar(&o.duration, "duration", 3*time.Second, "the measured part of a turn")
+	flag.DurationVar(&o.warmUp, "warm-up", time.Second, "the part of a turn before that")
+	flag.Float64Var(&o.scale, "scale", 1, "multiply the scenarios' own sizes and times by this, for a quick try")
+	flag.StringVar(&o.parent, "dir", cache, "a `directory` on the disk to be measured")
+	flag.StringVar(&o.profiles, "profile", "", "save Relay's CPU and heap profiles of each measured part in this `directory`")
+	flag.StringVar(&o.resultsFile, "results", "", "update this JSON `file` with the scenarios that are run, and report on all of it")
 	flag.Parse()
-	if flag.NArg() > 0 || s.rounds < 1 || s.duration <= 0 || s.warmUp < 0 {
-		return fmt.Errorf("want a positive -rounds and -duration, and no arguments but flags; see -help")
+	if flag.NArg() > 0 || o.rounds < 0 || o.duration <= 0 || o.warmUp < 0 || o.scale <= 0 {
+		return o, errors.New("want a positive -duration and -scale, nothing negative, and no arguments but flags; see -help")
 	}
-	chosen, err := choose(*pattern)
+	return o, nil
+}
+
+func run() error {
+	o, err := parseFlags()
 	if err != nil {
 		return err
 	}
-	if *list {
-		for _, sc := range chosen {
-			fmt.Printf("%-12s %s\n", sc.name, sc.about)
+	if o.list {
+		for _, sc := range scenarios {
+			fmt.Printf("%-16s %s\n", sc.name, sc.about)
 		}
 		return nil
 	}
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	if s.dir, err = os.MkdirTemp(*parent, "relay-bench-"); err != nil {
+	chosen, err := choose(o.pattern)
+	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(s.dir)
-	defer nodeproc.RemoveBinary()
+	all, err := loadResults(o.resultsFile)
+	if err != nil {
+		return err
+	}
+	if o.rounds > 0 {
+		fmt.Printf("%s %s/%s, %d cores; up to %d rounds of %v; scale %v\n\n",
+			runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), o.rounds, o.duration, o.scale)
+		err = o.measure(chosen, all)
+	}
+	fmt.Print(all.table())
+	return err
+}
 
-	fmt.Printf("%s %s/%s, %d cores; %d rounds of %v, each on an empty store in %s\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds, s.duration, *parent)
+// measure goes on after a scenario that fails, which then has no result.
+func (o options) measure(chosen []scenario, all results) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if o.parent, err = filepath.Abs(o.parent); err != nil {
+		return err
+	}
+	if o.dir, err = os.MkdirTemp(o.parent, "relay-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(o.dir)
+	if err := o.prepare(); err != nil {
+		return err
+	}
+	var failures []error
 	for _, sc := range chosen {
-		figures, err := sc.run(ctx, s, os.Stderr)
+		if ctx.Err() != nil {
+			break
+		}
+		begin := time.Now()
+		r, err := sc.run(ctx, o.settings)
 		if err != nil {
+			fmt.Fprintln(o.progress, err)
+		}
+		fmt.Fprintf(o.progress, "%s took %v\n\n", sc.name, time.Since(begin).Round(time.Second))
+		all[sc.name], failures = r, append(failures, err)
+		if o.resultsFile != "" {
+			failures = append(failures, all.save(o.resultsFile))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (s *settings) prepare() error {
+	// The load's own heap is tiny, so by default it would be collected all the time, on the contender's cores.
+	debug.SetGCPercent(1000)
+	s.programs = s.dir
+	if s.profiles != "" {
+		flags, err := profilerFlags(s.dir)
+		if err = errors.Join(err, os.Setenv("GOFLAGS", flags), os.MkdirAll(s.profiles, 0o750)); err != nil {
 			return err
 		}
-		fmt.Print(sc.report(figures))
 	}
-	return nil
+	// Brokers and the relay command's binary go where temporary files do.
+	return os.Setenv("TMPDIR", s.dir)
 }
 
 func choose(pattern string) (chosen []scenario, err error) {
@@ -76,7 +135,7 @@ func choose(pattern string) (chosen []scenario, err error) {
 		return nil, fmt.Errorf("-run: %w", err)
 	}
 	for _, sc := range scenarios {
-		if matcher.MatchString(sc.name) {
+		if matcher.MatchString(sc.name) && (pattern != "" || !sc.onRequest) {
 			chosen = append(chosen, sc)
 		}
 	}

@@ -2,38 +2,68 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
-	"text/tabwriter"
 )
 
-// report tabulates the result of run. A ratio is the median of the rounds' own ratios.
-func (sc scenario) report(figures [][]float64) string {
+const tableHead = "| Scenario | Of | Figure | Median | Range | Target | |\n|---|---|---|--:|--:|--:|---|\n"
+
+// table returns the results in Markdown.
+func (all results) table() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "\n%s: %s\n", sc.name, sc.about)
-	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', tabwriter.AlignRight)
-	fmt.Fprintf(table, "%s\tmedian\tlowest\thighest\t%s ÷ this\t\n", sc.unit, sc.contenders[0].name)
-	for i, c := range sc.contenders {
-		own := figures[i]
-		ratios := make([]float64, len(own))
-		for round := range own {
-			ratios[round] = figures[0][round] / own[round]
+	text.WriteString(tableHead)
+	for _, sc := range scenarios {
+		text.WriteString(sc.rows(all[sc.name]))
+	}
+	return text.String()
+}
+
+// rows gives each figure, and then each ratio.
+func (sc scenario) rows(r result) string {
+	var lines []target
+	for _, s := range r {
+		line := figure(s.Metric, s.Contender)
+		for _, t := range sc.targets {
+			if t.metric == s.Metric && t.of == s.Contender && t.over == "" {
+				line = t
+			}
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.2f\t\n", c.name,
-			formatFigure(median(own)), formatFigure(slices.Min(own)), formatFigure(slices.Max(own)), median(ratios))
+		lines = append(lines, line)
 	}
-	table.Flush()
-	return text.String() + "\n"
+	lines = append(lines, slices.DeleteFunc(slices.Clone(sc.targets), func(t target) bool { return t.over == "" })...)
+
+	var text strings.Builder
+	heading := sc.about
+	for _, t := range lines {
+		values := t.values(r)
+		if len(values) == 0 {
+			continue
+		}
+		of, spread := t.of, ""
+		if t.over != "" {
+			of += " ÷ " + t.over
+		}
+		if len(values) > 1 {
+			spread = formatFigure(slices.Min(values)) + " to " + formatFigure(slices.Max(values))
+		}
+		bounds, verdict := t.judge(median(values))
+		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s | %s | %s |\n", heading, of, t.metric, formatFigure(median(values)), spread, bounds, verdict)
+		heading = ""
+	}
+	return text.String()
 }
 
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
-func formatFigure(figure float64) string {
-	if figure < 100 {
-		return fmt.Sprintf("%.3g", figure)
+func formatFigure(value float64) string {
+	switch size := math.Abs(value); {
+	case size < 10:
+		return fmt.Sprintf("%.2f", value)
+	case size < 100:
+		return fmt.Sprintf("%.1f", value)
 	}
-	return fmt.Sprintf("%.0f", figure)
+	digits := fmt.Sprintf("%.0f", value)
+	for at := len(digits) - 3; at > 0 && digits[at-1] != '-'; at -= 3 {
+		digits = digits[:at] + "," + digits[at:]
+	}
+	return digits
 }

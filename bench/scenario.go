@@ -4,25 +4,34 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
 	"time"
 )
 
 var scenarios = []scenario{
-	{
-		name: "intake-64", about: "one message a request, over 64 connections", unit: "messages/s",
-		contenders: []contender{{"Relay", intake(startRelay, 64)}, {"file log", intake(startFileLog, 64)}},
-	},
-	{
-		name: "intake-1", about: "one message a request, over one connection", unit: "messages/s",
-		contenders: []contender{{"Relay", intake(startRelay, 1)}, {"file log", intake(startFileLog, 1)}},
-	},
+	intake64, intake1, intakeBatches,
 }
 
-// A scenario is one figure, taken of several contenders. The first is compared with each of the others.
+// A scenario has contenders take turns at one task.
 type scenario struct {
-	name, about, unit string
-	contenders        []contender
+	name, about string
+	setUp       setUp
+	targets     []target
+	// mostRounds, if set, caps the rounds of a scenario that is slow or steady.
+	mostRounds int
+	// onRequest keeps it out of a run that names no scenarios.
+	onRequest bool
+}
+
+// A setUp starts what outlasts the rounds, and returns the contenders.
+type setUp func(context.Context, *trial) ([]contender, error)
+
+// among is the set-up of contenders that start afresh in each turn.
+func among(contenders ...contender) setUp {
+	return func(context.Context, *trial) ([]contender, error) { return contenders, nil }
 }
 
 type contender struct {
@@ -30,47 +39,85 @@ type contender struct {
 	measure measurement
 }
 
-// A measurement takes the figure once. It starts and ends its own processes, so
-// that no contender's background work falls into another's round.
-type measurement func(context.Context, round) (float64, error)
+// A measurement is one turn. It leaves nothing working, so that no contender pays for another's background work.
+type measurement func(context.Context, *trial) (figures, error)
+
+type figures map[metric]float64
+
+// A metric names a figure and its unit.
+type metric string
+
+const (
+	rate       metric = "messages/s"
+	cost       metric = "CPU µs a message"
+	medianTime metric = "median, ms"
+	p99Time    metric = "p99, ms"
+	memory     metric = "peak MiB"
+)
 
 type settings struct {
-	dir              string
-	rounds           int
-	warmUp, duration time.Duration
+	// dir takes the stores, programs what is built, and profiles, if set, the profiles.
+	dir, programs, profiles string
+	rounds                  int
+	warmUp, duration        time.Duration
+	// scale multiplies the sizes and times that scenarios set for themselves.
+	scale float64
+	// skip, if set, matches the contenders to leave out.
+	skip     *regexp.Regexp
+	progress io.Writer
 }
 
-type round struct {
-	// dir is empty, and is deleted afterwards.
-	dir string
-	// seed is the same for all contenders, so they get the same messages.
-	seed             uint64
-	warmUp, duration time.Duration
+func (s settings) skips(contender string) bool { return s.skip != nil && s.skip.MatchString(contender) }
+
+func scaled[N int | int64 | time.Duration](s settings, full N) N {
+	return max(1, N(float64(full)*s.scale))
 }
 
-// run returns the figures by contender, then by round.
-func (sc scenario) run(ctx context.Context, s settings, progress io.Writer) ([][]float64, error) {
-	figures := make([][]float64, len(sc.contenders))
-	for number := range s.rounds {
-		for turn := range sc.contenders {
-			i := (number + turn) % len(sc.contenders) // each goes first in turn
-			c := sc.contenders[i]
-			figure, err := c.take(ctx, s, uint64(number))
-			if err != nil {
-				return nil, fmt.Errorf("%s, %s: %w", sc.name, c.name, err)
-			}
-			figures[i] = append(figures[i], figure)
-			fmt.Fprintf(progress, "%s, round %d, %s: %s %s\n", sc.name, number+1, c.name, formatFigure(figure), sc.unit)
+// run gives no figures unless every check has passed.
+func (sc scenario) run(ctx context.Context, s settings) (result, error) {
+	var r result
+	rounds := s.rounds
+	if sc.mostRounds > 0 {
+		rounds = min(rounds, sc.mostRounds)
+	}
+	err := s.try(ctx, sc.name, 0, func(ctx context.Context, t *trial) error {
+		contenders, err := sc.setUp(ctx, t)
+		if err != nil {
+			return err
 		}
+		contenders = slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return s.skips(c.name) })
+		for round := range rounds {
+			for turn := range contenders {
+				c := contenders[(round+turn)%len(contenders)] // each goes first in turn
+				label := fmt.Sprintf("%s, %s, %d", sc.name, c.name, round+1)
+				taken, err := c.take(ctx, s, label, uint64(round))
+				if err != nil {
+					return fmt.Errorf("%s: %w", c.name, err)
+				}
+				r.add(c.name, taken)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", sc.name, err)
 	}
-	return figures, nil
+	return r, nil
 }
 
-func (c contender) take(ctx context.Context, s settings, seed uint64) (float64, error) {
-	dir, err := os.MkdirTemp(s.dir, "round-")
+func (c contender) take(ctx context.Context, s settings, label string, seed uint64) (taken figures, err error) {
+	err = s.try(ctx, label, seed, func(ctx context.Context, t *trial) (err error) {
+		taken, err = c.measure(ctx, t)
+		return err
+	})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	defer os.RemoveAll(dir)
-	return c.measure(ctx, round{dir: dir, seed: seed, warmUp: s.warmUp, duration: s.duration})
+	for _, m := range slices.Sorted(maps.Keys(taken)) {
+		label += fmt.Sprintf("; %s: %s", m, formatFigure(taken[m]))
+	}
+	fmt.Fprintln(s.progress, label)
+	// A quotient of nothing has no value.
+	maps.DeleteFunc(taken, func(_ metric, value float64) bool { return math.IsNaN(value) || math.IsInf(value, 0) })
+	return taken, nil
 }
