@@ -14,7 +14,7 @@ import (
 	"github.com/relay/relay/relay/internal/settings"
 )
 
-// Kafka says how to reach the cluster that kafka routes and sources use.
+// Kafka says how to reach the cluster that kafka routes, peers and sources use.
 type Kafka struct {
 	// Brokers are hosts and ports through which the rest of the cluster is found.
 	Brokers []string `yaml:"brokers"`
@@ -98,16 +98,8 @@ func (s *KafkaSASL) plan(at settings.Field) *kafka.SASL {
 }
 
 func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
-	options := kafka.LinkOptions{
-		Name:          route.Name,
-		Topic:         k.Topic,
-		Partitions:    int32(atMost(at.Key("partitions"), k.Partitions, math.MaxInt32)),
-		PinPartitions: int32(atMost(at.Key("pin_partitions"), k.PinPartitions, math.MaxInt32)),
-		Log:           p.log,
-	}
-	if k.Partitions > 0 && k.PinPartitions > k.Partitions {
-		at.Key("pin_partitions").Fail("cannot be more than partitions, which is %d", k.Partitions)
-	}
+	options := kafka.LinkOptions{Name: route.Name, Topic: k.Topic, Log: p.log}
+	options.Partitions, options.PinPartitions = planPartitions(at, k.Partitions, k.PinPartitions)
 	if !p.hasKafka(at) {
 		return
 	}

@@ -48,6 +48,13 @@ func TestBadKafkaSettingIsRefusedWithItsLine(t *testing.T) {
 		{cluster + "sources: [{kafka: {topic: t}, from: a, to: {header: h}}]\nparties: {b: {}}", "list the recipients"},
 		{cluster + "sources: [{kafka: {topic: t}, from: a, to: b}, {name: n, kafka: {topic: t}, from: a, to: c}]", "ids would collide"},
 		{cluster + "sources: [{kafka: {topic: t}, from: a, to: b}, {kafka: {topic: t}, from: c, to: b}]", "is already the name"},
+		{"\npeers: {hub: {kafka: {send: a, receive: b}}}", "needs a cluster"},
+		{cluster + "peers: {hub: {kafka: {send: a}}}", "receive: is missing"},
+		{cluster + "peers: {hub: {kafka: {send: a, receive: a}}}", "a topic of its own"},
+		{cluster + "peers: {hub: {kafka: {send: a, receive: b}, token: secret}}", "takes no url"},
+		{cluster + "peers: {hub: {kafka: {send: a, receive: b}, limits: {batch: 5}}}", "takes only message"},
+		{cluster + "peers: {hub: {kafka: {send: a, receive: b}}, other: {kafka: {send: c, receive: a}}}", "is already a topic of peer"},
+		{cluster + "peers: {hub: {kafka: {send: a, receive: b}}}\nroutes: [{to: a, kafka: {}}]", "is also the topic of a route"},
 	} {
 		_, err := loadKafkaConfig(t, c.text)
 		if err == nil || !strings.Contains(err.Error(), "relay.yaml:2") || !strings.Contains(err.Error(), c.want) {

@@ -25,6 +25,9 @@ type Peer struct {
 	TLS   *ClientTLS `yaml:"tls"`
 	Proxy Secret     `yaml:"proxy"`
 
+	// Kafka reaches the peer through two topics instead of HTTP.
+	Kafka *KafkaPeer `yaml:"kafka"`
+
 	// Tokens are the same at both ends. All are accepted, and the first is sent.
 	Tokens []Secret `yaml:"token"`
 	// Certificates and Subjects admit a peer that dials, as they do a Party.
@@ -90,6 +93,10 @@ func (p *plan) planPeers(at settings.Field) {
 			at.Bad(name, "is this node's own name; a peer goes by the name in its own file")
 		}
 		p.engine.Peers[name] = far.rights(at)
+		if far.Kafka != nil {
+			p.planKafkaPeer(at, name, far)
+			continue
+		}
 		credentials[name] = p.planCredentials(at, Party{Tokens: far.Tokens, Certificates: far.Certificates, Subjects: far.Subjects}, listenerTLS, tlsKey)
 		p.planHTTPPeer(at, name, far)
 	}
@@ -120,7 +127,7 @@ func (p *plan) planHTTPPeer(at settings.Field, name string, far Peer) {
 	case far.TLS != nil || far.Proxy != "":
 		at.Fail("has tls or proxy, which are for dialling, but no url")
 	case len(far.Tokens)+len(far.Certificates)+len(far.Subjects) == 0:
-		at.Fail("needs a url to dial, or a token, certificate or subject by which it can dial in")
+		at.Fail("needs kafka, a url to dial, or a token, certificate or subject by which it can dial in")
 	}
 	var link *peer.Link
 	p.beforeIntake = append(p.beforeIntake, func(e *engine.Engine) error {

@@ -179,8 +179,10 @@ func checkPosition(r store.Reader, c *control, state store.Link, p *link.Positio
 		return hop.Errorf(hop.InvalidRequest, "the queue ends at number %d", r.Count(store.Queue(c.name).Tail()))
 	case c.kind == Source && (p.After != nil || edge == offsets || edge && p.Edge != link.Earliest && p.Edge != link.Latest):
 		return hop.Errorf(hop.InvalidRequest, "the position of a source is either edge (earliest or latest) or offsets")
-	case c.kind != Kafka && c.kind != Source:
-		return hop.Errorf(hop.InvalidRequest, "only a Kafka link or source takes a position")
+	case c.kind == PeerLink && (p.After != nil || offsets || p.Edge != link.Latest):
+		return hop.Errorf(hop.InvalidRequest, "the only position of a peer is the edge latest, which starts one that is reached through Kafka over")
+	case c.kind != Kafka && c.kind != Source && c.kind != PeerLink:
+		return hop.Errorf(hop.InvalidRequest, "only a Kafka link, source or peer takes a position")
 	}
 	for partition, offset := range p.Offsets {
 		if partition < 0 || offset < 0 {

@@ -78,7 +78,7 @@ func (b barredTopics) makeRoom() {
 // passBarred refuses the first of messages if its topic is given up. Otherwise it ends the session.
 func (s *session) passBarred(ctx context.Context, bar *barredTopic, messages []link.Message) error {
 	if bar.givenUp {
-		return s.refuse(ctx, &messages[0], hop.Errorf(hop.Refused, "%v", bar))
+		return s.feed.refuse(ctx, &messages[0], hop.Errorf(hop.Refused, "%v", bar))
 	}
 	if time.Since(bar.since) < barredPatience {
 		return bar
@@ -94,7 +94,7 @@ func (s *session) passBarred(ctx context.Context, bar *barredTopic, messages []l
 			break
 		}
 		var err error
-		if messages, err = s.next(ctx); err != nil {
+		if messages, err = s.feed.next(ctx); err != nil {
 			return err
 		}
 	}

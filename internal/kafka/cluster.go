@@ -2,6 +2,7 @@
 //
 // A Link writes a queue's messages and its mark in one transaction, so that after any doubt the mark
 // says what Kafka holds. A Source stores records and their offsets in one write to the journal.
+// A Peer joins the two into a hop between nodes.
 package kafka
 
 import (

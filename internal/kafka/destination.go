@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -19,6 +20,7 @@ type destination struct {
 	topic      string
 	limit      int32
 	partitions int32
+	compacted  bool
 	// javaHash chooses a key's partition as the Java client does.
 	javaHash kgo.TopicPartitioner
 	// turn is the partition of the next record without a key.
@@ -58,7 +60,10 @@ func (l *Link) prepare(p *producer, name string) (*destination, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &destination{topic: name, limit: l.limits.of(name), partitions: pinned, javaHash: kgo.StickyKeyPartitioner(nil).ForTopic(name)}, nil
+	return &destination{
+		topic: name, limit: l.limits.of(name), partitions: pinned, compacted: strings.Contains(settings["cleanup.policy"], "compact"),
+		javaHash: kgo.StickyKeyPartitioner(nil).ForTopic(name),
+	}, nil
 }
 
 // A pin is the number of partitions that a topic's groups are hashed over. Following the topic as it

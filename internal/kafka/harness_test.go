@@ -45,6 +45,10 @@ type node struct {
 	tuning  []kgo.Opt
 	source  *Source
 	parties map[string]engine.Party
+	// peer, if set, takes the place of the Kafka route.
+	peer       *PeerOptions
+	mailbox    string
+	maxPayload int64
 
 	log    transcript
 	engine *engine.Engine
@@ -54,6 +58,7 @@ type node struct {
 
 func (k *testCluster) node(topic string) *node {
 	n := &node{t: k.t, kafka: k, name: kafkatest.Name("node"), disk: vfs.NewCrashableMem(), cluster: k.cluster, stop: func() {}}
+	n.mailbox, n.maxPayload = inbox, engine.DefaultMaxPayload
 	n.options = LinkOptions{Name: routeName, Topic: topic}
 	k.t.Cleanup(func() {
 		n.stop()
@@ -77,21 +82,36 @@ func (n *node) start() *node {
 
 	j, err := journal.Open(opened, journal.Options{Dir: "data", Node: n.name, Log: log})
 	must(n.t, err)
-	n.engine, err = engine.Open(opened, j, engine.Config{
+	config := engine.Config{
 		Routes: []engine.Route{
-			{To: inbox, Kind: engine.Mailbox, Name: inbox, Retention: time.Hour, Retry: engine.DefaultRetry(engine.Mailbox), Lease: time.Minute},
+			{To: pattern.Pattern(n.mailbox), Kind: engine.Mailbox, Name: inbox, Retention: time.Hour, Retry: engine.DefaultRetry(engine.Mailbox), Lease: time.Minute},
 			{To: "*", Kind: engine.Kafka, Name: routeName, Retention: time.Hour, Retry: engine.DefaultRetry(engine.Kafka), Admit: n.link.Admit},
 		},
 		Sources:  map[string]pattern.List{sourceName: {inbox}},
 		Parties:  n.parties,
-		Defaults: engine.DefaultTerms(), MaxPayload: engine.DefaultMaxPayload, Log: log,
-	})
+		Defaults: engine.DefaultTerms(), MaxPayload: n.maxPayload, Log: log,
+	}
+	if n.peer != nil {
+		retry := engine.DefaultRetry(engine.PeerLink)
+		config.Routes[1] = engine.Route{To: "*", Kind: engine.PeerLink, Name: n.peer.Name, Retention: time.Hour, Retry: retry}
+		config.Peers = map[string]engine.Peer{n.peer.Name: {MaySendAs: pattern.List{"*"}, MaySendTo: pattern.List{"*"}, Retry: retry}}
+		config.Parties = map[string]engine.Party{sender: {MaySendTo: pattern.List{"*"}, Terms: config.Defaults}, n.mailbox: {Terms: config.Defaults}}
+	}
+	n.engine, err = engine.Open(opened, j, config)
 	must(n.t, err)
-	must(n.t, n.link.Attach(n.engine.Stream(engine.Kafka, routeName), n.engine))
+	run := n.link.Run
+	if n.peer == nil {
+		must(n.t, n.link.Attach(n.engine.Stream(engine.Kafka, routeName), n.engine))
+	} else {
+		n.peer.MaxPayload, n.peer.Log = n.maxPayload, log
+		peer, err := NewPeer(cluster, *n.peer, n.engine.Stream(engine.PeerLink, n.peer.Name), n.engine)
+		must(n.t, err)
+		run = peer.Run
+	}
 
 	ctx, cancel := context.WithCancel(opened)
 	var running sync.WaitGroup
-	running.Go(func() { n.link.Run(ctx) })
+	running.Go(func() { run(ctx) })
 	if n.source != nil {
 		n.source.Cluster, n.source.Name, n.source.From = cluster, sourceName, cmp.Or(n.source.From, sender)
 		running.Go(func() { n.source.Run(ctx, n.engine.Control(engine.Source, sourceName), n.engine, n.engine) })
@@ -180,7 +200,10 @@ func (n *node) awaitLog(text string) {
 	n.kafka.eventually("the log to say "+text, func() bool { return strings.Contains(n.log.String(), text) })
 }
 
-func linkName(kind engine.Kind) string {
+func (n *node) linkName(kind engine.Kind) string {
+	if kind == engine.PeerLink {
+		return "peer/" + n.peer.Name
+	}
 	if kind == engine.Source {
 		return "source/" + sourceName
 	}
@@ -199,7 +222,7 @@ func (n *node) awaitLink(kind engine.Kind, health engine.Health, text string) {
 	n.kafka.eventually(fmt.Sprintf("the link to be %s with %q", health, text), func() bool {
 		links, err := n.engine.Links()
 		must(n.t, err)
-		last = links[slices.IndexFunc(links, func(l engine.LinkStatus) bool { return l.Name == linkName(kind) })]
+		last = links[slices.IndexFunc(links, func(l engine.LinkStatus) bool { return l.Name == n.linkName(kind) })]
 		return last.Health == health && strings.Contains(last.LastError, text)
 	})
 }
@@ -216,14 +239,14 @@ func (n *node) awaitStopped(kind engine.Kind, text string) {
 
 func (n *node) resume(kind engine.Kind, position *link.Position) {
 	n.t.Helper()
-	must(n.t, n.engine.Resume(n.t.Context(), "operator", linkName(kind), position))
+	must(n.t, n.engine.Resume(n.t.Context(), "operator", n.linkName(kind), position))
 }
 
 // pull takes and acknowledges exactly count messages from the inbox.
 func (n *node) pull(count int) (messages []link.Message) {
 	n.t.Helper()
 	for len(messages) < count {
-		lease, err := n.engine.Pull(n.t.Context(), inbox, inbox, engine.Pull{Max: 1000, Wait: n.kafka.patience})
+		lease, err := n.engine.Pull(n.t.Context(), n.mailbox, n.mailbox, engine.Pull{Max: 1000, Wait: n.kafka.patience})
 		if must(n.t, err); len(lease.Messages) == 0 {
 			n.t.Fatalf("the inbox gave %d messages, want %d", len(messages), count)
 		}
@@ -233,7 +256,7 @@ func (n *node) pull(count int) (messages []link.Message) {
 			m.Payload = link.Bytes(body)
 			messages = append(messages, m)
 		}
-		_, err = n.engine.Ack(n.t.Context(), inbox, inbox, lease.ID, nil)
+		_, err = n.engine.Ack(n.t.Context(), n.mailbox, n.mailbox, lease.ID, nil)
 		must(n.t, err)
 	}
 	if len(messages) > count {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"sync"
 	"time"
 
@@ -62,7 +63,7 @@ func NewLink(cluster *Cluster, options LinkOptions) *Link {
 // Attach gives the link its queue, and recalls its topics' limits. It belongs before intake starts.
 func (l *Link) Attach(stream link.Stream, checkpoints link.Checkpoints) error {
 	l.stream, l.checkpoints = stream, checkpoints
-	l.ledger = newLedger(l.cluster, checkpoints.Node(), l.options.Name, checkpoints.StoreID())
+	l.ledger = newLedger(l.cluster, checkpoints.Node(), url.PathEscape(l.options.Name), checkpoints.StoreID())
 	return l.limits.load(checkpoints)
 }
 

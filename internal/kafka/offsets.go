@@ -128,6 +128,8 @@ func recreated(topic string) *link.Stop {
 	return sourceStop("topic %q is not the one that was being read: it was created anew, or this is another cluster", topic)
 }
 
+const sourceAdvice = ". Resume the source at the earliest or latest edge, or at offsets of your choice"
+
 func sourceStop(format string, args ...any) *link.Stop {
-	return &link.Stop{Reason: fmt.Sprintf(format, args...) + ". Resume the source at the earliest or latest edge, or at offsets of your choice"}
+	return &link.Stop{Reason: fmt.Sprintf(format, args...) + sourceAdvice}
 }

@@ -72,9 +72,9 @@ func (p *producer) step() (context.Context, func()) {
 	}
 }
 
-// pause waits until the broker is likely to take the next transaction at once.
-func (p *producer) pause(ctx context.Context) error {
-	if left := transactionPause - time.Since(p.committedAt); left > 0 {
+// pause waits until the broker is likely to take at once a transaction that begins after lead.
+func (p *producer) pause(ctx context.Context, lead time.Duration) error {
+	if left := transactionPause - lead - time.Since(p.committedAt); left > 0 {
 		return sleep(ctx, left)
 	}
 	return ctx.Err()

@@ -31,7 +31,9 @@ type reader struct {
 	start   link.Edge
 	key     string
 	// translate is given each partition's records in order. It may be given them again.
-	translate func(origin identity, records []*kgo.Record) link.Request
+	translate func(ctx context.Context, origin identity, records []*kgo.Record) (link.Request, error)
+	// accepted, if set, is called once the last translation is stored.
+	accepted func(context.Context)
 
 	control     link.Control
 	intake      link.Intake
@@ -43,14 +45,22 @@ type reader struct {
 }
 
 func (r *reader) session(ctx context.Context) error {
-	var err error
-	for err == nil {
-		if err = r.locate(ctx); err == nil {
-			err = r.read(ctx)
-		}
+	err := r.locate(ctx)
+	if err == nil {
+		err = r.follow(ctx)
 	}
 	if isDenied(err) {
 		return fmt.Errorf("%w The source needs this ACL: Read on topic %q", err, r.topic)
+	}
+	return err
+}
+
+// follow reads on from where locate left the reader, until something fails.
+func (r *reader) follow(ctx context.Context) (err error) {
+	for err == nil {
+		if err = r.read(ctx); err == nil {
+			err = r.locate(ctx)
+		}
 	}
 	return err
 }
@@ -205,11 +215,17 @@ func (r *reader) accept(ctx context.Context, records []*kgo.Record) error {
 	next := r.progress.after(records)
 	checkpoint := replacing(r.key, r.stored, next)
 	data := slices.DeleteFunc(slices.Clone(records), func(record *kgo.Record) bool { return record.Attrs.IsControl() })
-	request := r.translate(next.identity, data)
+	request, err := r.translate(ctx, next.identity, data)
+	if err != nil {
+		return err
+	}
 	request.Checkpoints = append(request.Checkpoints, checkpoint)
 	if _, err := r.intake.Accept(ctx, request); err != nil {
 		return err
 	}
 	r.progress, r.stored = next, checkpoint.New
+	if r.accepted != nil {
+		r.accepted(ctx)
+	}
 	return nil
 }

@@ -14,10 +14,7 @@ const rivalShown = time.Minute
 
 // recover fences earlier attempts, and has the queue go on from what Kafka holds.
 func (s *session) recover(ctx context.Context) error {
-	if err := s.renewProducer(); err != nil {
-		return err
-	}
-	if err := s.prepareStateTopic(); err != nil {
+	if err := s.fence(); err != nil {
 		return err
 	}
 	if position := s.stream.Position(); position != nil {
@@ -31,8 +28,8 @@ func (s *session) recover(ctx context.Context) error {
 		return err
 	}
 	var mark uint64
-	if found.mark != nil {
-		mark = *found.mark
+	if found.entry != nil {
+		mark = *found.entry.Mark
 	}
 	err = s.stream.Resume(ctx, mark)
 	if contradiction, ok := errors.AsType[*link.MarkError](err); ok {
@@ -41,7 +38,11 @@ func (s *session) recover(ctx context.Context) error {
 	return err
 }
 
-func (s *session) prepareStateTopic() error {
+// fence takes the transactional id, and readies the state topic.
+func (s *session) fence() error {
+	if err := s.renewProducer(); err != nil {
+		return err
+	}
 	ctx, done := s.producer.step()
 	defer done()
 	t, err := s.cluster.writableTopic(ctx, s.producer.client, s.cluster.stateTopic(), 1, stateSettings())
@@ -105,7 +106,7 @@ func (s *session) noticeOthers(found findings) error {
 		s.rival = fmt.Errorf("another running node is also named %q (its store is %s), and the two fence each other: rename one", node, found.rivalStore)
 		s.rivalUntil = time.Now().Add(rivalShown)
 		s.log.Error().Err(s.rival).Msg("two nodes have one name")
-	case found.mark == nil && found.otherStore != "":
+	case found.entry == nil && found.otherStore != "":
 		s.cluster.warnOnce(s.log, "store %s has written to Kafka as node %q before: this node's data directory is new, or two nodes have one name", found.otherStore, node)
 	}
 	return nil

@@ -13,12 +13,6 @@ import (
 )
 
 const (
-	// A session's transactions start small and grow, so that a network too slow for the largest still
-	// makes progress, and a run of refused records does not have a large batch searched for each.
-	firstWindow, maxWindow = 512, 8192
-	windowGrowth           = 4
-	bytesPerWindowSlot     = 1 << 10
-
 	// idleTimeout is how long a link with nothing to send keeps its connections.
 	idleTimeout = 5 * time.Minute
 	// stopGrace is how long a stop waits for the open transaction.
@@ -32,34 +26,43 @@ type session struct {
 	*Link
 	// work outlasts the session's own context by stopGrace.
 	work     context.Context
+	endWork  context.CancelFunc
+	feed     feed
 	producer *producer
 	// destinations are as old as the producer, which also remembers each topic's limit.
 	destinations map[string]*destination
 	// fresh says that the producer has neither committed a message nor been idle, so what it knows of topics is new.
-	fresh  bool
-	window int
+	fresh bool
+}
+
+func (l *Link) newSession(ctx context.Context) *session {
+	s := &session{Link: l, feed: feed{stream: l.stream, window: firstWindow}}
+	s.work, s.endWork = outlasting(ctx, stopGrace)
+	return s
+}
+
+func (s *session) close() {
+	_ = s.feed.settle() // The next session confirms by Kafka's mark.
+	s.closeProducer()
+	s.endWork()
 }
 
 // send recovers, and then sends until something fails or the queue has long been empty.
 func (l *Link) send(ctx context.Context) error {
-	work, cancel := outlasting(ctx, stopGrace)
-	defer cancel()
-	s := &session{Link: l, work: work, window: firstWindow}
-	defer s.closeProducer()
+	s := l.newSession(ctx)
+	defer s.close()
 	if err := s.recover(ctx); err != nil {
 		return err
 	}
 	idle := time.NewTimer(idleTimeout)
 	defer idle.Stop()
 	for {
-		if err := s.producer.pause(ctx); err != nil {
-			return err
-		}
-		messages, err := s.next(ctx)
+		messages, err := s.feed.nextFor(ctx, s.producer)
 		if err != nil {
 			return err
 		}
 		if len(messages) > 0 {
+			s.feed.readAhead(ctx, messages)
 			if err := s.deliver(ctx, messages); err != nil {
 				return err
 			}
@@ -67,6 +70,9 @@ func (l *Link) send(ctx context.Context) error {
 			continue
 		}
 		s.fresh = false
+		if err := s.feed.confirmed(); err != nil {
+			return err
+		}
 		s.showHealth()
 		select {
 		case <-l.stream.Ready():
@@ -76,10 +82,6 @@ func (l *Link) send(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-}
-
-func (s *session) next(ctx context.Context) ([]link.Message, error) {
-	return s.stream.Next(ctx, link.Limit{Messages: s.window, Bytes: int64(s.window) * bytesPerWindowSlot})
 }
 
 // renewProducer fences the last producer, and forgets what was known of topics.
@@ -101,9 +103,6 @@ func (s *session) closeProducer() {
 // the first message that it will not take, and the queue offers the later ones again.
 func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 	for size := len(messages); len(messages) > 0; {
-		if err := s.producer.pause(ctx); err != nil {
-			return err
-		}
 		if len(s.destinations) > maxDestinations {
 			if err := s.renewProducer(); err != nil {
 				return err
@@ -116,6 +115,9 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 			}
 			continue
 		}
+		if err := s.producer.pause(ctx, 0); err != nil {
+			return err
+		}
 		last := &messages[len(records)-1]
 		err = s.producer.commit(records, s.ledger.markRecord(last.Number))
 		if refused, ok := errors.AsType[*refusal](err); ok {
@@ -124,7 +126,7 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 				return err
 			}
 			if certain {
-				return s.refuse(ctx, last, refused.reason())
+				return s.feed.refuse(ctx, last, refused.reason())
 			}
 			size = (len(records) + 1) / 2
 			continue
@@ -133,13 +135,13 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 			return err
 		}
 		s.fresh = false
-		if err := s.stream.Confirm(s.work, last.Number); err != nil {
+		if err := s.feed.confirm(s.work, last.Number); err != nil {
 			return err
 		}
 		s.showHealth()
 		messages = messages[len(records):]
 	}
-	s.window = min(s.window*windowGrowth, maxWindow)
+	s.feed.widen()
 	return nil
 }
 
@@ -199,12 +201,7 @@ func (s *session) unsendable(ctx context.Context, messages []link.Message, cause
 		err := s.renewProducer()
 		return err == nil, err
 	}
-	return false, s.refuse(ctx, &messages[0], why)
-}
-
-func (s *session) refuse(ctx context.Context, m *link.Message, why *hop.Error) error {
-	s.window = 1
-	return s.stream.Refuse(ctx, m.Number, why)
+	return false, s.feed.refuse(ctx, &messages[0], why)
 }
 
 func (r *refusal) reason() *hop.Error {

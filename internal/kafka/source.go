@@ -42,18 +42,27 @@ func (s *Source) Run(ctx context.Context, control link.Control, intake link.Inta
 	control.Run(ctx, r.session)
 }
 
-func (s *Source) request(origin identity, records []*kgo.Record) link.Request {
+func (s *Source) request(_ context.Context, origin identity, records []*kgo.Record) (link.Request, error) {
 	request := link.Request{Way: link.FromSource, Name: s.Name, Messages: make([]link.Submission, len(records))}
 	for i, r := range records {
 		request.Messages[i] = s.submission(origin, r)
 	}
-	return request
+	return request, nil
+}
+
+// offsetID is the id of a record that brings none.
+func offsetID(origin identity, r *kgo.Record) string {
+	return fmt.Sprintf("kafka:%s:%d:%d", cmp.Or(origin.TopicID, r.Topic), r.Partition, r.Offset)
+}
+
+func describeRecord(r *kgo.Record) string {
+	return fmt.Sprintf("the record at offset %d of %s/%d", r.Offset, r.Topic, r.Partition)
 }
 
 func (s *Source) submission(origin identity, r *kgo.Record) link.Submission {
-	offsetID := fmt.Sprintf("kafka:%s:%d:%d", cmp.Or(origin.TopicID, r.Topic), r.Partition, r.Offset)
+	placeID := offsetID(origin, r)
 	e := hop.Envelope{
-		ID:    cmp.Or(string(header(r, s.IDHeader)), offsetID),
+		ID:    cmp.Or(string(header(r, s.IDHeader)), placeID),
 		From:  s.From,
 		To:    cmp.Or(string(header(r, s.ToHeader)), s.To),
 		Group: groupOf(r.Key),
@@ -72,11 +81,11 @@ func (s *Source) submission(origin identity, r *kgo.Record) link.Submission {
 		return link.Submission{Envelope: e, Payload: link.Bytes(r.Value)}
 	}
 	// The dead letter keeps what is sure to be valid, so that it can be listed and found.
-	kept := hop.Envelope{ID: offsetID, From: s.From, To: e.To, Group: e.Group}
+	kept := hop.Envelope{ID: placeID, From: s.From, To: e.To, Group: e.Group}
 	if kept.Validate() != nil {
 		kept.To = ""
 	}
-	fault := hop.Errorf(code, "the record at offset %d of %s/%d: %s", r.Offset, r.Topic, r.Partition, strings.TrimPrefix(problem.Error(), string(code)+": "))
+	fault := hop.Errorf(code, "%s: %s", describeRecord(r), strings.TrimPrefix(problem.Error(), string(code)+": "))
 	return link.Submission{Envelope: kept, Payload: link.Bytes(r.Value), Fault: fault}
 }
 

@@ -39,6 +39,8 @@ type stateEntry struct {
 	Run   string  `json:"run"`
 	Mark  *uint64 `json:"mark,omitempty"`
 	Nonce string  `json:"nonce,omitempty"`
+	// Peer goes with the mark of a link to a peer.
+	Peer *peerMark `json:"peer,omitempty"`
 }
 
 // A ledger is one link's part of the state topic.
@@ -51,8 +53,9 @@ type ledger struct {
 	barrier int64
 }
 
-func newLedger(cluster *Cluster, node, link, store string) *ledger {
-	id := "relay/" + url.PathEscape(node) + "/" + url.PathEscape(link)
+// newLedger takes the link's name as one segment of a path.
+func newLedger(cluster *Cluster, node, segment, store string) *ledger {
+	id := "relay/" + url.PathEscape(node) + "/" + segment
 	return &ledger{cluster: cluster, id: id, store: store, run: rand.Text(), barrier: -1}
 }
 
@@ -76,8 +79,8 @@ func (l *ledger) record(key string, entry stateEntry) *kgo.Record {
 
 // findings are what the state topic says of a link.
 type findings struct {
-	// mark is nil if this store has none.
-	mark *uint64
+	// entry holds this store's mark, and is nil if there is none.
+	entry *stateEntry
 	// otherStore is the id of another store that has written under the link's name.
 	otherStore string
 	// rivalStore is the id of a store whose node has done so while this one ran. It may be this store's.
@@ -102,7 +105,7 @@ func (l *ledger) read(ctx context.Context, p *producer) (findings, error) {
 		if err != nil {
 			return findings{}, fmt.Errorf("reading the mark from topic %q: %w", barrier.Topic, err)
 		}
-		if found.mark != nil || from == 0 {
+		if found.entry != nil || from == 0 {
 			// A copy of this store stays in evidence until an operator has given a position.
 			if found.rivalStore != l.store {
 				l.barrier = barrier.Offset
@@ -157,7 +160,9 @@ func (l *ledger) note(found *findings, r *kgo.Record) error {
 		if r.Value != nil && (!readable || entry.Mark == nil) {
 			return fmt.Errorf("offset %d holds something other than a mark under key %q", r.Offset, key)
 		}
-		found.mark = entry.Mark
+		if found.entry = nil; r.Value != nil {
+			found.entry = &entry
+		}
 	}
 	if readable && entry.Store != l.store {
 		found.otherStore = entry.Store

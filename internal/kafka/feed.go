@@ -1,0 +1,125 @@
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+const (
+	// A session's transactions start small and grow, so that a network too slow for the largest still
+	// makes progress, and a run of refused records does not have a large batch searched for each.
+	firstWindow, maxWindow = 512, 8192
+	windowGrowth           = 4
+	bytesPerWindowSlot     = 1 << 10
+
+	// readAheadFrom is the size of batch that shows a busy link. Below it, a batch that was read early
+	// would only make the messages that just missed it wait for a further transaction.
+	readAheadFrom = firstWindow
+)
+
+// A feed is a session's use of its queue. Taking a batch and confirming one each wait for the disk,
+// so it lets them overlap with transactions. That is safe because Kafka's mark, wherever a crash
+// leaves it, lies between what was confirmed and what was taken.
+type feed struct {
+	stream link.Stream
+	window int
+	// lead is how long it lately took to take a batch.
+	lead time.Duration
+
+	// Each of these is nil unless that work is under way.
+	ahead      chan taken
+	confirming chan error
+}
+
+type taken struct {
+	messages []link.Message
+	err      error
+}
+
+func (f *feed) limit() link.Limit {
+	return link.Limit{Messages: f.window, Bytes: int64(f.window) * bytesPerWindowSlot}
+}
+
+func (f *feed) widen() { f.window = min(f.window*windowGrowth, maxWindow) }
+
+// next returns the next batch, which is empty if the queue is.
+func (f *feed) next(ctx context.Context) ([]link.Message, error) {
+	if f.ahead != nil {
+		batch := <-f.ahead
+		if f.ahead = nil; len(batch.messages) > 0 || batch.err != nil {
+			return batch.messages, batch.err
+		}
+	}
+	began := time.Now()
+	messages, err := f.stream.Next(ctx, f.limit())
+	if len(messages) > 0 {
+		f.lead = (3*f.lead + min(time.Since(began), transactionPause)) / 4
+	}
+	return messages, err
+}
+
+// nextFor takes the next batch as late as it can be ready for p's next transaction.
+func (f *feed) nextFor(ctx context.Context, p *producer) ([]link.Message, error) {
+	if err := p.pause(ctx, f.lead); err != nil {
+		return nil, err
+	}
+	return f.next(ctx)
+}
+
+// readAhead begins to take the batch after current, if the link is busy.
+func (f *feed) readAhead(ctx context.Context, current []link.Message) {
+	bytes := int64(0)
+	for i := range current {
+		bytes += current[i].Size
+	}
+	if f.ahead != nil || len(current) < readAheadFrom && bytes < readAheadFrom*bytesPerWindowSlot/2 {
+		return
+	}
+	ahead, limit := make(chan taken, 1), f.limit()
+	f.ahead = ahead
+	go func() {
+		messages, err := f.stream.Next(ctx, limit)
+		ahead <- taken{messages, err}
+	}()
+}
+
+// confirm begins to confirm. Its error is that of the confirmation before.
+func (f *feed) confirm(ctx context.Context, through uint64) error {
+	if err := f.confirmed(); err != nil {
+		return err
+	}
+	confirming := make(chan error, 1)
+	f.confirming = confirming
+	go func() { confirming <- f.stream.Confirm(ctx, through) }()
+	return nil
+}
+
+// confirmed waits for the confirmation under way.
+func (f *feed) confirmed() (err error) {
+	if f.confirming != nil {
+		err, f.confirming = <-f.confirming, nil
+	}
+	return err
+}
+
+// settle waits for all that is under way, and drops what was read ahead. The caller then moves the
+// queue back, or leaves that to the next session.
+func (f *feed) settle() error {
+	if f.ahead != nil {
+		<-f.ahead
+		f.ahead = nil
+	}
+	return f.confirmed()
+}
+
+// refuse makes a dead letter of a message that is in no transaction. The queue offers the later ones again.
+func (f *feed) refuse(ctx context.Context, m *link.Message, why *hop.Error) error {
+	if err := f.settle(); err != nil {
+		return err
+	}
+	f.window = 1
+	return f.stream.Refuse(ctx, m.Number, why)
+}

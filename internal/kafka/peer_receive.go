@@ -1,0 +1,120 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// A peerReceiver translates the records that a peer wrote.
+type peerReceiver struct {
+	*Peer
+	epoch string
+	// These are of the last translation: its fragments to drop, and whether it holds a new greeting.
+	assembled   []string
+	newGreeting bool
+}
+
+func (p *Peer) newReader(epoch string) *reader {
+	in := &peerReceiver{Peer: p, epoch: epoch}
+	return &reader{
+		cluster: p.out.cluster, topic: p.options.Receive, start: link.Latest, key: p.key("offsets"),
+		control: readerControl{p.health}, intake: p.store, checkpoints: p.store,
+		translate: in.request, accepted: in.accepted,
+	}
+}
+
+func (in *peerReceiver) request(ctx context.Context, origin identity, records []*kgo.Record) (link.Request, error) {
+	request := link.Request{Way: link.FromPeer, Name: in.options.Name, Messages: make([]link.Submission, 0, len(records))}
+	in.assembled, in.newGreeting = nil, false
+	var last *greeting
+	for _, r := range records {
+		head, outcomes, err := readPeerRecord(r)
+		if err == nil && head.Node != in.options.Name {
+			err = fmt.Errorf("was written by node %.64q, not by peer %q", head.Node, in.options.Name)
+		}
+		_, later := errors.AsType[laterFormat](err)
+		switch {
+		case later:
+			// Passing it would lose a message, or let its group's later ones overtake it.
+			return request, hop.Errorf(hop.Unavailable, "%s %v: upgrade this node, and it reads on", describeRecord(r), err)
+		case err != nil:
+			request.Messages = append(request.Messages, link.Submission{
+				Envelope: hop.Envelope{ID: offsetID(origin, r)}, Payload: link.Bytes(r.Value),
+				Fault: hop.Errorf(hop.InvalidEnvelope, "%s %v", describeRecord(r), err),
+			})
+		case head.Greeting != nil:
+			last = head.Greeting
+		case head.Outcomes:
+			request.Outcomes = append(request.Outcomes, outcomes...)
+		case head.For != in.epoch:
+			// The peer sends it again once it has this epoch's greeting, unless it has an outcome.
+		case head.Fragment == nil:
+			request.Messages = append(request.Messages, link.Submission{Envelope: *head.Envelope, Payload: link.Bytes(r.Value)})
+		case head.Envelope == nil:
+			if err := in.addFragment(ctx, head.Fragment, r); err != nil {
+				return request, err
+			}
+		default:
+			payload, err := in.assemble(ctx, head.Fragment, r)
+			if err != nil {
+				return request, err
+			}
+			request.Messages = append(request.Messages, link.Submission{Envelope: *head.Envelope, Payload: payload})
+		}
+	}
+	if last == nil {
+		return request, nil
+	}
+	known, stored, err := in.farGreeting()
+	if in.newGreeting = known != *last; in.newGreeting {
+		request.Checkpoints = []link.Checkpoint{replacing(in.key("greeting"), stored, *last)}
+	}
+	return request, err
+}
+
+func (in *peerReceiver) fragmentKey(f *fragment) string { return in.key("upload/" + f.Upload) }
+
+// addFragment syncs a fragment before the offset that passes it, so after a crash it may come again.
+func (in *peerReceiver) addFragment(ctx context.Context, f *fragment, r *kgo.Record) error {
+	held, err := in.store.Fragments().Append(ctx, in.fragmentKey(f), f.Offset, r.Value)
+	switch {
+	case hop.CodeOf(err) == hop.TooLarge:
+		// The next greeting names the limit, so the peer keeps the message as a dead letter.
+		return &breach{describeRecord(r) + " belongs to a payload that is larger than this node now takes", lostInKafka}
+	case err == nil && held < f.Offset+int64(len(r.Value)):
+		return fragmentsMissing(r)
+	}
+	return err
+}
+
+// assemble returns the payload that came in fragments. The engine compares its digest with the envelope's.
+func (in *peerReceiver) assemble(ctx context.Context, end *fragment, r *kgo.Record) (link.Payload, error) {
+	payload, err := in.store.Fragments().Whole(ctx, in.fragmentKey(end))
+	if err == nil && payload.Size() != end.Offset {
+		err = fragmentsMissing(r)
+	}
+	in.assembled = append(in.assembled, in.fragmentKey(end))
+	return payload, err
+}
+
+func fragmentsMissing(r *kgo.Record) *breach {
+	return &breach{describeRecord(r) + " follows fragments that are not held", lostInKafka}
+}
+
+func (in *peerReceiver) accepted(ctx context.Context) {
+	for _, key := range in.assembled {
+		_ = in.store.Fragments().Drop(ctx, key) // What is not dropped expires.
+	}
+	if in.newGreeting {
+		select {
+		case in.greeted <- struct{}{}:
+		default:
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/hop"
+)
+
+// A record between peers has two headers: its format's version in decimal, and its head in CBOR.
+// The CBOR keys below are part of the format: never reuse or renumber one.
+const (
+	headerPeerVersion = "relay-hop"
+	headerPeerHead    = "relay-hop-head"
+	peerVersion       = "1"
+
+	// newsPartition takes greetings and outcomes. Sharing one keeps a node's last outcomes ahead of
+	// its successor's greeting, which would otherwise have delivered messages sent again.
+	newsPartition = 0
+
+	// peerRecordOverhead is more than a record takes beside its value, with the largest envelope.
+	peerRecordOverhead = 40 << 10
+	// minPeerRecordBytes leaves room for the smallest portion of outcomes that their queue gives out.
+	minPeerRecordBytes = 128 << 10
+)
+
+// A peerHead says what a record's value is:
+//
+//	Greeting             nothing
+//	Outcomes             outcomes, as an array in CBOR
+//	Envelope             that message's payload
+//	Fragment             bytes of a payload
+//	Envelope, Fragment   nothing; the payload is the fragments before it in the partition
+type peerHead struct {
+	// Node is the writer's name.
+	Node string `cbor:"1,keyasint"`
+	// For is the reader's epoch for which a message or fragment is meant.
+	For      string        `cbor:"2,keyasint,omitempty"`
+	Greeting *greeting     `cbor:"3,keyasint,omitempty"`
+	Outcomes bool          `cbor:"4,keyasint,omitempty"`
+	Envelope *hop.Envelope `cbor:"5,keyasint,omitempty"`
+	Fragment *fragment     `cbor:"6,keyasint,omitempty"`
+}
+
+// A greeting says how its writer reads. Its JSON is a stored format.
+type greeting struct {
+	Epoch      string `cbor:"1,keyasint" json:"epoch"`
+	MaxPayload int64  `cbor:"2,keyasint" json:"max_payload"`
+}
+
+// A fragment is a place in one attempt to send a payload. Upload is random, so writers cannot collide.
+type fragment struct {
+	Upload string `cbor:"1,keyasint" json:"upload"`
+	Offset int64  `cbor:"2,keyasint,omitempty" json:"offset"`
+}
+
+// Fixed options cannot fail. Text that is not UTF-8 is left for the engine, which fails its one message.
+var (
+	peerEncoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode()
+	peerDecoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxNestedLevels: 8, MaxMapPairs: 1024}.DecMode()
+
+	peerVersionBytes = []byte(peerVersion)
+)
+
+// record returns a record that has no topic or partition yet.
+func (h *peerHead) record(key string, value []byte) *kgo.Record {
+	head, _ := peerEncoding.Marshal(h) // Every value of these types can be encoded.
+	r := &kgo.Record{Value: value, Headers: []kgo.RecordHeader{{Key: headerPeerVersion, Value: peerVersionBytes}, {Key: headerPeerHead, Value: head}}}
+	if key != "" {
+		r.Key = []byte(key)
+	}
+	return r
+}
+
+// A laterFormat is the version of a record that only a later release can read.
+type laterFormat uint64
+
+func (v laterFormat) Error() string {
+	return fmt.Sprintf("has format version %d, and this node reads version %s", uint64(v), peerVersion)
+}
+
+// readPeerRecord's errors are words that follow "the record".
+func readPeerRecord(r *kgo.Record) (head peerHead, outcomes []hop.Outcome, err error) {
+	if version := string(header(r, headerPeerVersion)); version != peerVersion {
+		if number, err := strconv.ParseUint(version, 10, 16); err == nil && number > 1 {
+			return head, nil, laterFormat(number)
+		}
+		return head, nil, errors.New("was not written by a relay for its peer")
+	}
+	err = peerDecoding.Unmarshal(header(r, headerPeerHead), &head)
+	if err == nil && head.Outcomes {
+		err = peerDecoding.Unmarshal(r.Value, &outcomes)
+	}
+	if err != nil {
+		return head, nil, fmt.Errorf("is malformed: %w", err)
+	}
+	carries := head.Envelope != nil || head.Fragment != nil
+	if carries == (head.Greeting != nil || head.Outcomes) || carries && head.For == "" || head.Greeting != nil && head.Greeting.Epoch == "" {
+		return head, nil, errors.New("is malformed: its head does not say what it holds, or for whom")
+	}
+	return head, outcomes, nil
+}
