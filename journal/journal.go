@@ -44,6 +44,9 @@ type Journal struct {
 	identity identity
 
 	requests chan *request
+	// staleFilters has room for all, so the writer never waits for it.
+	staleFilters chan *filter
+
 	mark     durableMark
 	space    space
 	shredder shredder
@@ -78,6 +81,7 @@ func Open(ctx context.Context, options Options) (*Journal, error) {
 		return nil, errors.Join(fmt.Errorf("opening the journal in %s: %w", options.Dir, err), j.Close())
 	}
 	j.background.Go(func() { j.watchSpace(life) })
+	j.background.Go(func() { j.buildFilters(life) })
 	j.background.Go(func() { every(life, witnessInterval, func() { j.tellWitness(life) }) })
 	if options.Scrub {
 		j.background.Go(func() { j.scrub(life) })
@@ -87,11 +91,12 @@ func Open(ctx context.Context, options Options) (*Journal, error) {
 
 func newJournal(ctx context.Context, options Options) *Journal {
 	return &Journal{
-		options:  options,
-		disk:     host.From(ctx).Disk,
-		requests: make(chan *request, maxWaitingRequests),
-		written:  make(chan struct{}),
-		failed:   make(chan struct{}),
+		options:      options,
+		disk:         host.From(ctx).Disk,
+		requests:     make(chan *request, maxWaitingRequests),
+		staleFilters: make(chan *filter, len(Tx{}.filters)),
+		written:      make(chan struct{}),
+		failed:       make(chan struct{}),
 	}
 }
 

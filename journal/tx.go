@@ -10,12 +10,16 @@ import (
 // Keys that begin with the byte 0 or 1 are the journal's own.
 type Tx struct {
 	Reader
-	synced []func()
+	synced  []func()
+	filters [256]*filter
 }
 
 // Set stores a copy of the parts, joined, under key.
 func (tx *Tx) Set(key []byte, parts ...[]byte) {
 	tx.checkKey(key)
+	if f := tx.filters[key[0]]; f != nil {
+		f.add(key)
+	}
 	size := 0
 	for _, part := range parts {
 		size += len(part)

@@ -133,7 +133,7 @@ func (c *change) create(record store.Record) hop.Receipt {
 
 // remembered returns the identity under ref if its id is still taken.
 func (c *change) remembered(ref Ref) *store.Identity {
-	identity := c.Identity(ref)
+	identity := c.ProbeIdentity(ref)
 	if identity != nil && (identity.Lost || !c.rules.remembers(c.Reader, ref, identity, c.now)) {
 		c.Forget(ref, identity)
 		c.Add(store.RevivedIdentities, 1)

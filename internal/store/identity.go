@@ -86,8 +86,12 @@ func (r Reader) DecodeIdentity(raw RawIdentity) *Identity {
 }
 
 // Identity returns what is stored under ref, or nil.
-func (r Reader) Identity(ref Ref) *Identity {
-	data := r.raw.Get(ref.key(tableIdentities))
+func (r Reader) Identity(ref Ref) *Identity { return r.identity(r.raw.Get(ref.key(tableIdentities))) }
+
+// ProbeIdentity is Identity for an id that is usually new.
+func (t Tx) ProbeIdentity(ref Ref) *Identity { return t.identity(t.tx.Probe(ref.key(tableIdentities))) }
+
+func (r Reader) identity(data []byte) *Identity {
 	if data == nil {
 		return nil
 	}
