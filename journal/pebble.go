@@ -17,7 +17,7 @@ const pebbleDirectory = "journal"
 
 func (j *Journal) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:     replayWatcher{j.disk, j.keepEvidence},
+		FS:     replayWatcher{tunedDisk{j.disk}, j.keepEvidence},
 		Logger: pebbleLogger{j},
 		// Older formats take any damage in the newest log for a torn tail. Raising this is one-way.
 		FormatMajorVersion: pebble.FormatValueSeparation,
@@ -25,7 +25,11 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		CacheSize:                   96 << 20,
 		MemTableSize:                16 << 20,
 		MemTableStopWritesThreshold: 4,
-		L0StopWritesThreshold:       24,
+		// A flush holds few ids beside its payloads, and each compaction out of level 0 rewrites all the
+		// ids of the next level. So let flushes gather, and keep that level small.
+		L0CompactionThreshold: 12,
+		L0StopWritesThreshold: 36,
+		LBaseMaxBytes:         32 << 20,
 		// Without it nothing frees what an idle node has trimmed.
 		FlushDelayDeleteRange: 30 * time.Second,
 		EventListener: &pebble.EventListener{

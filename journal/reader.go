@@ -38,7 +38,8 @@ func (r *Reader) check(err error) {
 	}
 	// Pebble tells its listener of damage in tables, but not in blob files.
 	if pebble.IsCorruptionError(err) {
-		r.journal.fail(fmt.Errorf("%w: %w", err, ErrDamaged))
+		err = fmt.Errorf("%w: %w", err, ErrDamaged)
+		r.journal.fail(err)
 	}
 	r.Abort(err)
 }

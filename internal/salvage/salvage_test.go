@@ -136,8 +136,8 @@ func TestTornTailRecoversByItselfAndIsSound(t *testing.T) {
 		name := "/data/journal/" + names[slices.IndexFunc(names, func(n string) bool { return strings.HasSuffix(n, ".log") })]
 		log, err := disk.OpenReadWrite(name, vfs.WriteCategoryUnspecified)
 		check(t, err)
-		info, _ := log.Stat()
-		_, err = log.WriteAt([]byte("half of a write that was never synced"), info.Size())
+		written, _ := disk.UnsafeGetFileDataBuffer(name)
+		_, err = log.WriteAt([]byte("half of a write that was never synced"), int64(len(bytes.TrimRight(written, "\x00"))))
 		check(t, errors.Join(err, log.Close()))
 
 		summary, err := Verify(on(t, disk), "/data", "/data", func(f Finding) { t.Errorf("found %+v", f) })
