@@ -2,13 +2,18 @@ package peer_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/testkit/lab"
+	"github.com/relay/relay/relay"
 )
 
 var (
@@ -102,4 +107,61 @@ func trailOf(status engine.Status) string {
 		steps = append(steps, strings.TrimSpace(event.Node+" "+event.Event+" "+string(event.Code)))
 	}
 	return strings.Join(steps, ", ")
+}
+
+// noise returns bytes that no compression hides.
+func noise(seed byte, size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
+	return data
+}
+
+// batches returns the bodies that carried messages or fragments, whichever way.
+func (d dmz) batches() (bodies []*channel.Body) {
+	for _, call := range d.gateway.Calls() {
+		for _, body := range []*channel.Body{call.Body, call.Answer().Body} {
+			if len(body.Messages)+len(body.Data) > 0 {
+				bodies = append(bodies, body)
+			}
+		}
+	}
+	return bodies
+}
+
+// whileApart does something while no request crosses the gateway, and no answer.
+func (d dmz) whileApart(do func()) {
+	d.gateway.Meddle(func(*lab.Call) *lab.Answer { return nil })
+	time.Sleep(time.Minute)
+	do()
+	d.gateway.Meddle((*lab.Call).Forward)
+}
+
+func awaitDown(l *lab.Lab, n *lab.Node, peer, why string) {
+	l.Await(n.Config.Node+" to show its link as down with "+why, func() bool {
+		link := n.Link(peer)
+		return link.Health == "down" && strings.Contains(link.LastError, why)
+	})
+}
+
+func awaitUp(l *lab.Lab, n *lab.Node, peer string) {
+	l.Await(n.Config.Node+" to show its link as up", func() bool { return n.Link(peer).Health == "up" })
+}
+
+// bothWays sees a few messages through in each direction, and their outcomes back.
+func bothWays(t *testing.T, edge, hub *lab.Node) {
+	t.Helper()
+	d := dmz{edge: edge, hub: hub, acme: edge.As("acme"), erp: hub.As("erp")}
+	for _, f := range []flow{d.pulled(), d.pushed()} {
+		f.send(1, 3)
+		expect(t, f.recipient, numbers(1, 3))
+		f.sender.Await("3", hop.Delivered)
+	}
+}
+
+// reconfigure restarts a node with other settings for a peer.
+func reconfigure(n *lab.Node, name string, edit func(*relay.Peer)) {
+	peer := n.Config.Peers[name]
+	edit(&peer)
+	n.Config.Peers[name] = peer
+	n.Restart()
 }

@@ -22,7 +22,7 @@ type Gateway struct {
 
 	mu     sync.Mutex
 	calls  []*Call
-	meddle func(*Call) *Answer
+	meddle Fault
 }
 
 // A Call is a request that has reached a gateway.
@@ -52,7 +52,7 @@ func (l *Lab) Gateway(host, target string) *Gateway {
 }
 
 // Meddle has f answer each call from now on. If it returns nil, the caller's connection breaks.
-func (g *Gateway) Meddle(f func(*Call) *Answer) {
+func (g *Gateway) Meddle(f Fault) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.meddle = f
