@@ -49,6 +49,7 @@ type node struct {
 	peer       *PeerOptions
 	mailbox    string
 	maxPayload int64
+	peerQuota  int64
 
 	log    transcript
 	engine *engine.Engine
@@ -94,7 +95,7 @@ func (n *node) start() *node {
 	if n.peer != nil {
 		retry := engine.DefaultRetry(engine.PeerLink)
 		config.Routes[1] = engine.Route{To: "*", Kind: engine.PeerLink, Name: n.peer.Name, Retention: time.Hour, Retry: retry}
-		config.Peers = map[string]engine.Peer{n.peer.Name: {MaySendAs: pattern.List{"*"}, MaySendTo: pattern.List{"*"}, Retry: retry}}
+		config.Peers = map[string]engine.Peer{n.peer.Name: {MaySendAs: pattern.List{"*"}, MaySendTo: pattern.List{"*"}, Quota: n.peerQuota, Retry: retry}}
 		config.Parties = map[string]engine.Party{sender: {MaySendTo: pattern.List{"*"}, Terms: config.Defaults}, n.mailbox: {Terms: config.Defaults}}
 	}
 	n.engine, err = engine.Open(opened, j, config)
