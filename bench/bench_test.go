@@ -2,12 +2,17 @@ package main
 
 import (
 	"context"
+	"encoding/xml"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,8 +26,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// small leaves out the contenders that take long to fetch or build.
-func small(t *testing.T) settings {
+// smallSettings leaves out the contenders that take long to fetch or build.
+func smallSettings(t *testing.T) settings {
 	if runtime.GOOS != "linux" {
 		t.Skip("the benchmark reads /proc")
 	}
@@ -40,7 +45,7 @@ func TestScenariosKeepTheirMessagesAndTakeTheirFigures(t *testing.T) {
 		}
 		t.Run(sc.name, func(t *testing.T) {
 			t.Parallel()
-			s := small(t)
+			s := smallSettings(t)
 			r, err := sc.run(t.Context(), s)
 			if err != nil {
 				t.Fatal(err)
@@ -93,7 +98,7 @@ func TestLedgerNamesEachBreach(t *testing.T) {
 }
 
 func TestServerThatKeepsNothingGetsNoFigure(t *testing.T) {
-	s := small(t)
+	s := smallSettings(t)
 	forgetful := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	defer forgetful.Close()
 	start := func(ctx context.Context, t *trial) (server, error) {
@@ -104,6 +109,44 @@ func TestServerThatKeepsNothingGetsNoFigure(t *testing.T) {
 	r, err := scenario{setUp: among(contender{"forgetful", intake(start, 1, 1)})}.run(t.Context(), s)
 	if r != nil || err == nil || !strings.Contains(err.Error(), "lost: ") {
 		t.Fatalf("got %v and %v, want only an error for lost messages", r, err)
+	}
+}
+
+func TestPayloadThatArrivesChangedGetsNoFigure(t *testing.T) {
+	measure := func(ctx context.Context, t *trial) (figures, error) {
+		n, err := t.startNode(ctx, "relay", toMailbox)
+		if err != nil {
+			return nil, err
+		}
+		return t.pass(ctx, n, func() (digest, error) { return digestOf(strings.NewReader("another payload")) })
+	}
+	r, err := scenario{setUp: among(contender{relay, measure})}.run(t.Context(), smallSettings(t))
+	if r != nil || err == nil || !strings.Contains(err.Error(), "altered: ") {
+		t.Fatalf("got %v and %v, want only an error for an altered payload", r, err)
+	}
+}
+
+func TestChartDrawsSavedRatesInProportion(t *testing.T) {
+	saved, drawn := filepath.Join(t.TempDir(), "results.json"), filepath.Join(t.TempDir(), "chart.svg")
+	if err := (results{intake64.name: {{relay, rate, []float64{500}}, {relay, cost, []float64{7}}, {"a & b", rate, []float64{2000}}}}).save(saved); err != nil {
+		t.Fatal(err)
+	}
+	all, err := loadResults(saved)
+	if err = errors.Join(err, all.saveChart(drawn)); err != nil {
+		t.Fatal(err)
+	}
+	var svg struct {
+		Bars []struct {
+			Width float64 `xml:"width,attr"`
+		} `xml:"g>g>rect"`
+		Labels []string `xml:"g>g>text"`
+	}
+	text, err := os.ReadFile(drawn)
+	if err = errors.Join(err, xml.Unmarshal(text, &svg)); err != nil {
+		t.Fatal(err)
+	}
+	if !slices.Equal(svg.Labels, []string{relay, "500", "a & b", "2,000"}) || svg.Bars[0].Width != longestBar/4 || svg.Bars[1].Width != longestBar {
+		t.Errorf("got %+v", svg)
 	}
 }
 

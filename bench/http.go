@@ -9,7 +9,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"time"
+
+	"github.com/segmentio/encoding/json"
 )
 
 // Every HTTP server is sent the same requests.
@@ -71,7 +74,6 @@ func dialHTTP(address string, appendRequest func([]byte, []message) []byte) dial
 			if err != nil {
 				return err
 			}
-			answer.Reset()
 			return readAnswer(response, &answer)
 		}, nil
 	}
@@ -80,11 +82,43 @@ func dialHTTP(address string, appendRequest func([]byte, []message) []byte) dial
 // readAnswer reads a response's body, and fails unless its status is 2xx.
 func readAnswer(response *http.Response, body *bytes.Buffer) error {
 	defer response.Body.Close()
-	if _, err := body.ReadFrom(io.LimitReader(response.Body, 1<<20)); err != nil {
+	body.Reset()
+	if _, err := body.ReadFrom(io.LimitReader(response.Body, 16*mebibyte)); err != nil {
 		return err
 	}
 	if response.StatusCode/100 != 2 {
 		return fmt.Errorf("the server answered %s: %.300s", response.Status, body)
 	}
 	return nil
+}
+
+// call makes one request, and decodes its answer into result unless that is nil.
+// With the standard decoder, reading a mailbox would cost about as much as serving it.
+func call(ctx context.Context, method, url, bearer string, body io.Reader, result any) error {
+	response, err := request(ctx, method, url, bearer, body)
+	if err != nil {
+		return err
+	}
+	answer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(answer)
+	if err := readAnswer(response, answer); err != nil || result == nil {
+		return err
+	}
+	return json.Unmarshal(answer.Bytes(), result)
+}
+
+var (
+	httpClient = &http.Client{Timeout: 5 * patience, Transport: &http.Transport{MaxIdleConnsPerHost: 4, IdleConnTimeout: 5 * time.Second}}
+	buffers    = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+)
+
+func request(ctx context.Context, method, url, bearer string, body io.Reader) (*http.Response, error) {
+	r, err := http.NewRequestWithContext(ctx, method, url, body)
+	if err != nil {
+		return nil, err
+	}
+	if bearer != "" {
+		r.Header.Set("Authorization", "Bearer "+bearer)
+	}
+	return httpClient.Do(r)
 }

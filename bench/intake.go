@@ -86,7 +86,7 @@ func startRelay(ctx context.Context, t *trial) (server, error) {
 	if err != nil {
 		return server{}, err
 	}
-	return t.serverOf(n, postSingles(n.address, "")), nil
+	return n.server(postSingles(n.address, "")), nil
 }
 
 func startRelayForBatches(ctx context.Context, t *trial) (server, error) {
@@ -94,10 +94,9 @@ func startRelayForBatches(ctx context.Context, t *trial) (server, error) {
 	if err != nil {
 		return server{}, err
 	}
-	return t.serverOf(n, pushBatches(n)), nil
+	return n.server(pushBatches(n)), nil
 }
 
-func (t *trial) serverOf(n *node, dial dialler) server {
-	collect := func(ctx context.Context, l *ledger) error { return t.drain(ctx, n, l) }
-	return server{process: n.Process, node: n, dial: dial, collect: collect}
+func (n *node) server(dial dialler) server {
+	return server{process: n.Process, node: n, dial: dial, collect: n.drain}
 }

@@ -19,7 +19,8 @@ const (
 	payloadSize = 1024
 	usualGroups = 1000
 	// patience is how long a wait goes on without any progress.
-	patience = time.Minute
+	patience     = time.Minute
+	pollInterval = 5 * time.Millisecond
 )
 
 // A message is known by its group and its number in that group, from 0.
@@ -36,8 +37,7 @@ type ledger struct {
 	// made counts by group. One connection at a time uses a group.
 	made                   []uint32
 	acknowledged, received atomic.Int64
-	// stopwatch, if set, times the messages.
-	stopwatch *stopwatch
+	stopwatch              stopwatch
 
 	mu       sync.Mutex
 	due      []uint32
@@ -74,6 +74,13 @@ func (l *ledger) next(m *message, random *rand.ChaCha8, group int) {
 	l.made[group]++
 }
 
+// firstID is the id of a group's first message.
+func (l *ledger) firstID(group uint32) string {
+	var m message
+	l.compose(&m, new(rand.ChaCha8), group, 0)
+	return m.ID
+}
+
 // receive records an arrival, or says which promise it breaks.
 func (l *ledger) receive(m workload.Message) error {
 	l.stopwatch.stop(m.ID)
@@ -107,7 +114,7 @@ func (l *ledger) balance() error {
 
 // await returns once so many messages have arrived.
 func (l *ledger) await(ctx context.Context, count int64) error {
-	if err := awaitCount(ctx, l.received.Load, count); err != nil {
+	if err := awaitCount(ctx, l.arrivals, count, pollInterval); err != nil {
 		return fmt.Errorf("messages that arrived: %w", err)
 	}
 	return nil
@@ -121,18 +128,5 @@ func (l *ledger) awaitAll(ctx context.Context) error {
 	return l.balance()
 }
 
-// awaitCount waits for a count to reach want, for as long as it keeps changing.
-func awaitCount(ctx context.Context, count func() int64, want int64) error {
-	last, changed := int64(-1), time.Now()
-	for now := count(); now < want; now = count() {
-		if now != last {
-			last, changed = now, time.Now()
-		} else if time.Since(changed) > patience {
-			return fmt.Errorf("%d of %d, and no more for %v", now, want, patience)
-		}
-		if err := sleep(ctx, 5*time.Millisecond); err != nil {
-			return err
-		}
-	}
-	return context.Cause(ctx)
-}
+func (l *ledger) acknowledgements() (float64, error) { return float64(l.acknowledged.Load()), nil }
+func (l *ledger) arrivals() (float64, error)         { return float64(l.received.Load()), nil }

@@ -31,19 +31,26 @@ type load struct {
 // A span is a range of groups.
 type span struct{ first, count int }
 
+var usualSpan = span{0, usualGroups}
+
 // singles is a load of one message a request, over the usual groups.
 func singles(l *ledger, dial dialler, connections int) load {
-	return load{ledger: l, dial: dial, connections: connections, batch: 1, groups: span{0, usualGroups}}
+	return load{ledger: l, dial: dial, connections: connections, batch: 1, groups: usualSpan}
 }
 
 // during runs the load for as long as measure takes, and then waits for the answers under way.
 func (l load) during(ctx context.Context, measure func(context.Context) error) error {
+	return alongside(ctx, measure, l.run)
+}
+
+// alongside keeps traffic going until work is over, and lets it end in good order. An error in either cancels the other.
+func alongside(ctx context.Context, work func(context.Context) error, traffic func(ctx context.Context, over *atomic.Bool) error) error {
 	all, ctx := errgroup.WithContext(ctx)
 	var over atomic.Bool
-	all.Go(func() error { return l.run(ctx, &over) })
+	all.Go(func() error { return traffic(ctx, &over) })
 	all.Go(func() error {
 		defer over.Store(true)
-		return measure(ctx)
+		return work(ctx)
 	})
 	return all.Wait()
 }

@@ -26,8 +26,8 @@ func main() {
 
 type options struct {
 	settings
-	pattern, parent, resultsFile string
-	list                         bool
+	pattern, parent, resultsFile, chartFile string
+	list                                    bool
 }
 
 func parseFlags() (o options, err error) {
@@ -47,6 +47,7 @@ func parseFlags() (o options, err error) {
 	flag.StringVar(&o.parent, "dir", cache, "a `directory` on the disk to be measured")
 	flag.StringVar(&o.profiles, "profile", "", "save Relay's CPU and heap profiles of each measured part in this `directory`")
 	flag.StringVar(&o.resultsFile, "results", "", "update this JSON `file` with the scenarios that are run, and report on all of it")
+	flag.StringVar(&o.chartFile, "chart", "", "draw the rates in this SVG `file`")
 	flag.Parse()
 	if flag.NArg() > 0 || o.rounds < 0 || o.duration <= 0 || o.warmUp < 0 || o.scale <= 0 {
 		return o, errors.New("want a positive -duration and -scale, nothing negative, and no arguments but flags; see -help")
@@ -79,6 +80,9 @@ func run() error {
 		err = o.measure(chosen, all)
 	}
 	fmt.Print(all.table())
+	if o.chartFile != "" {
+		err = errors.Join(err, all.saveChart(o.chartFile))
+	}
 	return err
 }
 

@@ -1,12 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -14,7 +10,6 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/testkit/nodeproc"
-	"github.com/relay/relay/internal/testkit/partner"
 )
 
 const (
@@ -57,86 +52,64 @@ func (n *node) fill(ctx context.Context, l *ledger, groups span, total int, numb
 	return batches.run(ctx, new(atomic.Bool))
 }
 
-func (n *node) mailbox() partner.Mailbox {
-	return partner.Mailbox{Client: partner.New(n.URL, readerToken), Name: recipient, Max: 1000, Lease: patience}
-}
-
-// read empties the node's mailbox into a ledger until the result is called, or the trial ends.
-// Stopping leaves no lease open, so that reading can start again.
-func (t *trial) read(ctx context.Context, n *node, l *ledger) (stop func()) {
-	mailbox := n.mailbox()
-	return t.background(ctx, func(reading context.Context) error {
-		defer mailbox.Client.HTTP.CloseIdleConnections()
-		for reading.Err() == nil {
-			if err := pull(ctx, mailbox, l); err != nil {
-				t.abort(err)
-				break
-			}
-		}
-		return nil
-	})
-}
-
-func pull(ctx context.Context, mailbox partner.Mailbox, l *ledger) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	lease, messages, err := mailbox.Pull(ctx, 250*time.Millisecond)
-	if err != nil || len(messages) == 0 {
-		return err
-	}
-	for _, m := range messages {
-		if err := l.receive(m); err != nil {
-			return err
-		}
-	}
-	settled, err := mailbox.Ack(ctx, lease)
-	if err == nil && !settled {
-		return errors.New("a lease ran out")
-	}
-	return err
-}
-
-// drain reads the mailbox until it has given all that was acknowledged, and checks that it has no more.
-func (t *trial) drain(ctx context.Context, n *node, l *ledger) error {
-	stop := t.read(ctx, n, l)
-	err := l.awaitAll(ctx)
-	stop()
-	if err != nil {
-		return err
-	}
-	if _, surplus, err := n.mailbox().Pull(ctx, 0); err != nil || len(surplus) == 0 {
-		return err
-	}
-	return errors.New("doubled: the mailbox has more than was sent")
-}
-
 // operate posts to the admin listener.
 func (n *node) operate(ctx context.Context, path string) error {
 	return call(ctx, http.MethodPost, n.AdminURL+"/v1/admin/"+path, "", nil, nil)
 }
 
-// call makes one request, and decodes its answer into result unless that is nil.
-func call(ctx context.Context, method, url, bearer string, body io.Reader, result any) error {
-	response, err := request(ctx, method, url, bearer, body)
-	if err != nil {
-		return err
+// inspect decodes a list of the admin listener.
+func inspect[T any](ctx context.Context, n *node, path string) ([]T, error) {
+	var list struct {
+		Items []T `json:"items"`
 	}
-	var answer bytes.Buffer
-	if err := readAnswer(response, &answer); err != nil || result == nil {
-		return err
-	}
-	return json.Unmarshal(answer.Bytes(), result)
+	err := call(ctx, http.MethodGet, n.AdminURL+"/v1/admin/"+path, "", nil, &list)
+	return list.Items, err
 }
 
-var httpClient = &http.Client{Timeout: 5 * patience}
+// backlog counts the messages that the node's links have yet to settle.
+func (n *node) backlog(ctx context.Context) (count float64, err error) {
+	links, err := inspect[struct {
+		Backlog float64 `json:"backlog"`
+	}](ctx, n, "links")
+	for _, link := range links {
+		count += link.Backlog
+	}
+	return count, err
+}
 
-func request(ctx context.Context, method, url, bearer string, body io.Reader) (*http.Response, error) {
-	r, err := http.NewRequestWithContext(ctx, method, url, body)
-	if err != nil {
-		return nil, err
+// startLasting starts a node that outlasts the turns. Its mailbox is read and checked after the last.
+func (t *trial) startLasting(ctx context.Context, config string, groups int) (*node, *ledger, error) {
+	n, err := t.startNode(ctx, "relay", config)
+	l := newLedger(t.seed, groups)
+	t.finally(func(ctx context.Context) error { return n.awake(func() error { return n.drain(ctx, l) }) })
+	return n, l, err
+}
+
+// awake runs work on a lasting node, which is frozen between its turns.
+func (n *node) awake(work func() error) error {
+	n.Resume()
+	defer func() { n.Pause() }()
+	return work()
+}
+
+// release resumes a link of the first node, and returns the rate at which so many messages then arrive.
+func (t *trial) release(ctx context.Context, link string, l *ledger, count int, nodes ...*node) (taken figures, err error) {
+	err = t.profiled(ctx, func() error {
+		begin := time.Now()
+		if err := nodes[0].operate(ctx, "links/"+link+"/resume"); err != nil {
+			return err
+		}
+		err := l.await(ctx, int64(count))
+		taken = figures{rate: float64(count) / time.Since(begin).Seconds()}
+		return err
+	}, nodes...)
+	return taken, err
+}
+
+// dam pauses a link, and queues so many messages for it.
+func (n *node) dam(ctx context.Context, link string, l *ledger, count int) error {
+	if err := n.operate(ctx, "links/"+link+"/pause"); err != nil {
+		return err
 	}
-	if bearer != "" {
-		r.Header.Set("Authorization", "Bearer "+bearer)
-	}
-	return httpClient.Do(r)
+	return n.fill(ctx, l, usualSpan, count, false)
 }

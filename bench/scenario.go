@@ -13,6 +13,10 @@ import (
 
 var scenarios = []scenario{
 	intake64, intake1, intakeBatches,
+	kafkaSustained, kafkaLatency1, kafkaLatency3,
+	chainDrain, idleLink,
+	heldGroup, parkedMessages, openGroups, largePayload,
+	largeBacklog, idleRoutes, soak,
 }
 
 // A scenario has contenders take turns at one task.

@@ -1,27 +1,47 @@
 package main
 
 import (
-	"errors"
+	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// A stopwatch times messages from sending to arrival. A nil one does nothing.
+// A stopwatch times messages from sending to arrival. It does nothing until it is running.
 type stopwatch struct {
-	// from is when the warm-up ends.
-	from time.Time
+	running atomic.Bool
 
 	mu           sync.Mutex
 	started      map[string]time.Time
 	milliseconds []float64
 }
 
-func newStopwatch(warmUp time.Duration) *stopwatch {
-	return &stopwatch{from: time.Now().Add(warmUp), started: map[string]time.Time{}}
+// latency times the messages of a paced load. Something must be entering them in its ledger as they arrive.
+func (t *trial) latency(ctx context.Context, l load, nodes ...*node) (figures, error) {
+	watch := &l.ledger.stopwatch
+	err := l.during(ctx, func(ctx context.Context) error {
+		if err := sleep(ctx, t.warmUp); err != nil {
+			return err
+		}
+		watch.started = map[string]time.Time{}
+		watch.running.Store(true)
+		if err := t.profiled(ctx, func() error { return sleep(ctx, t.duration) }, nodes...); err != nil {
+			return err
+		}
+		return awaitCount(ctx, watch.timed, 1, pollInterval)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := l.ledger.awaitAll(ctx); err != nil {
+		return nil, err
+	}
+	return figures{medianTime: median(watch.times()), p99Time: quantile(watch.times(), 0.99)}, nil
 }
 
 func (s *stopwatch) start(id string, at time.Time) {
-	if s == nil || at.Before(s.from) {
+	if !s.running.Load() {
 		return
 	}
 	s.mu.Lock()
@@ -30,7 +50,7 @@ func (s *stopwatch) start(id string, at time.Time) {
 }
 
 func (s *stopwatch) stop(id string) {
-	if s == nil {
+	if !s.running.Load() {
 		return
 	}
 	s.mu.Lock()
@@ -41,11 +61,10 @@ func (s *stopwatch) stop(id string) {
 	}
 }
 
-func (s *stopwatch) figures() (figures, error) {
+func (s *stopwatch) times() []float64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.milliseconds) == 0 {
-		return nil, errors.New("no message was timed; raise -duration")
-	}
-	return figures{medianTime: median(s.milliseconds), p99Time: quantile(s.milliseconds, 0.99)}, nil
+	return slices.Clone(s.milliseconds)
 }
+
+func (s *stopwatch) timed() (float64, error) { return float64(len(s.times())), nil }

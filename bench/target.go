@@ -37,20 +37,18 @@ func (t target) values(r result) (values []float64) {
 	return values
 }
 
-// judge returns the bounds in words, and whether value is within them.
-func (t target) judge(value float64) (bounds, verdict string) {
-	switch lower, upper := !math.IsInf(t.least, 0), !math.IsInf(t.most, 0); {
-	case lower && upper:
-		bounds = fmt.Sprintf("%v to %v", t.least, t.most)
-	case lower:
-		bounds = fmt.Sprintf("≥ %v", t.least)
-	case upper:
-		bounds = fmt.Sprintf("≤ %v", t.most)
+// judge returns the bound in words, and whether value is within it.
+func (t target) judge(value float64) (bound, verdict string) {
+	switch {
+	case !math.IsInf(t.least, 0):
+		bound = fmt.Sprintf("≥ %v", t.least)
+	case !math.IsInf(t.most, 0):
+		bound = fmt.Sprintf("≤ %v", t.most)
 	default:
 		return "", ""
 	}
 	if t.least <= value && value <= t.most {
-		return bounds, "met"
+		return bound, "met"
 	}
-	return bounds, "**missed**"
+	return bound, "**missed**"
 }
