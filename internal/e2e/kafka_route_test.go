@@ -60,7 +60,7 @@ func TestMessagesReachKafkaOnceAndInOrderThroughKillsAndAnOutage(t *testing.T) {
 		t.Error("no kill met a client")
 	}
 	r.readTopic()
-	r.judge()
+	r.judge(messages)
 }
 
 type routeRun struct {

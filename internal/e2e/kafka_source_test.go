@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/relay/relay/internal/kafkatest"
-	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/nodeproc"
 	"github.com/relay/relay/internal/testkit/partner"
 	"github.com/relay/relay/internal/testkit/workload"
@@ -74,17 +73,12 @@ func TestRecordsReachAMailboxOnceAndInOrderThroughKills(t *testing.T) {
 		t.Errorf("after the last message came %d more, under lease %q (%v)", len(extra), lease, err)
 	}
 	r.must(node.Shutdown())
-	r.judge()
+	r.judge(messages)
 }
 
 type sourceRun struct {
 	*run
 	producer *kgo.Client
-}
-
-func (r *sourceRun) awaitReceived(count int) {
-	r.t.Helper()
-	r.must(testkit.Await(r.ctx, func() bool { return r.received() >= count }))
 }
 
 // produce commits span in many transactions, and aborts another before each. The

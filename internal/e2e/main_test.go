@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/kafkatest"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/nodeproc"
 	"github.com/relay/relay/internal/testkit/workload"
 )
@@ -75,20 +76,23 @@ func (r *run) acknowledged() int {
 	return acknowledged
 }
 
-func (r *run) received() int {
-	_, received := r.history.Progress()
-	return received
+func (r *run) awaitReceived(count int) {
+	r.t.Helper()
+	r.must(testkit.Await(r.ctx, func() bool {
+		_, received := r.history.Progress()
+		return received >= count
+	}))
 }
 
-// judge fails the test unless every message came once, in order and unchanged, and nothing else did.
-func (r *run) judge() {
+// judge fails the test unless count messages came once, in order and unchanged, and nothing else did.
+func (r *run) judge(count int) {
 	r.t.Helper()
 	verdict := r.history.Verdict()
 	r.t.Log(verdict)
 	if err := verdict.Err(); err != nil {
 		r.t.Error(err)
 	}
-	if verdict.Acknowledged != messages || verdict.Received != messages {
-		r.t.Errorf("want %d acknowledged and received", messages)
+	if verdict.Acknowledged != count || verdict.Received != count {
+		r.t.Errorf("want %d acknowledged and received", count)
 	}
 }

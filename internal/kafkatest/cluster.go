@@ -39,6 +39,8 @@ type Options struct {
 	Users map[string]string
 	// Address is where the first broker listens; by default a free port.
 	Address string
+	// Via, if set, is given each broker's address, and returns that of a proxy through which clients are to reach it.
+	Via func(broker string) (string, error)
 	// FullSpeed tunes the JVM for a long run instead of a quick start.
 	FullSpeed bool
 }
@@ -99,7 +101,13 @@ func (c *Cluster) create(ctx context.Context) (err error) {
 			b.client = c.options.Address
 		}
 		c.brokers = append(c.brokers, b)
-		c.Addrs = append(c.Addrs, b.client)
+		advertised := b.client
+		if c.options.Via != nil {
+			if advertised, err = c.options.Via(b.client); err != nil {
+				return err
+			}
+		}
+		c.Addrs = append(c.Addrs, advertised)
 	}
 	if c.options.Secure {
 		if c.Authority, err = testkit.CreateAuthority(c.dir); err != nil {

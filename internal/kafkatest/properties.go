@@ -38,6 +38,7 @@ func (c *Cluster) writeProperties(b *broker) error {
 }
 
 func (c *Cluster) commonProperties(b *broker) map[string]string {
+	const listeners = "CLIENT://%s,INTERNAL://%s,CONTROLLER://%s"
 	var voters []string
 	for _, voter := range c.brokers {
 		voters = append(voters, fmt.Sprintf("%d@%s", voter.id, voter.controller))
@@ -48,7 +49,8 @@ func (c *Cluster) commonProperties(b *broker) map[string]string {
 		"node.id":                        strconv.Itoa(b.id),
 		"process.roles":                  "broker,controller",
 		"log.dirs":                       filepath.Join(b.dir, "data"),
-		"listeners":                      fmt.Sprintf("CLIENT://%s,INTERNAL://%s,CONTROLLER://%s", b.client, b.internal, b.controller),
+		"listeners":                      fmt.Sprintf(listeners, b.client, b.internal, b.controller),
+		"advertised.listeners":           fmt.Sprintf(listeners, c.Addrs[b.id], b.internal, b.controller),
 		"listener.security.protocol.map": "CLIENT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
 		"inter.broker.listener.name":     "INTERNAL",
 		"controller.listener.names":      "CONTROLLER",

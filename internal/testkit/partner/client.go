@@ -18,7 +18,7 @@ import (
 const (
 	attemptTimeout = 30 * time.Second
 	retryPause     = 25 * time.Millisecond
-	maxAnswerBytes = 64 << 20
+	maxAnswerBytes = 256 << 20
 )
 
 // A Client speaks for one party. It is safe for concurrent use, and gives up only when a context ends.

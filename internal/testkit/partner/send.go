@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
-	"time"
 
 	"github.com/relay/relay/internal/testkit/workload"
 )
@@ -33,11 +33,49 @@ func (c *Client) Send(ctx context.Context, to string, m workload.Message) (Recei
 	if err != nil {
 		return receipt, err
 	}
+	return receipt, receipt.check(to, m)
+}
+
+// SendBatch is Send for many messages in one request.
+func (c *Client) SendBatch(ctx context.Context, to string, messages []workload.Message) error {
+	type line struct {
+		To       string `json:"to"`
+		ID       string `json:"id"`
+		Group    string `json:"group,omitempty"`
+		Sequence uint64 `json:"sequence,omitempty"`
+		Body     []byte `json:"body_base64,omitempty"`
+	}
+	lines := make([]line, len(messages))
+	for i, m := range messages {
+		lines[i] = line{to, m.ID, m.Group, m.Sequence, m.Payload}
+	}
+	body, err := json.Marshal(lines)
+	if err != nil {
+		return err
+	}
+	var answer struct {
+		Receipts []Receipt `json:"receipts"`
+	}
+	if err := c.call(ctx, request{method: http.MethodPost, path: "/v1/batch", body: body}, &answer); err != nil {
+		return err
+	}
+	if len(answer.Receipts) != len(messages) {
+		return fmt.Errorf("%d receipts for %d messages", len(answer.Receipts), len(messages))
+	}
+	for i, m := range messages {
+		if err := answer.Receipts[i].check(to, m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (receipt Receipt) check(to string, m workload.Message) error {
 	sum := sha256.Sum256(m.Payload)
 	if receipt.ID != m.ID || receipt.To != to || receipt.Digest != "sha-256=:"+base64.StdEncoding.EncodeToString(sum[:])+":" {
-		return receipt, fmt.Errorf("the receipt is for another message: %+v", receipt)
+		return fmt.Errorf("the receipt is for another message: %+v", receipt)
 	}
-	return receipt, nil
+	return nil
 }
 
 // To returns Send in the form that workload.Plan.Send takes.
@@ -45,32 +83,5 @@ func (c *Client) To(recipient string) func(context.Context, workload.Message) er
 	return func(ctx context.Context, m workload.Message) error {
 		_, err := c.Send(ctx, recipient, m)
 		return err
-	}
-}
-
-// Status returns the receipt of a message, with its present state.
-func (c *Client) Status(ctx context.Context, id string) (Receipt, error) {
-	var receipt Receipt
-	err := c.call(ctx, request{method: http.MethodGet, path: "/v1/messages/" + url.PathEscape(id)}, &receipt)
-	return receipt, err
-}
-
-// AwaitDelivered returns nil once the node says that the message was delivered.
-func (c *Client) AwaitDelivered(ctx context.Context, id string) error {
-	for {
-		receipt, err := c.Status(ctx, id)
-		switch {
-		case err != nil:
-			return fmt.Errorf("status of %s: %w", id, err)
-		case receipt.State == "delivered":
-			return nil
-		case receipt.State == "failed":
-			return fmt.Errorf("message %s failed", id)
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("message %s is still %s: %w", id, receipt.State, context.Cause(ctx))
-		case <-time.After(retryPause):
-		}
 	}
 }
