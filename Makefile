@@ -3,11 +3,12 @@ TESTFLAGS ?=
 RUNFLAGS ?=
 KAFKAFLAGS ?=
 BENCHFLAGS ?=
+FAULTSFLAGS ?=
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 GOLANGCI_LINT_VERSION := 2.15.0
 
-.PHONY: build run test lint kafka bench
+.PHONY: build run test lint kafka bench faults
 
 build:
 	CGO_ENABLED=0 go build -o bin/relay ./cmd/relay
@@ -38,6 +39,9 @@ kafka:
 
 bench:
 	@go run -C bench . $(BENCHFLAGS)
+
+faults:
+	@go run ./internal/testkit/faults $(FAULTSFLAGS)
 
 .PHONY: install-lint
 install-lint:
