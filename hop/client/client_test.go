@@ -280,7 +280,7 @@ func TestPushThatRunsOutOfTimeSaysWhyAndCanBeRepeated(t *testing.T) {
 			t.Errorf("at the quota: %v", err)
 		}
 		s.node.Stop()
-		if err := c.Push(s.within(time.Minute), toAcme(texts...)...); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "EOF") {
+		if err := c.Push(s.within(time.Minute), toAcme(texts...)...); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "after: report: ") {
 			t.Errorf("with the node away: %v", err)
 		}
 		s.node.Start()

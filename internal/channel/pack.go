@@ -47,6 +47,7 @@ func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (
 			return err
 		}
 	}
+	b.reserve(s.taken, limits)
 	for count := 0; len(s.taken) > 0 && count < limits.Batch; count++ {
 		m := &s.taken[0]
 		var packed bool
@@ -73,6 +74,18 @@ func (s *sender) refuse(ctx context.Context, i int, why *hop.Error) error {
 		s.upload.end()
 	}
 	return s.Queue.Refuse(ctx, number, why)
+}
+
+// usualEnvelope is a guess at what a message takes beside its payload.
+const usualEnvelope = 160
+
+// reserve spares a full batch being copied five times over as it grows.
+func (b *outgoing) reserve(messages []link.Message, limits Limits) {
+	var size int64
+	for i := range messages {
+		size += min(messages[i].Size, link.MaxInline) + usualEnvelope
+	}
+	b.frames = slices.Grow(b.frames, int(max(min(size, b.room(limits)), 0)))
 }
 
 func (b *outgoing) addMessage(m *link.Message, limits Limits) (packed bool, err error) {

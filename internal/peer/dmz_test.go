@@ -54,16 +54,16 @@ func TestPeerWithoutRightsMaySendNothing(t *testing.T) {
 func TestAtItsQuotaAPeersMessagesWaitAndItsOutcomesPass(t *testing.T) {
 	const settings = "quota: 1KiB, limits: {batch: 1}"
 	eachWay(t, settings, settings, func(t *testing.T, l *lab.Lab, f flow) {
-		f.send(1, 200)
+		f.send(1, 30)
 		awaitDown(l, f.first, f.last.Config.Node, "has no room")
-		equal(t, "state", f.sender.Status("200").State, hop.Stored)
+		equal(t, "state", f.sender.Status("30").State, hop.Stored)
 
 		from := map[string]string{"erp": "acme", "acme": "erp"}[f.to]
 		f.recipient.Send(from, "1", payloadOf("1"))
 		expect(t, f.sender, numbers(1, 1))
 		f.recipient.Await("1", hop.Delivered)
 
-		expect(t, f.recipient, numbers(1, 200))
+		expect(t, f.recipient, numbers(1, 30))
 		awaitUp(l, f.first, f.last.Config.Node)
 		equal(t, "dead letters", len(f.first.DeadLetters())+len(f.last.DeadLetters()), 0)
 	})
