@@ -102,11 +102,11 @@ func (o options) measure(chosen []scenario, all results) (err error) {
 	}
 	var failures []error
 	for _, sc := range chosen {
-		if ctx.Err() != nil {
-			break
-		}
 		begin := time.Now()
 		r, err := sc.run(ctx, o.settings)
+		if ctx.Err() != nil {
+			return errors.Join(append(failures, context.Cause(ctx))...)
+		}
 		if err != nil {
 			fmt.Fprintln(o.progress, err)
 		}
