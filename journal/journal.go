@@ -71,7 +71,7 @@ func Open(ctx context.Context, options Options) (*Journal, error) {
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	j.stop, j.stopping, j.closeOnce = stop, life.Done(), sync.OnceValue(j.close)
-	j.mark.advance(j.db).release()
+	j.mark.swap(j.mark.capture(j.db))
 	go j.write()
 	err := j.hearWitness()
 	if err == nil {

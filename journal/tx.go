@@ -66,11 +66,6 @@ func (tx *Tx) begin() {
 	tx.source = tx.batch
 }
 
-func (tx *Tx) end() {
-	tx.close()
-	_ = tx.batch.Close() // it cannot fail
-}
-
 // apply runs one update. If that fails, the batch is as it was before.
 func (tx *Tx) apply(update func(*Tx) error) (refusal, fault error) {
 	writes, callbacks := tx.batch.Count(), len(tx.synced)

@@ -24,7 +24,7 @@ func (j *Journal) View(read func(*Reader) error) error {
 }
 
 // durableMark is the point up to which the journal is synced. Pebble shows a write before it is
-// synced, so readers get a snapshot that the writer took between a sync and its next write.
+// synced, so readers get a snapshot that the writer took after a write, and gave out after its sync.
 type durableMark struct {
 	mu      sync.Mutex
 	current *durableState
@@ -37,14 +37,15 @@ type durableState struct {
 	live     *sync.WaitGroup
 }
 
-// advance returns the previous state, if any, for the caller to release.
-func (m *durableMark) advance(db *pebble.DB) *durableState {
+// capture returns the state that all writes so far lead to, for swap once they are synced.
+func (m *durableMark) capture(db *pebble.DB) *durableState {
 	next := &durableState{snapshot: db.NewSnapshot(), live: &m.live}
 	next.holders.Store(1)
 	m.live.Add(1)
-	return m.swap(next)
+	return next
 }
 
+// swap returns the previous state, if any, for the caller to release.
 func (m *durableMark) swap(next *durableState) (previous *durableState) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync/atomic"
@@ -64,80 +65,127 @@ func (j *Journal) Update(ctx context.Context, update func(*Tx) error) error {
 	}
 }
 
-// write merges all waiting requests into one batch and syncs once. Any fault ends it for good:
-// after a failed sync nobody knows what is on the disk.
+// A round is the requests that share one batch and one sync.
+type round struct {
+	requests []*request
+	onSync   []func()
+	batch    *pebble.Batch
+	// state shows the batch and nothing later. It is nil if the batch is empty.
+	state *durableState
+}
+
+// writer merges one round while the one before it is being synced.
+type writer struct {
+	*Journal
+	tx               *Tx
+	merging, syncing round
+	// synced tells how the sync under way has ended, and is nil if there is none.
+	synced chan error
+}
+
+// write runs until the journal is closed. Any fault ends it for good: after a failed sync nobody
+// knows what is on the disk.
 func (j *Journal) write() {
-	tx := &Tx{Reader: Reader{journal: j, counters: &counters{cached: map[string]*counter{}}}}
+	w := &writer{Journal: j, tx: &Tx{Reader: Reader{journal: j, counters: &counters{cached: map[string]*counter{}}}}}
 	defer func() {
 		if cause := recover(); cause != nil {
 			j.fail(fmt.Errorf("%v\n%s", cause, debug.Stack()))
 		}
-		tx.close()
+		w.tx.close()
+		w.syncing.state.release()
 		close(j.written)
 	}()
-	var merged []*request
-	for {
-		select {
-		case <-j.stopping:
-			return
-		case <-j.failed:
-			return
-		case first := <-j.requests:
-			var err error
-			if merged, err = j.merge(tx, first, merged[:0]); err == nil {
-				err = j.commit(tx, merged)
-			}
-			if err != nil {
-				j.fail(err)
-				return
-			}
-			clear(merged)
-		}
+	if err := w.run(); err != nil {
+		j.fail(err)
 	}
 }
 
-func (j *Journal) merge(tx *Tx, r *request, merged []*request) (_ []*request, fault error) {
-	tx.begin()
-	for {
-		if r.claimed.CompareAndSwap(false, true) {
-			merged = append(merged, r)
-			if r.refusal, fault = tx.apply(r.update); fault != nil {
-				return nil, fault
-			}
+func (w *writer) run() (err error) {
+	for err == nil {
+		requests, stopping := w.requests, w.stopping
+		if w.isFull() {
+			requests = nil
 		}
-		if tx.batch.Len() >= fullBatchBytes || len(merged) >= fullBatchRequests {
-			return merged, nil
+		merged := len(w.merging.requests) > 0
+		if merged && w.synced == nil && len(requests) == 0 {
+			err = w.commit()
+			continue
+		}
+		if merged || w.synced != nil {
+			stopping = nil
 		}
 		select {
-		case r = <-j.requests:
-		default:
-			return merged, j.Err()
+		case <-stopping:
+			return nil
+		case <-w.failed:
+			return nil
+		case r := <-requests:
+			err = w.merge(r)
+		case err = <-w.synced:
+			if w.synced = nil; err == nil {
+				w.answer()
+			}
 		}
 	}
+	return err
 }
 
-func (j *Journal) commit(tx *Tx, merged []*request) error {
+func (w *writer) isFull() bool {
+	merged := len(w.merging.requests)
+	return merged >= fullBatchRequests || merged > 0 && w.tx.batch.Len() >= fullBatchBytes
+}
+
+func (w *writer) merge(r *request) (fault error) {
+	if !r.claimed.CompareAndSwap(false, true) {
+		return nil
+	}
+	if len(w.merging.requests) == 0 {
+		w.tx.begin()
+	}
+	w.merging.requests = append(w.merging.requests, r)
+	r.refusal, fault = w.tx.apply(r.update)
+	return fault
+}
+
+// commit begins the sync of what was merged. No other is under way.
+func (w *writer) commit() error {
+	tx, batch := w.tx, w.tx.batch
 	tx.close()
-	if err := tx.counters.writeTo(tx.batch); err != nil {
+	if err := errors.Join(w.Err(), tx.counters.writeTo(batch)); err != nil {
 		return err
 	}
+	w.merging, w.syncing = w.syncing, w.merging
+	w.syncing.batch, w.syncing.onSync, tx.synced = batch, tx.synced, w.merging.onSync
 	// With nothing to write there is nothing to wait for: all that was read is already synced.
-	if size := tx.batch.Len(); !tx.batch.Empty() {
-		if err := tx.batch.Commit(pebble.Sync); err != nil {
-			return err
-		}
-		j.space.headroom.Add(-int64(size))
-		j.witness.commits.Add(1)
-		defer j.mark.advance(j.db).release()
+	if batch.Empty() {
+		w.answer()
+		return nil
 	}
-	for _, f := range tx.synced {
+	w.space.headroom.Add(-int64(batch.Len()))
+	if err := w.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil {
+		return err
+	}
+	w.syncing.state, w.synced = w.mark.capture(w.db), make(chan error, 1)
+	go func(synced chan<- error) { synced <- batch.SyncWait() }(w.synced)
+	return nil
+}
+
+// answer shows a round that is synced, and lets its callers go.
+func (w *writer) answer() {
+	r := &w.syncing
+	if r.state != nil {
+		w.witness.commits.Add(1)
+		defer w.mark.swap(r.state).release()
+		r.state = nil
+	}
+	for _, f := range r.onSync {
 		f()
 	}
-	for _, r := range merged {
-		close(r.done)
+	for _, request := range r.requests {
+		close(request.done)
 	}
-	clear(tx.synced)
-	tx.synced = tx.synced[:0]
-	tx.end()
-	return nil
+	_ = r.batch.Close() // it cannot fail
+	clear(r.requests)
+	clear(r.onSync)
+	*r = round{requests: r.requests[:0], onSync: r.onSync[:0]}
 }

@@ -150,10 +150,10 @@ func (c *control) resumptions() int {
 func (c *control) Position() *link.Position { return c.state().Position }
 
 func (c *control) Positioned(ctx context.Context) error {
-	used := c.resumptions()
+	used, since := c.resumptions(), c.state().Since
 	return c.engine.update(ctx, func(ch *change) error {
-		// A position that an operator gave since is for the next session.
-		if state := ch.Link(c.name); used == c.resumptions() && !state.Paused {
+		// A position that an operator gave since is for the next session, even if it is not yet synced.
+		if state := ch.Link(c.name); used == c.resumptions() && state.Since == since && !state.Paused {
 			state.Position = nil
 			c.set(ch, state, false)
 		}

@@ -164,7 +164,7 @@ func (e *Engine) Resume(ctx context.Context, actor, name string, position *link.
 			state.Position, action.Detail = position, string(detail)
 		}
 		c.logAction(actor, "resume", action)
-		control.set(c, store.Link{Position: state.Position}, true)
+		control.set(c, store.Link{Position: state.Position, Since: c.now}, true)
 		return nil
 	})
 }
