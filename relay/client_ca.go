@@ -5,26 +5,31 @@ import (
 	"crypto/x509"
 	"net"
 	"net/http"
-	"sync"
+	"sync/atomic"
 )
 
 // verifyClients shows server's handlers which client certificates the authorities vouch for. The
 // handshake cannot do it: there, verifying is all or nothing, and would turn pinned certificates away.
-func verifyClients(server *http.Server, authorities *x509.CertPool) {
+func verifyClients(server *http.Server, current func() *x509.CertPool) {
 	type verdict struct {
-		once   sync.Once
-		chains [][]*x509.Certificate
+		authorities *x509.CertPool
+		chains      [][]*x509.Certificate
 	}
 	type verdictKey struct{}
 
 	server.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
-		return context.WithValue(ctx, verdictKey{}, new(verdict))
+		return context.WithValue(ctx, verdictKey{}, new(atomic.Pointer[verdict]))
 	}
 	next := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-			v := r.Context().Value(verdictKey{}).(*verdict)
-			v.once.Do(func() { v.chains = verifiedChains(r.TLS.PeerCertificates, authorities) })
+		if authorities := current(); authorities != nil && r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
+			// An open connection loses its standing when a reload drops its authority.
+			known := r.Context().Value(verdictKey{}).(*atomic.Pointer[verdict])
+			v := known.Load()
+			if v == nil || v.authorities != authorities {
+				v = &verdict{authorities, verifiedChains(r.TLS.PeerCertificates, authorities)}
+				known.Store(v)
+			}
 			request, state := *r, *r.TLS
 			state.VerifiedChains, request.TLS = v.chains, &state
 			r = &request

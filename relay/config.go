@@ -45,6 +45,9 @@ type Config struct {
 	// Kafka is the cluster of kafka routes and of Sources, which are the topics that the node reads.
 	Kafka   *Kafka   `yaml:"kafka"`
 	Sources []Source `yaml:"sources"`
+
+	// file is set by LoadConfig.
+	file *configFile
 }
 
 // Admin configures the listener for operators, which is separate so that partners never reach it.

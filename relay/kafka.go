@@ -109,9 +109,11 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		at.Key("topic").Fail("is missing, and the recipient's name cannot serve as one")
 	}
 	out := kafka.NewLink(p.kafka, options)
-	route.Admit = out.Admit
-	p.beforeIntake = append(p.beforeIntake, func(e *engine.Engine) error { return out.Attach(e.Stream(engine.Kafka, options.Name), e) })
-	p.run(engine.Kafka, options.Name, func(ctx context.Context, _ *engine.Engine) { out.Run(ctx) })
+	p.addTransport(engine.Kafka, options.Name, &transport{
+		admit:  out.Admit,
+		attach: func(e *engine.Engine) error { return out.Attach(e.Stream(engine.Kafka, options.Name), e) },
+		run:    func(ctx, _ context.Context, _ *engine.Engine) { out.Run(ctx) },
+	}, k, p.config.Kafka)
 }
 
 func (p *plan) hasKafka(at settings.Field) bool {

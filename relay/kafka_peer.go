@@ -43,11 +43,13 @@ func (p *plan) planKafkaPeer(at settings.Field, name string, far Peer) {
 		at.Key("receive").Bad(options.Receive, "is also send; each direction needs a topic of its own")
 	}
 	var link *kafka.Peer
-	p.beforeIntake = append(p.beforeIntake, func(e *engine.Engine) (err error) {
-		link, err = kafka.NewPeer(p.kafka, options, e.Stream(engine.PeerLink, name), e)
-		return err
-	})
-	p.run(engine.PeerLink, name, func(ctx context.Context, _ *engine.Engine) { link.Run(ctx) })
+	p.addTransport(engine.PeerLink, name, &transport{
+		attach: func(e *engine.Engine) (err error) {
+			link, err = kafka.NewPeer(p.kafka, options, e.Stream(engine.PeerLink, name), e)
+			return err
+		},
+		run: func(ctx, _ context.Context, _ *engine.Engine) { link.Run(ctx) },
+	}, far.Kafka, limits, p.config.Kafka)
 }
 
 func (p *plan) checkPeerTopic(at settings.Field, peer, topic string) {

@@ -88,9 +88,8 @@ func (p *plan) planSource(at settings.Field, name string, s Source) {
 		IDHeader:    s.ID.Header,
 		GroupHeader: s.Group.Header,
 	}
-	p.run(engine.Source, name, func(ctx context.Context, e *engine.Engine) {
-		source.Run(ctx, e.Control(engine.Source, name), e, e)
-	})
+	run := func(ctx, _ context.Context, e *engine.Engine) { source.Run(ctx, e.Control(engine.Source, name), e, e) }
+	p.addTransport(engine.Source, name, &transport{run: run}, s, p.config.Kafka)
 }
 
 func (p *plan) planSourceRecipients(at settings.Field, s Source) pattern.List {

@@ -2,6 +2,8 @@ package relay
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -24,26 +26,27 @@ func (n *Node) Listen() (Addrs, error) {
 		return Addrs{}, errStopping()
 	}
 	if n.partner == nil {
-		partner, err := n.bind(n.plan.partner)
+		partner, err := n.bind(n.plan().partner)
 		if err != nil {
 			return Addrs{}, err
 		}
-		admin, err := n.bind(n.plan.admin)
+		admin, err := n.bind(n.plan().admin)
 		if err != nil {
 			return Addrs{}, errors.Join(err, partner.Close())
 		}
-		log := n.plan.log
-		if n.plan.config.Hop != nil {
-			peers, err := n.bind(n.plan.hop)
+		log := n.plan().log
+		if n.plan().config.Hop != nil {
+			peers, err := n.bind(n.plan().hop)
 			if err != nil {
 				return Addrs{}, errors.Join(err, partner.Close(), admin.Close())
 			}
-			n.hop = n.serve(n.plan.hop, peers, n.hopHandler)
+			n.hop = n.serve(func(p *plan) endpoint { return p.hop }, peers, n.HopHandler())
 			log = log.With().Stringer("hop_listen", peers.Addr()).Logger()
 		}
-		n.partner, n.admin = n.serve(n.plan.partner, partner, n.partnerHandler), n.serve(n.plan.admin, admin, n.adminHandler)
+		n.partner = n.serve(func(p *plan) endpoint { return p.partner }, partner, n.Handler())
+		n.admin = n.serve(func(p *plan) endpoint { return p.admin }, admin, n.AdminHandler())
 		log.Info().Stringer("listen", partner.Addr()).Stringer("admin_listen", admin.Addr()).
-			Str("data", n.plan.config.Data).Bool("open", n.engine.IsOpen()).Msg("ready")
+			Str("data", n.plan().config.Data).Bool("open", n.engine.IsOpen()).Msg("ready")
 	}
 	addrs := Addrs{Partner: n.partner.address, Admin: n.admin.address}
 	if n.hop != nil {
@@ -78,13 +81,15 @@ type listener struct {
 	silent sync.Map
 }
 
-func (n *Node) serve(e endpoint, socket net.Listener, handler http.Handler) *listener {
-	l := &listener{address: socket.Addr(), server: api.NewServer(handler, n.plan.log), served: make(chan struct{})}
-	l.server.TLSConfig = e.tls
-	l.server.BaseContext = func(net.Listener) context.Context { return n.plan.grace }
+// serve takes certificates from the plan that is in force at each handshake.
+func (n *Node) serve(of func(*plan) endpoint, socket net.Listener, handler http.Handler) *listener {
+	e := of(n.plan())
+	l := &listener{address: socket.Addr(), server: api.NewServer(handler, n.plan().log), served: make(chan struct{})}
+	l.server.BaseContext = func(net.Listener) context.Context { return n.grace }
 	l.server.ConnState = l.track
-	if e.clientCA != nil {
-		verifyClients(l.server, e.clientCA)
+	if e.tls != nil {
+		l.server.TLSConfig = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return of(n.plan()).tls, nil }}
+		verifyClients(l.server, func() *x509.CertPool { return of(n.plan()).clientCA })
 	}
 	go func() {
 		defer close(l.served)

@@ -45,7 +45,14 @@ func LoadConfig(path string, edits ...func(*Config)) (Config, error) {
 	if len(problems) > 0 {
 		return Config{}, settings.Join(problems)
 	}
+	config.file = &configFile{path, edits}
 	return config, nil
+}
+
+// A configFile is how to load a configuration again.
+type configFile struct {
+	path  string
+	edits []func(*Config)
 }
 
 // Validate reports all that would keep Open from using c, one problem a line. It reads the

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/engine"
@@ -14,17 +15,19 @@ import (
 
 // A Node is a running relay. Its methods are safe for concurrent use.
 type Node struct {
-	plan    *plan
 	host    host.Host
 	journal *journal.Journal
 	engine  *engine.Engine
 
-	partnerHandler, adminHandler, hopHandler http.Handler
-	// requests counts what has come in through Send and Handler, and links what plan.tasks started.
+	// serving is replaced by a reload, of which reloading admits one at a time.
+	serving   atomic.Pointer[serving]
+	reloading chan struct{}
+
+	// requests counts what has come in through Send and Handler, and links the transports that run.
 	requests, links gate
-	stopLinks       context.CancelFunc
-	// cutOff ends the calls that are still under way when draining has taken too long.
-	cutOff context.CancelFunc
+	// linksLife ends when draining begins, and grace when it has taken too long.
+	linksLife, grace  context.Context
+	stopLinks, cutOff context.CancelFunc
 
 	listening           sync.Mutex
 	partner, admin, hop *listener
@@ -34,6 +37,12 @@ type Node struct {
 	stop context.CancelCauseFunc
 	done chan struct{}
 	err  error
+}
+
+// serving is the plan in force, with its handlers.
+type serving struct {
+	*plan
+	partnerHandler, adminHandler, hopHandler http.Handler
 }
 
 // Open checks the configuration, opens the journal and starts the links. It opens no listener, and
@@ -46,8 +55,10 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	for _, warning := range p.report.Warnings {
 		p.log.Warn().Msg(warning.String())
 	}
+	p.scrubbing = p.scrubs()
+	transports := p.inherit(nil)
 	j, err := journal.Open(ctx, journal.Options{
-		Dir: p.config.Data, Node: p.config.Node, MinFree: int64(*p.config.MinFree), Scrub: p.scrubs(), Log: p.log,
+		Dir: p.config.Data, Node: p.config.Node, MinFree: int64(*p.config.MinFree), Scrub: p.scrubbing, Log: p.log,
 	})
 	if err != nil {
 		return nil, err
@@ -56,51 +67,62 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
-	for _, prepare := range p.beforeIntake {
-		if err := prepare(e); err != nil {
-			e.Close()
-			return nil, errors.Join(err, j.Close())
-		}
+	if err := attach(transports, e); err != nil {
+		e.Close()
+		return nil, errors.Join(err, j.Close())
 	}
-	n := &Node{plan: p, host: host.From(ctx), journal: j, engine: e, done: make(chan struct{})}
-	partner, peers := api.PartnerOptions{Engine: e, Parties: p.parties, Log: p.log}, p.hopHandler()
-	if p.config.Hop == nil && len(p.config.Peers) > 0 {
-		partner.Hop = peers
-	}
-	n.partnerHandler, n.hopHandler = n.requests.guard(api.Partner(partner)), n.requests.guard(peers)
-	n.adminHandler = api.Admin(api.AdminOptions{Engine: e, Tokens: p.adminTokens, Log: p.log})
-
-	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	n := &Node{host: host.From(ctx), journal: j, engine: e, reloading: make(chan struct{}, 1), done: make(chan struct{})}
+	ctx = context.WithoutCancel(ctx)
+	life, stop := context.WithCancelCause(ctx)
 	n.stop = stop
-	n.startLinks(context.WithoutCancel(ctx))
+	n.grace, n.cutOff = context.WithCancel(ctx)
+	n.linksLife, n.stopLinks = context.WithCancel(ctx)
+	n.serveBy(p)
+	for _, t := range transports {
+		n.start(t)
+	}
 	go n.supervise(life)
 	return n, nil
 }
 
-func (n *Node) startLinks(ctx context.Context) {
-	n.plan.grace, n.cutOff = context.WithCancel(ctx)
-	ctx, n.stopLinks = context.WithCancel(ctx)
-	for _, run := range n.plan.tasks {
-		n.links.enter()
-		go func() {
-			defer n.links.leave()
-			run(ctx, n.engine)
-		}()
+func (n *Node) plan() *plan { return n.serving.Load().plan }
+
+func (n *Node) serveBy(p *plan) {
+	partner, peers := api.PartnerOptions{Engine: n.engine, Parties: p.parties, Log: p.log}, p.hopHandler()
+	if p.config.Hop == nil && len(p.config.Peers) > 0 {
+		partner.Hop = peers
 	}
+	admin := api.AdminOptions{Engine: n.engine, Tokens: p.adminTokens, Log: p.log}
+	admin.Reload = func(ctx context.Context, actor string) (api.Changes, error) {
+		changes, err := n.reload(ctx, actor)
+		return api.Changes(changes), err
+	}
+	n.serving.Store(&serving{p, n.requests.guard(api.Partner(partner)), api.Admin(admin), n.requests.guard(peers)})
+}
+
+// handler serves each request by the configuration that is then in force.
+func (n *Node) handler(of func(*serving) http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { of(n.serving.Load()).ServeHTTP(w, r) })
 }
 
 // Handler serves the partners' API, for a server of your own. It expects to be at the root of its
 // paths; under a prefix, wrap it in http.StripPrefix. An open node asks for no credentials, so
 // serve its handler on loopback only.
-func (n *Node) Handler() http.Handler { return n.partnerHandler }
+func (n *Node) Handler() http.Handler {
+	return n.handler(func(s *serving) http.Handler { return s.partnerHandler })
+}
 
 // HopHandler serves only the hop protocol, under /hop/v1/. Handler serves it too, unless Config.Hop
 // is set. Under a prefix, wrap it in http.StripPrefix and end the peer's URL with that prefix.
-func (n *Node) HopHandler() http.Handler { return n.hopHandler }
+func (n *Node) HopHandler() http.Handler {
+	return n.handler(func(s *serving) http.Handler { return s.hopHandler })
+}
 
 // AdminHandler serves the operators' API and the health checks. Without Admin.Tokens it asks for
 // no credentials, so serve it on loopback only.
-func (n *Node) AdminHandler() http.Handler { return n.adminHandler }
+func (n *Node) AdminHandler() http.Handler {
+	return n.handler(func(s *serving) http.Handler { return s.adminHandler })
+}
 
 // Close drains the node and stops it. It takes no more work, ends long polls, lets requests and
 // calls under way finish for up to Config.DrainTimeout, and closes the journal. What is not yet
@@ -125,7 +147,7 @@ func (n *Node) supervise(life context.Context) {
 		n.cutOff() // nothing can be settled any more
 	}
 	n.stop(nil)
-	n.plan.log.Info().Msg("draining")
+	n.plan().log.Info().Msg("draining")
 	n.drain()
 	n.engine.Close()
 	failure := n.journal.Err()
@@ -133,11 +155,11 @@ func (n *Node) supervise(life context.Context) {
 	if cause := context.Cause(life); !errors.Is(cause, context.Canceled) {
 		n.err = errors.Join(cause, n.err)
 	}
-	n.plan.log.Err(n.err).Msg("stopped")
+	n.plan().log.Err(n.err).Msg("stopped")
 }
 
 func (n *Node) drain() {
-	deadline, cancel := context.WithTimeout(n.plan.grace, n.plan.config.DrainTimeout)
+	deadline, cancel := context.WithTimeout(n.grace, n.plan().config.DrainTimeout)
 	defer cancel()
 	requestsEnded, linksEnded := n.requests.shut(), n.links.shut()
 	n.stopLinks()
@@ -153,7 +175,7 @@ func (n *Node) drain() {
 		}
 	}
 	if errors.Is(deadline.Err(), context.DeadlineExceeded) {
-		n.plan.log.Warn().Msg("drain_timeout has passed; cutting off what is still under way")
+		n.plan().log.Warn().Msg("drain_timeout has passed; cutting off what is still under way")
 	}
 	// The admin listener goes last, so that probes see a node that is alive but not ready.
 	admin.shutDown(deadline)

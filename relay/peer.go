@@ -79,7 +79,7 @@ type HopListener struct {
 }
 
 func (p *plan) planPeers(at settings.Field) {
-	p.engine.Peers, p.hopServers = map[string]engine.Peer{}, map[string]*channel.Server{}
+	p.engine.Peers = map[string]engine.Peer{}
 	credentials := map[string]auth.Credentials{}
 	listenerTLS, tlsKey := p.config.TLS, "tls"
 	if p.config.Hop != nil {
@@ -130,12 +130,13 @@ func (p *plan) planHTTPPeer(at settings.Field, name string, far Peer) {
 		at.Fail("needs kafka, a url to dial, or a token, certificate or subject by which it can dial in")
 	}
 	var link *peer.Link
-	p.beforeIntake = append(p.beforeIntake, func(e *engine.Engine) error {
+	t := &transport{run: func(ctx, _ context.Context, _ *engine.Engine) { link.Run(ctx) }}
+	t.attach = func(e *engine.Engine) error {
 		link = peer.New(e, options)
-		p.hopServers[name] = link.Server()
+		t.server = link.Server()
 		return nil
-	})
-	p.run(engine.PeerLink, name, func(ctx context.Context, _ *engine.Engine) { link.Run(ctx) })
+	}
+	p.addTransport(engine.PeerLink, name, t, far.URL, far.TLS, far.Proxy, options.Token, options.Limits, options.ReceiveOnly)
 }
 
 func (far Peer) planDialling(at settings.Field, options *peer.Options) {
@@ -180,9 +181,15 @@ func checkPeerWait(at settings.Field, wait time.Duration) {
 	}
 }
 
-// hopHandler is called once the engine is open.
+// hopHandler is called once the transports are attached.
 func (p *plan) hopHandler() http.Handler {
-	return api.Hop(api.HopOptions{Peers: p.peers, Servers: p.hopServers, Log: p.log})
+	servers := map[string]api.HopServer{}
+	for key, t := range p.transports {
+		if t.server != nil {
+			servers[key.name] = t
+		}
+	}
+	return api.Hop(api.HopOptions{Peers: p.peers, Servers: servers, Log: p.log})
 }
 
 // A peerRoute is the name of the peer that a route leads to.

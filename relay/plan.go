@@ -2,14 +2,12 @@ package relay
 
 import (
 	"cmp"
-	"context"
 	"regexp"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/relay/relay/internal/auth"
-	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
 	"github.com/relay/relay/internal/pattern"
@@ -32,29 +30,14 @@ type plan struct {
 	adminTokens         []string
 	// credentials says whose each credential is, since no two may share one.
 	credentials map[credential]settings.Field
-	// tasks are keyed by the link or source that each one runs.
-	tasks map[taskKey]task
-	// grace is set before the tasks run. It outlasts their context, until draining has taken too long.
-	grace context.Context
-	// beforeIntake is called once the engine is open, before any task runs or message is accepted.
-	beforeIntake []func(*engine.Engine) error
-	// hopServers is filled by beforeIntake.
-	hopServers map[string]*channel.Server
+	transports  map[linkKey]*transport
+	// parts tells what a reload has changed.
+	parts map[string]settings.Fingerprint
+	// scrubbing says that the journal was opened to scrub.
+	scrubbing bool
 	// kafka is nil without a cluster.
 	kafka *kafka.Cluster
 }
-
-// A task runs one link or source on its own goroutine. It returns once ctx has ended and its calls
-// under way are settled. The context carries the node's host.
-type task func(ctx context.Context, e *engine.Engine)
-
-type taskKey struct {
-	kind engine.Kind
-	name string
-}
-
-// run has the node run t for the link or source of this kind and name.
-func (p *plan) run(kind engine.Kind, name string, t task) { p.tasks[taskKey{kind, name}] = t }
 
 var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
@@ -65,7 +48,8 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 		log:         log,
 		engine:      engine.Config{MaxPayload: int64(c.MaxPayload), Sources: map[string]pattern.List{}, Log: log},
 		credentials: map[credential]settings.Field{},
-		tasks:       map[taskKey]task{},
+		transports:  map[linkKey]*transport{},
+		parts:       partsOf(c),
 	}
 	at := p.report.Root()
 	if !nodeName.MatchString(c.Node) {

@@ -33,7 +33,7 @@ type Route struct {
 // A linkSettings is the part of a route that belongs to one kind of link.
 type linkSettings interface {
 	// plan checks the settings and completes the route, whose other fields are set. A link that
-	// works by itself passes a task to p.run.
+	// works by itself passes a transport to p.addTransport.
 	plan(p *plan, at settings.Field, route *engine.Route)
 }
 

@@ -38,6 +38,7 @@ func (t *ServerTLS) plan(at settings.Field) *tls.Config {
 	}
 	return &tls.Config{
 		MinVersion:   tls.VersionTLS12,
+		NextProtos:   []string{"h2", "http/1.1"},
 		Certificates: []tls.Certificate{readKeyPair(at, t.Cert, t.Key)},
 		ClientCAs:    readPool(at.Key("client_ca"), t.ClientCA),
 	}

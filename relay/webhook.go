@@ -61,11 +61,12 @@ func (w *WebhookLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		at.Key("url").Warn("is http beyond loopback, so payloads and headers travel in the clear")
 	}
 	name := route.Name
-	p.run(engine.Webhook, name, func(ctx context.Context, e *engine.Engine) {
+	run := func(ctx, calls context.Context, e *engine.Engine) {
 		courier := webhook.New(ctx, options, e)
 		defer courier.Close()
-		e.RunCourier(ctx, p.grace, name, courier, options.Concurrency)
-	})
+		e.RunCourier(ctx, calls, name, courier, options.Concurrency)
+	}
+	p.addTransport(engine.Webhook, name, &transport{run: run}, w, route.Retry)
 }
 
 func planKeys(at settings.Field, secrets []Secret) []webhook.Key {

@@ -191,3 +191,18 @@ func TestExitCodeAndMessageTellWhatWentWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestHangUpReloadsTheFileAndKeepsTheFlags(t *testing.T) {
+	path := writeConfig(t, "routes: [{to: a, mailbox: {}}]")
+	p := startServe(t, "--config", path)
+	for _, step := range [][2]string{
+		{"routes: [{to: a, mailbx: {}}]", "was not reloaded"},
+		{"routes: [{to: a, mailbox: {}}, {to: b, mailbox: {}}]", `"added":["routes.b"],"changed":[]`},
+	} {
+		if err := os.WriteFile(path, []byte(step[0]), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		p.Signal(syscall.SIGHUP)
+		p.await(t, step[1])
+	}
+}

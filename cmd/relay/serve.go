@@ -27,6 +27,7 @@ func serveCommand() *cobra.Command {
 		Long: `Serve runs a node until it is stopped. Without a configuration it listens on loopback,
 asks for no credentials, and keeps a mailbox for every recipient. Flags override the file.
 
+SIGHUP reloads the file, whole or not at all.
 SIGTERM or Ctrl-C drains the node and exits with 0. A second one ends it at once with 1,
 which loses nothing that was acknowledged.`,
 		Example: `  relay serve
@@ -117,6 +118,9 @@ func serve(command *cobra.Command, config relay.Config) error {
 
 func runNode(command *cobra.Command, config relay.Config, stop <-chan struct{}) error {
 	config.Log.Output = command.ErrOrStderr()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	node, err := relay.Open(command.Context(), config)
 	if err != nil {
 		return err
@@ -126,6 +130,16 @@ func runNode(command *cobra.Command, config relay.Config, stop <-chan struct{}) 
 		return errors.Join(err, node.Close())
 	}
 	fmt.Fprint(command.OutOrStdout(), welcome(config, addrs))
+	go func() {
+		for {
+			select {
+			case <-hangUps:
+				_, _ = node.Reload(command.Context()) // the node logs what came of it
+			case <-node.Done():
+				return
+			}
+		}
+	}()
 	select {
 	case <-stop:
 	case <-node.Done():

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/rs/zerolog"
@@ -16,7 +17,17 @@ type AdminOptions struct {
 	// Tokens are accepted as bearer tokens, or as Basic credentials with the name admin.
 	// With none, the listener answers only as a loopback host.
 	Tokens []string
+	// Reload, if set, reads the node's configuration again and applies it.
+	Reload func(ctx context.Context, actor string) (Changes, error)
 	Log    zerolog.Logger
+}
+
+// Changes is the answer to a reload.
+type Changes struct {
+	Added    []string `json:"added"`
+	Changed  []string `json:"changed"`
+	Removed  []string `json:"removed"`
+	Warnings []string `json:"warnings"`
 }
 
 type admin struct {
@@ -37,6 +48,12 @@ func Admin(o AdminOptions) http.Handler {
 	r.get("/healthz", a.health)
 	r.get("/readyz", a.readiness)
 	a.routeOperations(r)
+	if o.Reload != nil {
+		r.post("/v1/admin/reload", a.guarded(func(x *exchange) error {
+			changes, err := o.Reload(x.request.Context(), x.actor())
+			return answerWith(x, http.StatusOK, changes, err)
+		}))
+	}
 	r.NotFound(r.serve(a.guarded(notFound)))
 	return r
 }

@@ -10,11 +10,16 @@ import (
 	"github.com/relay/relay/internal/channel"
 )
 
+// A HopServer answers one peer's requests, as channel.Server does.
+type HopServer interface {
+	Serve(w http.ResponseWriter, r *http.Request, op channel.Operation) error
+}
+
 // HopOptions are what the hop protocol's handler needs.
 type HopOptions struct {
 	// Peers tells who is calling, and Servers holds the server for each name.
 	Peers   *auth.Directory
-	Servers map[string]*channel.Server
+	Servers map[string]HopServer
 	Log     zerolog.Logger
 }
 

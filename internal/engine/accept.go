@@ -14,14 +14,18 @@ import (
 // Accept implements link.Intake. Payloads, ids, order state and checkpoints share one write: an id
 // that survived a crash alone would make us discard the retry of a message that we had lost.
 func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receipt, error) {
-	from := origin{request.Way, request.Name}
-	if from.way == link.FromPeer && e.owed[from.name] == nil || from.way != link.FromPeer && len(request.Outcomes) > 0 {
+	from, rules := origin{request.Way, request.Name}, e.rules()
+	if from.way == link.FromPeer && !rules.hasPeer(from.name) || from.way != link.FromPeer && len(request.Outcomes) > 0 {
 		return nil, hop.Errorf(hop.Forbidden, "%q is not a peer of this node", from.name)
+	}
+	// A source that was removed must not make dead letters of what it still reads.
+	if _, known := rules.Sources[from.name]; from.way == link.FromSource && !known {
+		return nil, hop.Errorf(hop.Forbidden, "%q is not a source of this node", from.name)
 	}
 	arrivals := make([]arrival, len(request.Messages))
 	for i := range arrivals {
 		var err error
-		if arrivals[i], err = e.rules.prepare(from, &request.Messages[i]); err != nil {
+		if arrivals[i], err = rules.prepare(from, &request.Messages[i]); err != nil {
 			return nil, err
 		}
 		if fault := arrivals[i].fault; fault != nil && from.way == link.FromParty {
@@ -50,14 +54,14 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 // Admissible reports what Accept would surely say to a party's message, so that its body need not
 // be read. size is -1 if it is not known.
 func (e *Engine) Admissible(asked *hop.Envelope, size int64) error {
-	envelope := new(*asked)
-	if envelope.Size = size; size > e.rules.MaxPayload {
-		return e.rules.errTooLarge()
+	envelope, rules := new(*asked), e.rules()
+	if envelope.Size = size; size > rules.MaxPayload {
+		return rules.errTooLarge()
 	}
-	refusal := e.rules.authorise(origin{way: link.FromParty}, envelope)
+	refusal := rules.authorise(origin{way: link.FromParty}, envelope)
 	if refusal == nil {
 		var route *Route
-		if route, refusal = e.rules.destination(&store.Record{Envelope: *envelope}); refusal == nil && envelope.Size > link.MaxInline {
+		if route, refusal = rules.destination(&store.Record{Envelope: *envelope}); refusal == nil && envelope.Size > link.MaxInline {
 			refusal = route.admit(envelope)
 		}
 	}

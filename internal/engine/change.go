@@ -40,10 +40,10 @@ type message struct {
 
 // update makes a change, and returns once it is synced. An error of decide undoes all of it.
 func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
-	c := &change{engine: e, rules: e.rules}
+	c := &change{engine: e}
 	var refusal error
 	err := e.journal.Update(ctx, func(tx *journal.Tx) error {
-		c.Tx, c.now = store.Write(tx), store.At(e.now())
+		c.Tx, c.rules, c.now = store.Write(tx), e.rules(), store.At(e.now())
 		if refusal = decide(c); refusal != nil {
 			return errRefused
 		}
@@ -70,16 +70,12 @@ var errRefused = errors.New("refused")
 func (c *change) wake() {
 	e := c.engine
 	for _, queue := range c.grown {
-		if s := e.streams[queue]; s != nil {
-			s.changed.fire()
-		} else if l := e.lenders[queue]; l != nil {
-			l.changed.fire()
-		} else {
-			e.mailboxes.wake(queue)
-		}
+		e.wakeQueue(queue)
 	}
 	for peer := range c.outcomes {
-		e.owed[peer].fire()
+		if control := e.links.get(linkName(PeerLink, peer)); control != nil {
+			control.owed.fire()
+		}
 	}
 	e.watches.wake(c.news)
 	if c.nextTimer != 0 {

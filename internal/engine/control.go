@@ -21,12 +21,17 @@ type control struct {
 	engine *Engine
 	kind   Kind
 	name   string
-	retry  RetryPolicy
 	log    zerolog.Logger
 	// changed fires when the link is paused or resumed, and for a stream when its queue grows.
 	changed signal
+	// A Kafka link or peer has a stream, and a webhook a lender.
+	stream *stream
+	lender *lender
+	// owed fires when a peer is owed outcomes.
+	owed signal
 
 	mu        sync.Mutex
+	retry     RetryPolicy
 	stored    store.Link
 	resumed   int
 	sessions  map[*context.CancelFunc]struct{}
@@ -46,7 +51,7 @@ func newControl(e *Engine, kind Kind, name string, retry RetryPolicy, stored sto
 
 // Control returns the control of a configured link or source.
 func (e *Engine) Control(kind Kind, name string) link.Control {
-	return e.controls[linkName(kind, name)]
+	return e.links.get(linkName(kind, name))
 }
 
 func (c *control) Run(ctx context.Context, session func(context.Context) error) {
@@ -61,7 +66,7 @@ func (c *control) Run(ctx context.Context, session func(context.Context) error) 
 			if c.stop(ctx, stop.Reason) == nil {
 				continue
 			}
-			wait, changed = c.retry.Probe, nil
+			wait, changed = c.policy().Probe, nil
 		case c.resumptions() != resumptions:
 			continue
 		case !c.paused():
@@ -138,6 +143,18 @@ func (c *control) state() store.Link {
 	return c.stored
 }
 
+func (c *control) policy() RetryPolicy {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.retry
+}
+
+func (c *control) setPolicy(policy RetryPolicy) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.retry = policy
+}
+
 func (c *control) paused() bool { return c.state().Paused }
 
 // resumptions counts how often an operator has resumed the link.
@@ -187,8 +204,8 @@ func (c *control) set(ch *change, state store.Link, resumed bool) {
 		}
 		c.mu.Unlock()
 		c.changed.fire()
-		if l := c.engine.lenders[store.Queue(c.name)]; l != nil {
-			l.changed.fire()
+		if c.lender != nil {
+			c.lender.changed.fire()
 		} else if c.kind == Mailbox {
 			c.engine.mailboxes.wake("")
 		}

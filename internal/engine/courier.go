@@ -23,9 +23,9 @@ type dispatcher struct {
 // RunCourier delivers a webhook route's messages until ctx ends, and returns once the calls under way are settled.
 // Those go on until calls ends. One that is cut off is made again after the next start.
 func (e *Engine) RunCourier(ctx, calls context.Context, route string, courier link.Courier, concurrency int) {
-	name := linkName(Webhook, route)
-	d := &dispatcher{lender: e.lenders[store.Queue(name)], control: e.controls[name], courier: courier}
-	d.breaker.policy = d.control.retry
+	control := e.links.get(linkName(Webhook, route))
+	d := &dispatcher{lender: control.lender, control: control, courier: courier}
+	d.breaker.policy = control.policy()
 	// A new breaker takes the link to be up, so what an earlier one has benched is ready.
 	d.with(func() { d.unbench(len(d.bench)) })
 
@@ -113,7 +113,7 @@ func (d *dispatcher) carry(ctx context.Context, p *parcel, probe bool) error {
 	if d.blameLink(&call) {
 		return err
 	}
-	return d.conclude(ctx, []*parcel{p}, func(c *change) error { return c.applyResult(d.queue, &call, d.control.retry) })
+	return d.conclude(ctx, []*parcel{p}, func(c *change) error { return c.applyResult(d.queue, &call, d.breaker.policy) })
 }
 
 // blameLink lets the breaker judge a call. If the link is to blame, the message is put back as it was.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -24,16 +25,16 @@ import (
 // An Engine is safe for concurrent use.
 type Engine struct {
 	journal *journal.Journal
-	rules   *rules
 	log     zerolog.Logger
-	now     func() time.Time
+	// now reads the wall clock, which may jump. Waits are measured with package time.
+	now func() time.Time
 
-	// These are filled by Open and only read afterwards.
-	controls map[string]*control
-	streams  map[store.Queue]*stream
-	lenders  map[store.Queue]*lender
-	owed     map[string]*signal
+	// current is replaced on the writer, so that a change sees one set of rules.
+	current atomic.Pointer[rules]
+	// moving belongs to the writer. It is set while a backlog follows changed routes.
+	moving *move
 
+	links     links
 	mailboxes mailboxes
 	watches   watches
 	alarm     alarm
@@ -50,16 +51,12 @@ type Engine struct {
 // changed, it first moves the backlog to where they now lead.
 func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, error) {
 	e := &Engine{
-		journal:  j,
-		rules:    newRules(config),
-		log:      config.Log,
-		now:      host.From(ctx).Now,
-		controls: map[string]*control{},
-		streams:  map[store.Queue]*stream{},
-		lenders:  map[store.Queue]*lender{},
-		owed:     map[string]*signal{},
+		journal: j,
+		log:     config.Log,
+		now:     host.From(ctx).Now,
 	}
-	if err := e.view(e.openLinks); err != nil {
+	e.current.Store(newRules(config))
+	if err := e.OpenLinks(config); err != nil {
 		return nil, err
 	}
 	if err := e.pauseIfTold(ctx); err != nil {
@@ -75,34 +72,6 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	e.background.Go(func() { e.keepHouse(life) })
 	e.background.Go(func() { e.sweep(life) })
 	return e, nil
-}
-
-func (e *Engine) openLinks(r store.Reader) {
-	open := func(kind Kind, name string, retry RetryPolicy) {
-		id := linkName(kind, name)
-		if e.controls[id] != nil {
-			return
-		}
-		c := newControl(e, kind, id, retry, r.Link(id))
-		e.controls[id] = c
-		switch queue := store.Queue(id); kind {
-		case Kafka, PeerLink:
-			e.streams[queue] = newStream(c, queue, r)
-		case Webhook:
-			e.lenders[queue] = newLender(e, queue)
-		case Mailbox, Source:
-		}
-	}
-	for name, peer := range e.rules.Peers {
-		open(PeerLink, name, peer.Retry)
-		e.owed[name] = &signal{}
-	}
-	for _, route := range e.rules.Routes {
-		open(route.Kind, route.Name, route.Retry)
-	}
-	for name := range e.rules.Sources {
-		open(Source, name, DefaultRetry(Source))
-	}
 }
 
 // Drain ends every long poll and wait, now and from now on. All else goes on working.

@@ -34,8 +34,8 @@ func (f fragments) Held(key string) (int64, error) {
 }
 
 func (f fragments) Append(ctx context.Context, key string, offset int64, data []byte) (int64, error) {
-	if offset < 0 || offset > f.rules.MaxPayload-int64(len(data)) {
-		return 0, f.rules.errTooLarge()
+	if offset < 0 || offset > f.rules().MaxPayload-int64(len(data)) {
+		return 0, f.rules().errTooLarge()
 	}
 	// Two writers of one file could leave bytes in it that neither digest covered.
 	unlock, err := f.lockUpload(ctx, key)

@@ -68,7 +68,7 @@ func errExpired(envelope *hop.Envelope) *hop.Error {
 
 // convert applies the route's conversion, if it has one. It can take long, so no lock may be held.
 func (e *Engine) convert(p *parcel) *hop.Error {
-	if route := e.rules.routeOf(p.Record); route != nil && route.Convert != nil {
+	if route := e.rules().routeOf(p.Record); route != nil && route.Convert != nil {
 		if err := route.Convert(&p.message); err != nil {
 			if hop.CodeOf(err) == "" {
 				return hop.Errorf(hop.ConversionFailed, "%v", err)

@@ -55,6 +55,9 @@ type taking struct {
 func (l *lender) take(count int, probe bool) (loan, error) {
 	l.gate.lock()
 	defer l.gate.unlock()
+	if l.engine.links.isFrozen(l.queue) {
+		return loan{}, nil
+	}
 	t := taking{lender: l, diverting: map[*lane]bool{}}
 	err := l.engine.view(func(r store.Reader) {
 		t.inspector, t.tail = l.engine.inspector(r), r.Count(l.queue.Tail())
@@ -217,4 +220,11 @@ func (l *lender) exclusively(f func(isOut func(store.Reader, uint64) bool)) {
 			return lent
 		})
 	})
+}
+
+// lentCount implements consumer.
+func (l *lender) lentCount() int {
+	l.gate.lock()
+	defer l.gate.unlock()
+	return len(l.lent)
 }

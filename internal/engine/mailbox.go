@@ -42,20 +42,26 @@ type lease struct {
 
 // Pull leases a mailbox's oldest messages, of groups that are in no other lease.
 func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Lease, error) {
-	m, route, err := e.openMailbox(reader, name)
+	m, err := e.openMailbox(reader, name)
 	if err != nil {
 		return Lease{}, err
 	}
 	defer e.mailboxes.release(m)
-	control, start := e.controls[linkName(Mailbox, route.Name)], time.Now()
+	start := time.Now()
 	waiting, cancel := context.WithTimeout(ctx, pull.Wait)
 	defer cancel()
 	defer context.AfterFunc(e.draining, cancel)()
 	for {
 		changed := m.changed.wait()
+		// A long poll can outlast its reader's rights, or its route.
+		route, err := e.rules().mailboxRoute(reader, name)
+		if err != nil {
+			return Lease{}, err
+		}
+		control := e.links.get(linkName(Mailbox, route.Name))
 		room, nextExpiry, err := m.expireLeases(ctx)
 		var taken loan
-		if err == nil && room > 0 && !control.paused() {
+		if err == nil && room > 0 && control != nil && !control.paused() {
 			taken, err = m.takeConverted(ctx, min(max(pull.Max, 1), maxPull, room))
 		}
 		switch {
@@ -166,7 +172,7 @@ func (m *mailbox) end(l *lease, err error, each func(*parcel)) {
 
 // Ack settles a lease. It is honoured after the lease's time too, until another pull has ended it.
 func (e *Engine) Ack(ctx context.Context, reader, name, leaseID string, refusals []Refusal) (ack Ack, err error) {
-	m, _, err := e.openMailbox(reader, name)
+	m, err := e.openMailbox(reader, name)
 	if err != nil {
 		return ack, err
 	}
@@ -248,7 +254,7 @@ func (c *change) acknowledge(queue store.Queue, l *lease, refusals []Refusal) (a
 
 // Leased returns one message of a live lease, as the pull did.
 func (e *Engine) Leased(reader, name, leaseID string, number uint64) (link.Message, error) {
-	m, _, err := e.openMailbox(reader, name)
+	m, err := e.openMailbox(reader, name)
 	if err != nil {
 		return link.Message{}, err
 	}

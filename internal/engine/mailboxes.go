@@ -17,16 +17,23 @@ type mailboxes struct {
 	open map[store.Queue]*mailbox
 }
 
-func (e *Engine) openMailbox(reader, name string) (*mailbox, *Route, error) {
-	if !e.rules.mayRead(reader, name) {
-		return nil, nil, hop.Errorf(hop.Forbidden, "party %q may not read the mailbox of %.200q", reader, name)
+func (r *rules) mailboxRoute(reader, name string) (*Route, error) {
+	if !r.mayRead(reader, name) {
+		return nil, hop.Errorf(hop.Forbidden, "party %q may not read the mailbox of %.200q", reader, name)
 	}
-	route := e.rules.match(name)
+	route := r.match(name)
 	if route == nil || route.Kind != Mailbox || (&hop.Envelope{From: "-", To: name}).Validate() != nil {
-		return nil, nil, hop.Errorf(hop.NotFound, "no route leads %.200q to a mailbox", name)
+		return nil, hop.Errorf(hop.NotFound, "no route leads %.200q to a mailbox", name)
 	}
-	m, err := e.mailboxes.acquire(e, route.queue(name))
-	return m, route, err
+	return route, nil
+}
+
+func (e *Engine) openMailbox(reader, name string) (*mailbox, error) {
+	route, err := e.rules().mailboxRoute(reader, name)
+	if err != nil {
+		return nil, err
+	}
+	return e.mailboxes.acquire(e, route.queue(name))
 }
 
 // acquire returns a mailbox, which the caller must release unless there is an error.

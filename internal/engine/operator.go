@@ -109,7 +109,7 @@ func (e *Engine) SkipGap(ctx context.Context, actor string, group GroupRef, miss
 }
 
 func (e *Engine) control(name string) (*control, error) {
-	if c := e.controls[name]; c != nil {
+	if c := e.links.get(name); c != nil {
 		return c, nil
 	}
 	return nil, hop.Errorf(hop.NotFound, "there is no link or source named %.200q", name)
@@ -138,7 +138,7 @@ func (e *Engine) pauseIfTold(ctx context.Context) error {
 			return nil
 		}
 		c.SetCount(store.PauseLinks, 0)
-		for _, control := range e.controls {
+		for _, control := range e.links.all() {
 			if control.kind != PeerLink {
 				control.set(c, store.Link{Paused: true, Stopped: true, Since: c.now, Reason: "the journal was salvaged, so deliveries may repeat"}, false)
 			}

@@ -67,15 +67,18 @@ func (c *change) tame(trail []hop.Event) []hop.Event {
 }
 
 // Outcomes returns the outcomes that are owed to a configured peer.
-func (e *Engine) Outcomes(peer string) link.Outcomes { return outcomeQueue{e, peer} }
+func (e *Engine) Outcomes(peer string) link.Outcomes {
+	return outcomeQueue{e, peer, &e.links.get(linkName(PeerLink, peer)).owed}
+}
 
 type outcomeQueue struct {
 	engine *Engine
 	peer   string
+	owed   *signal
 }
 
 func (q outcomeQueue) Ready(after uint64) <-chan struct{} {
-	changed, owes := q.engine.owed[q.peer].wait(), true
+	changed, owes := q.owed.wait(), true
 	// If the journal cannot be read, Next says why.
 	_ = q.engine.view(func(r store.Reader) { owes = r.OwesOutcomes(q.peer, after) })
 	if owes {

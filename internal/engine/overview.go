@@ -192,15 +192,15 @@ type LinkStatus struct {
 
 // Links returns every link and source, by name. A mailbox route stands for all its mailboxes.
 func (e *Engine) Links() ([]LinkStatus, error) {
-	links := make(map[string]*LinkStatus, len(e.controls))
-	for name, c := range e.controls {
-		links[name] = c.status()
+	links := map[string]*LinkStatus{}
+	for _, c := range e.links.all() {
+		links[c.name] = c.status()
 	}
 	err := e.view(func(r store.Reader) {
 		for queue := range r.Queues() {
 			name := string(queue)
 			if kind, to := splitQueue(queue); kind == Mailbox {
-				if route := e.rules.match(to); route != nil {
+				if route := e.rules().match(to); route != nil {
 					name = linkName(Mailbox, route.Name)
 				}
 			}

@@ -36,10 +36,10 @@ type uploads struct {
 
 // Spool implements link.Intake.
 func (e *Engine) Spool(ctx context.Context, r io.Reader, size int64) (link.Payload, func(), error) {
-	if size > e.rules.MaxPayload {
-		return nil, nil, e.rules.errTooLarge()
+	if size > e.rules().MaxPayload {
+		return nil, nil, e.rules().errTooLarge()
 	}
-	r = &limitedReader{r, e.rules, e.rules.MaxPayload}
+	r = &limitedReader{r, e.rules(), e.rules().MaxPayload}
 	var data []byte
 	var reserved int64
 	release := func() { e.uploads.memory.Add(-reserved) }

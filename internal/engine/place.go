@@ -52,7 +52,11 @@ func (c *change) enqueue(m message, route *Route) {
 }
 
 func (c *change) putInQueue(m message, route *Route) {
-	m.identity.Place = c.append(route.queue(m.Envelope.To), m.Record)
+	c.putIn(c.engine.moving.detour(m.Record, route.queue(m.Envelope.To)), m)
+}
+
+func (c *change) putIn(queue store.Queue, m message) {
+	m.identity.Place = c.append(queue, m.Record)
 	c.PutIdentity(m.Ref(), m.identity)
 }
 

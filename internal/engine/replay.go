@@ -62,7 +62,7 @@ func (r *ReplayRange) selects(record *store.Record) bool {
 // ReplayRange replays, in order, the selected messages that are retained on the recipient's route,
 // other than replays. It returns how many, with an error too.
 func (e *Engine) ReplayRange(ctx context.Context, actor string, selection ReplayRange) (count int, err error) {
-	route := e.rules.match(selection.To)
+	route := e.rules().match(selection.To)
 	if route == nil || selection.To == "" {
 		return 0, hop.Errorf(hop.UnknownRecipient, "no route leads to %.200q", selection.To)
 	}

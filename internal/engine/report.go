@@ -56,7 +56,7 @@ func outcomeOf(status Status) hop.Outcome {
 
 // owe queues an outcome, unless there is no such peer, or no longer.
 func (c *change) owe(peer string, outcome hop.Outcome) {
-	if c.engine.owed[peer] == nil {
+	if !c.rules.hasPeer(peer) {
 		return
 	}
 	if c.outcomes == nil {

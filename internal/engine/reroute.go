@@ -2,10 +2,14 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/relay/relay/internal/store"
 )
@@ -24,80 +28,174 @@ func (r *rules) routesDigest() []byte {
 	return sum.Sum(nil)
 }
 
-// followRoutes moves the backlog to where changed routes now lead, in order and before anything new
-// is accepted. It changes nothing unless all of it can move.
+// A move takes the backlog to where changed routes lead, in order and ahead of anything new.
+type move struct {
+	engine *Engine
+	// from is nil at start, when the old routes are not known and nothing runs.
+	from, to *rules
+	digest   []byte
+	// strayed are the queues that hold what belongs elsewhere. They are frozen until that has left.
+	strayed map[store.Queue]bool
+	// checked is how far each queue has been looked at.
+	checked map[store.Queue]uint64
+}
+
+func (e *Engine) newMove(from, to *rules) *move {
+	return &move{engine: e, from: from, to: to, digest: to.routesDigest(), strayed: map[store.Queue]bool{}, checked: map[store.Queue]uint64{}}
+}
+
+// followRoutes is the move at start. It changes nothing unless all of the backlog can move.
 func (e *Engine) followRoutes(ctx context.Context) error {
-	digest := e.rules.routesDigest()
-	var strayed []store.Queue
+	m := e.newMove(nil, e.rules())
 	var refusal error
 	var followed bool
 	err := e.view(func(r store.Reader) {
-		if followed = bytes.Equal(r.Checkpoint(routesFollowed), digest); followed {
+		if followed = bytes.Equal(r.Checkpoint(routesFollowed), m.digest); followed {
 			return
 		}
 		// A group's first messages are then in one queue and the rest in another. Only that move keeps their order.
-		if begun := r.Checkpoint(routesUnderWay); begun != nil && !bytes.Equal(begun, digest) {
+		if begun := r.Checkpoint(routesUnderWay); begun != nil && !bytes.Equal(begun, m.digest) {
 			refusal = errors.New("moving the backlog to changed routes broke off: start once with those routes, then change them again")
 			return
 		}
-		for queue := range r.Queues() {
-			var strays bool
-			if strays, refusal = e.rules.checkBacklog(r, queue); refusal != nil {
-				return
-			} else if strays {
-				strayed = append(strayed, queue)
-			}
-		}
+		_, refusal = m.check(r)
 	})
-	if err != nil || followed {
+	if err != nil || followed || refusal != nil {
+		return cmp.Or(err, refusal)
+	}
+	err = e.update(ctx, func(c *change) error {
+		m.record(c)
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	if refusal != nil {
-		return refusal
+	return m.finish(ctx)
+}
+
+// check looks at what is new in the queues, freezes those with strays, and reports whether it froze any.
+func (m *move) check(r store.Reader) (froze bool, err error) {
+	affected := m.affected()
+	for queue := range r.Queues() {
+		if !affected(queue) {
+			continue
+		}
+		strays, err := m.to.checkBacklog(r, queue, m.checked[queue]+1)
+		if strays && !m.strayed[queue] {
+			// Its link may have taken a stray since this reading began, so it is read again.
+			m.strayed[queue], froze = true, true
+			m.engine.freeze(queue, true)
+		} else if err == nil {
+			m.checked[queue] = r.Count(queue.Tail())
+		}
+		if err != nil {
+			return froze, err
+		}
 	}
-	for _, queue := range strayed {
-		e.log.Info().Str("link", string(queue)).Msg("moving the backlog to where the routes now lead")
+	return froze, nil
+}
+
+// affected tells, from the routes alone, which queues may hold strays.
+func (m *move) affected() func(store.Queue) bool {
+	if m.from == nil {
+		return func(store.Queue) bool { return true }
+	}
+	changed := map[store.Queue]bool{}
+	for _, route := range m.from.Routes {
+		to := string(route.To)
+		if next := m.to.match(to); strings.Contains(to, "*") || next == nil || next.queue(to) != route.queue(to) {
+			changed[route.queue(to)] = true
+		}
+	}
+	return func(queue store.Queue) bool {
+		kind, name := splitQueue(queue)
+		if kind == Mailbox {
+			next := m.to.match(name)
+			return next == nil || next.Kind != Mailbox
+		}
+		return changed[queue] || kind == PeerLink && !m.to.hasPeer(name)
+	}
+}
+
+// An inDoubt is a refusal that ends once messages under way have come to rest.
+type inDoubt struct{ error }
+
+func isInDoubt(err error) bool {
+	_, ok := errors.AsType[inDoubt](err)
+	return ok
+}
+
+// checkBacklog reports whether any of a queue's backlog belongs elsewhere. What a peer has confirmed stays.
+func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (strays bool, err error) {
+	marks := readMarks(in, queue)
+	kind, _ := splitQueue(queue)
+	for number, raw := range in.Unsettled(queue, max(first, marks.highest+1)) {
+		record := in.Decode(raw)
+		switch route := r.routeOf(record); {
+		case route == nil:
+			return false, errStranded(record, string(queue))
+		case route.queue(record.Envelope.To) == queue:
+		case number <= marks.carried():
+			return true, inDoubt{fmt.Errorf("%s may or may not have delivered message %q, so it cannot take another way: "+
+				"run with the old route until the link is up, then change it", queue, record.Envelope.ID)}
+		default:
+			strays = true
+		}
+		if kind == Mailbox {
+			break // the rest have the same recipient
+		}
+	}
+	return strays, nil
+}
+
+func errStranded(record *store.Record, where string) error {
+	return fmt.Errorf("messages for %q wait in %s, and no route leads there now: keep a route for it until they are delivered",
+		record.Envelope.To, where)
+}
+
+// record notes on disk how far the move is, so that a node that stops half way takes neither set of routes for followed.
+func (m *move) record(c *change) {
+	if len(m.strayed) == 0 {
+		c.PutCheckpoint(routesFollowed, m.digest)
+		c.PutCheckpoint(routesUnderWay, nil)
+		m.engine.moving = nil
+		return
+	}
+	c.PutCheckpoint(routesFollowed, nil)
+	c.PutCheckpoint(routesUnderWay, m.digest)
+	m.engine.moving = m
+}
+
+// detour returns the queue for a message whose route leads to usual. While its old queue is being
+// emptied it joins the end of that, or it would overtake its group.
+func (m *move) detour(record *store.Record, usual store.Queue) store.Queue {
+	if m != nil && m.from != nil {
+		if old := m.from.routeOf(record); old != nil && m.strayed[old.queue(record.Envelope.To)] {
+			return old.queue(record.Envelope.To)
+		}
+	}
+	return usual
+}
+
+// finish moves the strays. Once the move is recorded, only the writer changes m.strayed.
+func (m *move) finish(ctx context.Context) error {
+	for _, queue := range slices.Sorted(maps.Keys(m.strayed)) {
+		m.engine.log.Info().Str("link", string(queue)).Msg("moving the backlog to where the routes now lead")
 		for next := uint64(1); next != 0; {
-			err := e.update(ctx, func(c *change) error {
-				// If the node stops half way, the old routes must not pass for followed.
-				c.PutCheckpoint(routesFollowed, nil)
-				c.PutCheckpoint(routesUnderWay, digest)
-				next = c.reroute(queue, next)
+			err := m.engine.update(ctx, func(c *change) error {
+				if next = c.reroute(queue, next); next == 0 {
+					delete(m.strayed, queue)
+					m.record(c)
+				}
 				return nil
 			})
 			if err != nil {
 				return err
 			}
 		}
+		m.engine.freeze(queue, false)
 	}
-	return e.update(ctx, func(c *change) error {
-		c.PutCheckpoint(routesFollowed, digest)
-		c.PutCheckpoint(routesUnderWay, nil)
-		return nil
-	})
-}
-
-// checkBacklog reports whether any of a queue's backlog belongs elsewhere. What a peer has confirmed stays.
-func (r *rules) checkBacklog(in store.Reader, queue store.Queue) (strays bool, err error) {
-	marks := readMarks(in, queue)
-	for number, raw := range in.Unsettled(queue, marks.highest+1) {
-		record := in.Decode(raw)
-		switch route := r.routeOf(record); {
-		case route == nil:
-			return false, fmt.Errorf("messages for %q wait in %s, and no route leads there now: keep a route for it until they are delivered",
-				record.Envelope.To, queue)
-		case route.queue(record.Envelope.To) == queue:
-			if kind, _ := splitQueue(queue); kind == Mailbox && !strays {
-				return false, nil
-			}
-		case number <= marks.carried():
-			return false, fmt.Errorf("%s may or may not have delivered message %q, so it cannot take another way: "+
-				"run with the old route until the link is up, then change it", queue, record.Envelope.ID)
-		default:
-			strays = true
-		}
-	}
-	return strays, nil
+	return nil
 }
 
 // reroute moves one step of a queue's strays, and returns where to go on, or zero.
@@ -117,7 +215,7 @@ func (c *change) reroute(queue store.Queue, from uint64) (next uint64) {
 		if m := c.takeFromQueue(queue.Place(number), record); route.mustSequence(record) {
 			c.park(m)
 		} else {
-			c.putInQueue(m, route)
+			c.putIn(route.queue(m.Envelope.To), m)
 		}
 	}
 	return 0

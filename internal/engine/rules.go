@@ -151,6 +151,8 @@ func (r *rules) destination(record *store.Record) (*Route, error) {
 	return route, nil
 }
 
+func (r *rules) hasPeer(name string) bool { return r.backs[name] != nil }
+
 func (r *rules) hasReader(mailbox string) bool {
 	if r.open || r.agreements[mailbox] != nil {
 		return true
@@ -183,8 +185,10 @@ func splitQueue(q store.Queue) (Kind, string) {
 	return Kind(kind), name
 }
 
+func (e *Engine) rules() *rules { return e.current.Load() }
+
 // IsOpen reports whether the node has no parties and no peers, and so asks for no credentials.
-func (e *Engine) IsOpen() bool { return e.rules.open }
+func (e *Engine) IsOpen() bool { return e.rules().open }
 
 // Terms returns a sender's terms towards a recipient.
-func (e *Engine) Terms(from, to string) Terms { return e.rules.terms(from, to).Terms }
+func (e *Engine) Terms(from, to string) Terms { return e.rules().terms(from, to).Terms }

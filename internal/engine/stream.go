@@ -48,7 +48,7 @@ func newStream(c *control, queue store.Queue, r store.Reader) *stream {
 
 // Stream returns the queue of a configured Kafka route or peer.
 func (e *Engine) Stream(kind Kind, name string) link.Stream {
-	return e.streams[store.Queue(linkName(kind, name))]
+	return e.links.get(linkName(kind, name)).stream
 }
 
 func (s *stream) Marks() (confirmed, offered uint64) {
@@ -173,11 +173,14 @@ func (s *stream) Ready() <-chan struct{} {
 	_ = s.engine.view(func(r store.Reader) { tail = r.Count(s.queue.Tail()) })
 	s.gate.lock()
 	defer s.gate.unlock()
-	if tail > s.read && !s.paused() {
+	if tail > s.read && s.isOpen() {
 		return fired()
 	}
 	return changed
 }
+
+// isOpen reports whether Next may give anything.
+func (s *stream) isOpen() bool { return !s.paused() && !s.engine.links.isFrozen(s.queue) }
 
 func (s *stream) Refuse(ctx context.Context, number uint64, why *hop.Error) error {
 	s.gate.lock()
@@ -224,6 +227,13 @@ func (s *stream) exclusively(f func(isOut func(store.Reader, uint64) bool)) {
 	s.gate.lock()
 	defer s.gate.unlock()
 	f(func(_ store.Reader, number uint64) bool { return number <= s.carried() })
+}
+
+// lentCount implements consumer. A stream lends nothing: what it has in doubt shows in its marks.
+func (s *stream) lentCount() int {
+	s.gate.lock()
+	defer s.gate.unlock()
+	return 0
 }
 
 var errNotResumed = errors.New("the stream must be resumed before it is read")

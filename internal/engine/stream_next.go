@@ -44,7 +44,7 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 	if !s.resumed {
 		return nil, errNotResumed
 	}
-	if s.paused() {
+	if !s.isOpen() {
 		return nil, nil
 	}
 	var b batch

@@ -35,9 +35,8 @@ func (r *rules) sweepInterval() time.Duration {
 }
 
 func (e *Engine) sweep(ctx context.Context) {
-	interval := e.rules.sweepInterval()
-	for sleep(ctx, min(interval, time.Minute), nil) {
-		e.warn(ctx, e.sweepIfDue(ctx, interval), "forgetting old ids")
+	for sleep(ctx, min(e.rules().sweepInterval(), time.Minute), nil) {
+		e.warn(ctx, e.sweepIfDue(ctx, e.rules().sweepInterval()), "forgetting old ids")
 	}
 }
 
@@ -77,9 +76,9 @@ func (e *Engine) sweepIdentities(ctx context.Context) (more bool, err error) {
 		revived = r.Count(store.RevivedIdentities)
 		now, seen, settled := store.At(e.now()), 0, settledBelow{}
 		for ref, raw := range r.Identities(store.FullIndex, "", store.ParseRef(string(r.Checkpoint(sweptIdentities)))) {
-			if !e.rules.agreement(ref.From).covers(r, ref.From, raw.Age, now) {
+			if !e.rules().agreement(ref.From).covers(r, ref.From, raw.Age, now) {
 				identity := r.DecodeIdentity(raw)
-				if !e.rules.terms(ref.From, identity.To).covers(r, ref.From, raw.Age, now) && settled.has(r, identity) {
+				if !e.rules().terms(ref.From, identity.To).covers(r, ref.From, raw.Age, now) && settled.has(r, identity) {
 					old = append(old, candidate{ref, identity})
 				}
 			}
@@ -133,7 +132,7 @@ func (s settledBelow) has(r store.Reader, identity *store.Identity) bool {
 func (e *Engine) sweepGroups(ctx context.Context) (more bool, err error) {
 	forgotten := func(lane store.Lane, group *store.Group, now time.Time) bool {
 		from, to, _ := lane.Group()
-		return group.Forgotten(e.rules.terms(from, to).Sequencing, now)
+		return group.Forgotten(e.rules().terms(from, to).Sequencing, now)
 	}
 	var old []store.Lane
 	var next []byte

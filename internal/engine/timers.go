@@ -60,12 +60,6 @@ func (e *Engine) runTimers(ctx context.Context) {
 	}
 }
 
-// A consumer is what reads a queue.
-type consumer interface {
-	// exclusively calls f while the consumer takes nothing. f may move any record that is not out.
-	exclusively(f func(isOut func(store.Reader, uint64) bool))
-}
-
 func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 	// Failing a queued message needs its queue's consumer to stand still. The other timers go under "".
 	byQueue, next := map[store.Queue][]store.Timer{}, never
@@ -97,36 +91,6 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 		}
 	}
 	e.alarm.set(next)
-	return err
-}
-
-// withQueue makes a change that may move a queue's records, other than those that are out.
-func (e *Engine) withQueue(ctx context.Context, queue store.Queue, decide func(c *change, isOut func(uint64) bool) error) (err error) {
-	run := func(isOut func(store.Reader, uint64) bool) {
-		err = e.update(ctx, func(c *change) error {
-			return decide(c, func(number uint64) bool { return isOut(c.Reader, number) })
-		})
-	}
-	var reader consumer
-	if kind, _ := splitQueue(queue); kind == Mailbox {
-		m, err := e.mailboxes.acquire(e, queue)
-		if err != nil {
-			return err
-		}
-		defer e.mailboxes.release(m)
-		if _, _, err := m.expireLeases(ctx); err != nil {
-			return err
-		}
-		reader = m
-	} else if s := e.streams[queue]; s != nil {
-		reader = s
-	} else if l := e.lenders[queue]; l != nil {
-		reader = l
-	} else {
-		run(func(r store.Reader, number uint64) bool { return number <= readMarks(r, queue).carried() })
-		return err
-	}
-	reader.exclusively(run)
 	return err
 }
 
