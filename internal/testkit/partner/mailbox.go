@@ -92,6 +92,7 @@ func leaseEnded(err error) bool {
 // that it sees in history, and returns why it stopped. Several may run at once.
 func (b Mailbox) Read(ctx context.Context, history *workload.History) error {
 	for {
+		offered := history.Pulling()
 		lease, messages, err := b.Pull(ctx, attemptTimeout/3)
 		if err != nil {
 			return err
@@ -99,7 +100,7 @@ func (b Mailbox) Read(ctx context.Context, history *workload.History) error {
 		if len(messages) == 0 {
 			continue
 		}
-		settle := history.Offered(messages...)
+		settle := offered(messages...)
 		settled, err := b.Ack(ctx, lease)
 		if err != nil {
 			return fmt.Errorf("ack: %w", err)

@@ -27,6 +27,8 @@ type arrival struct {
 	settled bool
 	// repeatable says that it came by a way that may repeat a message until the next of its group.
 	repeatable bool
+	// askedAt is how many arrivals there were when the recipient asked for this one.
+	askedAt int
 }
 
 func sight(m Message) sighting {
@@ -55,17 +57,30 @@ func (h *History) Acknowledged(id string) {
 func (h *History) Received(m Message) { h.Offered(m)() }
 
 // Called records a webhook's call that the recipient accepted. It may be repeated until the group has gone on.
-func (h *History) Called(m Message) { h.offer(true, m)() }
+func (h *History) Called(m Message) { h.offer(true, h.arrived(), m)() }
 
 // Offered records that the recipient was shown messages under a lease, so they
 // may come again. Once the node has confirmed the lease's acknowledgement, call
 // settle: they then count as received when they were offered, and must not come again.
-func (h *History) Offered(messages ...Message) (settle func()) { return h.offer(false, messages...) }
+func (h *History) Offered(messages ...Message) (settle func()) { return h.Pulling()(messages...) }
 
-func (h *History) offer(repeatable bool, messages ...Message) (settle func()) {
+// Pulling is called before a pull, and returns Offered for its answer. That answer may be so slow that its
+// lease runs out and another reader sees the messages first, which is no repeat after their acknowledgement.
+func (h *History) Pulling() (offered func(...Message) (settle func())) {
+	askedAt := h.arrived()
+	return func(messages ...Message) func() { return h.offer(false, askedAt, messages...) }
+}
+
+func (h *History) arrived() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.arrivals)
+}
+
+func (h *History) offer(repeatable bool, askedAt int, messages ...Message) (settle func()) {
 	offer := make([]arrival, len(messages))
 	for i, m := range messages {
-		offer[i] = arrival{sighting: sight(m), repeatable: repeatable}
+		offer[i] = arrival{sighting: sight(m), repeatable: repeatable, askedAt: askedAt}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

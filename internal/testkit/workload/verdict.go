@@ -66,9 +66,9 @@ func (h *History) judgeArrivals(v *Verdict) {
 	for i, s := range h.sent {
 		position[s.id] = i
 	}
-	settled := make(map[string]bool, len(h.received))
+	settledAt := make(map[string]int, len(h.received))
 	latest := map[string]int{} // by group, the furthest position received
-	for _, a := range h.arrivals {
+	for i, a := range h.arrivals {
 		at, known := position[a.id]
 		if !known {
 			v.NeverSent = append(v.NeverSent, a.id)
@@ -78,14 +78,16 @@ func (h *History) judgeArrivals(v *Verdict) {
 		if a.sighting != original {
 			v.Altered = append(v.Altered, a.id)
 		}
+		first, settled := settledAt[a.id]
 		switch {
-		case settled[a.id] && a.repeatable && (original.group == "" || at == latest[original.group]):
-		case settled[a.id] && h.fates[a.id].has(MayRepeat):
+		case settled && !a.settled && a.askedAt <= first:
+		case settled && a.repeatable && (original.group == "" || at == latest[original.group]):
+		case settled && h.fates[a.id].has(MayRepeat):
 			v.Repeated++
-		case settled[a.id]:
+		case settled:
 			v.Doubled = append(v.Doubled, a.id)
 		case a.settled:
-			settled[a.id] = true
+			settledAt[a.id] = i
 			if original.group != "" && at < latest[original.group] {
 				v.Reordered = append(v.Reordered, a.id)
 			}

@@ -96,6 +96,16 @@ func TestVerdictCatchesEachBreachAndNothingElse(t *testing.T) {
 			h.Offered(a2, b1)()
 			settleFirst()
 		}},
+		"the answer of a lease that ran out is overtaken": {arrive: func(h *workload.History) {
+			slow := h.Pulling()
+			h.Offered(a1, a2, b1)()
+			slow(a1, a2)
+		}},
+		"overlapping pulls both settle": {func(h *workload.History) {
+			slow := h.Pulling()
+			h.Offered(a1, a2, b1)()
+			slow(b1)()
+		}, workload.Verdict{Doubled: ids("b1")}},
 		"offered only": {func(h *workload.History) {
 			h.Offered(a1, a2)()
 			h.Offered(b1)
