@@ -231,7 +231,7 @@ func TestSpoolKeepsEveryByteAtEverySize(t *testing.T) {
 	})
 }
 
-func TestDamagedFileIsNeverReadToItsEnd(t *testing.T) {
+func TestDamagedFileIsNeverReadToItsEndAndBecomesADeadLetter(t *testing.T) {
 	run(t, routed(engine.Mailbox), func(_ *testing.T, n *node) {
 		n.send("large", n.spool(2<<20))
 		files, _ := n.Disk.List("/data/payloads")
@@ -240,7 +240,14 @@ func TestDamagedFileIsNeverReadToItsEnd(t *testing.T) {
 		stored[77] ^= 1
 		_, err = link.ReadAll(n.pull("b", 1).Messages[0].Payload)
 		n.refused(err, hop.Damaged)
-		time.Sleep(time.Second)
+		time.Sleep(time.Hour)
+		n.drain("b")
+		n.want(n.deadLetters(), "large")
+
+		stored[77] ^= 1
+		n.check(n.Retry(n.t.Context(), "operator", engine.Ref{From: "a", ID: "large"}))
+		_, err = link.ReadAll(n.pull("b", 1).Messages[0].Payload)
+		n.check(err)
 	})
 }
 

@@ -40,6 +40,8 @@ type Engine struct {
 	alarm     alarm
 	uploads   uploads
 	moved     movedQueues
+	// spoilt holds the names of payload files that a read has found damaged.
+	spoilt sync.Map
 
 	draining   context.Context
 	drain      context.CancelFunc

@@ -119,7 +119,7 @@ func (f fragments) Whole(_ context.Context, key string) (link.Payload, error) {
 	if _, err := io.Copy(sum, file); err != nil {
 		return nil, unavailable(err)
 	}
-	return &filePayload{f.journal, stored.File, stored.Size, hop.Digest(sum.Sum(nil))}, nil
+	return &filePayload{f.Engine, stored.File, stored.Size, hop.Digest(sum.Sum(nil))}, nil
 }
 
 func (f fragments) Drop(ctx context.Context, key string) error {

@@ -203,6 +203,7 @@ func (e *Engine) removeLooseFiles(ctx context.Context) error {
 	})
 	for _, file := range unused {
 		if err == nil {
+			e.spoilt.Delete(file)
 			err = e.journal.RemoveFile(file)
 		}
 	}

@@ -40,7 +40,7 @@ func (e *Engine) inspector(r store.Reader) *inspector {
 func (i *inspector) inspect(e entry, wentOut bool) *parcel {
 	p := &parcel{entry: e, message: i.engine.outbound(e)}
 	switch {
-	case p.message.Payload.Digest() != e.Envelope.Digest:
+	case p.message.Payload.Digest() != e.Envelope.Digest || i.engine.isSpoilt(e.File):
 		p.why = errDamaged()
 	case wentOut:
 	case expired(&e.Envelope, i.now):

@@ -274,6 +274,9 @@ func (e *Engine) Leased(reader, name, leaseID string, number uint64) (link.Messa
 	if record == nil {
 		return link.Message{}, hop.Errorf(hop.NotFound, "this lease holds no message numbered %d", number)
 	}
+	if e.isSpoilt(record.File) {
+		return link.Message{}, errDamaged()
+	}
 	p := &parcel{entry: entry{number, record}, message: e.outbound(entry{number, record})}
 	if why := e.convert(p); why != nil {
 		return link.Message{}, why

@@ -38,6 +38,7 @@ func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
 		if err != nil {
 			return err
 		}
+		e.spoilt.Delete(m.File) // the operator may have put the file right
 		c.logAction(actor, "retry", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
 		switch {
 		case m.Alias != nil:

@@ -96,7 +96,7 @@ func (l *limitedReader) Read(p []byte) (int, error) {
 }
 
 func (e *Engine) spoolToFile(ctx context.Context, r io.Reader) (link.Payload, func(), error) {
-	file := &filePayload{journal: e.journal, name: rand.Text()}
+	file := &filePayload{engine: e, name: rand.Text()}
 	e.uploads.files.Store(file.name, nil)
 	release := func() { e.uploads.files.Delete(file.name) }
 	err := e.update(ctx, func(c *change) error {
@@ -141,7 +141,7 @@ func (e *Engine) outbound(stored entry) link.Message {
 	if stored.File == "" {
 		m.Payload = link.Bytes(stored.Data)
 	} else {
-		m.Payload = &filePayload{e.journal, stored.File, m.Size, m.Digest}
+		m.Payload = &filePayload{engine: e, name: stored.File, size: m.Size, digest: m.Digest}
 	}
 	return m
 }
@@ -151,10 +151,10 @@ func errDamaged() *hop.Error {
 }
 
 type filePayload struct {
-	journal *journal.Journal
-	name    string
-	size    int64
-	digest  hop.Digest
+	engine *Engine
+	name   string
+	size   int64
+	digest hop.Digest
 }
 
 func (f *filePayload) Size() int64           { return f.size }
@@ -162,17 +162,29 @@ func (f *filePayload) Digest() hop.Digest    { return f.digest }
 func (f *filePayload) Bytes() ([]byte, bool) { return nil, false }
 
 func (f *filePayload) Open(offset int64) (io.ReadCloser, error) {
-	file, err := f.journal.ReadFile(f.name, offset, max(f.size-offset, 0))
+	file, err := f.engine.journal.ReadFile(f.name, offset, max(f.size-offset, 0))
 	if errors.Is(err, fs.ErrNotExist) {
+		f.spoil()
 		return nil, hop.Errorf(hop.Damaged, "the payload's file is missing")
 	} else if err != nil {
 		return nil, fmt.Errorf("opening a payload: %w", err)
 	}
-	checked := &checkedReader{ReadCloser: file, left: max(f.size-offset, 0), want: f.digest}
+	checked := &checkedReader{ReadCloser: file, left: max(f.size-offset, 0), file: f}
 	if offset == 0 {
 		checked.sum = sha256.New()
 	}
 	return checked, nil
+}
+
+// spoil notes that the file is damaged. A mailbox's reader sees only a download that breaks off, and
+// would otherwise be offered it for ever.
+func (f *filePayload) spoil() { f.engine.spoilt.Store(f.name, nil) }
+
+func (e *Engine) isSpoilt(file string) (spoilt bool) {
+	if file != "" {
+		_, spoilt = e.spoilt.Load(file)
+	}
+	return spoilt
 }
 
 // checkedReader withholds the last bytes of a damaged payload, so that no receiver takes it for whole.
@@ -180,7 +192,7 @@ type checkedReader struct {
 	io.ReadCloser
 	left    int64
 	sum     hash.Hash
-	want    hop.Digest
+	file    *filePayload
 	damaged bool
 }
 
@@ -188,9 +200,10 @@ func (c *checkedReader) Read(p []byte) (int, error) {
 	n, err := c.ReadCloser.Read(p)
 	if c.left -= int64(n); c.sum != nil {
 		c.sum.Write(p[:n])
-		c.damaged = c.damaged || c.left == 0 && hop.Digest(c.sum.Sum(nil)) != c.want
+		c.damaged = c.damaged || c.left == 0 && hop.Digest(c.sum.Sum(nil)) != c.file.digest
 	}
 	if c.damaged || err == io.EOF && c.left > 0 {
+		c.file.spoil()
 		return 0, errDamaged()
 	}
 	return n, err
