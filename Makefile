@@ -4,6 +4,12 @@ RUNFLAGS ?=
 KAFKAFLAGS ?=
 BENCHFLAGS ?=
 FAULTSFLAGS ?=
+SIMFLAGS ?=
+PLANTEDFLAGS ?=
+
+# The simulator's long run: how many seeds, and the first.
+SEEDS ?= 10000
+FIRST ?= 1
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 GOLANGCI_LINT_VERSION := 2.15.0
@@ -42,6 +48,13 @@ bench:
 
 faults:
 	@go run ./internal/testkit/faults $(FAULTSFLAGS)
+
+.PHONY: sim planted
+sim:
+	go test -v -count=1 -timeout=0 -run UnderFaults ./internal/sim -sim.first=$(FIRST) -sim.seeds=$(SEEDS) -sim.workers=$$(getconf _NPROCESSORS_ONLN) $(SIMFLAGS)
+
+planted:
+	@go run ./internal/sim/planted $(PLANTEDFLAGS)
 
 .PHONY: install-lint
 install-lint:

@@ -1,0 +1,161 @@
+package sim
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/relay"
+)
+
+const operatorInterval = 3 * time.Second
+
+// ask calls a node's handler without the network, and decodes a good answer into result, if that is not nil.
+func ask(handler http.Handler, bearer relay.Secret, method, path string, body, result any) (status int) {
+	var content []byte
+	if body != nil {
+		content, _ = json.Marshal(body) // maps of text and numbers cannot fail
+	}
+	request, err := http.NewRequest(method, "http://127.0.0.1"+path, bytes.NewReader(content))
+	must(err)
+	if bearer != "" {
+		request.Header.Set("Authorization", "Bearer "+string(bearer))
+	}
+	answer := httptest.NewRecorder()
+	if handler.ServeHTTP(answer, request); answer.Code == http.StatusOK && result != nil {
+		must(json.Unmarshal(answer.Body.Bytes(), result))
+	}
+	return answer.Code
+}
+
+func list[T any](node *relay.Node, what string) []T {
+	var page struct{ Items []T }
+	ask(node.AdminHandler(), "", http.MethodGet, "/v1/admin/"+what, nil, &page)
+	return page.Items
+}
+
+// operate is a node's operator, who does what the manual says and only where a known fault or refusal
+// explains the need. All else is left for the checker to find as stuck.
+func (m *machine) operate() {
+	for m.world.sleep(operatorInterval) {
+		node := m.node()
+		if node == nil {
+			continue
+		}
+		for _, letter := range list[engine.Detail](node, "dead-letters") {
+			m.mendDeadLetter(node, letter)
+		}
+		for _, gap := range list[engine.Gap](node, "gaps") {
+			m.mendGap(node, gap)
+		}
+		if m.wasRestored.Load() || m.wasPaused.Load() && m.twins.Load() == 0 {
+			for _, link := range list[engine.LinkStatus](node, "links") {
+				m.mendLink(node, link)
+			}
+		}
+	}
+}
+
+// act does not wait for the answer, which a paused node never gives.
+func (m *machine) act(node *relay.Node, path string, body any) {
+	m.world.tasks.Go(func() {
+		status := ask(node.AdminHandler(), "", http.MethodPost, "/v1/admin/"+path, body, nil)
+		m.world.story.tell("the operator of %s: %s %v: %d", m.name(), path, body, status)
+	})
+}
+
+func (w *world) flowFrom(sender string) *flow {
+	if i := slices.IndexFunc(w.flows, func(f *flow) bool { return f.sender == sender }); i >= 0 {
+		return w.flows[i]
+	}
+	return nil
+}
+
+func (m *machine) mendDeadLetter(node *relay.Node, letter engine.Detail) {
+	f := m.world.flowFrom(letter.From)
+	if f == nil || m != f.last() {
+		return
+	}
+	// Lost calls count against a webhook's few attempts.
+	_, called := f.out.(webhook)
+	switch path := "messages/" + letter.From + "/" + letter.ID; {
+	case f.wasSkipped(letter.ID):
+		m.act(node, path+"/discard", nil)
+	case !called && !f.failedOnce(letter.ID):
+	case f.relent(letter.ID):
+		m.act(node, path+"/retry", nil)
+	default:
+		m.act(node, path+"/discard", nil)
+	}
+}
+
+// mendGap skips the numbers that a lost disk has taken, or whose place it has forgotten.
+func (m *machine) mendGap(node *relay.Node, gap engine.Gap) {
+	f := m.world.flowFrom(gap.From)
+	if f == nil || !f.lostDisk.Load() || gap.First == nil {
+		return
+	}
+	var missing []string
+	for _, message := range f.messages() {
+		if message.Sequence >= gap.Missing && message.Sequence < gap.First.Sequence {
+			if missing = append(missing, message.ID); !f.history.MayBeSkipped(message.ID) {
+				return
+			}
+		}
+	}
+	f.skip(missing)
+	m.act(node, "gaps/skip", map[string]any{"from": gap.From, "to": gap.To, "group": gap.Group, "missing": gap.Missing})
+}
+
+// mendLink resumes a Kafka link that has noticed an older copy of its journal, or a second one.
+func (m *machine) mendLink(node *relay.Node, link engine.LinkStatus) {
+	if link.Health != engine.Stopped {
+		return
+	}
+	var position map[string]any
+	switch route, isRoute := strings.CutPrefix(link.Name, "kafka/"); {
+	case isRoute && m.wasRestored.Load():
+		position = map[string]any{"after": link.Confirmed}
+	case isRoute:
+		mark, known := m.world.kafka.lastMark(m.name(), route)
+		if !known {
+			return
+		}
+		position = map[string]any{"after": mark}
+	case link.Kind == engine.PeerLink && m.wasPaused.Load():
+		position = map[string]any{"edge": "latest"}
+	default:
+		return
+	}
+	m.world.story.tell("%s of %s has stopped: %s", link.Name, m.name(), link.LastError)
+	m.act(node, "links/"+link.Name+"/resume", position)
+}
+
+// backlog names what a node still holds or waits for.
+func (m *machine) backlog() (items []string) {
+	node := m.node()
+	if node == nil {
+		return []string{m.name() + " is not running"}
+	}
+	for _, link := range list[engine.LinkStatus](node, "links") {
+		if link.Backlog > 0 || link.Health == engine.Stopped {
+			items = append(items, fmt.Sprintf("%s: %s is %s with %d: %s", m.name(), link.Name, link.Health, link.Backlog, link.LastError))
+		}
+	}
+	for _, letter := range list[engine.Detail](node, "dead-letters") {
+		items = append(items, fmt.Sprintf("%s: dead letter %s: %v", m.name(), letter.ID, letter.Trail))
+	}
+	for _, gap := range list[engine.Gap](node, "gaps") {
+		items = append(items, fmt.Sprintf("%s: a gap at %d from %s", m.name(), gap.Missing, gap.From))
+	}
+	for _, held := range list[engine.HeldGroup](node, "held-groups") {
+		items = append(items, fmt.Sprintf("%s: %d held from %s", m.name(), held.Parked, held.From))
+	}
+	return items
+}

@@ -1,0 +1,135 @@
+package main
+
+// A bug is a mistake that is put into a copy of the code, and the breach that the simulator must then report.
+type bug struct {
+	name, breach string
+	edits        []edit
+}
+
+// An edit replaces the one place where a file has some text, and may add declarations at its end.
+// In the new text, PLANTED is true only while this bug is the one on trial.
+type edit struct{ file, old, new, declarations string }
+
+// before puts a statement ahead of some text, to be run while the bug is on trial.
+func before(file, text, statement string) edit {
+	return edit{file: file, old: text, new: "if PLANTED {\n" + statement + "\n}\n" + text}
+}
+
+var bugs = []bug{
+	{"a receipt before the sync", "lost", []edit{{
+		file: "internal/engine/accept.go",
+		old:  "err := e.update(ctx,",
+		new:  "err := e.updateHastily(PLANTED && from.way == link.FromParty, ctx,",
+		declarations: `func (e *Engine) updateHastily(hasty bool, ctx context.Context, decide func(*change) error) error {
+			if !hasty {
+				return e.update(ctx, decide)
+			}
+			decided := make(chan error, 2)
+			go func() {
+				decided <- e.update(ctx, func(c *change) error {
+					err := decide(c)
+					decided <- err
+					return err
+				})
+			}()
+			return <-decided
+		}`,
+	}}},
+
+	// The link notices that Kafka is ahead of the journal, and stops.
+	{"forwarding above the durable mark", "stuck", []edit{{
+		file: "journal/writer.go",
+		old:  "tx.batch.Commit(pebble.Sync)",
+		new:  "j.showThenSync(PLANTED, tx)",
+		declarations: `func (j *Journal) showThenSync(early bool, tx *Tx) error {
+			if !early {
+				return tx.batch.Commit(pebble.Sync)
+			}
+			if err := tx.batch.Commit(pebble.NoSync); err != nil {
+				return err
+			}
+			j.mark.advance(j.db).release()
+			for _, f := range tx.synced {
+				f()
+			}
+			tx.synced = tx.synced[:0]
+			return j.db.LogData(nil, pebble.Sync)
+		}`,
+	}, {
+		file: "internal/engine/stream_next.go",
+		old:  "s.move(ctx, next,",
+		new:  "s.moveHastily(PLANTED && len(b.diverted) == 0, ctx, next,",
+		declarations: `func (s *stream) moveHastily(hasty bool, ctx context.Context, next marks, decide func(*change)) error {
+			if !hasty {
+				return s.move(ctx, next, decide)
+			}
+			s.marks = next
+			go s.engine.update(ctx, func(c *change) error {
+				c.SetCount(s.queue.Offered(), next.offered)
+				return nil
+			})
+			return nil
+		}`,
+	}}},
+
+	{"a commit after a failed record", "lost", []edit{
+		before("internal/kafka/producer.go", "complete, err := written ==", "written, refused, failed = len(records)+1, nil, nil"),
+	}},
+
+	{"a mark read only to the last stable offset", "doubled", []edit{
+		before("internal/kafka/state.go", "fetches := client.PollFetches(ctx)", `
+			idle, cancel := context.WithTimeout(ctx, time.Second)
+			stable := client.PollFetches(idle)
+			cancel()
+			for r := range stable.RecordsAll() {
+				if r.Offset >= barrier.Offset {
+					return found, nil
+				}
+				_ = l.note(&found, r)
+			}
+			if errors.Is(stable.Err(), context.DeadlineExceeded) {
+				return found, nil
+			}
+			continue`),
+	}},
+
+	{"a lease that ignores groups", "reordered", []edit{
+		before("internal/engine/window.go", "l := w.groups[string(key)]", "key = nil"),
+	}},
+
+	{"a repeat taken for a new message", "doubled", []edit{
+		{file: "internal/engine/accept.go", old: "if !a.fresh {", new: "if !a.fresh && !PLANTED {"},
+	}},
+
+	{"a commit in doubt taken for failed", "doubled", []edit{
+		before("internal/kafka/recover.go", "err = s.stream.Resume(ctx, mark)", "mark, _ = s.stream.Marks()"),
+	}},
+
+	{"a failed sync taken for a good one", "lost", []edit{
+		before("journal/pebble.go", "l.j.fail(fmt.Errorf(format, args...))", "return"),
+	}},
+
+	{"a number that does not wait for its turn", "reordered", []edit{
+		before("internal/engine/sequence.go", "g, turn, err := c.arrive(&m.Envelope)", "m.Sequenced = true\nc.enqueue(m, route)\nreturn nil"),
+	}},
+
+	{"a source that reads aborted records", "never sent", []edit{
+		{
+			file: "internal/kafka/reader.go", old: "readCommitted(", new: "readAnything(PLANTED)(",
+			declarations: `func readAnything(anything bool) func(...kgo.Opt) []kgo.Opt {
+				if !anything {
+					return readCommitted
+				}
+				return func(more ...kgo.Opt) []kgo.Opt { return more }
+			}`,
+		},
+	}},
+
+	{"a failure that is not reported back", "misreported", []edit{
+		before("internal/engine/report.go", "c.outcomes[peer] = append(", "if outcome.State == hop.Failed {\nreturn\n}"),
+	}},
+
+	{"a payload that loses a final zero", "altered", []edit{
+		before("internal/kafka/session.go", "records = append(records, r)", "if n := len(r.Value); n > 0 && r.Value[n-1] == 0 {\nr.Value = r.Value[:n-1]\n}"),
+	}},
+}

@@ -1,0 +1,9 @@
+package main
+
+import "testing"
+
+func TestEveryBugCanStillBePlanted(t *testing.T) {
+	if err := withBugs(t.Context(), "../../..", t.TempDir(), "build", "./relay"); err != nil {
+		t.Fatal(err)
+	}
+}

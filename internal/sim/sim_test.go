@@ -1,0 +1,90 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"runtime/pprof"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+var (
+	firstSeed = flag.Uint64("sim.first", 1, "the first seed")
+	seedCount = flag.Uint64("sim.seeds", 24, "how many seeds to run")
+	repeats   = flag.Uint64("sim.repeat", 1, "how often to run each")
+	workers   = flag.Int("sim.workers", 1, "how many to run at once")
+	failures  = flag.Int64("sim.failures", 1, "stop after so many failed runs")
+	verbose   = flag.Bool("sim.verbose", false, "add the nodes' logs and each message's way to a failed run's story")
+)
+
+const (
+	// seedsToCover are enough for every fault to strike at every boundary.
+	seedsToCover = 5000
+	// hangTime is real time. A run stands still if a goroutine waits for a mutex whose holder waits for simulated time.
+	hangTime = 15 * time.Second
+)
+
+func TestMain(m *testing.M) {
+	// A run's heap is small and short-lived, so the default would spend a tenth of the time collecting it.
+	debug.SetGCPercent(600)
+	os.Exit(m.Run())
+}
+
+func TestPromiseHoldsUnderFaults(t *testing.T) {
+	var (
+		mu     sync.Mutex
+		sum    tally
+		failed atomic.Int64
+		runs   errgroup.Group
+	)
+	runs.SetLimit(*workers)
+	for i := uint64(0); i < *seedCount**repeats && failed.Load() < *failures; i++ {
+		runs.Go(func() error {
+			seed, story := *firstSeed + i / *repeats, &story{verbose: *verbose}
+			var o outcome
+			inBubble(t, fmt.Sprint("seed ", seed), story, func() { o = simulate(seed, story) })
+			if err := o.err(); err != nil {
+				failed.Add(1)
+				t.Errorf("seed %d: %v\n%v\nstill held: %q\n%s\nReplay it with: make sim FIRST=%[1]d SEEDS=1 SIMFLAGS='-sim.repeat 100 -sim.verbose'",
+					seed, o.verdict, err, o.verdict.Stuck, story)
+			} else if o.verdict.Acknowledged < 100 || len(o.struck) < minFaults {
+				t.Errorf("seed %d had only %d messages and %d faults", seed, o.verdict.Acknowledged, len(o.struck))
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			sum.add(o)
+			return nil
+		})
+	}
+	_ = runs.Wait() // each has reported for itself
+	t.Log("\n", &sum)
+	if never := sum.missing(); sum.seeds >= seedsToCover && len(never) > 0 {
+		t.Errorf("these faults never struck: %v", never)
+	}
+}
+
+// inBubble runs f in simulated time.
+func inBubble(t *testing.T, name string, story *story, f func()) {
+	watchdog := time.AfterFunc(hangTime, func() {
+		_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 2)
+		panic(fmt.Sprintf("%s hangs\n%s", name, story))
+	})
+	defer watchdog.Stop()
+	defer func() {
+		// Pebble cannot always be closed after a disk has failed. Only then may goroutines stay behind.
+		if cause := recover(); cause != nil {
+			if !strings.Contains(fmt.Sprint(cause), "blocked goroutines remain") || !story.diskFailed.Load() {
+				panic(fmt.Sprintf("%s: %v\n%s", name, cause, story))
+			}
+		}
+	}()
+	synctest.Test(t, func(*testing.T) { f() })
+}
