@@ -113,7 +113,8 @@ func (f *file) Sync() error {
 		sleep(l.power, syncTime)
 		schedule.reach(beforeSync, l)
 	}
-	if commits || !running || !strings.HasPrefix(f.name, dataDirectory+"/journal") || strings.HasSuffix(f.name, ".sst") {
+	// Pebble answers a failed sync of its directory, or of a log that it closes, with a panic that would end all runs.
+	if f.name != dataDirectory+"/journal" && (commits || !f.isLog) {
 		if err := l.machine.volume.failure(l); err != nil {
 			return err
 		}
