@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -51,6 +52,8 @@ type Journal struct {
 	space    space
 	shredder shredder
 	witness  witness
+	// trimmed says that a range was deleted since flushTrims last looked.
+	trimmed atomic.Bool
 
 	stop       context.CancelFunc
 	stopping   <-chan struct{}
@@ -81,6 +84,7 @@ func Open(ctx context.Context, options Options) (*Journal, error) {
 		return nil, errors.Join(fmt.Errorf("opening the journal in %s: %w", options.Dir, err), j.Close())
 	}
 	j.background.Go(func() { j.watchSpace(life) })
+	j.background.Go(func() { j.flushTrims(life) })
 	j.background.Go(func() { j.buildFilters(life) })
 	j.background.Go(func() { every(life, witnessInterval, func() { j.tellWitness(life) }) })
 	if options.Scrub {

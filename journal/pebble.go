@@ -30,8 +30,6 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		L0CompactionThreshold: 12,
 		L0StopWritesThreshold: 36,
 		LBaseMaxBytes:         32 << 20,
-		// Without it nothing frees what an idle node has trimmed.
-		FlushDelayDeleteRange: 30 * time.Second,
 		EventListener: &pebble.EventListener{
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				j.fail(fmt.Errorf("reading %s: %w: %w", info.Path, info.Details, ErrDamaged))

@@ -73,7 +73,7 @@ func (j *Journal) Reclaim(ctx context.Context) error {
 	defer j.measure()
 	return j.guard(0, func() (err error) {
 		if len(spans) > 0 {
-			err = j.db.Flush()
+			err = j.flush(ctx)
 		}
 		for _, deleted := range spans {
 			if err == nil {

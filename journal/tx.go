@@ -44,6 +44,7 @@ func (tx *Tx) Delete(key []byte) {
 func (tx *Tx) DeleteRange(lower, upper []byte) {
 	tx.checkKey(lower)
 	tx.check(tx.batch.DeleteRange(lower, upper, nil))
+	tx.OnSync(func() { tx.journal.trimmed.Store(true) })
 }
 
 // Add changes a counter and returns its new value. However often it changes, it is written once a sync.
