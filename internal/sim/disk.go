@@ -113,8 +113,7 @@ func (f *file) Sync() error {
 		sleep(l.power, syncTime)
 		schedule.reach(beforeSync, l)
 	}
-	// Pebble answers a failed sync of its directory, or of a log that it closes, with a panic that would end all runs.
-	if f.name != dataDirectory+"/journal" && (commits || !f.isLog) {
+	if commits || f.mayFail() {
 		if err := l.machine.volume.failure(l); err != nil {
 			return err
 		}
@@ -128,6 +127,12 @@ func (f *file) Sync() error {
 		<-l.power.Done()
 	}
 	return err
+}
+
+// mayFail leaves out the syncs whose failure Pebble can answer with a panic, which would end all runs:
+// those of its directory, its manifest and options, and a log that it closes.
+func (f *file) mayFail() bool {
+	return !strings.HasPrefix(f.name, dataDirectory+"/journal") || strings.HasSuffix(f.name, ".sst") || strings.HasSuffix(f.name, ".blob")
 }
 
 // trims reports whether a batch in the log deletes a range, which only trimming does. It passes over

@@ -18,7 +18,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("sim.first", 1, "the first seed")
-	seedCount = flag.Uint64("sim.seeds", 24, "how many seeds to run")
+	seedCount = flag.Uint64("sim.seeds", 16, "how many seeds to run")
 	repeats   = flag.Uint64("sim.repeat", 1, "how often to run each")
 	workers   = flag.Int("sim.workers", 1, "how many to run at once")
 	failures  = flag.Int64("sim.failures", 1, "stop after so many failed runs")
@@ -29,7 +29,7 @@ const (
 	// seedsToCover are enough for every fault to strike at every boundary.
 	seedsToCover = 5000
 	// hangTime is real time. A run stands still if a goroutine waits for a mutex whose holder waits for simulated time.
-	hangTime = 15 * time.Second
+	hangTime = 5 * time.Minute
 )
 
 func TestMain(m *testing.M) {

@@ -48,7 +48,7 @@ func throughKafka(w *world, near, far *machine, entry *relay.Peer) {
 func chain(length int) topology {
 	return func(w *world, random *rand.Rand) {
 		for range length {
-			w.addMachine().config.Retention = new(oneOf(random, time.Second, 3*time.Second, time.Hour))
+			w.addMachine().config.Retention = new(oneOf(random, 0, 3*time.Second, time.Hour, time.Hour))
 		}
 		w.machines[0].config.Retention = new(time.Second)
 		for i := 1; i < length; i++ {

@@ -87,8 +87,8 @@ var bugs = []bug{
 				}
 				_ = l.note(&found, r)
 			}
-			if errors.Is(stable.Err(), context.DeadlineExceeded) {
-				return found, nil
+			if stable.Err() != nil {
+				return found, ctx.Err()
 			}
 			continue`),
 	}},
