@@ -74,8 +74,11 @@ type strike struct {
 }
 
 func (s strike) possible() bool {
+	if s.kind.onWire() {
+		return !slices.Contains(nodeBoundaries, s.at)
+	}
 	// What a lost disk held is learnt from its node, which answers only once it has recovered.
-	return !(s.kind.onWire() && slices.Contains(nodeBoundaries, s.at)) && !(s.kind.losesDisk() && s.at == duringRecovery)
+	return !s.kind.losesDisk() || s.at != duringRecovery
 }
 
 // A fault waits for its boundary to be reached once more than it skips.
