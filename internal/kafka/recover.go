@@ -38,6 +38,19 @@ func (s *session) recover(ctx context.Context) error {
 	return err
 }
 
+// refence renews the producer in the middle of a batch. That fences a node which has replaced this one
+// too, and which may have sent the same batch, so nothing more goes out before the state topic is read.
+func (s *session) refence(ctx context.Context) error {
+	if err := s.renewProducer(); err != nil {
+		return err
+	}
+	found, err := s.ledger.read(ctx, s.producer)
+	if err != nil {
+		return err
+	}
+	return s.noticeOthers(found)
+}
+
 // fence takes the transactional id, and readies the state topic.
 func (s *session) fence() error {
 	if err := s.renewProducer(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -149,6 +150,20 @@ func TestLiveCopyOfTheStoreStopsTheLink(t *testing.T) {
 		n.start().resume(engine.Kafka, nil)
 		n.awaitStopped(engine.Kafka, "has no mark")
 		n.expectStored("b")
+	})
+}
+
+func TestReplacedNodeDoesNotSendOnAfterARefusal(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		good, bad := k.topic(1), k.topic(1)
+		k.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: bad, Err: kerr.InvalidRecord, Count: -1})
+		n := k.node("").start()
+		n.deliver(good, "first")
+		// A replacement has recovered, and the node hears of a refusal before it hears that it is fenced.
+		k.produce(newLedger(k.cluster(), n.name, routeName, n.engine.StoreID()).markRecord(2))
+		must(t, n.offer(message(good, "g", "sent by the replacement"), message(bad, "h", "refused")))
+		n.awaitStopped(engine.Kafka, "a copy of this data directory")
+		k.expect(good, "first")
 	})
 }
 

@@ -104,7 +104,7 @@ func (s *session) closeProducer() {
 func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 	for size := len(messages); len(messages) > 0; {
 		if len(s.destinations) > maxDestinations {
-			if err := s.renewProducer(); err != nil {
+			if err := s.refence(ctx); err != nil {
 				return err
 			}
 		}
@@ -122,7 +122,7 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 		err = s.producer.commit(records, s.ledger.markRecord(last.Number))
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			certain := len(records) == 1 && s.fresh
-			if err := s.renewProducer(); err != nil {
+			if err := s.refence(ctx); err != nil {
 				return err
 			}
 			if certain {
@@ -198,7 +198,7 @@ func (s *session) unsendable(ctx context.Context, messages []link.Message, cause
 		return false, cause
 	case why.Code == hop.TooLarge && !s.fresh:
 		// The topic's limit may have been raised since this producer learned it.
-		err := s.renewProducer()
+		err := s.refence(ctx)
 		return err == nil, err
 	}
 	return false, s.feed.refuse(ctx, &messages[0], why)
