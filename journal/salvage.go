@@ -91,7 +91,7 @@ func (s *salvage) run(ctx context.Context) (err error) {
 
 func (s *salvage) copyTables(ctx context.Context) error {
 	var after []byte
-	for from := []byte{}; from != nil; {
+	for from := []byte{identityPrefix}; from != nil; {
 		last, broken, err := s.copyFrom(ctx, from)
 		switch {
 		case err != nil || !broken:
