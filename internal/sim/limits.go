@@ -77,6 +77,9 @@ func (m *machine) excuseLoss(l *life, kept *backup) {
 			if kept != nil && kept.states[id] != "" {
 				copied = kept.states[id]
 			}
+			if m == f.last() && reported[id] == hop.Delivered {
+				f.history.Excuse(id, workload.Unconfirmed)
+			}
 			if held[id] != unknown && copied != hop.Delivered && reported[id] != hop.Delivered {
 				f.history.Excuse(id, f.limits(m, id, held[id], copied))
 			}

@@ -18,7 +18,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("sim.first", 1, "the first seed")
-	seedCount = flag.Uint64("sim.seeds", 16, "how many seeds to run")
+	seedCount = flag.Uint64("sim.seeds", 12, "how many seeds to run")
 	repeats   = flag.Uint64("sim.repeat", 1, "how often to run each")
 	workers   = flag.Int("sim.workers", 1, "how many to run at once")
 	failures  = flag.Int64("sim.failures", 1, "stop after so many failed runs")

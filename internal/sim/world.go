@@ -93,6 +93,9 @@ func simulate(seed uint64, story *story) outcome {
 		if len(w.problemsSoFar()) > 0 {
 			break
 		}
+		if round >= minRounds {
+			w.sleep(5 * time.Second) // a node that is down or full reaches few boundaries
+		}
 		w.schedule.armRound()
 		w.sendRound()
 	}

@@ -22,6 +22,8 @@ const (
 	MayVanish Limit = 1 << iota
 	// MayRepeat is for one whose delivery the lost disk alone may have known of.
 	MayRepeat
+	// Unconfirmed is for one whose lease the lost disk may have settled without its reader hearing of it.
+	Unconfirmed
 	// MayStayFailed is for one whose sender may never hear that it was delivered after all.
 	MayStayFailed
 	// Untraced is for one whose trail is gone, so that its sender cannot ask.
@@ -63,7 +65,7 @@ func (h *History) MayBeSkipped(id string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	f := h.fates[id]
-	return h.acknowledged[id] && (h.received[id] || f.refused || f.has(MayVanish) || f.has(MayRepeat) && h.offered()[id])
+	return h.acknowledged[id] && (h.received[id] || f.refused || f.has(MayVanish) || f.has(MayRepeat|Unconfirmed) && h.offered()[id])
 }
 
 func (h *History) offered() map[string]bool {

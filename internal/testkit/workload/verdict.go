@@ -44,8 +44,7 @@ func (h *History) judgeFates(v *Verdict) {
 	for _, s := range h.sent {
 		switch f := h.fates[s.id]; {
 		case !h.acknowledged[s.id]:
-		// The disk that was lost may have settled a lease without the recipient hearing of it.
-		case h.received[s.id] || f.has(MayRepeat) && offered[s.id]:
+		case h.received[s.id] || f.has(MayRepeat|Unconfirmed) && offered[s.id]:
 			if f.told != "" && f.told != Delivered && !f.has(Untraced) && (f.told != Failed || !f.has(MayStayFailed)) {
 				v.Misreported = append(v.Misreported, s.id)
 			}

@@ -78,7 +78,7 @@ func TestVerdictCatchesEachBreachAndNothingElse(t *testing.T) {
 			h.Told("b1", "unknown")
 			h.Excuse("a1", workload.MayVanish)
 			h.Excuse("a2", workload.MayRepeat|workload.MayStayFailed)
-			h.Excuse("b1", workload.MayRepeat|workload.Untraced)
+			h.Excuse("b1", workload.Unconfirmed|workload.Untraced)
 		}, workload.Verdict{Vanished: 1, Repeated: 1}},
 		"a limit excuses nothing else": {func(h *workload.History) {
 			received(a2, a2, b1)(h)
