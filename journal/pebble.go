@@ -17,7 +17,7 @@ const pebbleDirectory = "journal"
 
 func (j *Journal) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:     replayWatcher{blobGuard{tunedDisk{j.disk}, pebbleLogger{j}}, j.keepEvidence},
+		FS:     replayWatcher{blobGuard{markerGuard{tunedDisk{j.disk}, j.syncDirectory}, pebbleLogger{j}}, j.keepEvidence},
 		Logger: pebbleLogger{j},
 		// Older formats take any damage in the newest log for a torn tail. Raising this is one-way.
 		FormatMajorVersion: pebble.FormatValueSeparation,
