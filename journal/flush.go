@@ -12,10 +12,10 @@ const trimFlushInterval = 30 * time.Second
 // none has failed: Pebble ends the process if it is told to close a log whose sync failed.
 func (j *Journal) flush(ctx context.Context) error {
 	var flushed <-chan struct{}
-	err := j.Update(ctx, func(*Tx) (err error) {
+	err := j.submit(ctx, &request{afterSync: true, update: func(*Tx) (err error) {
 		flushed, err = j.db.AsyncFlush()
 		return err
-	})
+	}})
 	if err != nil {
 		return err
 	}

@@ -49,3 +49,21 @@ func TestNothingIsFlushedAfterAFailedSync(t *testing.T) {
 		time.Sleep(2 * trimFlushInterval) // a flush would end the process
 	})
 }
+
+func TestFlushWaitsForASyncThatThenFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var failing atomic.Bool
+		j := mustOpen(t, onLogSync(vfs.NewMem(), func() error {
+			if !failing.Load() {
+				return nil
+			}
+			time.Sleep(time.Second)
+			return syscall.EIO
+		}), Options{})
+		failing.Store(true)
+		go set(j, "key", "value") //nolint:errcheck // it fails the journal
+		if synctest.Wait(); j.flush(t.Context()) == nil {
+			t.Error("the journal went on after a failed sync")
+		}
+	})
+}

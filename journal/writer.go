@@ -19,6 +19,8 @@ const (
 
 type request struct {
 	update func(*Tx) error
+	// afterSync keeps the update from running while a sync is under way.
+	afterSync bool
 	// claimed goes to the writer, or to a caller who gives up before the update has begun.
 	claimed atomic.Bool
 	refusal error
@@ -32,7 +34,11 @@ type request struct {
 //
 // If ctx ends first, update has not run. If the journal fails, the writes may or may not be on disk.
 func (j *Journal) Update(ctx context.Context, update func(*Tx) error) error {
-	r := &request{update: update, done: make(chan struct{})}
+	return j.submit(ctx, &request{update: update})
+}
+
+func (j *Journal) submit(ctx context.Context, r *request) error {
+	r.done = make(chan struct{})
 	queue, cancelled := j.requests, ctx.Done()
 	select {
 	case queue <- r:
@@ -138,6 +144,12 @@ func (w *writer) isFull() bool {
 func (w *writer) merge(r *request) (fault error) {
 	if !r.claimed.CompareAndSwap(false, true) {
 		return nil
+	}
+	if r.afterSync && w.synced != nil {
+		if fault, w.synced = <-w.synced, nil; fault != nil {
+			return fault
+		}
+		w.answer()
 	}
 	if len(w.merging.requests) == 0 {
 		w.tx.begin()
