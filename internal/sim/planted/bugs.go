@@ -37,25 +37,13 @@ var bugs = []bug{
 	}}},
 
 	// The link notices that Kafka is ahead of the journal, and stops.
-	{"forwarding above the durable mark", "stuck", []edit{{
-		file: "journal/writer.go",
-		old:  "tx.batch.Commit(pebble.Sync)",
-		new:  "j.showThenSync(PLANTED, tx)",
-		declarations: `func (j *Journal) showThenSync(early bool, tx *Tx) error {
-			if !early {
-				return tx.batch.Commit(pebble.Sync)
-			}
-			if err := tx.batch.Commit(pebble.NoSync); err != nil {
-				return err
-			}
-			j.mark.advance(j.db).release()
-			for _, f := range tx.synced {
-				f()
-			}
-			tx.synced = tx.synced[:0]
-			return j.db.LogData(nil, pebble.Sync)
-		}`,
-	}, {
+	{"forwarding above the durable mark", "stuck", []edit{before("journal/writer.go", "go func(synced chan<- error)", `
+		w.mark.swap(w.mark.capture(w.db)).release()
+		for _, wake := range w.syncing.onSync {
+			wake()
+		}
+		w.syncing.onSync = nil`,
+	), {
 		file: "internal/engine/stream_next.go",
 		old:  "s.move(ctx, next,",
 		new:  "s.moveHastily(PLANTED && len(b.diverted) == 0, ctx, next,",
@@ -106,7 +94,7 @@ var bugs = []bug{
 	}},
 
 	{"a failed sync taken for a good one", "lost", []edit{
-		before("journal/pebble.go", "l.j.fail(fmt.Errorf(format, args...))", "return"),
+		{file: "journal/writer.go", old: "synced <- batch.SyncWait()", new: "err := batch.SyncWait()\nif PLANTED {\nerr = nil\n}\nsynced <- err"},
 	}},
 
 	{"a number that does not wait for its turn", "reordered", []edit{
