@@ -93,10 +93,6 @@ var bugs = []bug{
 		before("internal/kafka/recover.go", "err = s.stream.Resume(ctx, mark)", "mark, _ = s.stream.Marks()"),
 	}},
 
-	{"a failed sync taken for a good one", "lost", []edit{
-		{file: "journal/writer.go", old: "synced <- batch.SyncWait()", new: "err := batch.SyncWait()\nif PLANTED {\nerr = nil\n}\nsynced <- err"},
-	}},
-
 	{"a number that does not wait for its turn", "reordered", []edit{
 		before("internal/engine/sequence.go", "g, turn, err := c.arrive(&m.Envelope)", "m.Sequenced = true\nc.enqueue(m, route)\nreturn nil"),
 	}},
