@@ -91,3 +91,15 @@ func (d *Digest) UnmarshalText(text []byte) error {
 	copy(d[:], sum)
 	return nil
 }
+
+// MarshalBinary returns the 32 bytes. Encoders would otherwise take an array byte by byte.
+func (d Digest) MarshalBinary() ([]byte, error) { return d[:], nil }
+
+// UnmarshalBinary reads the form of MarshalBinary.
+func (d *Digest) UnmarshalBinary(data []byte) error {
+	if len(data) != len(d) {
+		return fmt.Errorf("a digest has %d bytes, not %d", len(d), len(data))
+	}
+	*d = Digest(data)
+	return nil
+}

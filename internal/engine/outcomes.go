@@ -18,9 +18,16 @@ func (c *change) takeOutcomes(peer string, outcomes []hop.Outcome) {
 	}
 	queue := store.Queue(linkName(PeerLink, peer))
 	carried := readMarks(c.Reader, queue).carried()
-	for _, outcome := range outcomes {
-		ref := Ref{From: outcome.From, ID: outcome.ID}
-		identity := c.Identity(ref)
+	// Look-ups in the order of the keys, with no write between them, cost half as much.
+	refs, identities := make([]Ref, len(outcomes)), make(map[Ref]*store.Identity, len(outcomes))
+	for i, outcome := range outcomes {
+		refs[i] = Ref{From: outcome.From, ID: outcome.ID}
+	}
+	for _, ref := range slices.SortedFunc(slices.Values(refs), Ref.Compare) {
+		identities[ref] = c.Identity(ref)
+	}
+	for i, outcome := range outcomes {
+		ref, identity := refs[i], identities[refs[i]]
 		if identity != nil && identity.Digest == outcome.Digest && identity.Place.Queue() == queue && identity.Place.Number <= carried {
 			c.takeOutcome(standIn(ref, identity), outcome)
 		}

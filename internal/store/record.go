@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"strings"
@@ -17,6 +18,11 @@ type Ref struct {
 
 // Text joins the two names, which hold no zero byte.
 func (r Ref) Text() string { return r.From + "\x00" + r.ID }
+
+// Compare orders identities as they are stored.
+func (r Ref) Compare(other Ref) int {
+	return cmp.Or(strings.Compare(r.From, other.From), strings.Compare(r.ID, other.ID))
+}
 
 // ParseRef undoes Ref.Text.
 func ParseRef(text string) Ref {
