@@ -64,7 +64,7 @@ func (w *WebhookLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	run := func(ctx, calls context.Context, e *engine.Engine) {
 		courier := webhook.New(ctx, options, e)
 		defer courier.Close()
-		e.RunCourier(ctx, calls, name, courier, options.Concurrency)
+		e.RunCourier(ctx, calls, engine.Webhook, name, courier, options.Concurrency)
 	}
 	p.addTransport(engine.Webhook, name, &transport{run: run}, w, route.Retry)
 }

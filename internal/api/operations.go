@@ -27,6 +27,9 @@ func (a *admin) routeOperations(r *router) {
 	post("/messages/{from}/{id}/replay", a.replay)
 	post("/replay", a.replayRange)
 
+	get("/messages/{from}/{id}/receipt", a.receipt)
+	get("/receipts", a.receipts)
+
 	get("/dead-letters", a.deadLetters)
 	get("/held-groups", paged(a.engine.HeldGroups))
 	get("/gaps", paged(a.engine.Gaps))

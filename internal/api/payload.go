@@ -15,11 +15,15 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
-// describePayload sets the headers of an answer whose body another party wrote. A browser must
-// not run it under this node's origin, whatever its type.
 func describePayload(h http.Header, m *link.Message) {
 	h.Set("Content-Type", "application/octet-stream")
 	envelope.Write(h, &m.Envelope)
+	protectPayload(h)
+}
+
+// protectPayload sets the headers of an answer whose body another party wrote. A browser must
+// not run it under this node's origin, whatever its type.
+func protectPayload(h http.Header) {
 	h.Set("Content-Disposition", "attachment")
 	h.Set("Content-Security-Policy", "sandbox; default-src 'none'")
 	h.Set("X-Content-Type-Options", "nosniff")

@@ -282,6 +282,9 @@ func (c *change) setDeadlines(a *arrival) {
 	if timeout := a.terms.ReceiptTimeout; timeout > 0 && hasLocalSender(&a.record) {
 		c.setTimer(c.now.Add(timeout), store.ReceiptTimer, a.record.Ref().Text())
 	}
+	if route := c.rules.routeOf(&a.record); route != nil && route.Overdue.After > 0 {
+		c.setTimer(c.now.Add(route.Overdue.After), store.OverdueTimer, a.record.Ref().Text())
+	}
 }
 
 func receiptOf(ref Ref, identity *store.Identity, state hop.State) hop.Receipt {

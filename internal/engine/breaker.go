@@ -94,7 +94,7 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 
 func (b *breaker) blames(call *attempt, now time.Time) bool {
 	switch call.Verdict {
-	case link.Done:
+	case link.Done, link.Sent:
 		b.streak, b.excused, b.proven = b.streak[:0], 0, max(b.proven, call.began)
 		return false
 	case link.Refuse:

@@ -34,6 +34,7 @@ type Kind string
 const (
 	Mailbox  Kind = "mailbox"
 	Webhook  Kind = "webhook"
+	AS4      Kind = "as4"
 	Kafka    Kind = "kafka"
 	PeerLink Kind = "peer"
 	Source   Kind = "source"
@@ -56,6 +57,14 @@ type Route struct {
 	Convert link.Converter
 	// Lease is how long a mailbox's pull holds its messages, unless the pull says.
 	Lease time.Duration
+	// Overdue, if set, reports a message that is still undelivered after some time, whoever sent it.
+	Overdue Overdue
+}
+
+// Overdue says when a message is reported as late, and in which words.
+type Overdue struct {
+	After  time.Duration
+	Reason string
 }
 
 // A Party is a named sender or recipient, with its agreement.

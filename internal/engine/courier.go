@@ -20,10 +20,10 @@ type dispatcher struct {
 	breaker breaker
 }
 
-// RunCourier delivers a webhook route's messages until ctx ends, and returns once the calls under way are settled.
+// RunCourier delivers a route's messages until ctx ends, and returns once the calls under way are settled.
 // Those go on until calls ends. One that is cut off is made again after the next start.
-func (e *Engine) RunCourier(ctx, calls context.Context, route string, courier link.Courier, concurrency int) {
-	control := e.links.get(linkName(Webhook, route))
+func (e *Engine) RunCourier(ctx, calls context.Context, kind Kind, route string, courier link.Courier, concurrency int) {
+	control := e.links.get(linkName(kind, route))
 	d := &dispatcher{lender: control.lender, control: control, courier: courier}
 	d.breaker.policy = control.policy()
 	// A new breaker takes the link to be up, so what an earlier one has benched is ready.
@@ -102,7 +102,7 @@ func (d *dispatcher) carry(ctx context.Context, p *parcel, probe bool) error {
 	if reply := call.Reply; reply != nil && reply.Release != nil {
 		defer reply.Release()
 	}
-	if call.Verdict != link.Done && ctx.Err() != nil {
+	if call.Verdict != link.Done && call.Verdict != link.Sent && ctx.Err() != nil {
 		d.giveBack([]*parcel{p})
 		return nil
 	}
@@ -137,6 +137,7 @@ func (c *change) applyResult(queue store.Queue, call *attempt, policy RetryPolic
 		if call.Code != "" {
 			c.dropReply(call.Record, hop.Errorf(call.Code, "%s", call.Reason))
 		}
+		c.keepEvidence(call.Ref(), call.StoredAt, Received, call.Evidence)
 		c.deliver(queue, call.entry)
 		if call.Reply != nil && call.Envelope.ReplyWanted {
 			return c.answer(call.Record, call.Reply)
@@ -144,7 +145,7 @@ func (c *change) applyResult(queue store.Queue, call *attempt, policy RetryPolic
 	case link.Refuse:
 		c.divert(queue, c.reload(queue, call.number), hop.Errorf(cmp.Or(call.Code, hop.Refused), "%s", call.Reason))
 	default:
-		c.retryLater(queue, c.reload(queue, call.number), policy, call.Reason, call.RetryAfter)
+		c.retryLater(queue, c.reload(queue, call.number), policy, &call.Result)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -223,6 +224,7 @@ func (n *node) link(name string) engine.LinkStatus {
 
 // A receiver is the far end of a lease link.
 type receiver struct {
+	kind      engine.Kind
 	mu        sync.Mutex
 	answer    func(*link.Message) link.Result
 	calls     int
@@ -274,5 +276,5 @@ func failing(prefix string, verdict link.Verdict) func(*link.Message) link.Resul
 func (n *node) deliverTo(r *receiver, duration time.Duration) {
 	ctx, cancel := context.WithTimeout(n.t.Context(), duration)
 	defer cancel()
-	n.RunCourier(ctx, n.t.Context(), "b", r, 8)
+	n.RunCourier(ctx, n.t.Context(), cmp.Or(r.kind, engine.Webhook), "b", r, 8)
 }

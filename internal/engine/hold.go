@@ -130,6 +130,9 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		m := c.load(record)
 		m.Lent, m.RetryAt = false, 0
 		route, err := c.rules.destination(record)
+		if record.LastChance != nil {
+			err = record.LastChance
+		}
 		if err != nil || route.mustSequence(record) || record.Apart {
 			// These change the lane, so they wait until nothing is out.
 			if len(out) == 0 {

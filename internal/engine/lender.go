@@ -83,6 +83,34 @@ func (l *lender) take(count int, probe bool) (loan, error) {
 	return t.loan, nil
 }
 
+// takeConverted takes messages, and parks or fails those that may not go.
+func (l *lender) takeConverted(ctx context.Context, count int) (loan, error) {
+	taken, err := l.take(count, false)
+	if err != nil {
+		return taken, err
+	}
+	var converted, returned []*parcel
+	var failed []*lane
+	size := 0
+	for _, p := range taken.parcels {
+		if size >= maxTakeBytes || slices.Contains(failed, p.lane) {
+			returned = append(returned, p)
+		} else if p.why = l.engine.convert(p); p.why != nil {
+			taken.diverted, failed = append(taken.diverted, p), append(failed, p.lane)
+		} else {
+			converted, size = append(converted, p), size+p.inMemory()
+		}
+	}
+	if err = l.divert(ctx, taken.diverted); err != nil {
+		returned, converted = append(returned, converted...), nil
+	}
+	if len(returned) > 0 {
+		l.giveBack(returned)
+	}
+	taken.parcels = converted
+	return taken, err
+}
+
 // promoteNewest reads as far ahead as the window allows, and puts the lane that is last in line first.
 func (l *lender) promoteNewest() error {
 	l.gate.lock()

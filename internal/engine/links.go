@@ -97,7 +97,7 @@ func (e *Engine) openLink(r store.Reader, name string, terms linkTerms) {
 	switch queue := store.Queue(name); terms.kind {
 	case Kafka, PeerLink:
 		c.stream = newStream(c, queue, r)
-	case Webhook:
+	case Webhook, AS4:
 		c.lender = newLender(e, queue)
 	case Mailbox, Source:
 	}

@@ -76,34 +76,6 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 	}
 }
 
-// takeConverted takes messages, and parks or fails those that may not go.
-func (m *mailbox) takeConverted(ctx context.Context, count int) (loan, error) {
-	taken, err := m.take(count, false)
-	if err != nil {
-		return taken, err
-	}
-	var converted, returned []*parcel
-	var failed []*lane
-	size := 0
-	for _, p := range taken.parcels {
-		if size >= maxTakeBytes || slices.Contains(failed, p.lane) {
-			returned = append(returned, p)
-		} else if p.why = m.engine.convert(p); p.why != nil {
-			taken.diverted, failed = append(taken.diverted, p), append(failed, p.lane)
-		} else {
-			converted, size = append(converted, p), size+p.inMemory()
-		}
-	}
-	if err = m.divert(ctx, taken.diverted); err != nil {
-		returned, converted = append(returned, converted...), nil
-	}
-	if len(returned) > 0 {
-		m.giveBack(returned)
-	}
-	taken.parcels = converted
-	return taken, err
-}
-
 func (m *mailbox) grant(ctx context.Context, parcels []*parcel, duration time.Duration) (Lease, error) {
 	l := &lease{id: rand.Text(), expires: store.At(m.engine.now().Add(duration)), parcels: parcels}
 	granted := Lease{ID: l.id, Expires: l.expires.Time(), Messages: make([]link.Message, len(parcels))}

@@ -52,7 +52,7 @@ func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
 		case m.RetryAt == 0:
 			return hop.Errorf(hop.Conflict, "message %q has not failed: it is parked behind another of its group", ref.ID)
 		}
-		m.RetryAt = 0
+		m.RetryAt, m.LastChance = 0, nil
 		c.note(m, c.event(eventRetried, nil))
 		c.PutRecord(m.identity.Place, m.Record)
 		c.PutIdentity(ref, m.identity)

@@ -22,7 +22,7 @@ type RetryPolicy struct {
 // DefaultRetry returns the policy of a link whose route says nothing.
 func DefaultRetry(kind Kind) RetryPolicy {
 	policy := RetryPolicy{For: 72 * time.Hour, Interval: time.Second, MaxInterval: time.Hour, Backoff: 2, Probe: 2 * time.Second}
-	if kind == Webhook {
+	if kind == Webhook || kind == AS4 {
 		policy.Probe = 10 * time.Second
 	}
 	return policy

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
 )
 
@@ -91,19 +93,31 @@ func (c *change) divert(queue store.Queue, e entry, why *hop.Error) {
 // maxRetryAfter keeps a receiver from putting a message off for good.
 const maxRetryAfter = 24 * time.Hour
 
-// retryLater parks a record whose attempt has failed, or gives it up if the policy says so.
-func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, reason string, retryAfter time.Duration) {
+// retryLater parks a record whose attempt has not settled it, or gives it up if the policy says so.
+func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, result *link.Result) {
 	m := c.takeFromQueue(queue.Place(e.number), e.Record)
+	if answer := m.identity.Answer; answer != nil {
+		c.applyAnswer(queue, m, answer)
+		return
+	}
 	if m.Failures++; m.Failures == 1 {
 		m.FirstFailure = c.now
 	}
 	m.LastFailure = c.now
 	if policy.exhausted(m.Failures, c.now.Sub(m.FirstFailure)) {
-		c.fail(m, hop.Errorf(hop.RetriesExhausted, "given up after attempt %d: %s", m.Failures, reason))
-		return
+		why := hop.Errorf(cmp.Or(result.Code, hop.RetriesExhausted), "given up after attempt %d: %s", m.Failures, result.Reason)
+		if result.Verdict != link.Sent {
+			c.fail(m, why)
+			return
+		}
+		m.LastChance = why
 	}
-	m.RetryAt = c.now.Add(max(policy.delay(m.Failures), min(retryAfter, maxRetryAfter)))
-	c.note(m, c.event(eventRetrying, hop.Errorf("", "attempt %d: %s", m.Failures, reason)))
+	m.RetryAt = c.now.Add(max(policy.delay(m.Failures), min(result.RetryAfter, maxRetryAfter)))
+	if result.Verdict == link.Sent {
+		c.note(m, c.event(eventSent, hop.Errorf("", "attempt %d", m.Failures)))
+	} else {
+		c.note(m, c.event(eventRetrying, hop.Errorf("", "attempt %d: %s", m.Failures, result.Reason)))
+	}
 	c.park(m)
 }
 
@@ -116,7 +130,7 @@ type failure struct {
 
 // fail makes a dead letter of a message that is parked, or in no place.
 func (c *change) fail(m message, why *hop.Error) {
-	m.Dead, m.Lent, m.RetryAt = true, false, 0
+	m.Dead, m.Lent, m.RetryAt, m.LastChance, m.identity.Answer = true, false, 0, nil, nil
 	c.markFailed(m, why)
 	c.List(store.DeadIndex, m.Ref())
 	c.Add(store.DeadLetters, 1)

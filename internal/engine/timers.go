@@ -98,8 +98,10 @@ func (c *change) fire(timer store.Timer, stillQueue store.Queue, isOut func(uint
 	switch timer.Kind {
 	case store.ExpiryTimer:
 		c.expire(store.ParseRef(timer.Subject), stillQueue, isOut)
-	case store.ReceiptTimer:
-		c.missReceipt(store.ParseRef(timer.Subject))
+	case store.ReceiptTimer, store.OverdueTimer:
+		c.missReceipt(timer)
+	case store.EvidenceTimer:
+		c.DeleteEvidence(store.EvidenceKey(timer.Subject))
 	case store.RetryTimer:
 		c.stir(store.Lane(timer.Subject))
 	case store.GapTimer, store.SequenceTimer:
@@ -136,16 +138,23 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 	}
 }
 
-// missReceipt reports a message that has no final outcome within its agreement's time.
-func (c *change) missReceipt(ref Ref) {
+// missReceipt reports a message that has no final outcome within its agreement's time, or its route's.
+func (c *change) missReceipt(timer store.Timer) {
+	ref := store.ParseRef(timer.Subject)
 	identity := c.Identity(ref)
 	if identity == nil || identity.Overdue || identity.State.Final() || isSettled(c.Reader, identity) {
 		return
 	}
-	timeout := c.rules.terms(ref.From, identity.To).ReceiptTimeout
-	if due := identity.StoredAt.Add(timeout); due > c.now {
-		c.setTimer(due, store.ReceiptTimer, ref.Text())
-	} else if timeout > 0 {
-		c.markOverdue(standIn(ref, identity), hop.Errorf(hop.MissingReceipt, "it was not delivered within %s", timeout))
+	var limit Overdue
+	if timer.Kind == store.ReceiptTimer {
+		limit.After = c.rules.terms(ref.From, identity.To).ReceiptTimeout
+		limit.Reason = "it was not delivered within " + limit.After.String()
+	} else if route := c.rules.match(identity.To); route != nil {
+		limit = route.Overdue
+	}
+	if due := identity.StoredAt.Add(limit.After); due > c.now {
+		c.setTimer(due, timer.Kind, timer.Subject)
+	} else if limit.After > 0 {
+		c.markOverdue(standIn(ref, identity), hop.Errorf(hop.MissingReceipt, "%s", limit.Reason))
 	}
 }

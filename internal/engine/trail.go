@@ -16,6 +16,7 @@ const (
 	eventGapSkipped = "gap-skipped" // the numbers that it waited for were given up
 	eventParked     = "parked"      // behind a message of its group that has failed
 	eventRetrying   = "retrying"    // an attempt has failed
+	eventSent       = "sent"        // an attempt waits for its receipt
 	eventOverdue    = "overdue"     // it was reported as late
 	eventRetried    = "retried"     // an operator gave it another try
 	eventDiscarded  = "discarded"   // an operator deleted it

@@ -30,6 +30,9 @@ const (
 	Unanswered
 	// Gone pauses the link until an operator resumes it.
 	Gone
+	// Sent means that the message went out, and that its receipt comes by another way. It holds its group
+	// until then, and is sent again, by the route's policy, if none has come after RetryAfter.
+	Sent
 )
 
 // A Result is how an attempt ended.
@@ -37,13 +40,27 @@ type Result struct {
 	Verdict Verdict
 	// Reason is shown to operators and to the sender, so it holds no secret and no payload.
 	Reason string
-	// Code goes with Refuse; the default is hop.Refused. With Done it says why the reply was not kept.
+	// Code goes with Refuse; the default is hop.Refused. With Retry and Sent it is the code of giving up; the
+	// default is hop.RetriesExhausted. With Done it says why the reply was not kept.
 	Code hop.Code
 	// RetryAfter is the least time to wait, if the far end named one.
 	RetryAfter time.Duration
 	// Reply goes with Done, for a message that wants one. The engine addresses it, and stores it
 	// in the write that settles the message.
 	Reply *Reply
+	// Evidence goes with Done, and is stored in that write too.
+	Evidence *Evidence
+}
+
+// Evidence is a signed receipt. It is kept apart from its message, and usually for much longer.
+type Evidence struct {
+	// Party is who signed it, or, if this node did, who was given it.
+	Party       string
+	ContentType string
+	Data        []byte
+	// Covers tells one signed form of a message from another.
+	Covers hop.Digest
+	Keep   time.Duration
 }
 
 // A Reply is a recipient's immediate answer.

@@ -39,6 +39,13 @@ type Identity struct {
 	Troubled bool `cbor:"16,keyasint,omitempty"`
 	// Lost says that damage took the record. The id is free again, so that the sender can make up for it.
 	Lost bool `cbor:"30,keyasint,omitempty"`
+	// Answer came by another way while an attempt was under way, and takes effect when that ends.
+	Answer *Answer `cbor:"40,keyasint,omitempty"`
+}
+
+// An Answer is a recipient's last word on a message: a receipt, unless there is a refusal.
+type Answer struct {
+	Refusal *hop.Error `cbor:"1,keyasint,omitempty"`
 }
 
 // Age is stored ahead of an identity, so that a sweep need not decode the young ones.

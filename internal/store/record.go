@@ -77,6 +77,8 @@ type Record struct {
 	Alias *Ref `cbor:"17,keyasint,omitempty"`
 	// Source names the source of such a dead letter, if it came from one.
 	Source string `cbor:"18,keyasint,omitempty"`
+	// LastChance is why the message fails at RetryAt, unless the receipt of its last attempt has come by then.
+	LastChance *hop.Error `cbor:"40,keyasint,omitempty"`
 }
 
 // Charge is what the record counts against a quota: its payload, and something for itself so that empty ones count too.

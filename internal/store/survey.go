@@ -78,6 +78,7 @@ var tableNames = map[table]string{
 	tableLeases: "leases", tableQueueNames: "the list of queues", tableOutcomes: "outcomes for peers", tableParked: "parked messages",
 	tableQueues: "queues", tableSettled: "what was settled", tableForwarded: "what was forwarded", tableLinks: "paused links",
 	tableTimers: "timers", tableLooseFiles: "unused files", tableWaiting: "waiting messages", tableTroubled: "the list of failures",
+	tableEvidence: "signed receipts",
 }
 
 // DescribeKey says in words what a key holds.

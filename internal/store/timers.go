@@ -16,6 +16,8 @@ type TimerKind byte
 const (
 	ExpiryTimer   TimerKind = 'e' // a Ref
 	ReceiptTimer  TimerKind = 'o' // a Ref
+	OverdueTimer  TimerKind = 'O' // a Ref
+	EvidenceTimer TimerKind = 'v' // an EvidenceKey
 	RetryTimer    TimerKind = 'r' // a Lane
 	GapTimer      TimerKind = 'g' // a Lane
 	SequenceTimer TimerKind = 's' // a Lane whose waiting messages were too many to release at once
