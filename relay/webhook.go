@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/post"
 	"github.com/relay/relay/internal/webhook"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -43,22 +44,8 @@ const (
 
 func (w *WebhookLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	options := webhook.Options{
-		URL:         planURL(at.Key("url"), w.URL, "https", "http"),
-		Keys:        planKeys(at.Key("signing_secret"), w.SigningSecrets),
-		Headers:     planHeaders(at.Key("headers"), w.Headers),
-		TLS:         w.TLS.plan(at.Key("tls")),
-		Proxy:       planProxy(at.Key("proxy"), w.Proxy),
-		Concurrency: cmp.Or(atMost(at.Key("concurrency"), w.Concurrency, maxConcurrency), webhook.DefaultConcurrency),
-		Timeout:     cmp.Or(notNegative(at.Key("timeout"), w.Timeout), webhook.DefaultTimeout),
-	}
-	switch target := options.URL; {
-	case target == nil:
-	case target.User != nil && options.Headers.Get("Authorization") != "":
-		at.Key("url").Fail("has credentials, and so has the Authorization header; keep one")
-	case target.Scheme == "http" && w.TLS != nil:
-		at.Key("tls").Fail("has no effect, because the url does not begin with https")
-	case target.Scheme == "http" && !isLoopback(target.Hostname()):
-		at.Key("url").Warn("is http beyond loopback, so payloads and headers travel in the clear")
+		Options: receiver{w.URL, w.Headers, w.TLS, w.Proxy, w.Concurrency, w.Timeout}.plan(at),
+		Keys:    planKeys(at.Key("signing_secret"), w.SigningSecrets),
 	}
 	name := route.Name
 	run := func(ctx, calls context.Context, e *engine.Engine) {
@@ -67,6 +54,37 @@ func (w *WebhookLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		e.RunCourier(ctx, calls, engine.Webhook, name, courier, options.Concurrency)
 	}
 	p.addTransport(engine.Webhook, name, &transport{run: run}, w, route.Retry)
+}
+
+// A receiver is the settings that all links share which post their messages.
+type receiver struct {
+	url         Secret
+	headers     map[string]Secret
+	tls         *ClientTLS
+	proxy       Secret
+	concurrency int
+	timeout     time.Duration
+}
+
+func (r receiver) plan(at settings.Field) post.Options {
+	options := post.Options{
+		URL:         planURL(at.Key("url"), r.url, "https", "http"),
+		Headers:     planHeaders(at.Key("headers"), r.headers),
+		TLS:         r.tls.plan(at.Key("tls")),
+		Proxy:       planProxy(at.Key("proxy"), r.proxy),
+		Concurrency: cmp.Or(atMost(at.Key("concurrency"), r.concurrency, maxConcurrency), webhook.DefaultConcurrency),
+		Timeout:     cmp.Or(notNegative(at.Key("timeout"), r.timeout), webhook.DefaultTimeout),
+	}
+	switch target := options.URL; {
+	case target == nil:
+	case target.User != nil && options.Headers.Get("Authorization") != "":
+		at.Key("url").Fail("has credentials, and so has the Authorization header; keep one")
+	case target.Scheme == "http" && r.tls != nil:
+		at.Key("tls").Fail("has no effect, because the url does not begin with https")
+	case target.Scheme == "http" && !isLoopback(target.Hostname()):
+		at.Key("url").Warn("is http beyond loopback, so payloads and headers travel in the clear")
+	}
+	return options
 }
 
 func planKeys(at settings.Field, secrets []Secret) []webhook.Key {

@@ -77,7 +77,7 @@ func copyPayload(ctx context.Context, w io.Writer, payload link.Payload) error {
 	}
 	defer r.Close()
 	for ctx.Err() == nil {
-		if _, err := io.CopyN(w, r, stride); errors.Is(err, io.EOF) {
+		if _, err := io.CopyN(w, r, link.MaxInline); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err

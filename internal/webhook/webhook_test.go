@@ -24,6 +24,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/post"
 	"github.com/relay/relay/internal/testkit"
 )
 
@@ -147,7 +148,7 @@ func TestCallCarriesEnvelopeAndExtraHeaders(t *testing.T) {
 			t.Errorf("called %s%s", r.Host, r.RequestURI)
 		}
 	})
-	options := Options{Headers: http.Header{"X-Key": {"k"}, "Host": {"in.example"}}}
+	options := Options{Options: post.Options{Headers: http.Header{"X-Key": {"k"}, "Host": {"in.example"}}}}
 	expect(t, carry(t, strings.Replace(address, "//", "//u:p@", 1)+"/in?a=b", options, small()), link.Done, "")
 }
 
@@ -175,7 +176,7 @@ func TestStatusDecidesTheVerdictAndRedirectsAreNotFollowed(t *testing.T) {
 func TestRetryAfterIsHeededInBothForms(t *testing.T) {
 	for value, want := range map[string]time.Duration{
 		"120": 2 * time.Minute, "Mon, 01 Jan 2001 00:01:30 GMT": 90 * time.Second, "Sun, 31 Dec 2000 00:00:00 GMT": 0,
-		"99999999999999999999": maxRetryAfter, "-1": 0, "soon": 0,
+		"99999999999999999999": 24 * time.Hour, "-1": 0, "soon": 0,
 	} {
 		address := receiver(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Date", "Mon, 01 Jan 2001 00:00:00 GMT")
@@ -209,8 +210,8 @@ func TestPrivateAuthorityAndClientCertificate(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	expect(t, carry(t, server.URL, Options{}, small()), link.Down, "unknown authority")
-	expect(t, carry(t, server.URL, Options{TLS: authority.ClientConfig()}, small()), link.Down, "tls: ")
-	expect(t, carry(t, server.URL, Options{TLS: authority.ClientConfig(authority.Issue(t, "relay"))}, small()), link.Done, "")
+	expect(t, carry(t, server.URL, Options{Options: post.Options{TLS: authority.ClientConfig()}}, small()), link.Down, "tls: ")
+	expect(t, carry(t, server.URL, Options{Options: post.Options{TLS: authority.ClientConfig(authority.Issue(t, "relay"))}}, small()), link.Done, "")
 }
 
 func TestProxyCarriesCallsAndItsRefusalIsDown(t *testing.T) {
@@ -221,7 +222,7 @@ func TestProxyCarriesCallsAndItsRefusalIsDown(t *testing.T) {
 		}
 	}))
 	proxy.User = url.UserPassword("u", "s3cret")
-	options := Options{Proxy: http.ProxyURL(proxy)}
+	options := Options{Options: post.Options{Proxy: http.ProxyURL(proxy)}}
 	expect(t, carry(t, "http://"+target, options, small()), link.Done, "")
 	expect(t, carry(t, "https://"+target, options, small()), link.Down, "the proxy answered 407")
 }

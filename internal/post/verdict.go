@@ -1,4 +1,4 @@
-package webhook
+package post
 
 import (
 	"context"
@@ -20,12 +20,13 @@ import (
 // maxRetryAfter keeps one wrong header from silencing a link for good.
 const maxRetryAfter = 24 * time.Hour
 
-func judge(response *http.Response) link.Result {
-	status := response.StatusCode
+// Judge goes by the status alone.
+func (a *Answer) Judge() link.Result {
+	status := a.Status
 	if status/100 == 2 {
 		return link.Result{Verdict: link.Done}
 	}
-	result := link.Result{Reason: "the receiver answered " + statusLine(status), RetryAfter: retryAfter(response.Header)}
+	result := link.Result{Reason: "the receiver answered " + statusLine(status), RetryAfter: retryAfter(a.Header)}
 	switch status {
 	case http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusTooManyRequests:
 		result.Verdict = link.Down
@@ -64,7 +65,8 @@ func retryAfter(header http.Header) time.Duration {
 	return min(max(until.Sub(now), 0), maxRetryAfter)
 }
 
-func unreadable(err error) link.Result {
+// Unreadable judges a failure to read a stored payload.
+func Unreadable(err error) link.Result {
 	if hop.CodeOf(err) == hop.Damaged {
 		return link.Result{Verdict: link.Refuse, Code: hop.Damaged, Reason: "the stored payload no longer matches its digest"}
 	}
@@ -83,7 +85,7 @@ func (c *call) failure(err error) link.Result {
 	case timedOut:
 		return link.Result{Verdict: link.Unanswered, Reason: "no answer within " + c.timeout.String()}
 	case unread != nil && !errors.Is(*unread, os.ErrClosed):
-		return unreadable(*unread)
+		return Unreadable(*unread)
 	case !c.connected.Load() || isAlert(err):
 		return link.Result{Verdict: link.Down, Reason: "no connection" + because(err)}
 	}

@@ -1,4 +1,4 @@
-package webhook
+package post
 
 import (
 	"bytes"
@@ -9,8 +9,6 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
-
-	"github.com/relay/relay/internal/link"
 )
 
 // stride is how many bytes earn a call its timeout again. So a large payload has time in
@@ -50,7 +48,7 @@ func (c *call) trace() *httptrace.ClientTrace {
 	}
 }
 
-func (c *call) open(payload link.Payload) (io.ReadCloser, error) {
+func (c *call) open(payload Body) (io.ReadCloser, error) {
 	if payload.Size() == 0 {
 		return http.NoBody, nil
 	}

@@ -1,0 +1,134 @@
+// Package post makes the HTTP calls of lease links, and tells a link's faults from a message's.
+package post
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"time"
+
+	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/internal/link"
+)
+
+const (
+	maxResponseHeader = 64 << 10
+	// An unwanted response is read this far, for this long, so that its connection can be used again.
+	maxDiscard     = 64 << 10
+	maxDiscardTime = time.Second
+	// Shorter than most servers' own, so that a call rarely meets a connection that is being closed.
+	idleTimeout = 30 * time.Second
+)
+
+// Options describe a receiver. The caller has checked them; zero means zero, not a default.
+type Options struct {
+	// URL may hold a user and password, which are sent as Basic credentials.
+	URL *url.URL
+	// Headers are added to every call.
+	Headers http.Header
+	TLS     *tls.Config
+	// Proxy is as in http.Transport.
+	Proxy       func(*http.Request) (*url.URL, error)
+	Concurrency int
+	// Timeout bounds a call, and starts afresh with each MiB that is sent or received.
+	Timeout time.Duration
+}
+
+// A Body is the part of link.Payload that a call needs.
+type Body interface {
+	Size() int64
+	Bytes() (data []byte, inMemory bool)
+	Open(offset int64) (io.ReadCloser, error)
+}
+
+// A Client calls one receiver. It is safe for concurrent use.
+type Client struct {
+	options   Options
+	transport *http.Transport
+}
+
+// New returns a client that dials from the host of ctx.
+//
+// It speaks HTTP/1.1 only. A call that times out then takes its connection with it, where HTTP/2
+// would send the next call down the same dead one.
+func New(ctx context.Context, options Options) *Client {
+	return &Client{options, &http.Transport{
+		DialContext:            host.From(ctx).Dial,
+		Proxy:                  options.Proxy,
+		OnProxyConnectResponse: checkTunnel,
+		TLSClientConfig:        options.TLS,
+		TLSHandshakeTimeout:    options.Timeout,
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    options.Concurrency,
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: maxResponseHeader,
+	}}
+}
+
+// Close ends the client's connections, once no call is under way.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Header returns what every call begins with.
+func (c *Client) Header() http.Header {
+	header := http.Header{"User-Agent": {"Relay"}}
+	for name, values := range c.options.Headers {
+		header[name] = values
+	}
+	return header
+}
+
+// Post makes one call, and returns what read makes of its answer, if there is one. It goes to the
+// transport directly, which follows no redirect.
+func (c *Client) Post(ctx context.Context, header http.Header, body Body, read func(*Answer) link.Result) link.Result {
+	call := startCall(ctx, c.options.Timeout)
+	defer call.end()
+	request, err := c.request(call, header, body)
+	if err != nil {
+		return Unreadable(err)
+	}
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return call.failure(err)
+	}
+	defer response.Body.Close()
+	var unread io.Reader = response.Body
+	if response.StatusCode == http.StatusSwitchingProtocols { // whose body no deadline would end
+		unread = http.NoBody
+	}
+	result := read(&Answer{response.StatusCode, response.Header, response.ContentLength, meter{call: call, r: unread}})
+	call.timer.Reset(min(c.options.Timeout, maxDiscardTime))
+	_, _ = io.CopyN(io.Discard, unread, maxDiscard)
+	return result
+}
+
+func (c *Client) request(call *call, header http.Header, body Body) (*http.Request, error) {
+	target := *c.options.URL
+	target.User = nil
+	request := &http.Request{
+		Method: http.MethodPost, URL: &target, Host: header.Get("Host"), Header: header,
+		ContentLength: body.Size(), GetBody: func() (io.ReadCloser, error) { return call.open(body) },
+	}
+	if user := c.options.URL.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
+	}
+	var err error
+	request.Body, err = request.GetBody()
+	return request.WithContext(httptrace.WithClientTrace(call.ctx, call.trace())), err
+}
+
+// An Answer is a receiver's response. Reading it reads the body, within the call's deadline.
+type Answer struct {
+	Status int
+	Header http.Header
+	// Size is -1 if it is not known.
+	Size int64
+	meter
+}
+
+// TimedOut reports whether the call's deadline has passed.
+func (a *Answer) TimedOut() bool { return errors.Is(context.Cause(a.call.ctx), errTimeout) }
