@@ -4,10 +4,10 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"os"
 	"strings"
 	"time"
 
+	"github.com/relay/relay/internal/textfile"
 	"github.com/relay/relay/relay/internal/settings"
 )
 
@@ -93,36 +93,28 @@ func readPool(at settings.Field, path string) *x509.CertPool {
 
 // readCertificates reads PEM, or the DER in which Windows exports a certificate.
 func readCertificates(at settings.Field, path string) []*x509.Certificate {
-	rest := readPEM(at, path)
-	if rest == nil {
+	if isContent(at, path) {
 		return nil
 	}
-	var certificates []*x509.Certificate
-	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			at.Bad(path, "holds a broken certificate: %v", err)
-			return nil
-		}
-		certificates = append(certificates, certificate)
-	}
-	if len(certificates) == 0 {
-		der, _ := os.ReadFile(path)
-		if certificates, _ = x509.ParseCertificates(der); len(certificates) == 0 {
-			at.Bad(path, "holds no certificate in PEM or DER")
-			return nil
-		}
+	certificates, err := textfile.Certificates(path)
+	if err != nil {
+		at.Bad(path, "%v", err)
 	}
 	return certificates
 }
 
+// isContent refuses PEM in the place of a path, before an error can show it.
+func isContent(at settings.Field, path string) bool {
+	pasted := strings.Contains(path, "-----BEGIN")
+	if pasted {
+		at.Fail("takes the path of a file, not its content")
+	}
+	return pasted
+}
+
 // readPEM returns nil once it has reported a problem.
 func readPEM(at settings.Field, path string) []byte {
-	if strings.Contains(path, "-----BEGIN") {
-		at.Fail("takes the path of a file, not its content")
+	if isContent(at, path) {
 		return nil
 	}
 	data, err := settings.ReadText(path)

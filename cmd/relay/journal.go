@@ -2,15 +2,11 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -65,13 +61,12 @@ last-hop links and sources paused, since deliveries may repeat.`,
 
 func (f *journalFlags) run(command *cobra.Command, _ []string) (err error) {
 	// Ending by an error removes the unfinished copy.
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	out := command.OutOrStdout()
+	defer interruptible(command)()
+	ctx, out := command.Context(), command.OutOrStdout()
 	report := func(finding salvage.Finding) {
 		switch {
 		case f.json:
-			_ = json.NewEncoder(out).Encode(finding) // the summary's error tells of a broken output
+			_ = printJSON(out, finding) // the summary's error tells of a broken output
 		case finding.ID == "":
 			fmt.Fprintf(out, "%s: %s\n", finding.Kind, finding.Detail)
 		default:
@@ -88,7 +83,7 @@ func (f *journalFlags) run(command *cobra.Command, _ []string) (err error) {
 		return err
 	}
 	if f.json {
-		err = json.NewEncoder(out).Encode(summary)
+		err = printJSON(out, summary)
 	} else {
 		printSummary(out, summary, f.into)
 	}

@@ -7,14 +7,22 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/relay/relay/internal/remote"
 )
 
 // Exit codes, besides 0.
 const (
 	exitFailure = 1 // the command could not do its work
 	exitUsage   = 2 // the command line is wrong
+	exitAgain   = 3 // the node gave no answer, or asked for patience
+	exitTrouble = 4 // the command did its work, and the news is bad
 )
 
 func main() { os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)) }
@@ -37,19 +45,56 @@ Start with "relay serve", which needs no configuration.`,
 
 	// Cobra has accepted the command line by the time that it calls this.
 	understood := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		understood = true
+		if err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups()); err != nil {
+			return usageError{err}
+		}
+		return nil
+	}
 
 	command, err := root.ExecuteContextC(ctx)
-	switch {
-	case err == nil:
+	if err == nil {
 		return 0
-	case !understood || errors.As(err, new(usageError)):
-		fmt.Fprintf(stderr, "%v\nSee \"%s --help\".\n", err, command.CommandPath())
-		return exitUsage
 	}
-	fmt.Fprintln(stderr, err)
+	for line := range strings.Lines(err.Error()) {
+		say(stderr, "%s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
+	}
+	switch {
+	case !understood || errors.As(err, new(usageError)):
+		fmt.Fprintf(stderr, "See \"%s --help\".\n", command.CommandPath())
+		return exitUsage
+	case errors.As(err, new(troubleError)):
+		return exitTrouble
+	case remote.Retryable(err):
+		return exitAgain
+	}
 	return exitFailure
 }
 
 // A usageError is a fault in the command line that cobra cannot see.
 type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// A troubleError is bad news from a command that worked.
+type troubleError struct{ error }
+
+// refuseEmpty keeps an unset shell variable from standing for a default, such as an open node or every sender.
+func refuseEmpty(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); value == "" || value == "[]" {
+			err = usagef("--%s is empty", flag.Name)
+		}
+	})
+	return err
+}
+
+// interruptible has Ctrl-C and SIGTERM end the command's context, so that it can tidy up.
+// A second signal ends the process.
+func interruptible(command *cobra.Command) (stop func()) {
+	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	command.SetContext(ctx)
+	return stop
+}

@@ -61,13 +61,7 @@ which loses nothing that was acknowledged.`,
 }
 
 func (f *serveFlags) load(flags *pflag.FlagSet) (config relay.Config, err error) {
-	// An unset shell variable must not start an open node, or one on an empty journal.
-	flags.Visit(func(flag *pflag.Flag) {
-		if value := flag.Value.String(); value == "" || value == "[]" {
-			err = usageError{fmt.Errorf("--%s is empty", flag.Name)}
-		}
-	})
-	if err != nil {
+	if err := refuseEmpty(flags); err != nil {
 		return config, err
 	}
 	if f.config != "" {
