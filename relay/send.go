@@ -22,7 +22,7 @@ import (
 // HTTP, a missing ID or Group is taken from a CloudEvent or by the agreement's Extract.
 //
 // A refusal is a *hop.Error, and stores nothing.
-func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reader) (hop.Receipt, error) {
+func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reader) (_ hop.Receipt, err error) {
 	if !n.requests.enter() {
 		return hop.Receipt{}, errStopping()
 	}
@@ -31,6 +31,7 @@ func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reade
 	if n.engine.IsOpen() {
 		envelope.From = cmp.Or(envelope.From, "anonymous")
 	}
+	defer func() { n.engine.CountRefusal(envelope.From, err) }()
 	if envelope.Derived != "" || envelope.Original != "" || envelope.Hops != 0 {
 		return hop.Receipt{}, hop.Errorf(hop.InvalidEnvelope, "derived, original and hops are set by nodes, not by senders")
 	}

@@ -15,6 +15,7 @@ func (a *admin) routeOperations(r *router) {
 	get := func(path string, h handler) { r.get("/v1/admin"+path, a.guarded(h)) }
 	post := func(path string, h handler) { r.post("/v1/admin"+path, a.guarded(h)) }
 
+	get("/ways-in", a.waysIn)
 	get("/links", a.links)
 	post("/links/{kind}/{name}/pause", a.pause)
 	post("/links/{kind}/{name}/resume", a.resume)
@@ -87,6 +88,10 @@ func (a *admin) deadLetters(x *exchange) error {
 func (a *admin) links(x *exchange) error {
 	links, err := a.engine.Links()
 	return answerWith(x, http.StatusOK, itemList[engine.LinkStatus]{Items: links}, err)
+}
+
+func (a *admin) waysIn(x *exchange) error {
+	return x.answer(http.StatusOK, itemList[engine.WayIn]{Items: a.engine.WaysIn()})
 }
 
 func (x *exchange) linkName() string { return x.pathValue("kind") + "/" + x.pathValue("name") }

@@ -105,3 +105,14 @@ func TestOperationsNeedTheToken(t *testing.T) {
 	stranger.get("/v1/admin/dead-letters").refused(http.StatusUnauthorized, hop.Unauthenticated, "")
 	stranger.post("/v1/admin/links/mailbox/all/pause", "").refused(http.StatusUnauthorized, hop.Unauthenticated, "")
 }
+
+func TestWaysInCountRefusalsThatNeverReachTheJournal(t *testing.T) {
+	node := start(t, withParties(nil))
+	acme := node.as("acme")
+	acme.post("/v1/to/erp", "four").receipt()
+	acme.post("/v1/to/erp?sequence=x", "").refused(http.StatusBadRequest, hop.InvalidRequest, "sequence")
+	acme.post("/v1/to/nobody", "").refused(http.StatusNotFound, hop.UnknownRecipient, "nobody")
+	ways := items[engine.WayIn](operate(t, node), "ways-in")
+	equal(t, len(ways), 3)
+	equal(t, ways[0].Counts, engine.WayInCounts{Accepted: 1, Bytes: 4, Refused: 2})
+}

@@ -37,8 +37,8 @@ type partner struct {
 func Partner(o PartnerOptions) http.Handler {
 	p := &partner{engine: o.Engine, parties: o.Parties, log: o.Log}
 	r := newRouter(o.pace, o.Log)
-	r.post("/v1/to/{recipient}", p.asParty(p.send))
-	r.post("/v1/batch", p.asParty(p.sendBatch))
+	r.post("/v1/to/{recipient}", p.asSender(p.send))
+	r.post("/v1/batch", p.asSender(p.sendBatch))
 	r.get("/v1/messages", p.asParty(p.list))
 	r.get("/v1/messages/*", p.asParty(p.status))
 	r.post("/v1/mailboxes/{name}/pull", p.asParty(p.pull))
@@ -59,6 +59,15 @@ func (p *partner) asParty(h func(x *exchange, party string) error) handler {
 		}
 		return h(x, party)
 	}
+}
+
+// asSender is asParty for a way in, whose refusals are counted.
+func (p *partner) asSender(h func(x *exchange, party string) error) handler {
+	return p.asParty(func(x *exchange, party string) error {
+		err := h(x, party)
+		p.engine.CountRefusal(party, err)
+		return err
+	})
 }
 
 func (p *partner) caller(r *http.Request) (string, error) {

@@ -46,8 +46,12 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 		return nil
 	})
 	if err != nil {
+		if from.way != link.FromParty && len(arrivals) > 0 {
+			e.countRefusal(from, err)
+		}
 		return nil, err
 	}
+	e.countAccepted(arrivals, receipts)
 	return receipts, nil
 }
 
@@ -82,7 +86,7 @@ func (c *change) admit(a *arrival, firstOfRequest bool) (hop.Receipt, error) {
 	if code := hop.CodeOf(err); err == nil || a.way == link.FromParty || code == hop.DiskFull || code == hop.QuotaExceeded {
 		return receipt, err
 	}
-	if owned {
+	if a.refusal = err; owned {
 		return c.keepFailed(a, asError(err)), nil
 	}
 	if err := c.checkRoom(a, firstOfRequest); err != nil {
@@ -123,6 +127,7 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 		return receipt, true, err
 	}
 	c.takeCharge(record)
+	c.count(c.rules.routeOf(record), LinkCounts{Accepted: 1})
 	c.noteReply(record, request)
 	c.setDeadlines(a)
 	return receiptOf(record.Ref(), m.identity, hop.Stored), true, nil

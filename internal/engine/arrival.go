@@ -33,6 +33,8 @@ type arrival struct {
 	quota  int64
 	// fault is why it cannot even be looked up, and forbidden why its origin may not send it.
 	fault, forbidden error
+	// refusal is why it was kept as failed.
+	refusal error
 	// fresh says that this node made the id up, so that no look-up can find it.
 	fresh bool
 }

@@ -30,6 +30,7 @@ type change struct {
 	news      []Ref
 	nextTimer store.Time
 	failures  []failure
+	tallies   []tally
 }
 
 // A message is a record with its identity.
@@ -69,6 +70,7 @@ var errRefused = errors.New("refused")
 
 func (c *change) wake() {
 	e := c.engine
+	c.publishCounts()
 	for _, queue := range c.grown {
 		e.wakeQueue(queue)
 	}

@@ -39,6 +39,7 @@ type control struct {
 	downSince time.Time
 	loggedAt  time.Time
 	lastError string
+	counts    LinkCounts
 }
 
 func newControl(e *Engine, kind Kind, name string, retry RetryPolicy, stored store.Link) *control {

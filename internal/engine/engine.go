@@ -40,6 +40,7 @@ type Engine struct {
 	alarm     alarm
 	uploads   uploads
 	moved     movedQueues
+	waysIn    waysIn
 	// spoilt holds the names of payload files that a read has found damaged.
 	spoilt sync.Map
 

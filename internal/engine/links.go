@@ -112,6 +112,7 @@ func (e *Engine) openLink(r store.Reader, name string, terms linkTerms) {
 // CloseUnusedLinks forgets the links and sources that the present configuration lacks. The caller has
 // stopped their transports.
 func (e *Engine) CloseUnusedLinks() {
+	e.waysIn.forgetUnused(e.rules())
 	used := e.rules().links()
 	e.links.mu.Lock()
 	defer e.links.mu.Unlock()

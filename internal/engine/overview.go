@@ -188,6 +188,8 @@ type LinkStatus struct {
 	// Confirmed and Last are a stream's mark, and the last number in its queue.
 	Confirmed uint64 `json:"confirmed,omitempty"`
 	Last      uint64 `json:"last,omitempty"`
+
+	Counts LinkCounts `json:"counts"`
 }
 
 // Links returns every link and source, by name. A mailbox route stands for all its mailboxes.
@@ -235,7 +237,7 @@ func (s *LinkStatus) add(r store.Reader, queue store.Queue) {
 func (c *control) status() *LinkStatus {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := &LinkStatus{Name: c.name, Kind: c.kind, Health: Up, LastError: c.lastError}
+	s := &LinkStatus{Name: c.name, Kind: c.kind, Health: Up, LastError: c.lastError, Counts: c.counts}
 	switch {
 	case c.stored.Stopped:
 		s.Health, s.Since, s.LastError = Stopped, c.stored.Since.Time(), c.stored.Reason

@@ -64,6 +64,7 @@ func (c *change) writeSettlements() {
 // The usual one costs no look-up.
 func (c *change) deliver(queue store.Queue, e entry) {
 	c.settle(queue, e)
+	c.countDelivered(e.Record)
 	watched := c.Count(store.WatchedIdentities) > 0
 	if e.Via == "" && !watched && !c.wantsNotice(e.Record, noticeDelivered) {
 		return
@@ -134,6 +135,7 @@ func (c *change) fail(m message, why *hop.Error) {
 	c.markFailed(m, why)
 	c.List(store.DeadIndex, m.Ref())
 	c.Add(store.DeadLetters, 1)
+	c.count(c.rules.routeOf(m.Record), LinkCounts{Failed: 1})
 	c.park(m)
 	c.reportState(m)
 }

@@ -154,6 +154,7 @@ func (s *stream) confirm(ctx context.Context, through uint64, held []entry) erro
 			case e.number <= s.highest:
 			case s.kind == PeerLink:
 				c.leaveHold(e.Record)
+				c.countForwarded(e.Record)
 				c.news = append(c.news, e.Ref())
 			default:
 				c.deliver(s.queue, e)
