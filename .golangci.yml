@@ -122,6 +122,7 @@ linters:
             - { pkg: github.com/twmb/franz-go/pkg/kfake, desc: test support is never linked into relay }
             - { pkg: github.com/relay/relay/internal/testkit, desc: test support is never linked into relay }
             - { pkg: github.com/relay/relay/internal/kafkatest, desc: test support is never linked into relay }
+            - { pkg: github.com/relay/relay/internal/as4test, desc: test support is never linked into relay }
             - { pkg: github.com/relay/relay/internal/enginetest, desc: test support is never linked into relay }
     gocritic:
       disabled-checks: [ifElseChain]

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"unicode/utf16"
@@ -60,6 +61,14 @@ func LookUp(name string) (*Charset, error) {
 		}
 	}
 	return nil, fmt.Errorf("the charset %.64q is not supported", name)
+}
+
+// Decode returns r as UTF-8. The charset must not leave its byte order open.
+func (c *Charset) Decode(r io.Reader) (io.Reader, error) {
+	if c == utf16Unmarked {
+		return nil, errors.New("the byte order of UTF-16 is not given")
+	}
+	return transform.NewReader(r, c.decoder()), nil
 }
 
 // noReplacement fails where a decoder has written U+FFFD in place of what it could not read.

@@ -1,0 +1,73 @@
+package ebms
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/relay/relay/internal/as4/wssec"
+)
+
+// decrypt replaces whatever is encrypted with its plain content.
+func (r *Received) decrypt(ctx context.Context, unwrap func(*wssec.Encryption) (*wssec.ContentKey, error)) error {
+	encryption, err := wssec.ReadEncryption(r.envelope.security, r.envelope.body, r.envelope.ids)
+	if errors.Is(err, wssec.ErrNotAllowed) {
+		return orCode(err, PolicyNoncompliance, "the encryption")
+	} else if err != nil {
+		return errDecryption(err)
+	} else if encryption == nil {
+		return nil
+	}
+	key, err := unwrap(encryption)
+	if err != nil {
+		return errDecryption(err)
+	}
+	for _, sealed := range encryption.Attachments {
+		if err := r.decryptAttachment(ctx, sealed, key); err != nil {
+			return err
+		}
+	}
+	if encryption.Body == nil {
+		return nil
+	}
+	if err := key.OpenContent(encryption.Body); err != nil {
+		return errDecryption(err)
+	}
+	r.bodyDecrypted = true
+	if err := r.envelope.index(); err != nil {
+		return errDecryption(err)
+	}
+	return nil
+}
+
+func (r *Received) decryptAttachment(ctx context.Context, sealed wssec.SealedAttachment, key *wssec.ContentKey) error {
+	a := r.mime.attachments[sealed.ContentID]
+	if a == nil {
+		return errMissingPart(wssec.ContentURL(sealed.ContentID))
+	}
+	return r.storage.Buffers.with(ctx, a.content.Size(), func(buffer []byte) error {
+		if err := a.readInto(buffer); err != nil {
+			return err
+		}
+		plain, err := key.Open(buffer)
+		if err != nil {
+			return errDecryption(err)
+		}
+		a.contentType, a.decrypted = cmp.Or(sealed.ContentType, a.contentType), true
+		a.content, err = r.storage.keep(ctx, bytes.NewReader(plain), int64(len(plain)))
+		return err
+	})
+}
+
+func (r *Received) wasEncrypted(part Part) bool {
+	if part.InBody {
+		return r.bodyDecrypted
+	}
+	return r.mime.attachments[part.ContentID].decrypted
+}
+
+// errDecryption tells the sender the same whatever went wrong, so that it learns nothing about a key.
+func errDecryption(cause error) error {
+	return Errorf(FailedDecryption, "the message cannot be decrypted").because(cause)
+}
