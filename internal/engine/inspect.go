@@ -36,14 +36,25 @@ func (e *Engine) inspector(r store.Reader) *inspector {
 	return i
 }
 
-// inspect checks a record. One that has gone out before is only checked for damage.
-func (i *inspector) inspect(e entry, wentOut bool) *parcel {
+// An exposure says how far a record had come before a rewind.
+type exposure uint8
+
+const (
+	unsent exposure = iota
+	// maybeSent may have arrived, so it cannot be said to have expired.
+	maybeSent
+	// sent has had its turn in its group, too.
+	sent
+)
+
+// inspect checks whether a record may go out.
+func (i *inspector) inspect(e entry, before exposure) *parcel {
 	p := &parcel{entry: e, message: i.engine.outbound(e)}
 	switch {
 	case p.message.Payload.Digest() != e.Envelope.Digest || i.engine.isSpoilt(e.File):
 		p.why = errDamaged()
-	case wentOut:
-	case expired(&e.Envelope, i.now):
+	case before == sent:
+	case before == unsent && expired(&e.Envelope, i.now):
 		p.why = errExpired(&e.Envelope)
 	case i.holds != nil && e.Grouped():
 		lane := e.Lane()

@@ -174,7 +174,7 @@ func (t *taking) takeFrom(l *lane) {
 		t.offer(l)
 		return
 	}
-	p := t.inspect(entry{number, record}, false)
+	p := t.inspect(entry{number, record}, unsent)
 	heap.Pop(&t.ready)
 	if diverting, opened := t.diverting[l]; opened && diverting != p.diverted {
 		l.open = false

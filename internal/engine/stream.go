@@ -19,12 +19,19 @@ func readMarks(r store.Reader, q store.Queue) marks {
 	return marks{r.Count(q.Mark()), r.Count(q.HighestMark()), r.Count(q.Offered()), r.Count(q.Exposed())}
 }
 
-// wentOut is the number up to which records have reached, or may have reached, a far end that can no
-// longer be asked. They go out again as they did, whatever has happened to their group or their time.
-func (m marks) wentOut() uint64 { return max(m.highest, m.exposed) }
+// exposure says whether a record has reached, or may have reached, a far end that can no longer be asked.
+func (m marks) exposure(number uint64) exposure {
+	switch {
+	case number <= m.highest:
+		return sent
+	case number <= m.exposed:
+		return maybeSent
+	}
+	return unsent
+}
 
 // carried is the number up to which the far end may hold records.
-func (m marks) carried() uint64 { return max(m.wentOut(), m.offered) }
+func (m marks) carried() uint64 { return max(m.highest, m.exposed, m.offered) }
 
 // A stream is the engine's half of the stream contract.
 type stream struct {

@@ -91,9 +91,9 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 			b.read = number - 1
 			break
 		}
-		wentOut := number <= s.wentOut()
-		p := inspector.inspect(entry{number, record}, wentOut)
-		if len(lowest) > 0 && !wentOut {
+		before := s.exposure(number)
+		p := inspector.inspect(entry{number, record}, before)
+		if len(lowest) > 0 && before != sent {
 			first, held := lowest[record.Lane()]
 			p.diverted = p.diverted || held && first < record.Position
 		}

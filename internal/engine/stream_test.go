@@ -86,6 +86,21 @@ func TestRefusedRecordHoldsItsGroupInAStream(t *testing.T) {
 	})
 }
 
+func TestRefusalAfterARewindStillHoldsWhatWasInDoubt(t *testing.T) {
+	run(t, routed(engine.Kafka), func(t *testing.T, n *node) {
+		n.sendAll("g/1", "g/2", "h/3")
+		s := n.resume(engine.Kafka, 0)
+		n.next(s, 10)
+		_, err := s.Rewind(t.Context(), 0)
+		n.check(err)
+		n.next(s, 10)
+		n.check(s.Refuse(t.Context(), 1, hop.Errorf(hop.TooLarge, "too large")))
+		n.want(n.flush(s), "3")
+		n.check(n.Retry(t.Context(), "op", ref("1")))
+		n.want(n.flush(s), "1", "2")
+	})
+}
+
 func TestMessageInDoubtNeitherExpiresNorTakesAnotherWay(t *testing.T) {
 	run(t, routed(engine.Kafka), func(t *testing.T, n *node) {
 		for _, id := range []string{"held", "lost", "unsent"} {

@@ -130,7 +130,7 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 	case place.Area == store.Waiting:
 		// Taking it out would leave a gap. It is reported now, and fails when its turn comes.
 		c.markOverdue(message{record, identity}, errExpired(&record.Envelope))
-	case place.Number <= readMarks(c.Reader, queue).wentOut():
+	case readMarks(c.Reader, queue).exposure(place.Number) != unsent:
 	case queue != stillQueue || isOut(place.Number):
 		c.setTimer(c.now.Add(expiryRecheck), store.ExpiryTimer, ref.Text())
 	default:
