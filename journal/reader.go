@@ -3,7 +3,9 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -15,10 +17,12 @@ type Reader struct {
 	journal *Journal
 	source  interface {
 		NewIter(*pebble.IterOptions) (*pebble.Iterator, error)
+		Get(key []byte) ([]byte, io.Closer, error)
 	}
-	// lookup serves every Get. Unlike Pebble's own Get it uses the bloom filters of the bottom
-	// level, where old ids settle.
+	// lookup serves every Get after the first few. It keeps its files open, and unlike Pebble's own Get
+	// uses the bloom filters of the bottom level; but it visits every level, even for a recent key.
 	lookup  *pebble.Iterator
+	gets    int
 	cursors []*Cursor
 
 	// In an Update these are the batch, how many of its writes lookup has seen, and the counters.
@@ -66,10 +70,23 @@ func (r *Reader) close() {
 		_ = r.lookup.Close() // its error has already been reported
 		r.lookup = nil
 	}
+	r.gets = 0
 }
+
+// plainGets is how many keys a Reader gets before it is worth an iterator.
+const plainGets = 16
 
 // Get returns a copy of the value of key, or nil if there is none.
 func (r *Reader) Get(key []byte) []byte {
+	if r.gets++; r.gets <= plainGets {
+		value, closer, err := r.source.Get(key)
+		if errors.Is(err, pebble.ErrNotFound) {
+			return nil
+		}
+		r.check(err)
+		defer closer.Close()
+		return append([]byte{}, value...)
+	}
 	options := pebble.IterOptions{UseL6Filters: true}
 	if r.lookup == nil {
 		var err error

@@ -36,6 +36,9 @@ func (l Lane) key(t table) key { return t.key().name(string(l)) }
 // Hold returns a lane's hold, or nil.
 func (r Reader) Hold(lane Lane) *Hold { return get[storedHold](r, lane.key(tableHolds)).hold() }
 
+// Hold is Reader.Hold on the writer, where most lanes that are asked about are not held.
+func (t Tx) Hold(lane Lane) *Hold { return probe[storedHold](t, lane.key(tableHolds)).hold() }
+
 // PutHold stores a hold, or deletes one that is over.
 func (t Tx) PutHold(lane Lane, h *Hold) {
 	if h.Over() {

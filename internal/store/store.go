@@ -175,6 +175,12 @@ func get[T any](r Reader, k key) *T {
 	return value
 }
 
+// probe is get for a key that is usually missing.
+func probe[T any](t Tx, k key) *T {
+	value, _ := decode[T](t.Reader, t.tx.Probe(k))
+	return value
+}
+
 func put[T any](t Tx, k key, value *T) { t.tx.Set(k, encode(t.Reader, value)) }
 
 // named yields the rows of a table whose keys, after prefix, are names.
