@@ -92,7 +92,7 @@ func (n *Node) serveBy(p *plan) {
 	if p.config.Hop == nil && len(p.config.Peers) > 0 {
 		partner.Hop = peers
 	}
-	admin := api.AdminOptions{Engine: n.engine, Tokens: p.adminTokens, Log: p.log}
+	admin := api.AdminOptions{Engine: n.engine, Tokens: p.adminTokens, Parties: p.parties, Log: p.log}
 	admin.Reload = func(ctx context.Context, actor string) (api.Changes, error) {
 		changes, err := n.reload(ctx, actor)
 		return api.Changes(changes), err

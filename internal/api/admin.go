@@ -17,6 +17,8 @@ type AdminOptions struct {
 	// Tokens are accepted as bearer tokens, or as Basic credentials with the name admin.
 	// With none, the listener answers only as a loopback host.
 	Tokens []string
+	// Parties says which kinds of credential each party has.
+	Parties *auth.Directory
 	// Reload, if set, reads the node's configuration again and applies it.
 	Reload func(ctx context.Context, actor string) (Changes, error)
 	Log    zerolog.Logger
@@ -35,6 +37,10 @@ type admin struct {
 	open   bool
 	tokens *auth.Directory
 	log    zerolog.Logger
+
+	parties *auth.Directory
+	// scanning holds one token for the search that may be walking the store.
+	scanning chan struct{}
 }
 
 // Admin returns the handler of the admin listener. Its two probes never need a token.
@@ -44,6 +50,7 @@ func Admin(o AdminOptions) http.Handler {
 		o.Log.Error().Err(err).Msg("the admin listener refuses every token")
 	}
 	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, log: o.Log}
+	a.parties, a.scanning = o.Parties, make(chan struct{}, 1)
 	r := newRouter(defaultPace, o.Log)
 	r.get("/healthz", a.health)
 	r.get("/readyz", a.readiness)

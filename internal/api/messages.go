@@ -37,7 +37,12 @@ func (p *partner) list(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
-	return listMessages(x, p.engine, party, values)
+	query, err := readQuery(values)
+	if err != nil {
+		return err
+	}
+	page, err := p.engine.List(party, query)
+	return answerWith(x, http.StatusOK, messageList{page.Items, page.Next}, err)
 }
 
 func readPaging(values url.Values) (paging engine.Paging, err error) {
@@ -46,22 +51,17 @@ func readPaging(values url.Values) (paging engine.Paging, err error) {
 	return paging, err
 }
 
-func listMessages(x *exchange, e *engine.Engine, from string, values url.Values) (err error) {
-	query := engine.Query{Group: values.Get("group")}
-	if query.Paging, err = readPaging(values); err != nil {
-		return err
-	}
+// readQuery reads the parameters that senders and operators share.
+func readQuery(values url.Values) (query engine.Query, err error) {
+	query.Group = values.Get("group")
 	switch state := hop.State(strings.ToLower(values.Get("state"))); state {
 	case "", hop.Stored, hop.Forwarded, hop.Delivered, hop.Failed:
 		query.State = state
 	case "overdue":
 		query.Overdue = true
 	default:
-		return invalid("state is %.64q; it must be stored, forwarded, delivered, failed or overdue", state)
+		return query, invalid("state is %.64q; it must be stored, forwarded, delivered, failed or overdue", state)
 	}
-	page, err := e.List(from, query)
-	if err != nil {
-		return err
-	}
-	return x.answer(http.StatusOK, messageList{page.Items, page.Next})
+	query.Paging, err = readPaging(values)
+	return query, err
 }

@@ -9,7 +9,10 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
-const maxOperationBytes = 1 << 20
+const (
+	maxOperationBytes = 1 << 20
+	maxBulkBytes      = 4 << 20
+)
 
 func (a *admin) routeOperations(r *router) {
 	get := func(path string, h handler) { r.get("/v1/admin"+path, a.guarded(h)) }
@@ -20,13 +23,16 @@ func (a *admin) routeOperations(r *router) {
 	post("/links/{kind}/{name}/pause", a.pause)
 	post("/links/{kind}/{name}/resume", a.resume)
 
-	get("/messages", a.messages)
+	get("/messages", a.search)
 	get("/messages/{from}/{id}", a.inspect)
 	get("/messages/{from}/{id}/payload", a.payload)
 	post("/messages/{from}/{id}/retry", a.onMessage(a.engine.Retry))
 	post("/messages/{from}/{id}/discard", a.onMessage(a.engine.Discard))
 	post("/messages/{from}/{id}/replay", a.replay)
 	post("/replay", a.replayRange)
+	post("/bulk/retry", a.inBulk(a.engine.RetryEach))
+	post("/bulk/discard", a.inBulk(a.engine.DiscardEach))
+	post("/bulk/replay", a.inBulk(a.engine.ReplayEach))
 
 	get("/messages/{from}/{id}/receipt", a.receipt)
 	get("/receipts", a.receipts)
@@ -36,6 +42,9 @@ func (a *admin) routeOperations(r *router) {
 	get("/gaps", paged(a.engine.Gaps))
 	post("/gaps/skip", a.skipGap)
 	get("/actions", paged(a.engine.Actions))
+
+	get("/summary", a.summary)
+	get("/parties", paged(a.listParties))
 }
 
 // actor names the operator in the log of actions. All operators share one name, so the address tells them apart.
@@ -94,6 +103,11 @@ func (a *admin) waysIn(x *exchange) error {
 	return x.answer(http.StatusOK, itemList[engine.WayIn]{Items: a.engine.WaysIn()})
 }
 
+func (a *admin) summary(x *exchange) error {
+	summary, err := a.engine.Summary()
+	return answerWith(x, http.StatusOK, summary, err)
+}
+
 func (x *exchange) linkName() string { return x.pathValue("kind") + "/" + x.pathValue("name") }
 
 func (a *admin) pause(x *exchange) error {
@@ -113,14 +127,6 @@ func (a *admin) resume(x *exchange) error {
 		}
 	}
 	return x.done(a.engine.Resume(x.request.Context(), x.actor(), x.linkName(), position))
-}
-
-func (a *admin) messages(x *exchange) error {
-	values, err := x.query("from", "state", "group", "limit", "after")
-	if err != nil {
-		return err
-	}
-	return listMessages(x, a.engine, values.Get("from"), values)
 }
 
 func (x *exchange) messageRef() engine.Ref {
@@ -147,6 +153,21 @@ func (a *admin) onMessage(act func(context.Context, string, engine.Ref) error) h
 func (a *admin) replay(x *exchange) error {
 	receipt, err := a.engine.Replay(x.request.Context(), x.actor(), x.messageRef())
 	return answerWith(x, http.StatusAccepted, receipt, err)
+}
+
+func (a *admin) inBulk(act func(context.Context, string, engine.Bulk) (engine.BulkResult, error)) handler {
+	const form = `a bulk action is {"messages":[{"from":"…","id":"…"}]}, and a replay may have a "key"`
+	return func(x *exchange) error {
+		bulk, err := readJSON[engine.Bulk](x, "a bulk action", maxBulkBytes, form)
+		if err != nil {
+			return err
+		}
+		if len(bulk.Messages) == 0 || len(bulk.Messages) > maxCount {
+			return invalid("a bulk action takes from 1 to %d messages, not %d", maxCount, len(bulk.Messages))
+		}
+		result, err := act(x.request.Context(), x.actor(), bulk)
+		return answerWith(x, http.StatusOK, result, err)
+	}
 }
 
 type replayAnswer struct {

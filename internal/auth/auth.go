@@ -31,11 +31,27 @@ type Directory struct {
 	tokens       map[fingerprint]string
 	certificates map[fingerprint]string
 	subjects     map[string]string
+	holdings     map[string]Holdings
+}
+
+// Holdings counts a name's credentials, and tells nothing else of them.
+type Holdings struct {
+	Tokens       int `json:"tokens"`
+	Certificates int `json:"certificates"`
+	Subjects     int `json:"subjects"`
+}
+
+// Holdings returns how many credentials of each kind a name has.
+func (d *Directory) Holdings(name string) Holdings {
+	if d == nil {
+		return Holdings{}
+	}
+	return d.holdings[name]
 }
 
 // NewDirectory fails if a credential is empty, or if two names share one.
 func NewDirectory(names map[string]Credentials) (*Directory, error) {
-	d := &Directory{map[fingerprint]string{}, map[fingerprint]string{}, map[string]string{}}
+	d := &Directory{map[fingerprint]string{}, map[fingerprint]string{}, map[string]string{}, map[string]Holdings{}}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if err := d.add(name, names[name]); err != nil {
 			return nil, err
@@ -45,6 +61,7 @@ func NewDirectory(names map[string]Credentials) (*Directory, error) {
 }
 
 func (d *Directory) add(name string, c Credentials) error {
+	d.holdings[name] = Holdings{len(c.Tokens), len(c.Certificates), len(c.Subjects)}
 	for _, token := range c.Tokens {
 		if token == "" || token != strings.TrimSpace(token) {
 			return fmt.Errorf("a token of %q is empty, or begins or ends with white space", name)

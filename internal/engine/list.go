@@ -47,34 +47,3 @@ func page[T any](e *Engine, paging Paging, candidates func(r store.Reader, after
 func errBadPage() error {
 	return hop.Errorf(hop.InvalidRequest, "after must be the next of an earlier page")
 }
-
-// identityPage fills a page from an index of identities.
-func identityPage[T any](e *Engine, index store.Index, from string, paging Paging, pick func(store.Reader, Ref, *store.Identity) *T) (Page[T], error) {
-	return page(e, paging, func(r store.Reader, after string) iter.Seq2[string, *T] {
-		return func(yield func(string, *T) bool) {
-			for ref, raw := range r.Identities(index, from, store.ParseRef(after)) {
-				if !yield(ref.Text(), pick(r, ref, r.DecodeIdentity(raw))) {
-					return
-				}
-			}
-		}
-	})
-}
-
-// List returns a sender's messages, or everyone's if from is "", in the order of their ids.
-func (e *Engine) List(from string, query Query) (Page[Status], error) {
-	index := store.FullIndex
-	if query.State == hop.Failed || query.Overdue {
-		index = store.TroubledIndex
-	}
-	return identityPage(e, index, from, query.Paging, func(r store.Reader, ref Ref, identity *store.Identity) *Status {
-		if query.Group != "" && identity.Group != query.Group {
-			return nil
-		}
-		status := e.status(r, ref, identity)
-		if query.State != "" && status.State != query.State || query.Overdue && !status.Overdue {
-			return nil
-		}
-		return &status
-	})
-}

@@ -28,7 +28,10 @@ const (
 // A Detail is an operator's view of a message.
 type Detail struct {
 	Status
-	Standing Standing `json:"standing"`
+	Standing     Standing `json:"standing"`
+	Conversation string   `json:"conversation,omitempty"`
+	// Link names the link that an unsettled message waits for.
+	Link string `json:"link,omitempty"`
 	// Envelope is there for as long as the message is kept. For a message that was rejected under
 	// another identity, it is the one that came.
 	Envelope *hop.Envelope `json:"envelope,omitempty"`
@@ -59,6 +62,12 @@ func (e *Engine) detail(r store.Reader, ref Ref, identity *store.Identity) *Deta
 		d.Standing = Parked
 	case identity.Place.Area == store.Waiting:
 		d.Standing = Waiting
+	}
+	d.Conversation = identity.Conversation
+	if d.Standing != Settled {
+		if route := e.rules().routeOf(record); route != nil {
+			d.Link = linkName(route.Kind, route.Name)
+		}
 	}
 	return d
 }
@@ -94,7 +103,7 @@ func errNotKept(ref Ref) error {
 
 // DeadLetters lists one sender's dead letters, or everyone's if from is "".
 func (e *Engine) DeadLetters(from string, paging Paging) (Page[Detail], error) {
-	return identityPage(e, store.DeadIndex, from, paging, e.detail)
+	return e.Search(from, Query{Standing: Dead, Paging: paging})
 }
 
 // A HeldGroup is a group that waits for one of its messages.

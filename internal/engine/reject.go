@@ -15,6 +15,7 @@ func (c *change) keepFailed(a *arrival, why *hop.Error) hop.Receipt {
 	m := c.newMessage(a)
 	m.Position = c.Add(store.Positions, 1)
 	m.identity.To, m.identity.Group = clip(m.identity.To, maxNameInTrail), clip(m.identity.Group, maxNameInTrail)
+	m.identity.Conversation = clip(m.identity.Conversation, maxIDInOutcome)
 	c.takeCharge(m.Record)
 	c.fail(m, why)
 	return receiptOf(m.Ref(), m.identity, hop.Failed)

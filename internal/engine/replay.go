@@ -11,7 +11,12 @@ import (
 )
 
 // Replay delivers a settled message that is still retained once more, as a new message that refers to it.
-func (e *Engine) Replay(ctx context.Context, actor string, ref Ref) (receipt hop.Receipt, err error) {
+func (e *Engine) Replay(ctx context.Context, actor string, ref Ref) (hop.Receipt, error) {
+	return e.replayOnce(ctx, actor, ref, rand.Text())
+}
+
+// replayOnce makes no second replay of a message with the same key.
+func (e *Engine) replayOnce(ctx context.Context, actor string, ref Ref, key string) (receipt hop.Receipt, err error) {
 	err = e.update(ctx, func(c *change) error {
 		identity := c.Identity(ref)
 		if identity == nil {
@@ -24,7 +29,7 @@ func (e *Engine) Replay(ctx context.Context, actor string, ref Ref) (receipt hop
 		if record == nil {
 			return errNotKept(ref)
 		}
-		if receipt, err = c.replay(record, rand.Text()); err == nil {
+		if receipt, err = c.replay(record, fmt.Sprint(key, " ", record.Position)); err == nil && !receipt.Duplicate {
 			c.logAction(actor, "replay", Action{From: ref.From, ID: ref.ID, To: identity.To, Detail: "as " + receipt.ID})
 		}
 		return err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
 	"github.com/relay/relay/internal/store"
 )
 
@@ -30,8 +31,16 @@ type Status struct {
 	Trail []hop.Event `json:"trail"`
 }
 
-// A Query selects among one sender's messages. Zero fields select all.
+// A Query selects among messages. Zero fields select all.
 type Query struct {
+	ID pattern.Pattern
+	// Party is the sender or the recipient.
+	Party, To    string
+	Conversation string
+	Standing     Standing
+	// Since and Until bound when this node stored the message. Since is included, and Until is not.
+	Since, Until time.Time
+
 	State   hop.State
 	Overdue bool
 	Group   string

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"iter"
@@ -19,6 +20,8 @@ type Identity struct {
 	Group    string     `cbor:"3,keyasint,omitempty"`
 	Sequence uint64     `cbor:"4,keyasint,omitempty"`
 	Place    Place      `cbor:"5,keyasint"`
+	// Conversation is here only to be searched for.
+	Conversation string `cbor:"20,keyasint,omitempty"`
 
 	// State is set only where it does not follow from the place: for a failure, and a peer's outcome.
 	State hop.State `cbor:"6,keyasint,omitempty"`
@@ -58,6 +61,8 @@ type Age struct {
 // IdentityOf returns what an envelope tells of its identity.
 func IdentityOf(envelope *hop.Envelope) *Identity {
 	return &Identity{
+		Conversation: envelope.Conversation,
+
 		Digest: envelope.Digest, To: envelope.To, Group: envelope.Group, Sequence: envelope.Sequence,
 		Hops: envelope.Hops, Idempotent: envelope.Idempotent, ReplyWanted: envelope.ReplyWanted,
 	}
@@ -84,6 +89,9 @@ func (r Reader) rawIdentity(data []byte) RawIdentity {
 	}
 	return RawIdentity{Age{Time(storedAt), ordinal}, data[n+m:]}
 }
+
+// MayHold reports whether a field of the identity may be text. It is much quicker than decoding.
+func (raw RawIdentity) MayHold(text string) bool { return bytes.Contains(raw.rest, []byte(text)) }
 
 // DecodeIdentity reads the rest of an identity.
 func (r Reader) DecodeIdentity(raw RawIdentity) *Identity {
@@ -141,20 +149,45 @@ func (t Tx) Unlist(index Index, ref Ref) { t.tx.Delete(ref.key(table(index))) }
 // Identities yields the identities in an index, of one sender or of all if from is "", beyond after.
 // A RawIdentity is valid until the next is yielded.
 func (r Reader) Identities(index Index, from string, after Ref) iter.Seq2[Ref, RawIdentity] {
+	return r.IdentitiesAround(index, from, IDStart{}, after)
+}
+
+// An IDStart is how some ids begin or, if it is Whole, one id.
+type IDStart struct {
+	Text  string
+	Whole bool
+}
+
+// IdentitiesAround is Identities that leaps over the ids that do not begin with start. It yields
+// those that it lands on too, at most two a sender, so that its caller can bound the work.
+func (r Reader) IdentitiesAround(index Index, from string, start IDStart, after Ref) iter.Seq2[Ref, RawIdentity] {
 	return func(yield func(Ref, RawIdentity) bool) {
-		prefix, start := table(index).key(), ""
+		prefix, passed, wanted := table(index).key(), "", key(start.Text)
 		if from != "" {
-			prefix, start = prefix.name(from), after.ID
+			prefix, passed = prefix.name(from), after.ID
 		} else if after != (Ref{}) {
-			start = after.Text()
+			passed = after.Text()
 		}
-		for _, cursor := range r.rows(prefix, afterName(start)) {
+		if start.Whole {
+			wanted = wanted.name("")
+		}
+		cursor := r.cursor(prefix, afterName(passed))
+		defer cursor.Close()
+		for more := cursor.Next(); more; {
 			ref, data := ParseRef(trimName(cursor.Key()[1:])), cursor.Value()
 			if index != FullIndex {
 				data = r.raw.Get(ref.key(tableIdentities))
 			}
 			if data != nil && !yield(ref, r.rawIdentity(data)) {
 				return
+			}
+			switch id := cursor.Key()[1+len(ref.From)+1:]; {
+			case bytes.HasPrefix(id, wanted):
+				more = cursor.Next()
+			case bytes.Compare(id, wanted) < 0:
+				more = cursor.Seek(append(table(index).key().name(ref.From), wanted...))
+			default:
+				more = cursor.Seek(table(index).key().name(ref.From).end())
 			}
 		}
 	}

@@ -89,15 +89,19 @@ func (k key) end() key {
 // rows yields the rest of each key that begins with prefix, from beyond after on, and its cursor.
 func (r Reader) rows(prefix key, after string) iter.Seq2[[]byte, *journal.Cursor] {
 	return func(yield func([]byte, *journal.Cursor) bool) {
-		lower := prefix
-		if after != "" {
-			lower = append(key(nil), prefix...).name(after)
-		}
-		cursor := r.raw.Range(lower, prefix.end())
+		cursor := r.cursor(prefix, after)
 		defer cursor.Close()
 		for cursor.Next() && yield(cursor.Key()[len(prefix):], cursor) {
 		}
 	}
+}
+
+func (r Reader) cursor(prefix key, after string) *journal.Cursor {
+	lower := prefix
+	if after != "" {
+		lower = append(key(nil), prefix...).name(after)
+	}
+	return r.raw.Range(lower, prefix.end())
 }
 
 // trimName drops the zero byte that ends a key's last name.

@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/relay/relay/internal/store"
+)
+
+// maxCounted bounds the holds, and the gaps, that a summary looks at. A console asks for one every few seconds.
+const maxCounted = 5000
+
+// A Summary says which node this is, and how much on it waits for an operator.
+type Summary struct {
+	Node    string    `json:"node"`
+	StoreID string    `json:"store_id"`
+	Time    time.Time `json:"time"`
+	Open    bool      `json:"open"`
+	// Problem is why the node cannot accept, if it cannot.
+	Problem string `json:"problem,omitempty"`
+	// Headroom is the free disk space above the floor, in bytes.
+	Headroom    int64  `json:"headroom"`
+	DeadLetters uint64 `json:"dead_letters"`
+	HeldGroups  int    `json:"held_groups"`
+	Gaps        int    `json:"gaps"`
+	// Partial says that there may be more held groups or gaps than were counted.
+	Partial bool `json:"partial,omitempty"`
+}
+
+// Summary does bounded work, whatever the node holds.
+func (e *Engine) Summary() (Summary, error) {
+	s := Summary{Node: e.Node(), StoreID: e.StoreID(), Time: e.now().UTC(), Open: e.IsOpen(), Headroom: e.journal.Headroom()}
+	if err := e.Ready(); err != nil {
+		s.Problem = asError(err).Detail
+	}
+	err := e.view(func(r store.Reader) {
+		s.DeadLetters = r.Count(store.DeadLetters)
+		holds := 0
+		for lane := range r.Holds("") {
+			if groupOf(lane).To != "" {
+				s.HeldGroups++
+			}
+			if holds++; holds == maxCounted {
+				break
+			}
+		}
+		for range r.Gaps("") {
+			if s.Gaps++; s.Gaps == maxCounted {
+				break
+			}
+		}
+		s.Partial = holds == maxCounted || s.Gaps == maxCounted
+	})
+	return s, err
+}
