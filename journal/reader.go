@@ -84,8 +84,10 @@ func (r *Reader) Get(key []byte) []byte {
 			return nil
 		}
 		r.check(err)
-		defer closer.Close()
-		return append([]byte{}, value...)
+		value = append([]byte{}, value...)
+		// Only closing tells that a blob file could not be read.
+		r.check(closer.Close())
+		return value
 	}
 	options := pebble.IterOptions{UseL6Filters: true}
 	if r.lookup == nil {
