@@ -68,6 +68,13 @@ type Journal struct {
 
 // Open opens the journal in options.Dir, or creates one. All that it then shows is synced.
 func Open(ctx context.Context, options Options) (*Journal, error) {
+	if err := checkFinished(host.From(ctx).Disk, options.Dir); err != nil {
+		return nil, err
+	}
+	return start(ctx, options)
+}
+
+func start(ctx context.Context, options Options) (*Journal, error) {
 	j := newJournal(ctx, options)
 	if err := j.open(); err != nil {
 		return nil, fmt.Errorf("opening the journal in %s: %w", options.Dir, err)

@@ -40,6 +40,9 @@ func Salvage(ctx context.Context, from, into string) (copied *Journal, damage Da
 	if names, _ := disk.List(into); len(names) > 0 {
 		return nil, damage, fmt.Errorf("%s is not empty", into)
 	}
+	if err := checkFinished(disk, from); err != nil {
+		return nil, damage, err
+	}
 	s := &salvage{source: newJournal(ctx, Options{Dir: from}), target: newJournal(ctx, Options{Dir: into})}
 	if _, err := disk.Stat(s.source.path(pebbleDirectory)); err != nil {
 		return nil, damage, fmt.Errorf("%s holds no journal: %w", from, err)

@@ -16,19 +16,24 @@ import (
 	"github.com/relay/relay/internal/engine"
 )
 
-// serveWithKafka returns a node, and a client that reads the topic orders of the node's cluster.
-func serveWithKafka(t *testing.T, text string) (served, *kgo.Client) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders", "answers"))
+func startKafka(t *testing.T, topics ...string) (brokers []string) {
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, topics...))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(cluster.Close)
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics("orders"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	return cluster.ListenAddrs()
+}
+
+// serveWithKafka returns a node, and a client that reads the topic orders of the node's cluster.
+func serveWithKafka(t *testing.T, text string) (served, *kgo.Client) {
+	brokers := startKafka(t, "orders", "answers")
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.ConsumeTopics("orders"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(client.Close)
-	return serveText(t, fmt.Sprintf("kafka: {brokers: %q}\n%s", cluster.ListenAddrs()[0], text)), client
+	return serveText(t, fmt.Sprintf("kafka: {brokers: %q}\n%s", brokers[0], text)), client
 }
 
 func consume(t *testing.T, client *kgo.Client, count int) (records []*kgo.Record) {
@@ -93,23 +98,13 @@ func TestRecordThatKafkaRefusesHoldsOnlyItsGroupUntilARetry(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	want := func(ids ...string) {
-		t.Helper()
-		var got []string
-		for _, r := range consume(t, client, len(ids)) {
-			got = append(got, string(headerOf(r, "relay-id")))
-		}
-		if !slices.Equal(got, ids) {
-			t.Fatalf("got %v, want %v", got, ids)
-		}
-	}
 
 	// The node has not seen the topic yet, so its door goes by Kafka's default limit.
 	setLimit("2000")
 	node.post(t, "/v1/batch", fmt.Sprintf(`[
 		{"to":"orders","group":"x","id":"x1"}, {"to":"orders","group":"y","id":"large","body":%q},
 		{"to":"orders","group":"y","id":"follower"}, {"to":"orders","group":"x","id":"x2"}]`, strings.Repeat("a", 5000)), http.StatusAccepted)
-	want("x1", "x2")
+	wantRecords(t, client, "x1", "x2")
 	dead := listed[engine.Detail](t, node, "/dead-letters")
 	if len(dead) != 1 || dead[0].ID != "large" || dead[0].Trail[len(dead[0].Trail)-1].Code != hop.TooLarge {
 		t.Fatalf("dead letters: %+v", dead)
@@ -117,5 +112,5 @@ func TestRecordThatKafkaRefusesHoldsOnlyItsGroupUntilARetry(t *testing.T) {
 
 	setLimit("100000")
 	node.operate(t, "/messages/anonymous/large/retry")
-	want("large", "follower")
+	wantRecords(t, client, "large", "follower")
 }

@@ -39,6 +39,7 @@ Start with "relay serve", which needs no configuration.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(serveCommand(), checkCommand(), journalCommand())
+	root.AddCommand(backupCommand(), restoreCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

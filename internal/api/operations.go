@@ -45,6 +45,7 @@ func (a *admin) routeOperations(r *router) {
 
 	get("/summary", a.summary)
 	get("/parties", paged(a.listParties))
+	post("/backup", a.backup)
 }
 
 // actor names the operator in the log of actions. All operators share one name, so the address tells them apart.

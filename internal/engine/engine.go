@@ -43,6 +43,8 @@ type Engine struct {
 	waysIn    waysIn
 	// spoilt holds the names of payload files that a read has found damaged.
 	spoilt sync.Map
+	// backingUp keeps housekeeping from removing payload files.
+	backingUp atomic.Bool
 
 	draining   context.Context
 	drain      context.CancelFunc
@@ -95,7 +97,7 @@ func (e *Engine) Ready() error {
 	case e.journal.Err() != nil:
 		return unavailable(e.journal.Err())
 	case e.draining.Err() != nil:
-		return hop.Errorf(hop.Unavailable, "the node is stopping")
+		return errStopping()
 	case e.journal.Headroom() < 0:
 		return errDiskFull()
 	}
@@ -137,6 +139,8 @@ func unavailable(cause error) error {
 	}
 	return fmt.Errorf("%w: %w", hop.Errorf(hop.Unavailable, "%s", detail), cause)
 }
+
+func errStopping() error { return hop.Errorf(hop.Unavailable, "the node is stopping") }
 
 func errDiskFull() *hop.Error {
 	return hop.Errorf(hop.DiskFull, "free disk space is at its floor; nothing new is accepted until the backlog drains")

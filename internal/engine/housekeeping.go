@@ -96,8 +96,9 @@ func (e *Engine) trimDue(ctx context.Context, shelf store.Shelf) error {
 }
 
 // makeRoom gives up retained messages, oldest first, while space is short. Unsettled ones never go.
+// During a backup that would free nothing.
 func (e *Engine) makeRoom(ctx context.Context) error {
-	for e.journal.Headroom() < evictionHeadroom {
+	for e.journal.Headroom() < evictionHeadroom && !e.backingUp.Load() {
 		trimmed, err := e.trim(ctx, store.RecordShelf, never)
 		if err == nil {
 			err = e.removeLooseFiles(ctx)
@@ -201,6 +202,10 @@ func (e *Engine) removeLooseFiles(ctx context.Context) error {
 		}
 		return nil
 	})
+	// A backup that begins after this look sees the files unused too.
+	if e.backingUp.Load() {
+		return err
+	}
 	for _, file := range unused {
 		if err == nil {
 			e.spoilt.Delete(file)

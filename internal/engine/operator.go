@@ -135,16 +135,25 @@ func (e *Engine) Pause(ctx context.Context, actor, name string) error {
 // peers, have no id check that would drop a repeat.
 func (e *Engine) pauseIfTold(ctx context.Context) error {
 	return e.update(ctx, func(c *change) error {
-		if c.Count(store.PauseLinks) == 0 {
+		told := c.Count(store.PauseLinks)
+		if told == 0 {
 			return nil
 		}
 		c.SetCount(store.PauseLinks, 0)
+		reason := "the journal was salvaged"
+		if told == store.PauseRestored {
+			reason = "the node was restored from a backup"
+		}
 		for _, control := range e.links.all() {
+			state := store.Link{Paused: true, Stopped: true, Since: c.now, Reason: reason + ", so deliveries may repeat"}
+			if told == store.PauseRestored {
+				state.Position = c.restoredPosition(control)
+			}
 			if control.kind != PeerLink {
-				control.set(c, store.Link{Paused: true, Stopped: true, Since: c.now, Reason: "the journal was salvaged, so deliveries may repeat"}, false)
+				control.set(c, state, false)
 			}
 		}
-		e.log.Warn().Msg("the journal was salvaged: every last-hop link and source waits for an operator to resume it")
+		e.log.Warn().Msg(reason + ": every last-hop link and source waits for an operator to resume it")
 		return nil
 	})
 }

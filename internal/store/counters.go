@@ -21,6 +21,9 @@ const (
 	retainedNumbers Counter = "retained"
 )
 
+// PauseRestored is the value of PauseLinks after a restore. Any other stands for a salvage.
+const PauseRestored = 2
+
 // Tail is the last number that the queue gave out.
 func (q Queue) Tail() Counter { return Counter("tail/" + q) }
 

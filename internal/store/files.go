@@ -1,6 +1,9 @@
 package store
 
-import "iter"
+import (
+	"iter"
+	"strings"
+)
 
 // A payload file is listed as loose before it is written, and again when its last reference goes.
 // So whatever a crash leaves behind is found without reading the directory.
@@ -16,6 +19,18 @@ func (r Reader) LooseFiles() iter.Seq[string] { return names(r, tableLooseFiles.
 
 // InUse reports whether anything refers to a file.
 func (r Reader) InUse(file string) bool { return r.Count(FileReferences(file)) > 0 }
+
+// FilesInUse yields every file that anything refers to.
+func (r Reader) FilesInUse() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		prefix := string(FileReferences(""))
+		for counter := range r.raw.Counters(prefix) {
+			if !yield(strings.TrimPrefix(counter, prefix)) {
+				return
+			}
+		}
+	}
+}
 
 // KeepFile adds a reference to a file, if there is one.
 func (t Tx) KeepFile(file string) {

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/relay/relay/internal/backup"
+	"github.com/relay/relay/internal/remote"
+)
+
+func backupCommand() *cobra.Command {
+	var node connection
+	var out format
+	command := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy a running node's messages and state into a file",
+		Long: `Backup copies one synced state of a running node, with its payloads. The node goes on working.
+FILE is replaced only once the new backup is whole, checked and synced. With - it goes to standard output.
+
+A backup holds every payload in the clear, and neither the configuration nor its secrets.`,
+		Example: `  relay backup --admin http://127.0.0.1:8081 edge.backup
+  relay backup - | zstd > edge.backup.zst`,
+		Args: cobra.ExactArgs(1),
+		RunE: node.run(func(command *cobra.Command, client *remote.Client, args []string) (err error) {
+			var m *backup.Manifest
+			download := func(to io.Writer) (err error) {
+				m, err = downloadBackup(command, client, to)
+				return err
+			}
+			switch stdout := command.OutOrStdout(); {
+			case args[0] != "-":
+				err = replaceFile(args[0], download)
+			case isTerminal(stdout):
+				return usagef("a backup is not for a terminal; name a file, or pipe it")
+			default:
+				command.SetOut(command.ErrOrStderr())
+				err = download(stdout)
+			}
+			if err == nil {
+				err = out.print(command, m, "Backed up node %q as of %s: %s.", m.Node, timestamp(m.Taken), humanize.IBytes(uint64(m.Bytes)))
+			}
+			if err == nil && m.MissingFiles > 0 {
+				return troubleError{fmt.Errorf("the backup is written, but the node had lost the files of %d payload(s)", m.MissingFiles)}
+			}
+			return err
+		}),
+	}
+	node.register(command, adminListener)
+	out.register(command, "what the backup holds as JSON")
+	return command
+}
+
+func downloadBackup(command *cobra.Command, client *remote.Client, to io.Writer) (*backup.Manifest, error) {
+	response, err := client.Open(command.Context(), remote.Request{Method: http.MethodPost, Path: "/v1/admin/backup"})
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	bar := newProgress(command.ErrOrStderr(), "backup", 0)
+	defer bar.end()
+	return backup.Verify(command.Context(), io.TeeReader(response.Body, io.MultiWriter(to, bar)))
+}
+
+// replaceFile leaves path as it was, or with all that write gave and synced. Only its owner can read it.
+func replaceFile(path string, write func(io.Writer) error) error {
+	if info, err := os.Stat(path); path == "" || err == nil && !info.Mode().IsRegular() {
+		return usagef("%q is not a file; for standard output give -", path)
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	file, err := os.CreateTemp(dir.Name(), ".relay-*.part")
+	if err != nil {
+		return err
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return dir.Sync()
+}

@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/journal"
+)
+
+// Backup lends the journal to write, and removes no payload file until that returns. write must ask
+// goOn between its steps: a backup pins disk space, so it gives way to intake, and to a node that stops.
+func (e *Engine) Backup(ctx context.Context, actor string, write func(j *journal.Journal, now time.Time, goOn func() error) error) error {
+	if !e.backingUp.CompareAndSwap(false, true) {
+		return hop.Errorf(hop.Conflict, "another backup is under way")
+	}
+	defer e.backingUp.Store(false)
+	err := e.update(ctx, func(c *change) error {
+		c.logAction(actor, "backup", Action{})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// A node that is already full may be backed up to move it to a larger disk.
+	hadRoom := e.journal.Headroom() >= 0
+	return write(e.journal, e.now(), func() error {
+		switch {
+		case e.draining.Err() != nil:
+			return errStopping()
+		case hadRoom && e.journal.Headroom() < 0:
+			return hop.Errorf(hop.DiskFull, "free disk space fell to its floor, and a backup keeps it from being freed")
+		}
+		return ctx.Err()
+	})
+}
+
+// restoredPosition is where a link of a restored store goes on, unless its operator gives another.
+// Kafka has no mark for the new store, which a link without a position would take for lost data.
+func (c *change) restoredPosition(control *control) *link.Position {
+	was := c.Link(control.name)
+	if control.kind != Kafka || was.Stopped || was.Position != nil {
+		return was.Position
+	}
+	return &link.Position{After: new(c.Count(store.Queue(control.name).Mark()))}
+}

@@ -1,0 +1,125 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// unfinishedFile is there from before a restore's first write until after its last, so that no node
+// starts on part of a copy.
+const unfinishedFile = "restoring"
+
+// Dump calls visit for every key, the journal's own included, until that fails. Both slices are valid
+// only during the call.
+func (r *Reader) Dump(visit func(key, value []byte) error) error {
+	// A cursor pins every file and memtable that there was when it opened, so none lives long.
+	const bytesPerCursor = 16 << 20
+	for from := []byte{identityPrefix}; ; {
+		c, seen := r.Range(from, everything.upper), 0
+		for seen < bytesPerCursor {
+			if !c.Next() {
+				return nil
+			}
+			key, value := c.Key(), c.Value()
+			if err := visit(key, value); err != nil {
+				return err
+			}
+			seen += len(key) + len(value)
+		}
+		from = append(slices.Clone(c.Key()), 0)
+		c.Close()
+	}
+}
+
+// Restore makes a journal with a new store id in dir, which must be empty or missing. load hands set
+// what Reader.Dump gave, and complete then gets the open journal, to add its files. If either fails,
+// dir is left empty; after a crash, Open refuses it.
+func Restore(ctx context.Context, dir string, load func(set func(key, value []byte) error) error, complete func(*Journal) error) (err error) {
+	j := newJournal(ctx, Options{Dir: dir})
+	if len(j.contents()) > 0 {
+		return fmt.Errorf("%s is not empty; name a new directory", dir)
+	}
+	if err := j.makeDirectory(dir); err != nil {
+		return err
+	}
+	if err = j.markUnfinished(); err == nil {
+		err = j.load(load)
+	}
+	if err == nil {
+		var restored *Journal
+		if restored, err = start(ctx, Options{Dir: dir, Node: j.identity.Node}); err == nil {
+			err = errors.Join(complete(restored), restored.Close())
+		}
+	}
+	if err != nil {
+		for _, name := range slices.DeleteFunc(j.contents(), func(name string) bool { return name == unfinishedFile }) {
+			if stuck := j.disk.RemoveAll(j.path(name)); stuck != nil {
+				return errors.Join(err, stuck)
+			}
+		}
+	}
+	return errors.Join(err, j.syncDirectory(dir), j.disk.RemoveAll(j.path(unfinishedFile)), j.syncDirectory(dir))
+}
+
+// contents lists the journal's directory, but for what a new volume comes with.
+func (j *Journal) contents() []string {
+	names, _ := j.disk.List(j.options.Dir) // one that cannot be listed cannot be synced either
+	return slices.DeleteFunc(names, func(name string) bool { return name == "lost+found" })
+}
+
+func (j *Journal) markUnfinished() error {
+	file, err := j.disk.Create(j.path(unfinishedFile), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close(), j.syncDirectory(j.options.Dir))
+}
+
+func checkFinished(disk vfs.FS, dir string) error {
+	if _, err := disk.Stat(disk.PathJoin(dir, unfinishedFile)); err == nil {
+		return fmt.Errorf("a restore into %s has not finished: wait for that, or empty the directory and restore again", dir)
+	}
+	return nil
+}
+
+func (j *Journal) load(keys func(set func(key, value []byte) error) error) error {
+	if err := j.open(); err != nil {
+		return err
+	}
+	return j.guard(0, func() (err error) {
+		defer func() { err = errors.Join(err, j.db.Close()) }()
+		batch := j.db.NewBatch()
+		defer batch.Close()
+		err = keys(func(key, value []byte) error {
+			if bytes.Equal(key, identityKey) {
+				if err := j.identity.decode(value); err != nil {
+					return err
+				}
+				j.identity.StoreID = rand.Text()
+				value = j.identity.encode()
+			}
+			if err := batch.Set(key, value, nil); err != nil || batch.Len() < fullBatchBytes {
+				return err
+			}
+			if j.measure() < roomToOpen {
+				return ErrNoSpace
+			}
+			defer batch.Reset()
+			return batch.Commit(pebble.NoSync)
+		})
+		if err != nil {
+			return err
+		}
+		if j.identity.StoreID == "" {
+			return errors.New("the copy has no identity")
+		}
+		return errors.Join(batch.Commit(pebble.NoSync), j.db.Flush())
+	})
+}
