@@ -38,7 +38,7 @@ Start with "relay serve", which needs no configuration.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), checkCommand(), journalCommand())
+	root.AddCommand(serveCommand(), checkCommand(), journalCommand(), as4Command())
 	root.AddCommand(backupCommand(), restoreCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)

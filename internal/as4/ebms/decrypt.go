@@ -10,19 +10,29 @@ import (
 )
 
 // decrypt replaces whatever is encrypted with its plain content.
-func (r *Received) decrypt(ctx context.Context, unwrap func(*wssec.Encryption) (*wssec.ContentKey, error)) error {
-	encryption, err := wssec.ReadEncryption(r.envelope.security, r.envelope.body, r.envelope.ids)
-	if errors.Is(err, wssec.ErrNotAllowed) {
-		return orCode(err, PolicyNoncompliance, "the encryption")
-	} else if err != nil {
-		return errDecryption(err)
-	} else if encryption == nil {
-		return nil
+func (r *Received) decrypt(ctx context.Context, keys []*wssec.KeyPair) error {
+	encryption, err := r.readEncryption()
+	if encryption == nil {
+		return err
 	}
-	key, err := unwrap(encryption)
+	key, err := encryption.Unwrap(keys)
 	if err != nil {
 		return errDecryption(err)
 	}
+	return r.decryptWith(ctx, encryption, key)
+}
+
+func (r *Received) readEncryption() (*wssec.Encryption, error) {
+	encryption, err := wssec.ReadEncryption(r.envelope.security, r.envelope.body, r.envelope.ids)
+	if errors.Is(err, wssec.ErrNotAllowed) {
+		return nil, orCode(err, PolicyNoncompliance, "the encryption")
+	} else if err != nil {
+		return nil, errDecryption(err)
+	}
+	return encryption, nil
+}
+
+func (r *Received) decryptWith(ctx context.Context, encryption *wssec.Encryption, key *wssec.ContentKey) error {
 	for _, sealed := range encryption.Attachments {
 		if err := r.decryptAttachment(ctx, sealed, key); err != nil {
 			return err

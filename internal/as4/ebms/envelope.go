@@ -10,13 +10,15 @@ import (
 const core = "http://docs.oasis-open.org/ebxml-msg/ebms/v3.0/ns/core/200704/"
 
 var (
-	soap12     = xmltree.Namespace{Prefix: "env", URI: "http://www.w3.org/2003/05/soap-envelope"}
-	soap11     = xmltree.Namespace{URI: "http://schemas.xmlsoap.org/soap/envelope/"}
-	eb         = xmltree.Namespace{Prefix: "eb", URI: core}
-	ebbp       = xmltree.Namespace{Prefix: "ebbp", URI: "http://docs.oasis-open.org/ebxml-bp/ebbp-signals-2.0"}
-	multihop   = xmltree.Namespace{URI: "http://docs.oasis-open.org/ebxml-msg/ns/ebms/v3.0/multihop/200902/"}
-	addressing = xmltree.Namespace{URI: "http://www.w3.org/2005/08/addressing"}
-	phase4     = xmltree.Namespace{Prefix: "wrapper", URI: "urn:fdc:com.helger.phase4:ns:wrapper"}
+	soap12   = xmltree.Namespace{Prefix: "env", URI: "http://www.w3.org/2003/05/soap-envelope"}
+	soap11   = xmltree.Namespace{URI: "http://schemas.xmlsoap.org/soap/envelope/"}
+	eb       = xmltree.Namespace{Prefix: "eb", URI: core}
+	ebbp     = xmltree.Namespace{Prefix: "ebbp", URI: "http://docs.oasis-open.org/ebxml-bp/ebbp-signals-2.0"}
+	multihop = xmltree.Namespace{URI: "http://docs.oasis-open.org/ebxml-msg/ns/ebms/v3.0/multihop/200902/"}
+	// The examples of the AS4 profile spell it differently.
+	multihopVariant = xmltree.Namespace{URI: "http://docs.oasis-open.org/ebxml-msg/ebms/v3.0/ns/multihop/200902/"}
+	addressing      = xmltree.Namespace{URI: "http://www.w3.org/2005/08/addressing"}
+	phase4          = xmltree.Namespace{Prefix: "wrapper", URI: "urn:fdc:com.helger.phase4:ns:wrapper"}
 )
 
 // authorizationRole marks the Security header that holds the password for a pull.
@@ -79,7 +81,7 @@ func (e *envelope) take(block *xmltree.Element) error {
 	switch {
 	case block.Is(eb, "Messaging"):
 		place = &e.messaging
-	case block.Is(multihop, "RoutingInput"):
+	case block.Is(multihop, "RoutingInput"), block.Is(multihopVariant, "RoutingInput"):
 		place = &e.routing
 	case block.Is(wssec.WSSE, "Security") && ours:
 		place = &e.security

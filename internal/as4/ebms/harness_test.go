@@ -120,6 +120,12 @@ func (w wire) accepted(t testing.TB, policy ebms.Policy) *ebms.Received {
 	return r
 }
 
+func (w wire) refused(t testing.TB, policy ebms.Policy, code ebms.Code, text string) {
+	t.Helper()
+	_, err := w.open(policy, ebms.Storage{})
+	wantCode(t, err, code, text)
+}
+
 func wantCode(t testing.TB, err error, code ebms.Code, text string) {
 	t.Helper()
 	if e, ok := errors.AsType[*ebms.Error](err); !ok || e.Code != code || !strings.Contains(e.Error(), text) {

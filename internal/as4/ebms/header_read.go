@@ -40,7 +40,7 @@ func (e *envelope) message() (Message, error) {
 	} else if m.User == nil && m.Signals == nil {
 		r.fail("Messaging holds no message")
 	}
-	if user := e.routing.Child(multihop, "UserMessage"); user != nil {
+	if user := cmp.Or(e.routing.Child(multihop, "UserMessage"), e.routing.Child(multihopVariant, "UserMessage")); user != nil {
 		// Most of it is optional, and nothing depends on it.
 		m.Routing = new(headerReader).user(user)
 	}

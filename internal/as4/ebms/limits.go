@@ -8,8 +8,8 @@ const (
 	MaxEnvelope = link.MaxInline
 	// MaxParts is the number of payloads, and of attachments.
 	MaxParts = 100
-	// MaxPartHeaders is the length of a part's Content-ID, content type and file name together.
-	MaxPartHeaders = 4 << 10
+	// MaxPartHeaders is the length of a part's MIME headers with any preamble, give or take a read buffer.
+	MaxPartHeaders = 32 << 10
 	// MaxSignals is the number of signals in one header.
 	MaxSignals = 100
 	// MaxID is the length in bytes of a message's id.

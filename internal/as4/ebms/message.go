@@ -6,6 +6,7 @@
 package ebms
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/relay/relay/internal/link"
@@ -114,6 +115,9 @@ type Part struct {
 
 	href, compression string
 }
+
+// Location says where a received part is: a URL, or "Body".
+func (p Part) Location() string { return cmp.Or(p.href, "Body") }
 
 // A Signal is a receipt, a pull request or a list of errors.
 type Signal struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"io"
+	"math"
 	"mime/multipart"
 	"mime/quotedprintable"
 	"strings"
@@ -23,6 +24,8 @@ type attachment struct {
 type mimeReader struct {
 	storage *held
 	source  *watchedReader
+	// framing is how much more may be read in search of a part's content.
+	framing int64
 	// parts is nil once nothing more is to come.
 	parts       *multipart.Reader
 	seen        map[string]bool
@@ -35,7 +38,11 @@ func (m *mimeReader) envelope(ctx context.Context, contentType string, body io.R
 	limit := m.storage.maxPayload()
 	// Base64 and its line ends add over a third.
 	left := limit + limit/2 + 2*MaxEnvelope
-	m.source = &watchedReader{Reader: cappedReader{body, &left, func() error { return errTooLarge(limit) }}}
+	body = cappedReader{body, &left, func() error { return errTooLarge(limit) }}
+	m.framing = math.MaxInt64
+	m.source = &watchedReader{Reader: cappedReader{body, &m.framing, func() error {
+		return Errorf(MimeInconsistency, "a part's headers are longer than %d bytes", MaxPartHeaders)
+	}}}
 	mediaType, parameters := parseMediaType(contentType)
 	switch mediaType {
 	case soapType, "text/xml", xmlType:
@@ -89,8 +96,10 @@ func (m *mimeReader) rest(ctx context.Context) error {
 
 // next returns no part after the last.
 func (m *mimeReader) next() (*attachment, io.Reader, error) {
+	m.framing = MaxPartHeaders
 	raw, err := m.parts.NextRawPart()
-	if err == io.EOF { //nolint:errorlint // A wrapped EOF is a missing last boundary.
+	m.framing = math.MaxInt64
+	if err == io.EOF { // A wrapped EOF is a missing last boundary.
 		m.parts = nil
 		return nil, nil, nil
 	} else if err != nil {
@@ -103,9 +112,6 @@ func (m *mimeReader) next() (*attachment, io.Reader, error) {
 	}
 	if m.count++; m.count > 1+MaxParts {
 		return nil, nil, Errorf(MimeInconsistency, "the message has more than %d attachments", MaxParts)
-	}
-	if len(part.id)+len(part.contentType)+len(part.filename) > MaxPartHeaders {
-		return nil, nil, Errorf(MimeInconsistency, "a part's headers are longer than %d bytes", MaxPartHeaders)
 	}
 	if m.seen[part.id] && part.id != "" {
 		return nil, nil, Errorf(MimeInconsistency, "two parts have the Content-ID %.100q", part.id)
@@ -125,7 +131,8 @@ func (m *mimeReader) next() (*attachment, io.Reader, error) {
 
 func (m *mimeReader) keep(ctx context.Context, part *attachment, content io.Reader) (err error) {
 	if part.id == "" {
-		return nil // Nothing can refer to it.
+		_, err = io.Copy(io.Discard, content) // Nothing can refer to it.
+		return m.explain(err)
 	}
 	m.attachments[part.id] = part
 	part.content, err = m.storage.keep(ctx, content, -1)
@@ -135,7 +142,7 @@ func (m *mimeReader) keep(ctx context.Context, part *attachment, content io.Read
 // explain tells a broken connection, which is worth another try, from bad MIME.
 func (m *mimeReader) explain(err error) error {
 	if err != nil && m.source.err != nil {
-		if refusal, ok := m.source.err.(*Error); ok { //nolint:errorlint // It comes straight from the cap.
+		if refusal, ok := m.source.err.(*Error); ok { //nolint:errorlint // It comes straight from a cap.
 			return refusal
 		}
 		return Errorf(ConnectionFailure, "the message broke off").because(m.source.err)

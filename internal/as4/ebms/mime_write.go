@@ -3,6 +3,7 @@ package ebms
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -92,7 +93,7 @@ func (r *piecesReader) Read(p []byte) (n int, err error) {
 			}
 			r.rest = r.rest[1:]
 		}
-		if n, err = current.Read(p); err == io.EOF {
+		if n, err = current.Read(p); errors.Is(err, io.EOF) {
 			current, err = nil, current.Close()
 		}
 	}

@@ -58,6 +58,11 @@ func (p *packer) pack(ctx context.Context, m *Message, security Security) error 
 	if m.Fault != nil {
 		m.Fault.write(p.body)
 	}
+	if p.hasBodyPayload {
+		if err := checkEnvelope(root.Marshal()); err != nil {
+			return err
+		}
+	}
 	if err := m.write(p.messaging, parts); err != nil {
 		return err
 	}
@@ -77,6 +82,12 @@ func (p *packer) pack(ctx context.Context, m *Message, security Security) error 
 	}
 	p.frame(p.attachments)
 	return nil
+}
+
+// checkEnvelope finds a payload that is within the limits by itself, but not once it is in the Body.
+func checkEnvelope(data []byte) error {
+	_, err := xmltree.Parse(data)
+	return orCode(err, ValueInconsistent, "the payload for the Body")
 }
 
 func (p *packer) addPart(ctx context.Context, part *Part, number int) (err error) {

@@ -16,6 +16,8 @@ type Receipt struct {
 	UserMessage []byte
 	// Wrapped puts the copy inside the element in which phase4 expects it.
 	Wrapped bool
+
+	unreadable bool
 }
 
 // Receipt returns the receipt that a user message is due after Verify: for non-repudiation if it
@@ -87,6 +89,8 @@ func readReceipt(e *xmltree.Element) *Receipt {
 	for part := range e.Child(ebbp, "NonRepudiationInformation").All(ebbp, "MessagePartNRInformation") {
 		if reference, err := wssec.ReadReference(part.Child(wssec.DS, "Reference")); err == nil {
 			receipt.References = append(receipt.References, reference)
+		} else {
+			receipt.unreadable = true
 		}
 	}
 	if wrapper := e.Child(phase4, "OriginalUserMessage"); wrapper != nil {

@@ -20,7 +20,7 @@ func everyKind() []ebms.Part {
 	return []ebms.Part{
 		zipped(part("zipped@x", "application/xml; charset=utf-8", "<a>"+strings.Repeat("<b/>", 5000)+"</a>")),
 		part("xml@x", "application/xml", "<?xml version='1.0'?>\n<?first ?><!-- c --><a xmlns:u='urn:u' z='1\n2' b=\"&#9;\">\r\n<c xmlns='urn:c'><d xmlns=''/></c><![CDATA[<é>]]></a><?last x?>\n"),
-		part("text@x", "text/plain", "one\ntwo\r\nthree\rfour\n\r"),
+		part("text@x", "text/plain; charset=utf-8", "one\ntwo\r\nthree\rfour\n\r"),
 		part("binary@x", "application/pdf", "\x00\xff\r\n--\n"),
 		part("empty@x", "application/octet-stream", ""),
 	}
@@ -84,7 +84,7 @@ func TestRetryHasTheSameDigests(t *testing.T) {
 	if first.body == second.body {
 		t.Error("encryption used the same key and IVs twice")
 	}
-	if pack(t, m, signed()).body != pack(t, m, signed()).body {
+	if first, second = pack(t, m, signed()), pack(t, m, signed()); first.body != second.body {
 		t.Error("an unencrypted message differs between tries")
 	}
 }

@@ -14,6 +14,10 @@ func (r *Received) Unpack(ctx context.Context) error {
 	if !r.verified {
 		return about(r.ID(), Errorf(Other, "the message has not been verified"))
 	}
+	return r.unpackAll(ctx)
+}
+
+func (r *Received) unpackAll(ctx context.Context) error {
 	left := r.storage.maxPayload()
 	for i := range r.parts() {
 		if err := r.unpack(ctx, &r.User.Parts[i], &left); err != nil {

@@ -38,10 +38,13 @@ func (r *Received) verify(ctx context.Context, policy Policy) error {
 	if err != nil {
 		return err
 	}
-	if err := r.readAttachments(ctx); err != nil {
+	if err := r.mime.rest(ctx); err != nil {
 		return err
 	}
-	if err := r.decrypt(ctx, func(e *wssec.Encryption) (*wssec.ContentKey, error) { return e.Unwrap(policy.Keys) }); err != nil {
+	if err := r.findParts(); err != nil {
+		return err
+	}
+	if err := r.decrypt(ctx, policy.Keys); err != nil {
 		return err
 	}
 	for _, part := range r.parts() {
@@ -68,12 +71,12 @@ func (r *Received) verify(ctx context.Context, policy Policy) error {
 func (r *Received) authenticate(policy Policy) (*wssec.Signature, *x509.Certificate, error) {
 	signature, err := wssec.ReadSignature(r.envelope.security, r.envelope.ids)
 	if err != nil {
-		return nil, nil, securityError(err, FailedAuthentication, "the signature")
+		return nil, nil, signatureError(err)
 	}
 	var signer *x509.Certificate
 	switch {
 	case len(policy.Signers) > 0 && signature == nil:
-		return nil, nil, Errorf(PolicyNoncompliance, "the message is not signed")
+		return nil, nil, errUnsigned()
 	case len(policy.Signers) > 0:
 		signer, err = policy.signerOf(signature)
 	case signature == nil || signature.Key.Certificate == nil:
@@ -82,19 +85,23 @@ func (r *Received) authenticate(policy Policy) (*wssec.Signature, *x509.Certific
 		err = signature.Verify(signature.Key.Certificate)
 	}
 	if err != nil {
-		return nil, nil, securityError(err, FailedAuthentication, "the signature")
+		return nil, nil, signatureError(err)
 	}
 	if err := r.checkCoverage(signature); err != nil {
 		return nil, nil, err
 	}
+	return signature, signer, r.checkHeader(signature)
+}
+
+func (r *Received) checkHeader(signature *wssec.Signature) error {
 	for _, reference := range signature.References {
 		if r.envelope.ids.Resolve(reference.URI) == r.envelope.messaging {
 			if err := r.checkReference(reference); err != nil {
-				return nil, nil, err
+				return err
 			}
 		}
 	}
-	return signature, signer, nil
+	return nil
 }
 
 func (p Policy) signerOf(signature *wssec.Signature) (*x509.Certificate, error) {
@@ -138,13 +145,10 @@ func (r *Received) checkReference(reference wssec.Reference) (err error) {
 			return reference.CheckAttachment(attached.contentType, content)
 		})
 	}
-	return securityError(err, FailedAuthentication, "the signature")
+	return signatureError(err)
 }
 
-func (r *Received) readAttachments(ctx context.Context) error {
-	if err := r.mime.rest(ctx); err != nil {
-		return err
-	}
+func (r *Received) findParts() error {
 	for _, part := range r.parts() {
 		if !part.InBody && r.mime.attachments[part.ContentID] == nil {
 			return errMissingPart(part.href)
@@ -157,9 +161,11 @@ func errMissingPart(href string) error {
 	return Errorf(ExternalPayloadError, "the part %.100q is not in the message", href)
 }
 
-func securityError(err error, code Code, what string) error {
+func errUnsigned() error { return Errorf(PolicyNoncompliance, "the message is not signed") }
+
+func signatureError(err error) error {
 	if errors.Is(err, wssec.ErrNotAllowed) {
-		code = PolicyNoncompliance
+		return orCode(err, PolicyNoncompliance, "the signature")
 	}
-	return orCode(err, code, what)
+	return orCode(err, FailedAuthentication, "the signature")
 }

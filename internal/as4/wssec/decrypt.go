@@ -73,6 +73,11 @@ func ReadEncryption(header, body *xmltree.Element, ids IDs) (*Encryption, error)
 	return e, err
 }
 
+// Seals reports whether an attachment is encrypted.
+func (e *Encryption) Seals(contentID string) bool {
+	return slices.ContainsFunc(e.Attachments, func(a SealedAttachment) bool { return a.ContentID == contentID })
+}
+
 func cipherValue(e *xmltree.Element) ([]byte, error) {
 	return readBase64(e.Child(xenc, "CipherData").Child(xenc, "CipherValue"), "CipherValue")
 }
@@ -94,7 +99,7 @@ func (e *Encryption) addAttachment(data *xmltree.Element) error {
 		return notAllowed("reference", uri)
 	case len(e.Attachments) == MaxReferences:
 		return fmt.Errorf("more than %d encrypted parts are %w", MaxReferences, ErrNotAllowed)
-	case slices.ContainsFunc(e.Attachments, func(a SealedAttachment) bool { return a.ContentID == id }):
+	case e.Seals(id):
 		return notAllowed("repeated reference", uri)
 	}
 	e.Attachments = append(e.Attachments, SealedAttachment{id, data.Attr("MimeType")})

@@ -5,7 +5,6 @@ import (
 	"crypto"
 	"crypto/sha256"
 	_ "crypto/sha512" // for crypto.SHA384 and crypto.SHA512
-	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -132,12 +131,9 @@ func (r Reference) CheckAttachment(contentType string, content io.Reader) error 
 	return r.compare(sum.Sum(nil))
 }
 
-// ErrDigest is wrapped by the error for content that is not what was signed.
-var ErrDigest = errors.New("does not match its digest")
-
 func (r Reference) compare(digest []byte) error {
 	if !bytes.Equal(digest, r.Digest) {
-		return fmt.Errorf("%.100q %w", r.URI, ErrDigest)
+		return fmt.Errorf("%.100q does not match its digest", r.URI)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ func (e *Element) Marshal() []byte {
 func CanonicalizeDocument(out io.Writer, document io.Reader) error {
 	source := bufio.NewReader(document)
 	head, err := source.Peek(headSize)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	converted, err := decoded(head, source)

@@ -44,7 +44,7 @@ func (s *scanner) fill() error {
 		more, err = s.source.Read(s.buffer[n:])
 		n += more
 	}
-	if s.window += string(s.buffer[:n]); err == io.EOF {
+	if s.window += string(s.buffer[:n]); errors.Is(err, io.EOF) {
 		s.source, err = nil, nil
 	}
 	return err

@@ -1,0 +1,21 @@
+package as4test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/relay/relay/internal/testkit"
+)
+
+const capturesVariable = "RELAY_TEST_AS4_CAPTURES"
+
+// Captures returns the folder of messages that other products sent. They are other people's files
+// and no part of this repository, so the test is skipped unless the environment names it.
+func Captures(t testing.TB) string {
+	t.Helper()
+	folder := os.Getenv(capturesVariable)
+	if _, err := os.Stat(folder); err != nil {
+		testkit.Skip(t, capturesVariable+" does not name the folder of AS4 captures")
+	}
+	return folder
+}
