@@ -57,7 +57,7 @@ key are only warnings.`,
 				err = inspection.Err
 			}
 			if err != nil {
-				return fmt.Errorf("%s: %s", args[0], harmless(err.Error()))
+				return fmt.Errorf("%s: %s", args[0], inert(err.Error()))
 			}
 			return nil
 		},

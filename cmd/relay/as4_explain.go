@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -142,7 +141,7 @@ func (e explanation) heading(text string) { fmt.Fprintln(e.out, text) }
 // field leaves out empty values, and a line that has no others.
 func (e explanation) field(label string, values ...string) {
 	if values = slices.DeleteFunc(values, func(v string) bool { return v == "" }); len(values) > 0 {
-		fmt.Fprintln(e.out, harmless(fmt.Sprintf("  %-13s %s", label, strings.Join(values, ", "))))
+		say(e.out, "  %-13s %s", label, strings.Join(values, ", "))
 	}
 }
 
@@ -155,17 +154,4 @@ func when(condition bool, text string) string {
 		return text
 	}
 	return ""
-}
-
-// harmless escapes what could forge a line or steer a terminal.
-func harmless(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }
