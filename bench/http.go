@@ -108,7 +108,7 @@ func call(ctx context.Context, method, url, bearer string, body io.Reader, resul
 }
 
 var (
-	httpClient = &http.Client{Timeout: 5 * patience, Transport: &http.Transport{MaxIdleConnsPerHost: 4, IdleConnTimeout: 5 * time.Second}}
+	httpClient = &http.Client{Timeout: 5 * patience, Transport: &http.Transport{MaxIdleConnsPerHost: 32, IdleConnTimeout: 5 * time.Second}}
 	buffers    = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 )
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,10 +22,11 @@ const readers = 2
 type lease struct {
 	ID       string `json:"lease"`
 	Messages []struct {
-		ID      string `json:"id"`
-		Group   string `json:"group"`
-		Body    []byte `json:"body_base64"`
-		BodyURL string `json:"body_url"`
+		ID       string `json:"id"`
+		Original string `json:"original"`
+		Group    string `json:"group"`
+		Body     []byte `json:"body_base64"`
+		BodyURL  string `json:"body_url"`
 	} `json:"messages"`
 }
 
@@ -35,8 +37,8 @@ type refusal struct {
 }
 
 func (n *node) pull(ctx context.Context, wait time.Duration) (l lease, err error) {
-	url := fmt.Sprintf("%s/v1/mailboxes/%s/pull?max=1000&wait=%v&lease=10m", n.URL, recipient, wait)
-	err = call(ctx, http.MethodPost, url, readerToken, nil, &l)
+	url := fmt.Sprintf("%s/v1/mailboxes/%s/pull?max=1000&wait=%v&lease=10m", n.URL, n.mailbox, wait)
+	err = call(ctx, http.MethodPost, url, n.token, nil, &l)
 	return l, err
 }
 
@@ -48,12 +50,12 @@ func (n *node) acknowledge(ctx context.Context, l lease, refusals ...refusal) er
 	if err != nil {
 		return err
 	}
-	return call(ctx, http.MethodPost, n.URL+"/v1/mailboxes/"+recipient+"/ack", readerToken, bytes.NewReader(body), nil)
+	return call(ctx, http.MethodPost, n.URL+"/v1/mailboxes/"+n.mailbox+"/ack", n.token, bytes.NewReader(body), nil)
 }
 
 // download calls use with the payload of a message that did not come with its lease.
 func (n *node) download(ctx context.Context, bodyURL string, use func(*http.Response) error) error {
-	response, err := request(ctx, http.MethodGet, n.URL+bodyURL, readerToken, nil)
+	response, err := request(ctx, http.MethodGet, n.URL+bodyURL, n.token, nil)
 	if err != nil {
 		return err
 	}
@@ -75,7 +77,7 @@ func (n *node) take(ctx context.Context, l *ledger) error {
 			}
 			m.Body = body.Bytes()
 		}
-		if err := l.receive(workload.Message{ID: m.ID, Group: m.Group, Payload: m.Body}); err != nil {
+		if err := l.receive(workload.Message{ID: cmp.Or(m.Original, m.ID), Group: m.Group, Payload: m.Body}); err != nil {
 			return err
 		}
 	}

@@ -31,6 +31,8 @@ var toMailbox = route("mailbox: {}")
 type node struct {
 	*nodeproc.Node
 	name, address string
+	// mailbox is the one that is read, with token.
+	mailbox, token string
 }
 
 func (t *trial) startNode(ctx context.Context, name, config string) (*node, error) {
@@ -43,7 +45,7 @@ func (t *trial) startNode(ctx context.Context, name, config string) (*node, erro
 		return nil, err
 	}
 	t.cleanup(func() { process.Kill() }) // a restart replaces the process
-	return &node{Node: process, name: name, address: strings.TrimPrefix(process.URL, "http://")}, nil
+	return &node{Node: process, name: name, address: strings.TrimPrefix(process.URL, "http://"), mailbox: recipient, token: readerToken}, nil
 }
 
 // fill sends so many messages as quickly as it can.

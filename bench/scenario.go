@@ -16,6 +16,7 @@ var scenarios = []scenario{
 	kafkaSustained, kafkaLatency1, kafkaLatency3,
 	chainDrain, idleLink,
 	heldGroup, parkedMessages, openGroups, largePayload,
+	otherSubscriptions, fanOut,
 	largeBacklog, idleRoutes, soak,
 }
 

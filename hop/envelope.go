@@ -53,6 +53,10 @@ type Envelope struct {
 	Derived  Derivation `json:"derived,omitempty" cbor:"21,keyasint,omitempty"`
 	Original string     `json:"original,omitempty" cbor:"22,keyasint,omitempty"`
 
+	// Subscription and SubscriptionVersion name, on a copy, the subscription that made it.
+	Subscription        string `json:"subscription,omitempty" cbor:"30,keyasint,omitempty"`
+	SubscriptionVersion uint64 `json:"subscription_version,omitempty" cbor:"31,keyasint,omitempty"`
+
 	// Hops counts the peer links that the message has crossed. The receiving node adds one.
 	Hops int `json:"hops,omitempty" cbor:"23,keyasint,omitempty"`
 }
@@ -65,6 +69,7 @@ const (
 	Repeat Derivation = "repeat" // the sender sent an idempotent message again
 	Replay Derivation = "replay" // an operator had it delivered again
 	Notice Derivation = "notice" // news of the original, for its sender
+	Copy   Derivation = "copy"   // a subscription matched the original
 )
 
 // A Digest is the SHA-256 of a payload. As text it has the form of RFC 9530: sha-256=:base64:.

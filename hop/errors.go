@@ -21,6 +21,8 @@ const (
 	Conflict        Code = "Conflict"        // the action does not fit the present state
 	LeaseUnknown    Code = "LeaseUnknown"    // the lease ran out or never existed; nothing was settled
 
+	PreconditionFailed Code = "PreconditionFailed" // the subscription is not at the version that the request names
+
 	UnknownRecipient Code = "UnknownRecipient" // no route leads to the recipient
 	IDConflict       Code = "IDConflict"       // the id was used before, for other content
 	SequenceConflict Code = "SequenceConflict" // the number was used before, under another id

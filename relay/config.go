@@ -35,6 +35,8 @@ type Config struct {
 
 	// Defaults are the terms that parties inherit, and those of every sender that is not a party.
 	Defaults Terms `yaml:"defaults"`
+	// Subscriptions is what parties inherit as theirs, and what holds for every caller of an open node.
+	Subscriptions Subscriptions `yaml:"subscriptions"`
 	// Parties are the senders and recipients, by name. Without any, and without Peers, the node is open:
 	// it asks for no credentials, and so listens only on loopback.
 	Parties map[string]Party `yaml:"parties"`

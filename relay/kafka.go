@@ -108,12 +108,16 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	} else if to := string(route.To); !strings.Contains(to, "*") && (kafka.CheckTopic(to) != nil || to == p.kafka.StateTopic) {
 		at.Key("topic").Fail("is missing, and the recipient's name cannot serve as one")
 	}
+	p.addTransport(engine.Kafka, options.Name, p.kafkaTransport(options), k, p.config.Kafka)
+}
+
+func (p *plan) kafkaTransport(options kafka.LinkOptions) *transport {
 	out := kafka.NewLink(p.kafka, options)
-	p.addTransport(engine.Kafka, options.Name, &transport{
+	return &transport{
 		admit:  out.Admit,
 		attach: func(e *engine.Engine) error { return out.Attach(e.Stream(engine.Kafka, options.Name), e) },
 		run:    func(ctx, _ context.Context, _ *engine.Engine) { out.Run(ctx) },
-	}, k, p.config.Kafka)
+	}
 }
 
 func (p *plan) hasKafka(at settings.Field) bool {

@@ -22,6 +22,8 @@ type Node struct {
 	// serving is replaced by a reload, of which reloading admits one at a time.
 	serving   atomic.Pointer[serving]
 	reloading chan struct{}
+	// replanned tells runConsumers of a reload.
+	replanned chan struct{}
 
 	// requests counts what has come in through Send and Handler, and links the transports that run.
 	requests, links gate
@@ -71,7 +73,8 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		e.Close()
 		return nil, errors.Join(err, j.Close())
 	}
-	n := &Node{host: host.From(ctx), journal: j, engine: e, reloading: make(chan struct{}, 1), done: make(chan struct{})}
+	n := &Node{host: host.From(ctx), journal: j, engine: e, done: make(chan struct{})}
+	n.reloading, n.replanned = make(chan struct{}, 1), make(chan struct{}, 1)
 	ctx = context.WithoutCancel(ctx)
 	life, stop := context.WithCancelCause(ctx)
 	n.stop = stop
@@ -81,6 +84,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	for _, t := range transports {
 		n.start(t)
 	}
+	n.start(&transport{run: func(ctx, _ context.Context, _ *engine.Engine) { n.runConsumers(ctx) }})
 	go n.supervise(life)
 	return n, nil
 }

@@ -26,6 +26,8 @@ type Party struct {
 	MaySendTo []string `yaml:"may_send_to"`
 	// MayRead lists, likewise, the mailboxes that it may read besides its own.
 	MayRead []string `yaml:"may_read"`
+	// Subscriptions limits its subscriptions, which copy what it may read.
+	Subscriptions Subscriptions `yaml:"subscriptions"`
 
 	Terms
 	// Overrides change its terms for some recipients. The first match wins.
@@ -53,7 +55,10 @@ func (p *plan) planParties(at settings.Field) {
 	for _, name := range slices.Sorted(maps.Keys(p.config.Parties)) {
 		party, at := p.config.Parties[name], at.Key(name)
 		checkName(at, name)
-		p.engine.Parties[name] = party.agreement(at, inherited)
+		agreed := party.agreement(at, inherited)
+		p.subscribers[name] = party.Subscriptions.over(p.subscribers[""], at.Key("subscriptions"))
+		agreed.Subscriptions = p.subscribers[name].SubscriberTerms
+		p.engine.Parties[name] = agreed
 		credentials[name] = p.planCredentials(at, party, p.config.TLS, "tls")
 	}
 	var err error

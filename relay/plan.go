@@ -31,6 +31,8 @@ type plan struct {
 	// credentials says whose each credential is, since no two may share one.
 	credentials map[credential]settings.Field
 	transports  map[linkKey]*transport
+	// subscribers holds each party's rights, and under "" those of everyone else.
+	subscribers map[string]subscriberRights
 	// parts tells what a reload has changed.
 	parts map[string]settings.Fingerprint
 	// scrubbing says that the journal was opened to scrub.
@@ -62,6 +64,7 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 	c.Log.check(at.Key("log"))
 
 	p.engine.Defaults = c.Defaults.over(engine.DefaultTerms(), at.Key("defaults"))
+	p.planSubscribing(at.Key("subscriptions"))
 	p.planParties(at.Key("parties"))
 	p.planKafka(at.Key("kafka"))
 	p.planPeers(at.Key("peers"))

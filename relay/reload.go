@@ -93,6 +93,10 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 		return err
 	}
 	n.serveBy(p)
+	select {
+	case n.replanned <- struct{}{}:
+	default:
+	}
 
 	var handovers sync.WaitGroup
 	defer handovers.Wait()

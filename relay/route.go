@@ -107,6 +107,8 @@ func (p *plan) planRoutes(at settings.Field) {
 			at.Key("to").Bad(r.To, "is never reached, because routes[%d] matches first; move it above that one", shadow)
 		case taken && route.Name != "":
 			at.Key("name").Bad(route.Name, "is already the name of routes[%d]", first)
+		case strings.HasPrefix(route.Name, reservedPrefix+"subscription"):
+			at.Key("name").Bad(route.Name, "is reserved for the links of subscriptions")
 		case r.Name != "" && !fitsEnvelope(r.Name):
 			at.Key("name").Bad(r.Name, "cannot be a name: %s", textRule)
 		}

@@ -47,13 +47,15 @@ func (w *WebhookLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		Options: receiver{w.URL, w.Headers, w.TLS, w.Proxy, w.Concurrency, w.Timeout}.plan(at),
 		Keys:    planKeys(at.Key("signing_secret"), w.SigningSecrets),
 	}
-	name := route.Name
-	run := func(ctx, calls context.Context, e *engine.Engine) {
+	p.addTransport(engine.Webhook, route.Name, webhookTransport(route.Name, options), w, route.Retry)
+}
+
+func webhookTransport(name string, options webhook.Options) *transport {
+	return &transport{run: func(ctx, calls context.Context, e *engine.Engine) {
 		courier := webhook.New(ctx, options, e)
 		defer courier.Close()
 		e.RunCourier(ctx, calls, engine.Webhook, name, courier, options.Concurrency)
-	}
-	p.addTransport(engine.Webhook, name, &transport{run: run}, w, route.Retry)
+	}}
 }
 
 // A receiver is the settings that all links share which post their messages.

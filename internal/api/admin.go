@@ -55,6 +55,7 @@ func Admin(o AdminOptions) http.Handler {
 	r.get("/healthz", a.health)
 	r.get("/readyz", a.readiness)
 	a.routeOperations(r)
+	a.routeSubscriptions(r)
 	if o.Reload != nil {
 		r.post("/v1/admin/reload", a.guarded(func(x *exchange) error {
 			changes, err := o.Reload(x.request.Context(), x.actor())

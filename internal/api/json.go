@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/relay/relay/internal/engine"
 )
 
 // strictly is how requests are decoded. Unlike encoding/json, this decoder also refuses a repeated
@@ -108,8 +110,13 @@ func describeType(t reflect.Type) string {
 	if t == reflect.TypeFor[time.Time]() {
 		return "a time such as 2030-01-31T09:00:00Z"
 	}
+	if t == reflect.TypeFor[engine.Duration]() {
+		return `a duration such as "30s" or "72h"`
+	}
 	switch t.Kind() {
-	case reflect.Int32, reflect.Int64, reflect.Uint64:
+	case reflect.Float64:
+		return "a number"
+	case reflect.Int, reflect.Int32, reflect.Int64, reflect.Uint64:
 		return "a whole number"
 	case reflect.Bool:
 		return "true or false"

@@ -44,6 +44,7 @@ func Partner(o PartnerOptions) http.Handler {
 	r.post("/v1/mailboxes/{name}/pull", p.asParty(p.pull))
 	r.post("/v1/mailboxes/{name}/ack", p.asParty(p.ack))
 	r.get("/v1/mailboxes/{name}/leases/{lease}/{number}", p.asParty(p.leasedBody))
+	p.routeSubscriptions(r)
 	if o.Hop != nil {
 		r.delegate("/hop/v1/*", o.Hop)
 	}

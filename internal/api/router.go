@@ -57,6 +57,10 @@ func (r *router) get(pattern string, h handler) {
 
 func (r *router) post(pattern string, h handler) { r.Post(pattern, r.serve(h)) }
 
+func (r *router) put(pattern string, h handler) { r.Put(pattern, r.serve(h)) }
+
+func (r *router) delete(pattern string, h handler) { r.Delete(pattern, r.serve(h)) }
+
 // delegate holds another package's handler to the same pace.
 func (r *router) delegate(pattern string, h http.Handler) {
 	r.Handle(pattern, r.serve(func(x *exchange) error {

@@ -28,16 +28,39 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 		if arrivals[i], err = rules.prepare(from, &request.Messages[i]); err != nil {
 			return nil, err
 		}
-		if fault := arrivals[i].fault; fault != nil && from.way == link.FromParty {
+	}
+	for rejudgings := 0; ; rejudgings++ {
+		release, err := e.judgeAhead(ctx, arrivals, request.Messages)
+		defer release()
+		if err != nil {
+			return nil, err
+		}
+		receipts, err := e.admitAll(ctx, request, arrivals, rejudgings < maxRejudgings)
+		if errors.Is(err, errRejudge) {
+			continue
+		}
+		if err != nil && from.way != link.FromParty && len(arrivals) > 0 {
+			e.countRefusal(from, err)
+		}
+		return receipts, err
+	}
+}
+
+func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []arrival, mayRejudge bool) ([]hop.Receipt, error) {
+	for i := range arrivals {
+		if fault := arrivals[i].fault; fault != nil && request.Way == link.FromParty {
 			return nil, &link.MessageError{Index: i, Err: fault}
 		}
 	}
 	receipts := make([]hop.Receipt, len(arrivals))
 	err := e.update(ctx, func(c *change) (err error) {
+		if mayRejudge && c.rules.outdates(arrivals) {
+			return errRejudge
+		}
 		if err := c.moveCheckpoints(request.Checkpoints); err != nil {
 			return err
 		}
-		c.takeOutcomes(from.name, request.Outcomes)
+		c.takeOutcomes(request.Name, request.Outcomes)
 		for i := range arrivals {
 			if receipts[i], err = c.admit(&arrivals[i], i == 0); err != nil {
 				return &link.MessageError{Index: i, Err: err}
@@ -46,9 +69,6 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 		return nil
 	})
 	if err != nil {
-		if from.way != link.FromParty && len(arrivals) > 0 {
-			e.countRefusal(from, err)
-		}
 		return nil, err
 	}
 	e.countAccepted(arrivals, receipts)
@@ -118,11 +138,17 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	if a.forbidden != nil {
 		return receipt, false, a.forbidden
 	}
+	if a.copyID != "" {
+		if known := c.Identity(Ref{From: record.Envelope.From, ID: a.copyID}); known != nil && known.Copy {
+			return receipt, false, hop.Errorf(hop.RoutingLoop, "the message is a copy that this node has made, and would be copied for ever")
+		}
+	}
 	if err := c.checkRoom(a, firstOfRequest); err != nil {
 		return receipt, false, err
 	}
 	c.directReply(record, request)
 	m := c.newMessage(a)
+	c.judged = a.judged
 	if err := c.place(m); err != nil {
 		return receipt, true, err
 	}
@@ -257,6 +283,7 @@ const maxQuotaOverrun = 64 << 20
 func (c *change) newMessage(a *arrival) message {
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
+	m.Unjudged = true
 	if a.terms.Window.Count > 0 {
 		// What the node makes in a sender's name must not push that sender's ids out of their window.
 		var sent int64
@@ -278,10 +305,13 @@ func (c *change) charge(record *store.Record, sign int64) {
 	if record.Account != "" {
 		c.Add(store.Usage(record.Account), sign*record.Charge())
 	}
+	if record.Copy != nil {
+		c.Add(store.CopiesUnsettled(record.Copy.Subscription), sign)
+	}
 }
 
 func (c *change) setDeadlines(a *arrival) {
-	if expires := a.record.Envelope.Expires; !expires.IsZero() {
+	if expires := c.rules.deadline(&a.record); !expires.IsZero() {
 		c.setTimer(store.At(expires), store.ExpiryTimer, a.record.Ref().Text())
 	}
 	if timeout := a.terms.ReceiptTimeout; timeout > 0 && hasLocalSender(&a.record) {

@@ -37,14 +37,18 @@ type arrival struct {
 	refusal error
 	// fresh says that this node made the id up, so that no look-up can find it.
 	fresh bool
+	// copyID is link.Submission's, and judged is set if the recipient has subscriptions.
+	copyID string
+	judged *judgement
 }
 
 func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) {
-	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}}
+	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, copyID: s.CopyID}
 	if err := attach(&a.record, s.Payload); err != nil {
 		return a, err
 	}
 	envelope := &a.record.Envelope
+	envelope.Subscription, envelope.SubscriptionVersion = "", 0
 	a.terms = r.terms(envelope.From, envelope.To)
 	if from.way == link.FromPeer {
 		a.record.Via = from.name

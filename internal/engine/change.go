@@ -18,8 +18,11 @@ import (
 type change struct {
 	store.Tx
 	engine *Engine
-	rules  *rules
-	now    store.Time
+	// rules, if the change replaces them, are in force from the next change on.
+	rules *rules
+	now   store.Time
+	// judged is what the filters have already said of the message that is being stored.
+	judged *judgement
 
 	holds       map[store.Lane]*heldLane
 	stirred     []store.Lane
@@ -31,6 +34,7 @@ type change struct {
 	nextTimer store.Time
 	failures  []failure
 	tallies   []tally
+	filled    []*subscriber
 }
 
 // A message is a record with its identity.
@@ -52,6 +56,10 @@ func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
 		c.writeSettlements()
 		for peer, outcomes := range c.outcomes {
 			c.OweOutcomes(peer, outcomes)
+		}
+		if c.rules != e.rules() {
+			e.enact(c.Reader, c.rules)
+			tx.OnSync(e.enacted.fire)
 		}
 		tx.OnSync(c.wake)
 		return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/ordering"
 )
 
@@ -23,8 +24,30 @@ type Config struct {
 	// Defaults are the terms of every sender that is not a party.
 	Defaults Terms
 	// MaxPayload is the largest payload, in bytes.
-	MaxPayload int64
-	Log        zerolog.Logger
+	MaxPayload  int64
+	Subscribing Subscribing
+	Log         zerolog.Logger
+}
+
+// Subscribing is what subscriptions need from outside the engine. Its functions must not wait for anything.
+type Subscribing struct {
+	Compile func(text string) (link.Filter, error)
+	// Check refuses, with a *hop.Error, a webhook or topic that is malformed or that a party may not name.
+	Check func(party string, consumer link.Consumer) error
+	// Defaults are the terms of every subscriber that is not a party.
+	Defaults SubscriberTerms
+	// Retention is for the messages of a recipient that has no route, and for their copies.
+	Retention time.Duration
+}
+
+// SubscriberTerms are the part of an agreement that is about subscriptions.
+type SubscriberTerms struct {
+	// Mailboxes are those that may be consumers, of all that the party may read. Empty, it allows any but other parties' own.
+	Mailboxes pattern.List
+	// Max is how many subscriptions the party may have.
+	Max int
+	// Quota caps the unsettled bytes of each; zero sets no cap.
+	Quota int64
 }
 
 // A Kind is a kind of link.
@@ -59,6 +82,9 @@ type Route struct {
 	Lease time.Duration
 	// Overdue, if set, reports a message that is still undelivered after some time, whoever sent it.
 	Overdue Overdue
+
+	// fixed, if set, is the queue of all that takes the route.
+	fixed store.Queue
 }
 
 // Overdue says when a message is reported as late, and in which words.
@@ -74,7 +100,8 @@ type Party struct {
 	MayRead pattern.List
 	Terms   Terms
 	// Overrides replace Terms for some recipients; the first match wins.
-	Overrides []Override
+	Overrides     []Override
+	Subscriptions SubscriberTerms
 }
 
 // An Override holds a party's whole terms towards some recipients.

@@ -145,6 +145,14 @@ func (c *change) applyResult(queue store.Queue, call *attempt, policy RetryPolic
 	case link.Refuse:
 		c.divert(queue, c.reload(queue, call.number), hop.Errorf(cmp.Or(call.Code, hop.Refused), "%s", call.Reason))
 	default:
+		// What a consumer said after it was replaced does not count against the copy.
+		if c.rules.isStray(queue, call.Record) {
+			c.divert(queue, c.reload(queue, call.number), nil)
+			break
+		}
+		if route := c.rules.routeOf(call.Record); call.Copy != nil && route != nil {
+			policy = route.Retry
+		}
 		c.retryLater(queue, c.reload(queue, call.number), policy, &call.Result)
 	}
 	return nil

@@ -31,6 +31,8 @@ type Engine struct {
 
 	// current is replaced on the writer, so that a change sees one set of rules.
 	current atomic.Pointer[rules]
+	// enacted fires when other rules are in force, and synced.
+	enacted signal
 	// moving belongs to the writer. It is set while a backlog follows changed routes.
 	moving *move
 
@@ -64,6 +66,9 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	if err := e.OpenLinks(config); err != nil {
 		return nil, err
 	}
+	if err := e.loadSubscriptions(); err != nil {
+		return nil, err
+	}
 	if err := e.pauseIfTold(ctx); err != nil {
 		return nil, err
 	}
@@ -76,6 +81,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	e.background.Go(func() { e.runTimers(life) })
 	e.background.Go(func() { e.keepHouse(life) })
 	e.background.Go(func() { e.sweep(life) })
+	e.background.Go(func() { e.handOver(life) })
 	return e, nil
 }
 

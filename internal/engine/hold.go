@@ -58,7 +58,7 @@ func (c *change) park(m message) { c.parkQuietly(m, c.stir(m.Lane())) }
 
 func (c *change) parkQuietly(m message, h *heldLane) {
 	if place := m.Lane().Place(store.Parked, m.Position); m.identity.Place != place {
-		m.identity.Place, h.changed = place, true
+		m.identity.Place, h.changed, h.Unjudged = place, true, m.Unjudged || h.Unjudged && h.Parked > 0
 		if h.Park(m.Position); h.Parked == 1 || m.Position < h.Floor {
 			h.Floor = m.Position
 		}
@@ -121,7 +121,7 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 	}()
 	for position, raw := range c.Parked(lane, h.Floor) {
 		record := c.Decode(raw)
-		if record.Dead || c.mustWait(record) {
+		if record.Dead || c.mustWait(record) || c.wouldOvertake(record) || c.rules.isDiscarded(record) {
 			break
 		}
 		if !step.spend(len(raw)) {
@@ -139,6 +139,13 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 				c.replace(m, route, err)
 			}
 			break
+		}
+		c.spendOnCopies(step, record)
+		if c.publish(m); route.Kind == topic {
+			// It is settled at once, and so is never out.
+			c.unpark(m)
+			c.putInQueue(m, route)
+			continue
 		}
 		c.TakeOut(m.identity.Place)
 		c.putInQueue(m, route)

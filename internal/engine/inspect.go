@@ -22,14 +22,16 @@ type parcel struct {
 // An inspector decides, within one view, which queued records may go out. Streams and leases share it.
 type inspector struct {
 	engine *Engine
+	rules  *rules
 	reader store.Reader
+	source store.Queue
 	now    time.Time
 	// holds is nil while no lane is held.
 	holds map[store.Lane]*store.Hold
 }
 
-func (e *Engine) inspector(r store.Reader) *inspector {
-	i := &inspector{engine: e, reader: r, now: e.now()}
+func (e *Engine) inspector(r store.Reader, queue store.Queue) *inspector {
+	i := &inspector{engine: e, rules: e.rules(), reader: r, source: queue, now: e.now()}
 	if r.Count(store.HeldLanes) > 0 {
 		i.holds = map[store.Lane]*store.Hold{}
 	}
@@ -54,8 +56,10 @@ func (i *inspector) inspect(e entry, before exposure) *parcel {
 	case p.message.Payload.Digest() != e.Envelope.Digest || i.engine.isSpoilt(e.File):
 		p.why = errDamaged()
 	case before == sent:
-	case before == unsent && expired(&e.Envelope, i.now):
-		p.why = errExpired(&e.Envelope)
+	case before == unsent && i.rules.expired(e.Record, i.now):
+		p.why = i.rules.errExpired(e.Record)
+	case before == unsent && i.rules.isStray(i.source, e.Record):
+		p.diverted = true
 	case i.holds != nil && e.Grouped():
 		lane := e.Lane()
 		hold, known := i.holds[lane]
@@ -69,12 +73,13 @@ func (i *inspector) inspect(e entry, before exposure) *parcel {
 	return p
 }
 
-func expired(envelope *hop.Envelope, now time.Time) bool {
-	return !envelope.Expires.IsZero() && store.At(envelope.Expires) <= store.At(now)
+func (r *rules) expired(record *store.Record, now time.Time) bool {
+	deadline := r.deadline(record)
+	return !deadline.IsZero() && store.At(deadline) <= store.At(now)
 }
 
-func errExpired(envelope *hop.Envelope) *hop.Error {
-	return hop.Errorf(hop.Expired, "it was not delivered by %s", envelope.Expires.UTC().Format(time.RFC3339))
+func (r *rules) errExpired(record *store.Record) *hop.Error {
+	return hop.Errorf(hop.Expired, "it was not delivered by %s", r.deadline(record).UTC().Format(time.RFC3339))
 }
 
 // convert applies the route's conversion, if it has one. It can take long, so no lock may be held.

@@ -60,7 +60,7 @@ func (l *lender) take(count int, probe bool) (loan, error) {
 	}
 	t := taking{lender: l, diverting: map[*lane]bool{}}
 	err := l.engine.view(func(r store.Reader) {
-		t.inspector, t.tail = l.engine.inspector(r), r.Count(l.queue.Tail())
+		t.inspector, t.tail = l.engine.inspector(r, l.queue), r.Count(l.queue.Tail())
 		for len(t.parcels) < count && len(t.diverted) < maxTakeDiverted && t.bytes < maxTakeBytes && t.fill(probe) {
 			t.takeFrom(l.ready[0])
 		}

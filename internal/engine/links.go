@@ -3,6 +3,7 @@ package engine
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/relay/relay/internal/store"
@@ -114,10 +115,27 @@ func (e *Engine) openLink(r store.Reader, name string, terms linkTerms) {
 func (e *Engine) CloseUnusedLinks() {
 	e.waysIn.forgetUnused(e.rules())
 	used := e.rules().links()
+	e.closeLinks(func(name string) bool {
+		_, ok := used[name]
+		return !ok && !isConsumerLink(name)
+	})
+}
+
+func (e *Engine) closeLinks(unused func(name string) bool) {
 	e.links.mu.Lock()
 	defer e.links.mu.Unlock()
-	maps.DeleteFunc(e.links.byName, func(name string, _ *control) bool {
-		_, ok := used[name]
-		return !ok
-	})
+	maps.DeleteFunc(e.links.byName, func(name string, _ *control) bool { return unused(name) })
+}
+
+func isConsumerLink(link string) bool {
+	kind, name := splitQueue(store.Queue(link))
+	return kind != Source && strings.HasPrefix(name, subscriptionLinks)
+}
+
+// linkOf returns the name of the link that reads a queue. A mailbox route stands for all its mailboxes.
+func (r *rules) linkOf(queue store.Queue) string {
+	if kind, name := splitQueue(queue); kind == Mailbox {
+		return linkName(Mailbox, r.mailboxOf(name).Name)
+	}
+	return string(queue)
 }

@@ -21,8 +21,8 @@ func (r *rules) mailboxRoute(reader, name string) (*Route, error) {
 	if !r.mayRead(reader, name) {
 		return nil, hop.Errorf(hop.Forbidden, "party %q may not read the mailbox of %.200q", reader, name)
 	}
-	route := r.match(name)
-	if route == nil || route.Kind != Mailbox || (&hop.Envelope{From: "-", To: name}).Validate() != nil {
+	route := r.mailboxOf(name)
+	if route == &unroutedMailbox && !r.subscribers.mailboxes[name] || (&hop.Envelope{From: "-", To: name}).Validate() != nil {
 		return nil, hop.Errorf(hop.NotFound, "no route leads %.200q to a mailbox", name)
 	}
 	return route, nil

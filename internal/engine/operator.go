@@ -49,6 +49,9 @@ func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
 			}
 			c.revive(m)
 			m.identity.State, m.Failures, m.Envelope.Expires = "", 0, time.Time{}
+			if m.Copy != nil {
+				m.Copy.Timeless = true
+			}
 		case m.RetryAt == 0:
 			return hop.Errorf(hop.Conflict, "message %q has not failed: it is parked behind another of its group", ref.ID)
 		}
@@ -81,15 +84,20 @@ func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
 			return err
 		}
 		c.logAction(actor, "discard", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
-		if !m.Dead {
-			c.markFailed(m, why)
-		}
-		c.note(m, c.event(eventDiscarded, nil))
-		c.remove(m)
-		c.PutIdentity(ref, m.identity)
-		c.reportState(m)
+		c.discard(m, why)
 		return nil
 	})
+}
+
+// discard deletes a parked message, which stays failed.
+func (c *change) discard(m message, why *hop.Error) {
+	if !m.Dead {
+		c.markFailed(m, why)
+	}
+	c.note(m, c.event(eventDiscarded, nil))
+	c.remove(m)
+	c.PutIdentity(m.Ref(), m.identity)
+	c.reportState(m)
 }
 
 // SkipGap gives up on the numbers that a group waits for. missing, unless zero, must be the first
@@ -131,6 +139,9 @@ func (e *Engine) Pause(ctx context.Context, actor, name string) error {
 	})
 }
 
+// mayRepeat ends the reason of a stop that only an operator may end.
+const mayRepeat = ", so deliveries may repeat"
+
 // pauseIfTold stops the links and sources of a store that has lost something. Their far ends, unlike
 // peers, have no id check that would drop a repeat.
 func (e *Engine) pauseIfTold(ctx context.Context) error {
@@ -145,7 +156,7 @@ func (e *Engine) pauseIfTold(ctx context.Context) error {
 			reason = "the node was restored from a backup"
 		}
 		for _, control := range e.links.all() {
-			state := store.Link{Paused: true, Stopped: true, Since: c.now, Reason: reason + ", so deliveries may repeat"}
+			state := store.Link{Paused: true, Stopped: true, Since: c.now, Reason: reason + mayRepeat}
 			if told == store.PauseRestored {
 				state.Position = c.restoredPosition(control)
 			}

@@ -36,8 +36,10 @@ type Detail struct {
 	// another identity, it is the one that came.
 	Envelope *hop.Envelope `json:"envelope,omitempty"`
 	// Queue and Number are its place, if that is in a queue.
-	Queue       string    `json:"queue,omitempty"`
-	Number      uint64    `json:"number,omitempty"`
+	Queue  string `json:"queue,omitempty"`
+	Number uint64 `json:"number,omitempty"`
+	// Position is its place among all of the node's messages, once it has had its turn.
+	Position    uint64    `json:"position,omitempty"`
 	Failures    int       `json:"failures,omitempty"`
 	NextAttempt time.Time `json:"next_attempt,omitzero"`
 }
@@ -50,6 +52,7 @@ func (e *Engine) detail(r store.Reader, ref Ref, identity *store.Identity) *Deta
 	record := r.Record(identity.Place)
 	if record != nil {
 		d.Envelope, d.Failures, d.NextAttempt = &record.Envelope, record.Failures, record.RetryAt.Time()
+		d.Position = record.Position
 	}
 	switch {
 	case record == nil || isSettled(r, identity):
@@ -209,13 +212,7 @@ func (e *Engine) Links() ([]LinkStatus, error) {
 	}
 	err := e.view(func(r store.Reader) {
 		for queue := range r.Queues() {
-			name := string(queue)
-			if kind, to := splitQueue(queue); kind == Mailbox {
-				if route := e.rules().match(to); route != nil {
-					name = linkName(Mailbox, route.Name)
-				}
-			}
-			if status := links[name]; status != nil {
+			if status := links[e.rules().linkOf(queue)]; status != nil {
 				status.add(r, queue)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 func (c *change) place(m message) error {
 	if m.Lent {
 		m.Position = c.Add(store.Positions, 1)
+		c.publish(m)
 		c.park(m)
 		return nil
 	}
@@ -41,23 +42,30 @@ func (r *Route) mustSequence(record *store.Record) bool {
 // enqueue gives a message its position, and puts it behind all others of its group.
 func (c *change) enqueue(m message, route *Route) {
 	m.Position = c.Add(store.Positions, 1)
-	if m.Grouped() && c.anyHeld() {
-		// Parking it at once keeps a flood for a held group out of the others' way.
-		if hold := c.hold(m.Lane()); hold.Parked > 0 {
-			c.parkQuietly(m, hold)
-			return
-		}
+	held := m.Grouped() && c.anyHeld() && c.hold(m.Lane()).Parked > 0
+	// Subscribers wait with the route only behind a message that they have not been shown either.
+	if !held || !c.hold(m.Lane()).Unjudged {
+		c.publish(m)
+	}
+	// Parking it at once keeps a flood for a held group out of the others' way.
+	if held || c.wouldOvertake(m.Record) {
+		c.parkQuietly(m, c.hold(m.Lane()))
+		return
 	}
 	c.putInQueue(m, route)
 }
 
 func (c *change) putInQueue(m message, route *Route) {
 	c.putIn(c.engine.moving.detour(m.Record, route.queue(m.Envelope.To)), m)
+	if route.Kind == topic {
+		c.deliver(m.identity.Place.Queue(), entry{m.identity.Place.Number, m.Record})
+	}
 }
 
 func (c *change) putIn(queue store.Queue, m message) {
 	m.identity.Place = c.append(queue, m.Record)
 	c.PutIdentity(m.Ref(), m.identity)
+	c.countCopy(queue, m.Record, 1)
 }
 
 // takeFromQueue removes an unsettled record from its queue, to be put elsewhere in the same change.
@@ -65,5 +73,6 @@ func (c *change) takeFromQueue(place store.Place, record *store.Record) message 
 	c.TakeOut(place)
 	c.Add(place.Queue().Departed(), 1)
 	c.engine.moved.add(place.Queue())
+	c.countCopy(place.Queue(), record, -1)
 	return c.load(record)
 }

@@ -77,7 +77,7 @@ func (m *move) trySwitch(ctx context.Context, actor, summary string) error {
 		}
 		m.record(c)
 		c.logAction(actor, "reload", Action{Detail: clip(summary, 4*maxReason)})
-		m.engine.current.Store(m.to)
+		c.rules = m.to.withSubscribersOf(c.rules)
 		return nil
 	})
 }
@@ -107,7 +107,9 @@ func (m *move) checkSetAside(r store.Reader) error {
 	if route := m.to.match("*"); route != nil && route.To == "*" {
 		return nil
 	}
-	stranded := func(record *store.Record) bool { return m.to.routeOf(record) == nil && m.from.routeOf(record) != nil }
+	stranded := func(record *store.Record) bool {
+		return record.Copy == nil && m.to.routeOf(record) == nil && m.from.routeOf(record) != nil
+	}
 	for lane, hold := range r.Holds("") {
 		for _, raw := range r.Parked(lane, hold.Floor) {
 			if record := r.Decode(raw); stranded(record) && (!record.Dead || hold.Parked > 1) {

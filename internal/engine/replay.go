@@ -41,8 +41,11 @@ func (c *change) replay(record *store.Record, occasion string) (hop.Receipt, err
 	if c.engine.journal.Headroom() < 0 {
 		return hop.Receipt{}, errDiskFull()
 	}
-	again := derive(record, hop.Replay, occasion)
+	again := c.again(record, occasion)
 	again.Envelope.Expires = time.Time{}
+	if again.Copy != nil && c.rules.routeOf(&again) == nil {
+		return hop.Receipt{}, errSubscriptionGone()
+	}
 	return c.create(again), nil
 }
 
@@ -60,14 +63,14 @@ type ReplayRange struct {
 
 func (r *ReplayRange) selects(record *store.Record) bool {
 	at := record.StoredAt.Time()
-	return record.Envelope.To == r.To && (r.From == "" || record.Envelope.From == r.From) &&
+	return record.Envelope.To == r.To && record.Copy == nil && (r.From == "" || record.Envelope.From == r.From) &&
 		record.Envelope.Derived != hop.Replay && !at.Before(r.Since) && at.Before(r.Until)
 }
 
 // ReplayRange replays, in order, the selected messages that are retained on the recipient's route,
 // other than replays. It returns how many, with an error too.
 func (e *Engine) ReplayRange(ctx context.Context, actor string, selection ReplayRange) (count int, err error) {
-	route := e.rules().match(selection.To)
+	route := e.rules().wayTo(selection.To)
 	if route == nil || selection.To == "" {
 		return 0, hop.Errorf(hop.UnknownRecipient, "no route leads to %.200q", selection.To)
 	}

@@ -20,7 +20,7 @@ func requestOf(reply *store.Record) Ref {
 }
 
 func (c *change) requestAnsweredBy(a *arrival) request {
-	if a.record.Envelope.InReplyTo == "" {
+	if a.record.Envelope.InReplyTo == "" || a.record.Copy != nil {
 		return request{}
 	}
 	identity := c.Identity(requestOf(&a.record))

@@ -67,7 +67,7 @@ func (c *change) owe(peer string, outcome hop.Outcome) {
 
 // hasLocalSender reports whether this is the first hop of a message that someone other than a node sent.
 func hasLocalSender(record *store.Record) bool {
-	return record.Via == "" && !strings.HasPrefix(record.Envelope.From, reservedPrefix)
+	return record.Via == "" && record.Copy == nil && !strings.HasPrefix(record.Envelope.From, reservedPrefix)
 }
 
 func (c *change) wantsNotice(record *store.Record, kind string) bool {

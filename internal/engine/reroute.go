@@ -131,6 +131,9 @@ func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (
 	kind, _ := splitQueue(queue)
 	for number, raw := range in.Unsettled(queue, max(first, marks.highest+1)) {
 		record := in.Decode(raw)
+		if record.Copy != nil {
+			continue
+		}
 		switch route := r.routeOf(record); {
 		case route == nil:
 			return false, errStranded(record, string(queue))
@@ -169,7 +172,7 @@ func (m *move) record(c *change) {
 // detour returns the queue for a message whose route leads to usual. While its old queue is being
 // emptied it joins the end of that, or it would overtake its group.
 func (m *move) detour(record *store.Record, usual store.Queue) store.Queue {
-	if m != nil && m.from != nil {
+	if m != nil && m.from != nil && record.Copy == nil {
 		if old := m.from.routeOf(record); old != nil && m.strayed[old.queue(record.Envelope.To)] {
 			return old.queue(record.Envelope.To)
 		}
@@ -207,7 +210,7 @@ func (c *change) reroute(queue store.Queue, from uint64) (next uint64) {
 		}
 		record := c.Decode(raw)
 		route := c.rules.routeOf(record)
-		if route.queue(record.Envelope.To) == queue {
+		if record.Copy != nil || route.queue(record.Envelope.To) == queue {
 			continue
 		}
 		// It keeps its position, so that a hold on its group still knows it. One that has to be put

@@ -26,6 +26,9 @@ type rules struct {
 	readers    []pattern.List
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
+	// subscribers come from the journal, and topic is the way of a recipient that has only them.
+	subscribers subscribers
+	topic       Route
 }
 
 // An agreement is a sender's terms towards each recipient. Its last clause takes all.
@@ -46,6 +49,7 @@ func newRules(config Config) *rules {
 		backs:      map[string]*Route{},
 		agreements: map[string]*agreement{},
 		defaults:   agreement{newClause("*", config.Defaults, "defaults")},
+		topic:      Route{Kind: topic, Retention: config.Subscribing.Retention},
 	}
 	shortestRetention := DefaultRetention
 	for i, route := range config.Routes {
@@ -133,22 +137,50 @@ func (r *rules) match(to string) *Route {
 
 // routeOf returns the route of a stored message, or nil.
 func (r *rules) routeOf(record *store.Record) *Route {
+	if record.Copy != nil {
+		if _, w := r.wayOf(record.Copy); w != nil {
+			return &w.Route
+		}
+		return nil
+	}
 	if back := r.backs[record.Back]; back != nil {
 		return back
 	}
 	return r.match(record.Envelope.To)
 }
 
-// destination is routeOf for a message that is to be queued.
-func (r *rules) destination(record *store.Record) (*Route, error) {
+// wayOut returns the route that a message would be queued by, or nil. Subscriptions stand in for a
+// route that is missing, or that leads to a mailbox which no party may read.
+func (r *rules) wayOut(record *store.Record) *Route {
 	route, to := r.routeOf(record), record.Envelope.To
-	if route == nil {
-		return nil, hop.Errorf(hop.UnknownRecipient, "no route leads to %q", to)
+	switch {
+	case record.Copy != nil, route != nil && (route.Kind != Mailbox || r.hasReader(to)):
+		return route
+	case r.subscribers.byRecipient[to] != nil:
+		return &r.topic
 	}
-	if route.Kind == Mailbox && !r.hasReader(to) {
-		return nil, hop.Errorf(hop.UnknownRecipient, "no party may read the mailbox of %q", to)
+	return nil
+}
+
+func (r *rules) wayTo(to string) *Route {
+	return r.wayOut(&store.Record{Envelope: hop.Envelope{To: to}})
+}
+
+// destination is wayOut with the reason why there is none.
+func (r *rules) destination(record *store.Record) (*Route, error) {
+	switch route := r.wayOut(record); {
+	case route != nil:
+		return route, nil
+	case record.Copy != nil:
+		return nil, errSubscriptionGone()
+	case r.routeOf(record) != nil:
+		return nil, hop.Errorf(hop.UnknownRecipient, "no party may read the mailbox of %q", record.Envelope.To)
 	}
-	return route, nil
+	return nil, hop.Errorf(hop.UnknownRecipient, "no route leads to %q", record.Envelope.To)
+}
+
+func errSubscriptionGone() error {
+	return hop.Errorf(hop.UnknownRecipient, "the subscription that made this copy no longer exists")
 }
 
 func (r *rules) hasPeer(name string) bool { return r.backs[name] != nil }
@@ -173,8 +205,11 @@ func linkName(kind Kind, name string) string { return string(kind) + "/" + name 
 
 // queue returns the queue in which the route keeps a recipient's messages.
 func (r *Route) queue(to string) store.Queue {
-	if r.Kind == Mailbox {
-		return store.Queue(linkName(Mailbox, to))
+	if r.fixed != "" {
+		return r.fixed
+	}
+	if r.Kind == Mailbox || r.Kind == topic {
+		return store.Queue(linkName(r.Kind, to))
 	}
 	return store.Queue(linkName(r.Kind, r.Name))
 }

@@ -71,9 +71,10 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		g.Release(c.now.Time())
 		c.note(m, c.event(eventSequenced, nil))
 		route, err := c.rules.destination(m.Record)
-		if expired(&m.Envelope, c.now.Time()) {
-			err = errExpired(&m.Envelope)
+		if c.rules.expired(m.Record, c.now.Time()) {
+			err = c.rules.errExpired(m.Record)
 		}
+		c.spendOnCopies(&step, m.Record)
 		if err != nil {
 			m.Position = c.Add(store.Positions, 1)
 			c.fail(m, asError(err))

@@ -26,6 +26,8 @@ func (c *change) settle(queue store.Queue, e entry) {
 	var retention time.Duration
 	if route := c.rules.routeOf(e.Record); route != nil {
 		retention = route.Retention
+	} else if kind, _ := splitQueue(queue); kind == topic {
+		retention = c.rules.topic.Retention
 	}
 	s := c.settlement(queue, retention)
 	s.Spans = append(s.Spans, store.Span{First: e.number, Last: e.number})
@@ -33,6 +35,7 @@ func (c *change) settle(queue store.Queue, e entry) {
 		s.Files = append(s.Files, e.File)
 	}
 	c.charge(e.Record, -1)
+	c.countCopy(queue, e.Record, -1)
 	c.leaveHold(e.Record)
 	c.news = append(c.news, e.Ref())
 }
@@ -172,6 +175,9 @@ func (c *change) trouble(ref Ref, identity *store.Identity) {
 }
 
 func (c *change) logFailures() {
+	for _, s := range c.filled {
+		c.engine.log.Warn().Str("party", s.Party).Str("subscription", s.Name).Msg("a subscription is over its quota, and misses messages")
+	}
 	const most = 10
 	for _, f := range c.failures[:min(len(c.failures), most)] {
 		c.engine.log.Warn().Str("from", f.ref.From).Str("id", f.ref.ID).Str("to", f.to).

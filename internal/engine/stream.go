@@ -225,7 +225,7 @@ func (c *change) refuse(queue store.Queue, number uint64, why *hop.Error) {
 	c.TakeOut(place)
 	if !queue.LeadsToPeer() {
 		// Its identity says delivered, or is forgotten, so a replay stands in for it.
-		again := derive(record, hop.Replay, "rewind "+c.now.Time().String())
+		again := c.again(record, "rewind "+c.now.Time().String())
 		c.keepFailed(&arrival{record: again, terms: c.rules.terms(again.Envelope.From, again.Envelope.To)}, why)
 	}
 }

@@ -79,7 +79,7 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		records = r.Records
 	}
 	b := batch{read: r.Count(s.queue.Tail())}
-	inspector := s.engine.inspector(r)
+	inspector := s.engine.inspector(r, s.queue)
 	// lowest is the first position diverted in each group, which the view's holds do not show yet.
 	lowest := map[store.Lane]uint64{}
 	var bytes int64

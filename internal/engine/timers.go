@@ -122,19 +122,19 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 	place, queue := identity.Place, identity.Place.Queue()
 	record := c.Record(place)
 	switch {
-	case record == nil || record.Dead || record.Envelope.Expires.IsZero():
-	case !expired(&record.Envelope, c.now.Time()):
-		c.setTimer(store.At(record.Envelope.Expires), store.ExpiryTimer, ref.Text())
+	case record == nil || record.Dead || c.rules.deadline(record).IsZero():
+	case !c.rules.expired(record, c.now.Time()):
+		c.setTimer(store.At(c.rules.deadline(record)), store.ExpiryTimer, ref.Text())
 	case place.Area == store.Parked:
-		c.fail(message{record, identity}, errExpired(&record.Envelope))
+		c.fail(message{record, identity}, c.rules.errExpired(record))
 	case place.Area == store.Waiting:
 		// Taking it out would leave a gap. It is reported now, and fails when its turn comes.
-		c.markOverdue(message{record, identity}, errExpired(&record.Envelope))
+		c.markOverdue(message{record, identity}, c.rules.errExpired(record))
 	case readMarks(c.Reader, queue).exposure(place.Number) != unsent:
 	case queue != stillQueue || isOut(place.Number):
 		c.setTimer(c.now.Add(expiryRecheck), store.ExpiryTimer, ref.Text())
 	default:
-		c.divert(queue, entry{place.Number, record}, errExpired(&record.Envelope))
+		c.divert(queue, entry{place.Number, record}, c.rules.errExpired(record))
 	}
 }
 

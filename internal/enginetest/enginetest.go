@@ -5,13 +5,16 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/filter"
 	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/journal"
 )
 
@@ -88,6 +91,13 @@ func withDefaults(config engine.Config) engine.Config {
 	config.Defaults = cmp.Or(config.Defaults, engine.DefaultTerms())
 	config.MaxPayload = cmp.Or(config.MaxPayload, engine.DefaultMaxPayload)
 	config.Routes, config.Parties, config.Peers = slices.Clone(config.Routes), maps.Clone(config.Parties), maps.Clone(config.Peers)
+	if config.Subscribing.Compile == nil {
+		config.Subscribing.Compile = filter.Compile
+	}
+	if config.Subscribing.Check == nil {
+		config.Subscribing.Check = func(string, link.Consumer) error { return nil }
+	}
+	config.Subscribing.Defaults.Max = cmp.Or(config.Subscribing.Defaults.Max, math.MaxInt)
 	for i := range config.Routes {
 		route := &config.Routes[i]
 		route.Name = cmp.Or(route.Name, string(route.To))

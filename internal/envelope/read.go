@@ -11,22 +11,24 @@ import (
 
 // Header names, in the canonical form of net/http.
 const (
-	IdempotencyKey = "Idempotency-Key"
-	ID             = "Relay-Id"
-	From           = "Relay-From"
-	To             = "Relay-To"
-	Group          = "Relay-Group"
-	Sequence       = "Relay-Sequence"
-	Last           = "Relay-Last"
-	Conversation   = "Relay-Conversation"
-	InReplyTo      = "Relay-In-Reply-To"
-	ReplyWanted    = "Relay-Reply-Wanted"
-	Type           = "Relay-Type"
-	Idempotent     = "Relay-Idempotent"
-	Expires        = "Relay-Expires"
-	Derived        = "Relay-Derived"
-	Original       = "Relay-Original"
-	PropertyPrefix = "Relay-Property-"
+	IdempotencyKey      = "Idempotency-Key"
+	ID                  = "Relay-Id"
+	From                = "Relay-From"
+	To                  = "Relay-To"
+	Group               = "Relay-Group"
+	Sequence            = "Relay-Sequence"
+	Last                = "Relay-Last"
+	Conversation        = "Relay-Conversation"
+	InReplyTo           = "Relay-In-Reply-To"
+	ReplyWanted         = "Relay-Reply-Wanted"
+	Type                = "Relay-Type"
+	Idempotent          = "Relay-Idempotent"
+	Expires             = "Relay-Expires"
+	Derived             = "Relay-Derived"
+	Original            = "Relay-Original"
+	Subscription        = "Relay-Subscription"
+	SubscriptionVersion = "Relay-Subscription-Version"
+	PropertyPrefix      = "Relay-Property-"
 
 	// These belong to one request, not to the envelope.
 	Wait        = "Relay-Wait"
@@ -54,6 +56,9 @@ func Read(h http.Header) (link.Submission, error) {
 				return s, err
 			}
 		}
+	}
+	if h[Subscription] != nil {
+		s.CopyID = s.ID
 	}
 	key, err := Key(h)
 	if err != nil {
@@ -110,7 +115,7 @@ func readField(s *link.Submission, name string, values []string) error {
 	case Idempotent:
 		s.AskedIdempotent = new(bool)
 		*s.AskedIdempotent, err = parseBool(name, value)
-	case Wait, WaitTimeout, Attempt, To, ReplyWanted, Derived, Original:
+	case Wait, WaitTimeout, Attempt, To, ReplyWanted, Derived, Original, Subscription, SubscriptionVersion:
 	default:
 		err = hop.Errorf(hop.InvalidRequest, "the header %.64s is not known; a header of your own is written %sNAME", name, PropertyPrefix)
 	}

@@ -35,6 +35,10 @@ func Write(h http.Header, e *hop.Envelope) {
 	if e.Sequence != 0 {
 		h.Set(Sequence, strconv.FormatUint(e.Sequence, 10))
 	}
+	if e.Subscription != "" {
+		h.Set(Subscription, e.Subscription)
+		h.Set(SubscriptionVersion, strconv.FormatUint(e.SubscriptionVersion, 10))
+	}
 	if e.Last {
 		h.Set(Last, "true")
 	}

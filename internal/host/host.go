@@ -5,6 +5,7 @@ package host
 import (
 	"context"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -12,9 +13,11 @@ import (
 
 // A Host is a machine. A nil field means the real one's.
 type Host struct {
-	Disk   vfs.FS
-	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
-	Listen func(network, address string) (net.Listener, error)
+	Disk vfs.FS
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Resolve is for those who must know an address before they dial it.
+	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
+	Listen  func(network, address string) (net.Listener, error)
 	// Now is the wall clock, which can jump. It is for times that are stored; waits use package time.
 	Now func() time.Time
 }
@@ -34,6 +37,11 @@ func From(ctx context.Context) Host {
 	}
 	if h.Dial == nil {
 		h.Dial = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
+	}
+	if h.Resolve == nil {
+		h.Resolve = func(ctx context.Context, name string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+		}
 	}
 	if h.Listen == nil {
 		h.Listen = net.Listen

@@ -63,6 +63,10 @@ func eachHeader(e *hop.Envelope, visit func(name, value string)) {
 	}
 	text("relay-derived", string(e.Derived))
 	text("relay-original", e.Original)
+	if e.Subscription != "" {
+		visit("relay-subscription", e.Subscription)
+		visit("relay-subscription-version", strconv.FormatUint(e.SubscriptionVersion, 10))
+	}
 	text(headerContentType, e.ContentType)
 	text(headerContentEncoding, e.ContentEncoding)
 	text(headerTraceParent, e.TraceParent)

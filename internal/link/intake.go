@@ -56,6 +56,8 @@ type Submission struct {
 	AskedIdempotent *bool
 	// Fault, from a source or peer, has the message kept as failed for a reason that only the transport knows.
 	Fault *hop.Error
+	// CopyID is the id under which the message left a node as a subscription's copy, if it says so.
+	CopyID string
 }
 
 // A MessageError says which message refused its request. It wraps a *hop.Error.

@@ -32,7 +32,9 @@ type Options struct {
 	Headers http.Header
 	TLS     *tls.Config
 	// Proxy is as in http.Transport.
-	Proxy       func(*http.Request) (*url.URL, error)
+	Proxy func(*http.Request) (*url.URL, error)
+	// Fence, if set, limits the addresses that are dialled. No proxy is used then, since it would dial for us.
+	Fence       *Fence
 	Concurrency int
 	// Timeout bounds a call, and starts afresh with each MiB that is sent or received.
 	Timeout time.Duration
@@ -56,8 +58,12 @@ type Client struct {
 // It speaks HTTP/1.1 only. A call that times out then takes its connection with it, where HTTP/2
 // would send the next call down the same dead one.
 func New(ctx context.Context, options Options) *Client {
+	dial := host.From(ctx).Dial
+	if options.Fence != nil {
+		dial, options.Proxy = options.Fence.dialler(host.From(ctx)), nil
+	}
 	return &Client{options, &http.Transport{
-		DialContext:            host.From(ctx).Dial,
+		DialContext:            dial,
 		Proxy:                  options.Proxy,
 		OnProxyConnectResponse: checkTunnel,
 		TLSClientConfig:        options.TLS,

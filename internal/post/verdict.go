@@ -101,6 +101,9 @@ func isAlert(err error) bool {
 // because gives the causes that are safe to show to a sender. Other errors quote the URL, the
 // receiver's bytes or addresses inside the operator's network.
 func because(err error) string {
+	if errors.Is(err, errFenced) {
+		return ": " + errFenced.Error()
+	}
 	if refused, ok := errors.AsType[tunnelRefusal](err); ok {
 		return ": " + refused.Error()
 	}

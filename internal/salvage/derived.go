@@ -18,6 +18,7 @@ func (m *mender) conclude(tx store.Tx) (more bool) {
 		m.counts[store.FileReferences(fragments.File)]++
 	}
 	m.mendQueues(tx)
+	m.mendSubscriptions(tx)
 	for lane := range tx.Holds("") {
 		tally(m.lanes, lane)
 	}

@@ -22,6 +22,8 @@ type mender struct {
 	queues   map[store.Queue]*queueTally
 	lanes    map[store.Lane]*laneTally
 	position uint64
+	// copies has an unsettled copy of each era in each queue, or in none.
+	copies map[copyPlace]*store.Record
 }
 
 type queueTally struct {
@@ -39,7 +41,7 @@ type laneTally struct {
 func newMender(j *journal.Journal, report func(Finding)) *mender {
 	return &mender{
 		Summary: Summary{Node: j.Node(), Queued: map[string]int{}, Findings: map[Kind]int{}},
-		journal: j, report: report,
+		journal: j, report: report, copies: map[copyPlace]*store.Record{},
 		counts: map[store.Counter]uint64{}, queues: map[store.Queue]*queueTally{}, lanes: map[store.Lane]*laneTally{},
 	}
 }

@@ -85,6 +85,9 @@ func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
 	if record.File != "" {
 		m.counts[store.FileReferences(record.File)]++
 	}
+	if record.Copy != nil {
+		m.countCopy(place.Queue(), record)
+	}
 	switch place.Area {
 	case store.Queued:
 		m.Queued[place.Name]++

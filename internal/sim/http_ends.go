@@ -120,7 +120,7 @@ func (webhook) configure(f *flow, route *relay.Route) {
 
 func (webhook) receive(f *flow) {
 	var handled sync.Map
-	server := &http.Server{Handler: http.HandlerFunc(func(answer http.ResponseWriter, call *http.Request) {
+	f.world.serve(f.recipient+":80", func(answer http.ResponseWriter, call *http.Request) {
 		payload, err := io.ReadAll(call.Body)
 		id := call.Header.Get("Relay-Id")
 		if err != nil || f.refuses(id) {
@@ -132,12 +132,16 @@ func (webhook) receive(f *flow) {
 			f.world.story.detail("%s is called in", id)
 			f.history.Called(workload.Message{ID: id, Group: call.Header.Get("Relay-Group"), Payload: payload})
 		}
-	})}
-	socket := f.world.network.listen(nil, f.recipient+":80", httpProtocol{})
-	context.AfterFunc(f.world.ctx, func() { _ = server.Close() })
-	f.world.tasks.Go(func() {
+	})
+}
+
+// serve runs a webhook's receiver until the run ends.
+func (w *world) serve(address string, handler http.HandlerFunc) {
+	server, socket := &http.Server{Handler: handler}, w.network.listen(nil, address, httpProtocol{})
+	context.AfterFunc(w.ctx, func() { _ = server.Close() })
+	w.tasks.Go(func() {
 		if err := server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
-			f.world.problem("the webhook of %s: %w", f.recipient, err)
+			w.problem("the webhook at %s: %w", address, err)
 		}
 	})
 }

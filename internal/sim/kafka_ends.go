@@ -60,13 +60,17 @@ func (toTopic) receive(f *flow) {
 		When: func(request kmsg.Request) bool { return refusesAny(f, request.(*kmsg.ProduceRequest)) },
 	})
 	b.read(f.recipient, func(r *kgo.Record) {
-		m := workload.Message{Group: string(r.Key), Payload: r.Value}
-		if i := slices.IndexFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == idHeader }); i >= 0 {
-			m.ID = string(r.Headers[i].Value)
-		}
+		m := workload.Message{ID: headerOf(r, idHeader), Group: string(r.Key), Payload: r.Value}
 		f.world.story.detail("%s is committed at %d/%d", m.ID, r.Partition, r.Offset)
 		f.history.Received(m)
 	})
+}
+
+func headerOf(r *kgo.Record, name string) string {
+	if i := slices.IndexFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == name }); i >= 0 {
+		return string(r.Headers[i].Value)
+	}
+	return ""
 }
 
 // refusesAny finds messages by the line that begins their payloads. A node does not compress.

@@ -42,6 +42,8 @@ type Identity struct {
 	Troubled bool `cbor:"16,keyasint,omitempty"`
 	// Lost says that damage took the record. The id is free again, so that the sender can make up for it.
 	Lost bool `cbor:"30,keyasint,omitempty"`
+	// Copy says that a subscription made the message, so that it is none of its sender's business.
+	Copy bool `cbor:"31,keyasint,omitempty"`
 	// Answer came by another way while an attempt was under way, and takes effect when that ends.
 	Answer *Answer `cbor:"40,keyasint,omitempty"`
 }
@@ -64,7 +66,7 @@ func IdentityOf(envelope *hop.Envelope) *Identity {
 		Conversation: envelope.Conversation,
 
 		Digest: envelope.Digest, To: envelope.To, Group: envelope.Group, Sequence: envelope.Sequence,
-		Hops: envelope.Hops, Idempotent: envelope.Idempotent, ReplyWanted: envelope.ReplyWanted,
+		Hops: envelope.Hops, Idempotent: envelope.Idempotent, ReplyWanted: envelope.ReplyWanted, Copy: envelope.Subscription != "",
 	}
 }
 

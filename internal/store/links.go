@@ -54,6 +54,8 @@ type Action struct {
 	ID     string    `json:"id,omitempty" cbor:"7,keyasint,omitempty"`
 	Group  string    `json:"group,omitempty" cbor:"8,keyasint,omitempty"`
 	Detail string    `json:"detail,omitempty" cbor:"9,keyasint,omitempty"`
+	// Subscription is its party, a slash and its name.
+	Subscription string `json:"subscription,omitempty" cbor:"10,keyasint,omitempty"`
 }
 
 // LogAction records an action and returns its number.

@@ -39,6 +39,7 @@ func GroupLane(from, to, group string) Lane { return Lane(from + "\x00" + to + "
 // Group returns the group of the lane. For a message on its own, to is empty and group is its id.
 func (l Lane) Group() (from, to, group string) {
 	from, rest, _ := strings.Cut(string(l), "\x00")
+	from = from[strings.LastIndexByte(from, 1)+1:] // see CopyLanes
 	to, group, _ = strings.Cut(rest, "\x00")
 	return from, to, group
 }
@@ -77,6 +78,10 @@ type Record struct {
 	Alias *Ref `cbor:"17,keyasint,omitempty"`
 	// Source names the source of such a dead letter, if it came from one.
 	Source string `cbor:"18,keyasint,omitempty"`
+	// Copy is set on a subscription's copy, which goes where that says and not by the routes.
+	Copy *Copy `cbor:"30,keyasint,omitempty"`
+	// Unjudged marks a message that has not had its turn, and so is still to be shown to the subscriptions.
+	Unjudged bool `cbor:"31,keyasint,omitempty"`
 	// LastChance is why the message fails at RetryAt, unless the receipt of its last attempt has come by then.
 	LastChance *hop.Error `cbor:"40,keyasint,omitempty"`
 }
@@ -95,8 +100,15 @@ func (r *Record) Ref() Ref {
 // Grouped reports whether other messages can share the record's lane.
 func (r *Record) Grouped() bool { return r.Envelope.Group != "" && !r.Apart }
 
-// Lane returns the record's lane.
+// Lane returns the record's lane. Copies have their own, so that a consumer holds up nobody else.
 func (r *Record) Lane() Lane {
+	if r.Copy != nil {
+		return CopyLanes(r.Copy.Subscription) + r.sendersLane()
+	}
+	return r.sendersLane()
+}
+
+func (r *Record) sendersLane() Lane {
 	if r.Grouped() {
 		return GroupLane(r.Envelope.From, r.Envelope.To, r.Envelope.Group)
 	}

@@ -42,30 +42,32 @@ func (t Tx) OnSync(f func()) { t.tx.OnSync(f) }
 type table byte
 
 const (
-	tableActions     table = 'a' // number -> Action
-	tableAcks        table = 'A' // queue, lease id -> Ack
-	tableCheckpoints table = 'c' // a transport's key -> its bytes
-	tableDead        table = 'd' // from, id
-	tableFragments   table = 'f' // a transport's key -> Fragments
-	tableGroups      table = 'g' // lane -> Group
-	tableGaps        table = 'G' // lane of a group in which something waits
-	tableHolds       table = 'h' // lane -> Hold
-	tableIdentities  table = 'i' // from, id -> Identity
-	tableRetained    table = 'k' // due, number -> Retained records
-	tableRemembered  table = 'K' // due, number -> Retained runs
-	tableLeases      table = 'l' // queue, lease id -> Lease
-	tableQueueNames  table = 'n' // queue
-	tableOutcomes    table = 'o' // peer, number -> outcomes
-	tableParked      table = 'p' // lane, position -> Record
-	tableQueues      table = 'q' // queue, number -> Record
-	tableSettled     table = 'r' // queue, last number -> Run
-	tableForwarded   table = 'R' // queue, last number -> Run
-	tableLinks       table = 's' // link -> Link
-	tableTimers      table = 't' // due, kind, subject
-	tableLooseFiles  table = 'u' // name of a file that nothing may refer to
-	tableEvidence    table = 'v' // from, id, time of storing, role -> Evidence
-	tableWaiting     table = 'w' // lane, sequence -> Record
-	tableTroubled    table = 'x' // from, id of a message that failed or was overdue
+	tableActions       table = 'a' // number -> Action
+	tableAcks          table = 'A' // queue, lease id -> Ack
+	tableSubscriptions table = 'b' // party, name, number -> Subscription
+	tableMisses        table = 'B' // a subscription's number, kind -> Misses
+	tableCheckpoints   table = 'c' // a transport's key -> its bytes
+	tableDead          table = 'd' // from, id
+	tableFragments     table = 'f' // a transport's key -> Fragments
+	tableGroups        table = 'g' // lane -> Group
+	tableGaps          table = 'G' // lane of a group in which something waits
+	tableHolds         table = 'h' // lane -> Hold
+	tableIdentities    table = 'i' // from, id -> Identity
+	tableRetained      table = 'k' // due, number -> Retained records
+	tableRemembered    table = 'K' // due, number -> Retained runs
+	tableLeases        table = 'l' // queue, lease id -> Lease
+	tableQueueNames    table = 'n' // queue
+	tableOutcomes      table = 'o' // peer, number -> outcomes
+	tableParked        table = 'p' // lane, position -> Record
+	tableQueues        table = 'q' // queue, number -> Record
+	tableSettled       table = 'r' // queue, last number -> Run
+	tableForwarded     table = 'R' // queue, last number -> Run
+	tableLinks         table = 's' // link -> Link
+	tableTimers        table = 't' // due, kind, subject
+	tableLooseFiles    table = 'u' // name of a file that nothing may refer to
+	tableEvidence      table = 'v' // from, id, time of storing, role -> Evidence
+	tableWaiting       table = 'w' // lane, sequence -> Record
+	tableTroubled      table = 'x' // from, id of a message that failed or was overdue
 )
 
 // A key is built from names, each ended by a zero byte, and big-endian numbers.

@@ -53,7 +53,7 @@ func placeOf(k []byte) (p Place, ok bool) {
 // Derived reports the counters that follow from the records and identities, and are not zero.
 func (r Reader) Derived() iter.Seq[Counter] {
 	return func(yield func(Counter) bool) {
-		for _, prefix := range []Counter{Usage(""), FileReferences(""), HeldLanes, WatchedIdentities, DeadLetters} {
+		for _, prefix := range []Counter{Usage(""), FileReferences(""), HeldLanes, WatchedIdentities, DeadLetters, copyCounters} {
 			for name := range r.raw.Counters(string(prefix)) {
 				if !yield(Counter(name)) {
 					return
@@ -78,6 +78,7 @@ var tableNames = map[table]string{
 	tableLeases: "leases", tableQueueNames: "the list of queues", tableOutcomes: "outcomes for peers", tableParked: "parked messages",
 	tableQueues: "queues", tableSettled: "what was settled", tableForwarded: "what was forwarded", tableLinks: "paused links",
 	tableTimers: "timers", tableLooseFiles: "unused files", tableWaiting: "waiting messages", tableTroubled: "the list of failures",
+	tableSubscriptions: "subscriptions", tableMisses: "what subscriptions missed",
 	tableEvidence: "signed receipts",
 }
 

@@ -19,7 +19,7 @@ var bugs = []bug{
 	{"a receipt before the sync", "lost", []edit{{
 		file: "internal/engine/accept.go",
 		old:  "err := e.update(ctx,",
-		new:  "err := e.updateHastily(PLANTED && from.way == link.FromParty, ctx,",
+		new:  "err := e.updateHastily(PLANTED && request.Way == link.FromParty, ctx,",
 		declarations: `func (e *Engine) updateHastily(hasty bool, ctx context.Context, decide func(*change) error) error {
 			if !hasty {
 				return e.update(ctx, decide)

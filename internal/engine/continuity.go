@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// Continuity says, for each property of a subscription, what its change does to the copies that wait.
+type Continuity = store.Continuity
+
+// The properties that a continuity policy names. AllDefault stands for those that it leaves out.
+const (
+	ConsumerReference  = "ConsumerReference"
+	FilterProperty     = "Filter"
+	SubscriptionPolicy = "SubscriptionPolicy"
+	AllDefault         = "AllDefault"
+)
+
+// The values of a property. Either way, every message is judged by exactly one version.
+const (
+	// Atomic leaves the copies that were made before a change with what they had.
+	Atomic = "Atomic"
+	// Unconstrained has them follow the change. It is the default.
+	Unconstrained = "Unconstrained"
+)
+
+// maxOutlets bounds the earlier consumers and policies that a subscription keeps for its copies.
+const maxOutlets = 32
+
+func isAtomic(policy Continuity, property string) bool {
+	if value, named := policy[property]; named {
+		return value == Atomic
+	}
+	return policy[AllDefault] == Atomic
+}
+
+func definitionOf(s *store.Subscription) Definition {
+	present := s.Eras[len(s.Eras)-1]
+	d := Definition{Recipient: s.Recipient, Filter: s.Filter, Consumer: consumerOf(s, present.Queue), Policy: present.Policy, Continuity: Continuity{}}
+	maps.Copy(d.Continuity, s.Continuity)
+	return d
+}
+
+func consumerOf(s *store.Subscription, queue store.Queue) link.Consumer {
+	return s.Outlets[slices.IndexFunc(s.Outlets, func(o store.Outlet) bool { return o.Queue == queue })].Consumer
+}
+
+// nextVersion returns a subscription under a new definition. A property that is Unconstrained has
+// one value in all eras; the change of one that is Atomic begins an era.
+func nextVersion(s store.Subscription, d Definition, cutOver store.CutOver) *store.Subscription {
+	s.Version, s.CutOver = s.Version+1, cutOver
+	s.Recipient, s.Filter, s.Continuity = d.Recipient, d.Filter, d.Continuity
+	s.Eras, s.Outlets = slices.Clone(s.Eras), slices.Clone(s.Outlets)
+	era := store.Era{Since: s.Version, Queue: outletFor(&s, d.Consumer), Policy: d.Policy}
+	for i := range s.Eras {
+		if !isAtomic(d.Continuity, ConsumerReference) {
+			s.Eras[i].Queue = era.Queue
+		}
+		if !isAtomic(d.Continuity, SubscriptionPolicy) {
+			s.Eras[i].Policy = era.Policy
+		}
+	}
+	if last := len(s.Eras) - 1; last < 0 || s.Eras[last].Queue != era.Queue || !reflect.DeepEqual(s.Eras[last].Policy, era.Policy) {
+		s.Eras = append(s.Eras, era)
+	}
+	return &s
+}
+
+// takesOver reports whether a change has given waiting copies another consumer or policy.
+func takesOver(after, before []store.Era) bool {
+	return slices.ContainsFunc(before, func(was store.Era) bool {
+		return slices.ContainsFunc(after, func(is store.Era) bool { return is.Since == was.Since && !reflect.DeepEqual(is, was) })
+	})
+}
+
+// outletFor returns a consumer's queue, and adds the consumer to the subscription if it is new.
+func outletFor(s *store.Subscription, consumer link.Consumer) store.Queue {
+	if i := slices.IndexFunc(s.Outlets, func(o store.Outlet) bool { return reflect.DeepEqual(o.Consumer, consumer) }); i >= 0 {
+		return s.Outlets[i].Queue
+	}
+	kind, name := Webhook, subscriptionLinks+"."+strconv.FormatUint(s.Number, 10)+"."+strconv.FormatUint(s.Version, 10)
+	if consumer.Kafka != nil {
+		kind = Kafka
+	} else if consumer.Mailbox != "" {
+		kind, name = Mailbox, consumer.Mailbox
+	}
+	queue := store.Queue(linkName(kind, name))
+	s.Outlets = append(s.Outlets, store.Outlet{Queue: queue, Consumer: consumer})
+	return queue
+}
+
+func checkOutlets(s *store.Subscription) error {
+	if len(s.Eras) > maxOutlets || len(s.Outlets) > 2*maxOutlets {
+		return hop.Errorf(hop.Conflict, "copies still wait for %d earlier consumers or policies: let them be delivered, or make the change Unconstrained", maxOutlets)
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// Bounds on the copies of one request, which are all written in one change.
+const (
+	// Beyond sharedFrom bytes, payloads larger than smallPayload go to a file that their copies share.
+	sharedFrom = 32 << 20
+	maxFanOut  = 256 << 20
+	// copyOverhead is about what a copy takes besides its payload and its attributes.
+	copyOverhead = 512
+)
+
+// maxRejudgings is how often a request is judged again, off the writer, because a subscription has
+// changed meanwhile. After that the writer does it, so that changes cannot starve a sender.
+const maxRejudgings = 3
+
+var errRejudge = errors.New("a subscription has changed since the request was judged")
+
+// A judgement is what some subscribers' filters say of a record. It counts only while they are in force.
+type judgement struct {
+	record   *store.Record
+	audience []*subscriber
+	verdicts []verdict
+}
+
+type verdict struct {
+	matches bool
+	err     error
+}
+
+// audienceOf returns the subscribers that judge a record.
+func (r *rules) audienceOf(record *store.Record) []*subscriber {
+	if audience := r.subscribers.byRecipient[record.Envelope.To]; audience != nil && r.isCopied(record) {
+		return audience
+	}
+	return nil
+}
+
+// isCopied is never true of a copy, so there is no loop. A repeat is only for the recipient's route,
+// and so is a replay if there is one.
+func (r *rules) isCopied(record *store.Record) bool {
+	why := record.Envelope.Derived
+	return record.Copy == nil && why != hop.Repeat && (why != hop.Replay || r.wayOut(record) == &r.topic)
+}
+
+func (e *Engine) candidate(record *store.Record) *link.Candidate {
+	return &link.Candidate{Envelope: &record.Envelope, Payload: e.outbound(entry{Record: record}).Payload}
+}
+
+func judge(record *store.Record, audience []*subscriber, candidate *link.Candidate) *judgement {
+	j := &judgement{record, audience, make([]verdict, len(audience))}
+	for i, s := range audience {
+		if v := &j.verdicts[i]; s.filter == nil {
+			v.matches = true
+		} else {
+			v.matches, v.err = s.filter(candidate)
+		}
+	}
+	return j
+}
+
+// copies is how many the record may get. One that has to wait for its turn is judged again then.
+func (j *judgement) copies() (count int) {
+	for _, v := range j.verdicts {
+		if v.matches || j.record.Envelope.Sequence != 0 {
+			count++
+		}
+	}
+	return count
+}
+
+// judgeAhead runs the filters before the writer is asked, since every sender waits for that.
+func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions []link.Submission) (release func(), err error) {
+	var releases []func()
+	release = func() {
+		for _, f := range releases {
+			f()
+		}
+	}
+	rules, total := e.rules(), 0
+	for i := range arrivals {
+		a := &arrivals[i]
+		audience := rules.audienceOf(&a.record)
+		if a.judged = nil; audience == nil || a.fault != nil || a.forbidden != nil {
+			continue
+		}
+		payload := submissions[i].Payload
+		a.judged = judge(&a.record, audience, &link.Candidate{Envelope: &a.record.Envelope, Payload: payload})
+		copies := a.judged.copies()
+		if size := len(a.record.Data); size > smallPayload && total+copies*size > sharedFrom {
+			free, err := e.moveToFile(ctx, &a.record, payload)
+			if err != nil {
+				return release, err
+			}
+			releases = append(releases, free)
+		}
+		if total += copies * weight(&a.record); total > maxFanOut {
+			a.fault = hop.Errorf(hop.TooLarge, "the copies that subscriptions make of this request would take more than %d bytes; send smaller batches", maxFanOut)
+		}
+	}
+	return release, nil
+}
+
+func weight(record *store.Record) int {
+	bytes := copyOverhead + len(record.Data)
+	for _, attributes := range []map[string]string{record.Envelope.Properties, record.Envelope.CloudEvent} {
+		for name, value := range attributes {
+			bytes += len(name) + len(value)
+		}
+	}
+	return bytes
+}
+
+func (e *Engine) moveToFile(ctx context.Context, record *store.Record, payload link.Payload) (release func(), err error) {
+	source, err := payload.Open(0)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	file, release, err := e.spoolToFile(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	record.Data = nil
+	return release, attach(record, file)
+}
+
+// outdates reports whether any of the arrivals was judged by subscribers that are no longer in force.
+func (r *rules) outdates(arrivals []arrival) bool {
+	for i := range arrivals {
+		a := &arrivals[i]
+		if a.fault == nil && a.forbidden == nil && !a.judged.isBy(&a.record, r.audienceOf(&a.record)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *judgement) isBy(record *store.Record, audience []*subscriber) bool {
+	return audience == nil || j != nil && j.record == record && slices.Equal(j.audience, audience)
+}

@@ -1,0 +1,294 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// Bounds on what is kept in memory, and on what one message can cost.
+const (
+	maxSubscriptions = 10_000
+	maxAudience      = 1000
+)
+
+// handoverPatience is how long a change waits for its copies to move. The rest move in the background.
+const handoverPatience = 2 * time.Second
+
+// A SubscriptionRef names a subscription. Names are per party.
+type SubscriptionRef struct{ Party, Name string }
+
+// A SubscriptionChange is who changes which subscription, and on what condition.
+type SubscriptionChange struct {
+	SubscriptionRef
+	// Actor is for the log of actions.
+	Actor string
+	// Expects, if set, must accept the subscription's tag, which is "" if there is none.
+	Expects func(tag string) bool
+}
+
+func tagOf(s *store.Subscription) string { return fmt.Sprintf("%d.%d", s.Number, s.Version) }
+
+func errUnknownSubscription(ref SubscriptionRef) error {
+	return hop.Errorf(hop.NotFound, "party %.200q has no subscription named %.200q", ref.Party, ref.Name)
+}
+
+// subscriberOf returns the subscription that a change is about, or nil.
+func (c *change) subscriberOf(asked SubscriptionChange) (found *subscriber, err error) {
+	tag := ""
+	for _, stored := range c.Subscriptions("", asked.Party, asked.Name) {
+		if !stored.Deleted {
+			found, tag = c.rules.subscribers.byNumber[stored.Number], tagOf(stored)
+		}
+	}
+	if asked.Expects != nil && !asked.Expects(tag) {
+		return nil, hop.Errorf(hop.PreconditionFailed, "the subscription is not as the request expects; read it again")
+	}
+	return found, nil
+}
+
+// putSubscription stores a subscription and puts it in force, or forgets one that is deleted and has no copy left.
+func (c *change) putSubscription(stored *store.Subscription, filter link.Filter) *subscriber {
+	s, all := c.rules.newSubscriber(prune(c.Reader, stored), filter), maps.Clone(c.rules.subscribers.byNumber)
+	if s.isSpent(c.Reader) {
+		c.DeleteSubscription(stored)
+		delete(all, s.Number)
+	} else {
+		c.PutSubscription(s.Subscription)
+		all[s.Number] = s
+	}
+	c.rules = c.rules.with(all)
+	return s
+}
+
+func (c *change) logSubscription(asked SubscriptionChange, verb string, s *subscriber, detail string) {
+	c.logAction(asked.Actor, verb, Action{Subscription: s.Party + "/" + s.Name, To: s.Recipient, Detail: detail})
+}
+
+// Subscribe creates or changes a subscription, at one point in the journal. A definition that it
+// already has changes nothing, so the request can be repeated.
+func (e *Engine) Subscribe(ctx context.Context, asked SubscriptionChange, d Definition) (status SubscriptionStatus, created bool, err error) {
+	if !subscriptionName.MatchString(asked.Name) {
+		return status, false, errInvalid("a subscription's name has up to 128 letters, digits, dots, hyphens and underscores")
+	}
+	if err := checkName("the party", asked.Party); err != nil {
+		return status, false, err
+	}
+	if err := d.validate(); err != nil {
+		return status, false, err
+	}
+	filter, err := e.rules().compile(d.Filter)
+	if err != nil {
+		return status, false, err
+	}
+	var before, after *subscriber
+	err = e.update(ctx, func(c *change) (err error) {
+		if before, err = c.subscriberOf(asked); err == nil {
+			after, err = c.subscribe(asked, before, d, filter)
+		}
+		return err
+	})
+	if err != nil {
+		return status, false, err
+	}
+	if before != nil && after != before {
+		e.follow(ctx, after, takesOver(after.Eras, before.Eras))
+	}
+	err = e.view(func(r store.Reader) { status = e.subscriptionStatus(r, after) })
+	return status, before == nil, err
+}
+
+func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Definition, filter link.Filter) (_ *subscriber, err error) {
+	stored, was := store.Subscription{Party: asked.Party, Name: asked.Name}, Definition{Continuity: Continuity{}}
+	if before != nil {
+		stored, was = *before.Subscription, definitionOf(before.Subscription)
+	}
+	if d.Continuity == nil {
+		d.Continuity = was.Continuity
+	}
+	if d.Consumer, err = withSecretsOf(was.Consumer.Webhook, d.Consumer); err != nil {
+		return nil, err
+	}
+	if err := c.rules.checkReads(asked.Party, d.Recipient); err != nil {
+		return nil, err
+	}
+	if err := c.rules.checkConsumer(asked.Party, d.Consumer); err != nil {
+		return nil, err
+	}
+	if reflect.DeepEqual(d, was) {
+		return before, nil
+	}
+	if d.Recipient != was.Recipient && len(c.rules.subscribers.byRecipient[d.Recipient]) >= maxAudience {
+		return nil, hop.Errorf(hop.Conflict, "%q has %d subscriptions, which is the limit", d.Recipient, maxAudience)
+	}
+	if before == nil {
+		if err := c.rules.checkCount(asked.Party); err != nil {
+			return nil, err
+		}
+		stored.Number = c.Add(store.SubscriptionNumbers, 1)
+	}
+	next := prune(c.Reader, nextVersion(stored, d, store.CutOver{Position: c.Add(store.Positions, 1), At: c.now.Time()}))
+	if err := checkOutlets(next); err != nil {
+		return nil, err
+	}
+	s := c.putSubscription(next, filter)
+	c.logSubscription(asked, "subscribe", s, fmt.Sprintf("version %d, from position %d", s.Version, s.CutOver.Position))
+	return s, nil
+}
+
+// checkCount counts the deleted subscriptions whose copies still wait, or deleting would lift the quota.
+func (r *rules) checkCount(party string) error {
+	own := 0
+	for _, s := range r.subscribers.byNumber {
+		if s.Party == party {
+			own++
+		}
+	}
+	if most := r.subscriberTerms(party).Max; party != Operator && own >= most {
+		return hop.Errorf(hop.Forbidden, "the agreement of party %q allows %d subscriptions", party, most)
+	}
+	if len(r.subscribers.byNumber) >= maxSubscriptions {
+		return hop.Errorf(hop.Conflict, "the node has %d subscriptions, which is the limit", maxSubscriptions)
+	}
+	return nil
+}
+
+// follow lets the caller of a change see its copies where they belong. The change stands whatever happens here.
+func (e *Engine) follow(ctx context.Context, s *subscriber, retryNow bool) {
+	ctx, cancel := context.WithTimeout(ctx, handoverPatience)
+	defer cancel()
+	_, err := e.tidy(ctx, s.Number)
+	if err == nil && retryNow {
+		err = e.eachHeldLane(ctx, s.Number, (*change).hasten)
+	}
+	e.warn(ctx, err, "moving a subscription's copies")
+}
+
+// PauseSubscription has a subscription's copies wait, or go out again. It goes on making them.
+// Resuming also tries at once what waits for a retry, and a webhook that had said it was gone.
+func (e *Engine) PauseSubscription(ctx context.Context, asked SubscriptionChange, paused bool) (status SubscriptionStatus, err error) {
+	var s *subscriber
+	err = e.update(ctx, func(c *change) (err error) {
+		if s, err = c.subscriberOf(asked); err != nil {
+			return err
+		} else if s == nil {
+			return errUnknownSubscription(asked.SubscriptionRef)
+		}
+		next := *s.Subscription
+		next.Paused = paused
+		if s = c.putSubscription(&next, s.filter); paused {
+			c.logSubscription(asked, "pause", s, "")
+		} else {
+			c.logSubscription(asked, "resume", s, "")
+			c.resumeWebhooks(s)
+		}
+		return nil
+	})
+	if err != nil {
+		return status, err
+	}
+	e.follow(ctx, s, !paused)
+	return status, e.view(func(r store.Reader) { status = e.subscriptionStatus(r, s) })
+}
+
+// resumeWebhooks leaves alone what an operator has paused, or has to look at.
+func (c *change) resumeWebhooks(s *subscriber) {
+	for _, outlet := range s.Outlets {
+		name := string(outlet.Queue)
+		if state := c.Link(name); outlet.Consumer.Webhook != nil && (!state.Paused || state.Stopped && !strings.HasSuffix(state.Reason, mayRepeat)) {
+			c.engine.links.get(name).set(c, store.Link{Since: c.now}, true)
+		}
+	}
+}
+
+// A Deletion says what deleting a subscription did.
+type Deletion struct {
+	CutOver store.CutOver `json:"cut_over"`
+	// Waiting counts the copies that are still to be delivered, and Discarded those that are not.
+	Waiting   uint64 `json:"waiting"`
+	Discarded uint64 `json:"discarded"`
+}
+
+// Unsubscribe ends a subscription. The copies that wait are still delivered, unless discard is set.
+// With discard it also takes those of earlier subscriptions of that name.
+func (e *Engine) Unsubscribe(ctx context.Context, asked SubscriptionChange, discard bool) (deletion Deletion, err error) {
+	var ended []*subscriber
+	err = e.update(ctx, func(c *change) error {
+		if _, err := c.subscriberOf(asked); err != nil {
+			return err
+		}
+		deletion.CutOver = store.CutOver{Position: c.Add(store.Positions, 1), At: c.now.Time()}
+		for _, stored := range c.Subscriptions("", asked.Party, asked.Name) {
+			if stored.Discarding || stored.Deleted && !discard {
+				continue
+			}
+			s, waiting := c.rules.subscribers.byNumber[stored.Number], c.Count(store.CopiesUnsettled(stored.Number))
+			detail := "%d waiting copies are still delivered"
+			switch {
+			case discard:
+				deletion.Discarded, detail = deletion.Discarded+waiting, "%d waiting copies are discarded"
+			case waiting > 0 && s.withholds():
+				return hop.Errorf(hop.Conflict, "%d copies wait and cannot go out: let the subscription deliver them, or delete it with waiting=discard", waiting)
+			default:
+				deletion.Waiting = waiting
+			}
+			stored.Deleted, stored.Discarding, stored.Paused = true, discard, false
+			c.logSubscription(asked, "unsubscribe", s, fmt.Sprintf(detail, waiting))
+			ended = append(ended, c.putSubscription(stored, s.filter))
+		}
+		if len(ended) == 0 {
+			return errUnknownSubscription(asked.SubscriptionRef)
+		}
+		return nil
+	})
+	if err != nil {
+		return Deletion{}, err
+	}
+	for _, s := range ended {
+		e.follow(ctx, s, false)
+	}
+	return deletion, nil
+}
+
+// A ConsumerLink is a webhook or Kafka link that a subscription needs.
+type ConsumerLink struct {
+	Kind Kind
+	// Name is never used again, and always stands for the same Consumer.
+	Name     string
+	Party    string
+	Consumer link.Consumer
+}
+
+// ConsumerLinks returns the links whose transports the caller is to run, and a channel that is closed
+// when they may have changed. The engine knows each until CloseConsumerLinks.
+func (e *Engine) ConsumerLinks() (links []ConsumerLink, changed <-chan struct{}) {
+	changed = e.enacted.wait()
+	for _, s := range e.rules().subscribers.byNumber {
+		for _, outlet := range s.Outlets {
+			if kind, name := splitQueue(outlet.Queue); kind != Mailbox && outlet.Consumer != (link.Consumer{}) {
+				links = append(links, ConsumerLink{kind, name, s.Party, outlet.Consumer})
+			}
+		}
+	}
+	return links, changed
+}
+
+// CloseConsumerLinks forgets the links that no subscription needs, other than those that still run.
+func (e *Engine) CloseConsumerLinks(ctx context.Context, running []ConsumerLink) error {
+	return e.update(ctx, func(c *change) error {
+		e.closeLinks(func(name string) bool {
+			_, needed := c.rules.subscribers.links[name]
+			return isConsumerLink(name) && !needed &&
+				!slices.ContainsFunc(running, func(l ConsumerLink) bool { return linkName(l.Kind, l.Name) == name })
+		})
+		return nil
+	})
+}

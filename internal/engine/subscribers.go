@@ -1,0 +1,237 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// Operator is the party of the operators' own subscriptions, which no agreement limits.
+const Operator = store.Operator
+
+// subscriptionLinks begins the names of the links that subscriptions need. It is also the whole name
+// of the link that stands for the mailboxes to which only copies go.
+const subscriptionLinks = reservedPrefix + "subscription"
+
+// topic is the kind of way for a recipient that has subscriptions and no route. What takes it is
+// delivered by being copied, and is retained like any other message.
+const topic Kind = "topic"
+
+// A subscriber is a subscription as the rules in force have it. It does not change.
+type subscriber struct {
+	*store.Subscription
+	filter link.Filter
+	quota  int64
+	// ways has one entry for each era.
+	ways []way
+	// queues are all that may hold its copies.
+	queues []store.Queue
+	// forbidden is why its party may no longer read the recipient, and revoked that or why a consumer is no longer allowed.
+	forbidden, revoked error
+}
+
+// A way is how the copies of one era go.
+type way struct {
+	Route
+	copy    store.Copy
+	account string
+	expiry  time.Duration
+}
+
+// subscribers indexes the subscriptions. It does not change.
+type subscribers struct {
+	byNumber map[uint64]*subscriber
+	// byRecipient holds those that make copies, oldest first.
+	byRecipient map[string][]*subscriber
+	// mailboxes are those that copies go to, and links those that the copies need.
+	mailboxes map[string]bool
+	links     map[string]linkTerms
+}
+
+func (r *rules) newSubscriber(stored *store.Subscription, filter link.Filter) *subscriber {
+	s := &subscriber{Subscription: stored, filter: filter, quota: r.subscriberTerms(stored.Party).Quota}
+	s.forbidden = r.checkReads(s.Party, s.Recipient)
+	s.revoked = s.forbidden
+	for _, outlet := range s.Outlets {
+		s.queues = append(s.queues, outlet.Queue)
+		if s.revoked == nil && s.uses(outlet.Queue) {
+			s.revoked = r.checkConsumer(s.Party, outlet.Consumer)
+		}
+	}
+	s.queues = append(s.queues, store.Withheld(s.Number))
+	// Payloads are not to outlast their route's retention in a copy.
+	retention := cmp.Or(r.match(s.Recipient), &r.topic).Retention
+	for _, era := range s.Eras {
+		w := way{copy: store.Copy{Subscription: s.Number, Era: era.Since}, expiry: time.Duration(era.Policy.Expiry)}
+		w.account, w.Retention, w.fixed = w.copy.Account(), retention, era.Queue
+		w.Kind, w.Name = splitQueue(era.Queue)
+		w.Retry = retryOf(era.Policy.Retry, w.Kind)
+		if w.Kind == Mailbox {
+			mailbox := r.mailboxOf(w.Name)
+			w.Name, w.Convert = mailbox.Name, mailbox.Convert
+		}
+		if s.withholds() {
+			w.fixed = store.Withheld(s.Number)
+		}
+		s.ways = append(s.ways, w)
+	}
+	return s
+}
+
+func (s *subscriber) uses(queue store.Queue) bool {
+	return slices.ContainsFunc(s.Eras, func(era store.Era) bool { return era.Queue == queue })
+}
+
+func (s *subscriber) withholds() bool { return s.Paused || s.Discarding || s.revoked != nil }
+
+func (s *subscriber) present() *way { return &s.ways[len(s.ways)-1] }
+
+// usage is the bytes of its unsettled copies.
+func (s *subscriber) usage(r store.Reader) (bytes int64) {
+	for i := range s.ways {
+		bytes += int64(r.Count(store.Usage(s.ways[i].account)))
+	}
+	return bytes
+}
+
+func (s *subscriber) isFull(r store.Reader) bool { return s.quota > 0 && s.usage(r) >= s.quota }
+
+func retryOf(retry store.Retry, kind Kind) RetryPolicy {
+	policy := DefaultRetry(kind)
+	policy.Attempts, policy.Backoff = retry.Attempts, cmp.Or(retry.Backoff, policy.Backoff)
+	policy.Interval = cmp.Or(time.Duration(retry.Interval), policy.Interval)
+	policy.MaxInterval = cmp.Or(time.Duration(retry.MaxInterval), max(policy.MaxInterval, policy.Interval))
+	if retry.For != nil {
+		policy.For = time.Duration(*retry.For)
+	}
+	return policy
+}
+
+// with returns the rules with other subscribers.
+func (r *rules) with(byNumber map[uint64]*subscriber) *rules {
+	next := *r
+	next.subscribers = subscribers{byNumber, map[string][]*subscriber{}, map[string]bool{}, map[string]linkTerms{}}
+	index := &next.subscribers
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		s := byNumber[number]
+		if !s.Deleted && s.forbidden == nil {
+			index.byRecipient[s.Recipient] = append(index.byRecipient[s.Recipient], s)
+		}
+		for _, outlet := range s.Outlets {
+			kind, name := splitQueue(outlet.Queue)
+			if kind == Mailbox {
+				index.mailboxes[name], name = true, r.mailboxOf(name).Name
+			}
+			if strings.HasPrefix(name, subscriptionLinks) && outlet.Consumer != (link.Consumer{}) {
+				index.links[linkName(kind, name)] = linkTerms{kind, DefaultRetry(kind)}
+			}
+		}
+	}
+	return &next
+}
+
+// withSubscribersOf judges the subscriptions of other rules anew.
+func (r *rules) withSubscribersOf(other *rules) *rules {
+	all := map[uint64]*subscriber{}
+	for number, s := range other.subscribers.byNumber {
+		all[number] = r.newSubscriber(s.Subscription, s.filter)
+	}
+	return r.with(all)
+}
+
+func (e *Engine) loadSubscriptions() error {
+	return e.view(func(r store.Reader) {
+		rules, all := e.rules(), map[uint64]*subscriber{}
+		for _, stored := range r.Subscriptions("") {
+			filter, err := rules.compile(stored.Filter)
+			if err != nil {
+				filter = func(*link.Candidate) (bool, error) { return false, err }
+			}
+			all[stored.Number] = rules.newSubscriber(stored, filter)
+		}
+		e.enact(r, rules.with(all))
+	})
+}
+
+// enact puts rules in force. Their links come first: a queue without one is moved without a lock.
+func (e *Engine) enact(r store.Reader, rules *rules) {
+	for name, terms := range rules.subscribers.links {
+		e.openLink(r, name, terms)
+	}
+	e.current.Store(rules)
+}
+
+// compile returns nil for the filter that takes all.
+func (r *rules) compile(text string) (link.Filter, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil
+	}
+	filter, err := r.Subscribing.Compile(text)
+	if err != nil {
+		return nil, hop.Errorf(hop.InvalidRequest, "the filter does not compile: %v", err)
+	}
+	return filter, nil
+}
+
+// wayOf returns how a copy goes, or nil if its subscription is gone. A settled copy may have outlived its era.
+func (r *rules) wayOf(tie *store.Copy) (*subscriber, *way) {
+	s := r.subscribers.byNumber[tie.Subscription]
+	if s == nil {
+		return nil, nil
+	}
+	for i := range s.ways {
+		if s.ways[i].copy.Era == tie.Era {
+			return s, &s.ways[i]
+		}
+	}
+	return s, s.present()
+}
+
+// mailboxOf returns the settings of a mailbox, whether or not a route leads to it.
+func (r *rules) mailboxOf(name string) *Route {
+	if route := r.match(name); route != nil && route.Kind == Mailbox {
+		return route
+	}
+	return &unroutedMailbox
+}
+
+var unroutedMailbox = Route{Kind: Mailbox, Name: subscriptionLinks, Lease: DefaultLease}
+
+func (r *rules) subscriberTerms(party string) SubscriberTerms {
+	if agreed, known := r.Parties[party]; known {
+		return agreed.Subscriptions
+	}
+	return r.Subscribing.Defaults
+}
+
+func (r *rules) checkReads(party, recipient string) error {
+	if party != Operator && !r.mayRead(party, recipient) {
+		return hop.Errorf(hop.Forbidden, "party %q may not read what is sent to %.200q", party, recipient)
+	}
+	return nil
+}
+
+func (r *rules) checkConsumer(party string, consumer link.Consumer) error {
+	name := consumer.Mailbox
+	if name == "" {
+		return r.Subscribing.Check(party, consumer)
+	}
+	if !r.hasReader(name) {
+		return hop.Errorf(hop.Forbidden, "no party may read the mailbox %.200q", name)
+	}
+	// Copies bear their senders' names, so putting them in another party's mailbox takes an explicit right.
+	allowed := name == party || r.agreements[name] == nil
+	if list := r.subscriberTerms(party).Mailboxes; len(list) > 0 {
+		allowed = list.Match(name)
+	}
+	if party != Operator && (!allowed || !r.mayRead(party, name)) {
+		return hop.Errorf(hop.Forbidden, "the agreement of party %q does not allow the mailbox %.200q as a consumer", party, name)
+	}
+	return nil
+}

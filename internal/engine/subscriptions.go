@@ -1,0 +1,223 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// A SubscriptionState says what a subscription is doing.
+type SubscriptionState string
+
+// The states of a subscription.
+const (
+	SubscriptionActive  SubscriptionState = "active"
+	SubscriptionPaused  SubscriptionState = "paused"  // its copies wait
+	SubscriptionFull    SubscriptionState = "full"    // it is over its quota, and misses messages
+	SubscriptionRevoked SubscriptionState = "revoked" // its agreement no longer allows it
+	SubscriptionDeleted SubscriptionState = "deleted" // only its last copies are left
+)
+
+// A SubscriptionStatus is a subscription as its party and the operators see it, without its secrets.
+type SubscriptionStatus struct {
+	Party string `json:"party"`
+	Name  string `json:"name"`
+	Definition
+	Version uint64        `json:"version"`
+	CutOver store.CutOver `json:"cut_over"`
+	// Tag changes with the version, and is never used again.
+	Tag string `json:"etag"`
+
+	State  SubscriptionState `json:"state"`
+	Paused bool              `json:"paused"`
+	// Reason says why it is revoked.
+	Reason string `json:"reason,omitempty"`
+	// Copied counts all its copies, and Backlog and BacklogBytes those that are unsettled.
+	Copied         uint64       `json:"copied"`
+	Backlog        uint64       `json:"backlog"`
+	BacklogBytes   int64        `json:"backlog_bytes"`
+	FilterFailures store.Misses `json:"filter_failures"`
+	OverQuota      store.Misses `json:"over_quota"`
+	// Consumers are the present one and those that earlier copies still wait for.
+	Consumers []ConsumerStatus `json:"consumers"`
+}
+
+// A ConsumerStatus is one consumer of a subscription.
+type ConsumerStatus struct {
+	link.Consumer
+	// Link is the name of its link among Links.
+	Link      string `json:"link"`
+	Health    Health `json:"health"`
+	LastError string `json:"last_error,omitempty"`
+	// Queued counts the subscription's copies in its queue.
+	Queued uint64 `json:"queued"`
+}
+
+func (e *Engine) subscriptionStatus(r store.Reader, s *subscriber) SubscriptionStatus {
+	status := SubscriptionStatus{
+		Party: s.Party, Name: s.Name, Definition: definitionOf(s.Subscription), Version: s.Version, CutOver: s.CutOver,
+		Tag: `"` + tagOf(s.Subscription) + `"`, State: SubscriptionActive, Paused: s.Paused,
+		Copied: r.Count(store.CopiesMade(s.Number)), Backlog: r.Count(store.CopiesUnsettled(s.Number)), BacklogBytes: s.usage(r),
+		FilterFailures: r.Misses(s.Number, store.FilterFailed), OverQuota: r.Misses(s.Number, store.OverQuota),
+	}
+	status.Consumer = withoutSecrets(status.Consumer)
+	if s.revoked != nil {
+		status.Reason = asError(s.revoked).Detail
+	}
+	switch {
+	case s.Deleted:
+		status.State = SubscriptionDeleted
+	case s.revoked != nil:
+		status.State = SubscriptionRevoked
+	case s.isFull(r):
+		status.State = SubscriptionFull
+	case s.Paused:
+		status.State = SubscriptionPaused
+	}
+	for _, outlet := range s.Outlets {
+		consumer := ConsumerStatus{Consumer: withoutSecrets(outlet.Consumer), Link: e.rules().linkOf(outlet.Queue), Health: Up}
+		if control := e.links.get(consumer.Link); control != nil {
+			health := control.status()
+			consumer.Health, consumer.LastError = health.Health, health.LastError
+		}
+		for i := range s.ways {
+			consumer.Queued += r.Count(outlet.Queue.CopiesOfEra(s.ways[i].copy))
+		}
+		if consumer.Queued > 0 || s.uses(outlet.Queue) {
+			status.Consumers = append(status.Consumers, consumer)
+		}
+	}
+	return status
+}
+
+// Subscription returns a subscription that is not deleted.
+func (e *Engine) Subscription(ref SubscriptionRef) (status SubscriptionStatus, err error) {
+	err = e.view(func(r store.Reader) {
+		for _, stored := range r.Subscriptions("", ref.Party, ref.Name) {
+			if !stored.Deleted {
+				status = e.subscriptionStatus(r, e.rules().newSubscriber(stored, nil))
+			}
+		}
+	})
+	if err == nil && status.Version == 0 {
+		err = errUnknownSubscription(ref)
+	}
+	return status, err
+}
+
+// Subscriptions lists one party's subscriptions, or everyone's if party is "", by party and name.
+// A deleted one is listed while it has copies.
+func (e *Engine) Subscriptions(party string, paging Paging) (Page[SubscriptionStatus], error) {
+	var within []string
+	if party != "" {
+		within = []string{party}
+	}
+	return page(e, paging, func(r store.Reader, after string) iter.Seq2[string, *SubscriptionStatus] {
+		return func(yield func(string, *SubscriptionStatus) bool) {
+			for key, stored := range r.Subscriptions(after, within...) {
+				var status *SubscriptionStatus
+				if s := e.rules().newSubscriber(stored, nil); !s.isSpent(r) {
+					status = new(e.subscriptionStatus(r, s))
+				}
+				if !yield(key, status) {
+					return
+				}
+			}
+		}
+	})
+}
+
+// A DryRun is what a filter would have made of some of the messages that are kept.
+type DryRun struct {
+	Examined int `json:"examined"`
+	Matched  int `json:"matched"`
+	Failed   int `json:"failed"`
+	// Items are the messages that matched, and those on which the filter failed, oldest first.
+	Items []Trial `json:"items"`
+	Next  string  `json:"next"`
+}
+
+// A Trial is one message of a dry run.
+type Trial struct {
+	Ref
+	Group    string    `json:"group,omitempty"`
+	Type     string    `json:"type,omitempty"`
+	StoredAt time.Time `json:"stored_at"`
+	Position uint64    `json:"position"`
+	Error    string    `json:"error,omitempty"`
+}
+
+// Bounds on one page of a dry run.
+const (
+	maxDryRunSteps = 20
+	maxDryRunTime  = 2 * time.Second
+)
+
+// DryRun tries a filter on a recipient's messages that are queued or retained, and changes nothing.
+func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, paging Paging) (run DryRun, err error) {
+	rules := e.rules()
+	if err := cmp.Or(checkName("recipient", recipient), rules.checkReads(party, recipient)); err != nil {
+		return run, err
+	}
+	filter, err := rules.compile(cmp.Or(text, "true"))
+	if err != nil {
+		return run, err
+	}
+	after, err := strconv.ParseUint(cmp.Or(paging.After, "0"), 10, 63)
+	if err != nil {
+		return run, errBadPage()
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxDryRunTime)
+	defer cancel()
+	run.Items = []Trial{}
+	queue, audience := cmp.Or(rules.wayTo(recipient), &rules.topic).queue(recipient), []*subscriber{{filter: filter}}
+	for range maxDryRunSteps {
+		entries, err := e.readStep(queue, after)
+		if err != nil || len(entries) == 0 {
+			return run, err
+		}
+		for _, kept := range entries {
+			if len(run.Items) == paging.size() || ctx.Err() != nil {
+				run.Next = strconv.FormatUint(after, 10)
+				return run, nil
+			}
+			if after = kept.number; kept.Envelope.To == recipient && rules.isCopied(kept.Record) {
+				run.add(kept.Record, judge(kept.Record, audience, e.candidate(kept.Record)).verdicts[0])
+			}
+		}
+	}
+	run.Next = strconv.FormatUint(after, 10)
+	return run, nil
+}
+
+// readStep lets filters run outside the view, which must be short.
+func (e *Engine) readStep(queue store.Queue, after uint64) (entries []entry, err error) {
+	err = e.view(func(r store.Reader) {
+		var step budget
+		for number, raw := range r.Records(queue, after+1) {
+			if !step.spend(len(raw)) {
+				break
+			}
+			entries = append(entries, entry{number, r.Decode(raw)})
+		}
+	})
+	return entries, err
+}
+
+func (run *DryRun) add(record *store.Record, v verdict) {
+	trial := Trial{Ref: record.Ref(), Group: record.Envelope.Group, Type: record.Envelope.Type, StoredAt: record.StoredAt.Time(), Position: record.Position}
+	switch run.Examined++; {
+	case v.err != nil:
+		run.Failed, trial.Error = run.Failed+1, clip(v.err.Error(), maxReason)
+	case v.matches:
+		run.Matched++
+	default:
+		return
+	}
+	run.Items = append(run.Items, trial)
+}

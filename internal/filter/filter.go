@@ -1,0 +1,137 @@
+// Package filter compiles a subscription's filter, which is written in CEL, over a message's
+// envelope and its JSON body.
+package filter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/interpreter"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+const (
+	maxLength = 4096
+	// maxCost is in CEL's units, of which a comparison or a look-up takes about one.
+	maxCost = 50_000
+	// CEL prices a call only once it has returned, and prices comparing two large values as little. So
+	// regular expressions have a size limit, and loops a time limit that no sane filter comes near.
+	maxRegexSize = 1000
+	maxLoopTime  = 2 * time.Second
+)
+
+type field struct {
+	kind *cel.Type
+	of   func(*hop.Envelope) any
+}
+
+var textMap = cel.MapType(cel.StringType, cel.StringType)
+
+// fields are declared one by one, so that a misspelled name does not compile.
+var fields = map[string]field{
+	"envelope.id":               {cel.StringType, func(e *hop.Envelope) any { return e.ID }},
+	"envelope.from":             {cel.StringType, func(e *hop.Envelope) any { return e.From }},
+	"envelope.to":               {cel.StringType, func(e *hop.Envelope) any { return e.To }},
+	"envelope.group":            {cel.StringType, func(e *hop.Envelope) any { return e.Group }},
+	"envelope.sequence":         {cel.IntType, func(e *hop.Envelope) any { return int64(e.Sequence) }},
+	"envelope.conversation":     {cel.StringType, func(e *hop.Envelope) any { return e.Conversation }},
+	"envelope.in_reply_to":      {cel.StringType, func(e *hop.Envelope) any { return e.InReplyTo }},
+	"envelope.type":             {cel.StringType, func(e *hop.Envelope) any { return e.Type }},
+	"envelope.content_type":     {cel.StringType, func(e *hop.Envelope) any { return e.ContentType }},
+	"envelope.content_encoding": {cel.StringType, func(e *hop.Envelope) any { return e.ContentEncoding }},
+	"envelope.size":             {cel.IntType, func(e *hop.Envelope) any { return e.Size }},
+	"envelope.properties":       {textMap, func(e *hop.Envelope) any { return e.Properties }},
+	"envelope.cloudevent":       {textMap, func(e *hop.Envelope) any { return e.CloudEvent }},
+}
+
+// environment is made on first use, so that a node without filters does not pay for it.
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	options := []cel.EnvOption{
+		cel.Variable("body", cel.DynType), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true),
+		cel.ParserExpressionSizeLimit(maxLength), cel.RegexProgramSizeLimit(maxRegexSize), cel.ASTValidators(cel.ValidateRegexLiterals()),
+	}
+	for name, f := range fields {
+		options = append(options, cel.Variable(name, f.kind))
+	}
+	return cel.NewEnv(options...)
+})
+
+// Compile returns a filter, or an error that gives the line and column of the first fault.
+func Compile(text string) (link.Filter, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	tree, issues := env.Compile(text)
+	if issues.Err() != nil {
+		return nil, explain(issues.Errors()[0])
+	}
+	if kind := tree.OutputType(); kind.Kind() != types.BoolKind && kind.Kind() != types.DynKind {
+		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not true or false", kind)
+	}
+	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(1), cel.EvalOptions(cel.OptOptimize))
+	if err != nil {
+		return nil, err
+	}
+	if len(ast.MatchDescendants(ast.NavigateAST(tree.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))) == 0 {
+		return func(c *link.Candidate) (bool, error) { return verdict(program.Eval(variables{c})) }, nil
+	}
+	return func(c *link.Candidate) (bool, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), maxLoopTime)
+		defer cancel()
+		return verdict(program.ContextEval(ctx, variables{c}))
+	}, nil
+}
+
+func explain(fault *cel.Error) error {
+	message := strings.TrimSuffix(fault.Message, " (in container '')")
+	if strings.HasPrefix(message, "undeclared reference") {
+		message += "; a filter reads body, and fields such as envelope.type and envelope.properties"
+	}
+	return fmt.Errorf("line %d, column %d: %.300s", max(fault.Location.Line(), 1), max(fault.Location.Column(), 0)+1, message)
+}
+
+func verdict(result ref.Val, _ *cel.EvalDetails, err error) (bool, error) {
+	if cut, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && cut.Cause == interpreter.CostLimitExceeded {
+		return false, fmt.Errorf("the filter's cost is over the limit of %d", maxCost)
+	} else if err != nil {
+		return false, err
+	}
+	matches, ok := result.(types.Bool)
+	if !ok {
+		return false, fmt.Errorf("the result is of type %s, not true or false", result.Type().TypeName())
+	}
+	return bool(matches), nil
+}
+
+// variables decodes the body only if a filter reads it.
+type variables struct{ *link.Candidate }
+
+func (variables) Parent() interpreter.Activation { return nil }
+
+func (v variables) ResolveName(name string) (any, bool) {
+	if f, known := fields[name]; known {
+		return f.of(v.Envelope), true
+	}
+	if name != "body" {
+		return nil, false
+	}
+	if v.Body == nil {
+		v.Body = sync.OnceValues(func() (any, error) { return decode(v.Payload) })
+	}
+	body, err := v.Body()
+	if err != nil {
+		return types.WrapErr(err), true
+	}
+	return body, true
+}

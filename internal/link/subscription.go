@@ -1,0 +1,33 @@
+package link
+
+import "github.com/relay/relay/hop"
+
+// A Consumer is where a subscription's copies go. One field is set.
+type Consumer struct {
+	Mailbox string           `json:"mailbox,omitempty" cbor:"1,keyasint,omitempty"`
+	Webhook *WebhookConsumer `json:"webhook,omitempty" cbor:"2,keyasint,omitempty"`
+	Kafka   *KafkaConsumer   `json:"kafka,omitempty" cbor:"3,keyasint,omitempty"`
+}
+
+// A WebhookConsumer is a URL that copies are posted to. All but the URL is secret.
+type WebhookConsumer struct {
+	URL           string            `json:"url" cbor:"1,keyasint"`
+	SigningSecret string            `json:"signing_secret,omitempty" cbor:"2,keyasint,omitempty"`
+	Headers       map[string]string `json:"headers,omitempty" cbor:"3,keyasint,omitempty"`
+}
+
+// A KafkaConsumer is a topic that copies are written to.
+type KafkaConsumer struct {
+	Topic string `json:"topic" cbor:"1,keyasint"`
+}
+
+// A Filter says whether a message is to be copied. It does bounded work, and is safe for concurrent use.
+type Filter func(*Candidate) (bool, error)
+
+// A Candidate is a message that filters look at, one after the other.
+type Candidate struct {
+	*hop.Envelope
+	Payload Payload
+	// Body belongs to the filters, so that only the first has to decode the payload.
+	Body func() (any, error)
+}

@@ -1,0 +1,91 @@
+package relay
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/kafka"
+	"github.com/relay/relay/relay/internal/settings"
+)
+
+// A consumer is the transport of one of a subscription's links.
+type consumer struct {
+	engine.ConsumerLink
+	*transport
+	// plan is the latest that the transport was found to fit.
+	plan *plan
+}
+
+// runConsumers keeps a transport running for each link that the subscriptions need, until ctx ends.
+func (n *Node) runConsumers(ctx context.Context) {
+	running := map[string]*consumer{}
+	for ctx.Err() == nil {
+		needed, changed := n.engine.ConsumerLinks()
+		var again <-chan time.Time
+		if err := n.matchConsumers(ctx, running, needed); err != nil && ctx.Err() == nil {
+			n.plan().log.Error().Err(err).Msg("starting a subscription's link failed")
+			again = time.After(time.Second)
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-n.replanned:
+		case <-again:
+		}
+	}
+}
+
+func (n *Node) matchConsumers(ctx context.Context, running map[string]*consumer, needed []engine.ConsumerLink) error {
+	p, wanted := n.plan(), make(map[string]*consumer, len(needed))
+	for _, l := range needed {
+		c := running[l.Name]
+		if c == nil || c.plan != p {
+			t := p.consumerTransport(l)
+			if t == nil {
+				continue
+			}
+			if c == nil || c.fingerprint != t.fingerprint {
+				c = &consumer{ConsumerLink: l, transport: t}
+			}
+		}
+		c.plan, wanted[l.Name] = p, c
+	}
+	// A link has one transport at a time, so the old ones end first.
+	var retiring sync.WaitGroup
+	for name, c := range running {
+		if wanted[name] != c {
+			delete(running, name)
+			retiring.Go(func() { c.retire(p.config.DrainTimeout) })
+		}
+	}
+	retiring.Wait()
+	var links []engine.ConsumerLink
+	for name, c := range wanted {
+		if running[name] == nil {
+			if err := attach(map[linkKey]*transport{{c.Kind, name}: c.transport}, n.engine); err != nil {
+				return err
+			}
+			n.start(c.transport)
+		}
+		running[name], links = c, append(links, c.ConsumerLink)
+	}
+	return n.engine.CloseConsumerLinks(ctx, links)
+}
+
+// consumerTransport returns nil for a link that cannot run under this plan. One to a topic that is no
+// longer allowed does run: it is given nothing new, and only it can resolve a batch that is in doubt.
+func (p *plan) consumerTransport(l engine.ConsumerLink) (t *transport) {
+	switch {
+	case l.Consumer.Webhook != nil:
+		if options, err := p.planWebhookConsumer(l.Party, l.Consumer.Webhook); err == nil {
+			t = webhookTransport(l.Name, options)
+			t.fingerprint = settings.FingerprintOf([]any{p.config.Subscriptions.Networks, p.config.Parties[l.Party].Subscriptions.Networks})
+		}
+	case l.Consumer.Kafka != nil && p.kafka != nil:
+		t = p.kafkaTransport(kafka.LinkOptions{Name: l.Name, Topic: l.Consumer.Kafka.Topic, Log: p.log})
+		t.fingerprint = p.parts["kafka"]
+	}
+	return t
+}
