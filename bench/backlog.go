@@ -15,21 +15,22 @@ const (
 var largeBacklog = scenario{
 	name: "backlog", about: "Intake on 64 connections, on top of a backlog",
 	setUp: func(ctx context.Context, t *trial) ([]contender, error) {
-		onLarge, err := onBacklog(ctx, t, scaled(t.settings, 5_000_000))
+		onLarge, err := onBacklog(ctx, t, scaled(t.settings, 5_000_000), true)
 		if err != nil {
 			return nil, err
 		}
-		onSmall, err := onBacklog(ctx, t, scaled(t.settings, 500_000))
+		onSmall, err := onBacklog(ctx, t, scaled(t.settings, 500_000), false)
 		return []contender{{large, onLarge}, {small, onSmall}}, err
 	},
 	targets: []target{
 		figure(recovery, large).atMost(3), ratio(rate, large, small).atLeast(0.8), ratio(memory, large, small).atMost(1.2),
+		figure(overviewTime, large).atMost(200), figure(lookUpTime, large).atMost(200), figure(rateWhileSearching, large), figure(rateKept, large).atLeast(0.5),
 	},
 	mostRounds: 3,
 }
 
 // onBacklog fills a node. Each turn ends with a kill, so the final check also shows that none lost anything.
-func onBacklog(ctx context.Context, t *trial, size int) (measurement, error) {
+func onBacklog(ctx context.Context, t *trial, size int, operated bool) (measurement, error) {
 	n, l, err := t.startLasting(ctx, toMailbox+noQuota, usualGroups)
 	if err != nil {
 		return nil, err
@@ -49,9 +50,15 @@ func onBacklog(ctx context.Context, t *trial, size int) (measurement, error) {
 				return err
 			}
 			highest = max(highest, peak)
+			taken = figures{rate: rates[0], memory: highest}
+			if operated {
+				if err := t.operate(ctx, n, l, taken); err != nil {
+					return err
+				}
+			}
 			killed := time.Now()
 			err = n.Crash(ctx)
-			taken = figures{rate: rates[0], memory: highest, recovery: time.Since(killed).Seconds()}
+			taken[recovery] = time.Since(killed).Seconds()
 			return err
 		})
 		return taken, err

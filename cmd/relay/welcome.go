@@ -19,6 +19,7 @@ func welcome(config relay.Config, addrs relay.Addrs) string {
 	partner, admin := baseURL(addrs.Partner, config.TLS), baseURL(addrs.Admin, config.Admin.TLS)
 	var text strings.Builder
 	fmt.Fprintf(&text, "Relay is listening on %s, and for operators on %s.\n", partner, admin)
+	fmt.Fprintf(&text, "The console is at %s/\n", admin)
 	suggest := func(purpose, format string, args ...any) {
 		fmt.Fprintf(&text, "\n%s:\n  %s\n", purpose, fmt.Sprintf(format, args...))
 	}

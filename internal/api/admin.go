@@ -54,6 +54,7 @@ func Admin(o AdminOptions) http.Handler {
 	r := newRouter(defaultPace, o.Log)
 	r.get("/healthz", a.health)
 	r.get("/readyz", a.readiness)
+	routeConsole(r)
 	a.routeOperations(r)
 	a.routeSubscriptions(r)
 	if o.Reload != nil {

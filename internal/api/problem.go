@@ -123,7 +123,11 @@ func (x *exchange) refuse(err error, log *zerolog.Logger) {
 		seconds := max(1, (cause.RetryAfter+time.Second-1)/time.Second)
 		x.Header().Set("Retry-After", strconv.Itoa(int(seconds)))
 	case http.StatusUnauthorized:
-		x.Header()["Www-Authenticate"] = []string{`Bearer realm="relay"`, `Basic realm="relay", charset="UTF-8"`}
+		x.Header().Set("Www-Authenticate", `Bearer realm="relay"`)
+		// Offered Basic, a browser would put a dialog of its own over the page whose script asks.
+		if x.request.Header.Get("X-Requested-With") == "" {
+			x.Header().Add("Www-Authenticate", `Basic realm="relay", charset="UTF-8"`)
+		}
 	case http.StatusInternalServerError:
 		level = zerolog.ErrorLevel
 	}
