@@ -58,6 +58,37 @@ func (c *change) takeOutcome(m message, outcome hop.Outcome) {
 	c.reportState(m)
 }
 
+// maxRetold bounds the troubled messages that are looked at when a channel starts over.
+const maxRetold = 20_000
+
+// retellMended repeats the news of a peer's messages that were delivered after they had failed. A peer
+// that lost it would never ask: it sends again only what has no final outcome.
+func (e *Engine) retellMended(ctx context.Context, peer string) error {
+	var mended []hop.Outcome
+	err := e.view(func(r store.Reader) {
+		seen := 0
+		for ref, raw := range r.Identities(store.TroubledIndex, "", Ref{}) {
+			if identity := r.DecodeIdentity(raw); identity.Via == peer {
+				if status := e.status(r, ref, identity); status.State == hop.Delivered {
+					mended = append(mended, outcomeOf(status))
+				}
+			}
+			if seen++; seen == maxRetold {
+				break
+			}
+		}
+	})
+	if err != nil || len(mended) == 0 {
+		return err
+	}
+	return e.update(ctx, func(c *change) error {
+		for _, outcome := range mended {
+			c.owe(peer, outcome)
+		}
+		return nil
+	})
+}
+
 // tame bounds a trail that a peer wrote, and leaves nothing in it that JSON cannot carry.
 func (c *change) tame(trail []hop.Event) []hop.Event {
 	trail = shorten(slices.Clone(trail), maxTrail)

@@ -90,6 +90,11 @@ func (s *stream) Resume(ctx context.Context, mark uint64) error {
 }
 
 func (s *stream) Rewind(ctx context.Context, mark uint64) (uint64, error) {
+	if kind, peer := splitQueue(s.queue); kind == PeerLink {
+		if err := s.engine.retellMended(ctx, peer); err != nil {
+			return 0, err
+		}
+	}
 	s.gate.lock()
 	defer s.gate.unlock()
 	if err := s.engine.view(func(r store.Reader) { mark = min(mark, r.Count(s.queue.Tail())) }); err != nil {

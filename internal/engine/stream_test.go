@@ -186,6 +186,24 @@ func TestOutcomesCountOnlyFromTheCarrierAndGoBackToEveryPeerThatSent(t *testing.
 	})
 }
 
+func TestChannelThatStartsOverRetellsWhatWasDeliveredAfterItFailed(t *testing.T) {
+	run(t, routed(engine.PeerLink, withPeers), func(t *testing.T, n *node) {
+		n.fromPeer("up", link.Request{Messages: []link.Submission{submission("mended"), submission("dead"), submission("plain")}})
+		n.flush(n.resume(engine.PeerLink, 0))
+		n.fromPeer("b", outcome("mended", hop.Failed))
+		n.fromPeer("b", outcome("dead", hop.Failed))
+		n.fromPeer("b", outcome("mended", hop.Delivered))
+		n.fromPeer("b", outcome("plain", hop.Delivered))
+		n.outcomes("up")
+		for _, peer := range []string{"up", "other"} {
+			_, err := n.Stream(engine.PeerLink, peer).Rewind(t.Context(), 0)
+			n.check(err)
+		}
+		n.want(n.outcomes("up"), "mended delivered ")
+		n.want(n.outcomes("other"))
+	})
+}
+
 func TestBadMessageFromAPeerTouchesNothingOfTheSenderThatItNames(t *testing.T) {
 	run(t, routed(engine.Mailbox, withPeers), func(t *testing.T, n *node) {
 		n.send("g/1")
