@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -89,14 +88,8 @@ func (f *serveFlags) override(c *relay.Config) {
 	}
 }
 
-// gcPercent is below Go's default, which would double the journal's caches. They hold few pointers, so
-// collecting more often costs little.
-const gcPercent = 40
-
 func serve(command *cobra.Command, config relay.Config) error {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	go limitMemory(command.Context())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)

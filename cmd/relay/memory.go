@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// usualMemory is what the runtime may take before it collects garbage early.
+const usualMemory = 216 << 20
+
+// limitMemory runs until ctx ends. Go lets garbage grow as large as what is live, which is mostly the
+// journal's caches. A fixed limit would instead have it collect without end when more is really needed.
+func limitMemory(ctx context.Context) {
+	if os.Getenv("GOMEMLIMIT") != "" || os.Getenv("GOGC") != "" {
+		return
+	}
+	ticks := time.Tick(time.Second)
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for {
+		metrics.Read(live)
+		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*5/4+24<<20))
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
