@@ -64,8 +64,10 @@ func (r *Received) decryptAttachment(ctx context.Context, sealed wssec.SealedAtt
 		if err != nil {
 			return errDecryption(err)
 		}
-		a.contentType, a.decrypted = cmp.Or(sealed.ContentType, a.contentType), true
-		a.content, err = r.storage.keep(ctx, bytes.NewReader(plain), int64(len(plain)))
+		content, err := r.storage.keep(ctx, bytes.NewReader(plain), int64(len(plain)))
+		if err == nil {
+			a.content, a.contentType, a.decrypted = content, cmp.Or(sealed.ContentType, a.contentType), true
+		}
 		return err
 	})
 }

@@ -21,6 +21,7 @@ func FuzzRead(f *testing.F) {
 		pack(f, ebms.Errorf(ebms.Other, "no").Message(ebms.Info{ID: "e"}), ebms.Security{Signer: sender(), KeyReference: wssec.IssuerSerial}),
 	} {
 		f.Add([]byte(w.body))
+		f.Add([]byte(w.body[:len(w.body)-55])) // within the last part
 		f.Add([]byte("POST /as4 HTTP/1.1\r\nContent-Type: " + w.contentType + "\r\n\r\n" + w.body))
 	}
 	f.Fuzz(func(t *testing.T, capture []byte) {

@@ -134,8 +134,9 @@ func (m *mimeReader) keep(ctx context.Context, part *attachment, content io.Read
 		_, err = io.Copy(io.Discard, content) // Nothing can refer to it.
 		return m.explain(err)
 	}
-	m.attachments[part.id] = part
-	part.content, err = m.storage.keep(ctx, content, -1)
+	if part.content, err = m.storage.keep(ctx, content, -1); err == nil {
+		m.attachments[part.id] = part
+	}
 	return m.explain(err)
 }
 
