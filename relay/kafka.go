@@ -108,6 +108,11 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	} else if to := string(route.To); !strings.Contains(to, "*") && (kafka.CheckTopic(to) != nil || to == p.kafka.StateTopic) {
 		at.Key("topic").Fail("is missing, and the recipient's name cannot serve as one")
 	}
+	needed := options
+	if to := string(route.To); k.Topic == "" && !strings.Contains(to, "*") {
+		needed.Topic = to
+	}
+	p.kafkaNeeds.Links = append(p.kafkaNeeds.Links, needed)
 	p.addTransport(engine.Kafka, options.Name, p.kafkaTransport(options), k, p.config.Kafka)
 }
 

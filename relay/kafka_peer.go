@@ -42,6 +42,7 @@ func (p *plan) planKafkaPeer(at settings.Field, name string, far Peer) {
 	if options.Send != "" && options.Send == options.Receive {
 		at.Key("receive").Bad(options.Receive, "is also send; each direction needs a topic of its own")
 	}
+	p.kafkaNeeds.Peers = append(p.kafkaNeeds.Peers, options)
 	var link *kafka.Peer
 	p.addTransport(engine.PeerLink, name, &transport{
 		attach: func(e *engine.Engine) (err error) {

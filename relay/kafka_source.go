@@ -77,6 +77,7 @@ func (p *plan) planSource(at settings.Field, name string, s Source) {
 		checkName(at.Key("from"), s.From)
 	}
 	p.engine.Sources[name] = p.planSourceRecipients(at, s)
+	p.kafkaNeeds.Sources = append(p.kafkaNeeds.Sources, s.Kafka.Topic)
 	source := &kafka.Source{
 		Cluster:     p.kafka,
 		Name:        name,

@@ -11,6 +11,7 @@ import (
 	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/channel"
+	"github.com/relay/relay/internal/checkup"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/peer"
 	"github.com/relay/relay/relay/internal/settings"
@@ -129,6 +130,9 @@ func (p *plan) planHTTPPeer(at settings.Field, name string, far Peer) {
 	case len(far.Tokens)+len(far.Certificates)+len(far.Subjects) == 0:
 		at.Fail("needs kafka, a url to dial, or a token, certificate or subject by which it can dial in")
 	}
+	p.examinations = append(p.examinations, examination{at.String(), func(ctx context.Context, r *checkup.Report) {
+		options.Examine(ctx, p.config.Node, r)
+	}})
 	var link *peer.Link
 	t := &transport{run: func(ctx, _ context.Context, _ *engine.Engine) { link.Run(ctx) }}
 	t.attach = func(e *engine.Engine) error {

@@ -39,6 +39,9 @@ type plan struct {
 	scrubbing bool
 	// kafka is nil without a cluster.
 	kafka *kafka.Cluster
+	// kafkaNeeds and examinations are for Examine.
+	kafkaNeeds   kafka.Needs
+	examinations []examination
 }
 
 var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)

@@ -19,7 +19,7 @@ type ServerOptions struct {
 	Dials bool
 	// Draining, once closed, ends every wait of a pull.
 	Draining <-chan struct{}
-	// Heard is called when the peer has made a good request, with why messages for it wait, or nil.
+	// Heard is called when the peer has made a good request in a session, with why messages for it wait, or nil.
 	Heard func(fault error)
 }
 
@@ -94,7 +94,10 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 	if err != nil {
 		return err
 	}
-	s.options.Heard(s.sender.fault())
+	// A negotiation may be a Probe, which says nothing of whether the peer runs.
+	if op != Negotiate {
+		s.options.Heard(s.sender.fault())
+	}
 	body := Encode(head, content)
 	w.Header().Set("Content-Type", ContentType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))

@@ -62,8 +62,7 @@ func NewPeer(cluster *Cluster, options PeerOptions, stream link.Stream, store Pe
 		Partitions: options.Partitions, PinPartitions: options.PinPartitions, Log: options.Log,
 	})
 	err := p.out.Attach(p.health, store)
-	// A semicolon in a route's name is escaped, so no route has this transactional id.
-	p.out.ledger = newLedger(cluster, store.Node(), "peer;"+options.Name, store.StoreID())
+	p.out.ledger = newLedger(cluster, store.Node(), peerSegment(options.Name), store.StoreID())
 	return p, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/checkup"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafkatest"
 	"github.com/relay/relay/internal/link"
@@ -181,21 +182,31 @@ func TestRealKafkaNeedsExactlyTheDocumentedRights(t *testing.T) {
 	n.cluster = as(Plain, "a wrong password")
 	n.start().accept("orders", "a")
 	n.awaitDown("SASL_AUTHENTICATION_FAILED")
+	needs := Needs{Links: []LinkOptions{{Name: "out", Topic: "orders"}}}
+	expectFinding(t, n, needs, checkup.Failure, "kafka.sasl")
 
 	// Each right is granted only once the link has said that it misses it.
 	n.cluster = as(ScramSHA512, password)
 	n.start().awaitDown(`taking transactional id "relay/` + n.name)
 	n.awaitDown("The link needs these ACLs")
+	expectFinding(t, n, needs, checkup.Failure, "--operation Write --transactional-id relay/"+n.name+"/ ")
+	// The right to see the id is not the right to write it.
+	allow(kadm.NewACLs().TransactionalIDs("relay/"+n.name+"/").ResourcePatternType(kadm.ACLPatternPrefixed), kadm.OpDescribe)
+	expectFinding(t, n, needs, checkup.Failure, "may not be written")
 	allow(kadm.NewACLs().TransactionalIDs("relay/"+n.name+"/").ResourcePatternType(kadm.ACLPatternPrefixed), kadm.OpWrite)
 	for _, topic := range []string{k.stateTopic, "orders"} {
 		n.awaitDown(fmt.Sprintf("looking up topic %q", topic))
+		expectFinding(t, n, needs, checkup.Failure, "--operation Write --topic "+topic)
 		allow(onTopic(topic), kadm.OpWrite)
 		n.awaitDown(fmt.Sprintf("creating topic %q", topic))
+		expectFinding(t, n, needs, checkup.Failure, "--operation Create --topic "+topic)
 		allow(onTopic(topic), kadm.OpCreate)
 		n.awaitLog(topic + `\" cannot be checked: grant DescribeConfigs`)
+		expectFinding(t, n, needs, checkup.Warning, "--operation DescribeConfigs --topic "+topic)
 		allow(onTopic(topic), kadm.OpDescribeConfigs)
 		if topic == k.stateTopic {
 			n.awaitDown("reading the mark")
+			expectFinding(t, n, needs, checkup.Failure, "--operation Read --topic "+topic)
 			allow(onTopic(topic), kadm.OpRead)
 		}
 	}
@@ -207,16 +218,47 @@ func TestRealKafkaNeedsExactlyTheDocumentedRights(t *testing.T) {
 	n.source, n.cluster = &Source{Topic: invoices, To: inbox}, as(ScramSHA256, password)
 	warnings := strings.Count(n.log.String(), "DescribeConfigs")
 	n.start().awaitLink(engine.Source, engine.Down, "needs this ACL: Read")
+	needs.Sources = []string{invoices}
+	expectFinding(t, n, needs, checkup.Failure, "--operation Read --topic "+invoices)
 	allow(onTopic(invoices), kadm.OpRead)
 	n.expectInbox("invoice")
 
 	n.cluster = as(Plain, password)
 	n.start().deliver("orders", "b")
+	producers := func() string {
+		described, err := admin.DescribeTransactions(t.Context(), "relay/"+n.name+"/out")
+		must(t, err)
+		found := described.Sorted()[0]
+		must(t, found.Err)
+		return fmt.Sprint(found.ProducerID, found.ProducerEpoch)
+	}
+	before := producers()
+	if found := examined(t, n, needs, checkup.Failure); found != "" || producers() != before {
+		t.Errorf("with every right: %s; the producer was %s, and is %s", found, before, producers())
+	}
 	k.expect("orders", "a", "b")
 	if strings.Count(n.log.String(), "DescribeConfigs") > warnings || strings.Contains(n.log.String(), password) {
 		t.Error("the log still asks for a right, or shows the password")
 	}
 	if strings.Contains(n.log.String(), "transaction.version") || strings.Contains(n.log.String(), "cleanup.policy") {
 		t.Error("the log warns of what is in order")
+	}
+}
+
+func examined(t *testing.T, n *node, needs Needs, level checkup.Level) (text string) {
+	var report checkup.Report
+	n.cluster().Examine(t.Context(), n.name, needs, &report)
+	for _, finding := range report.Findings {
+		if finding.Level == level {
+			text += finding.Detail + ": " + finding.Mend + "\n"
+		}
+	}
+	return text
+}
+
+func expectFinding(t *testing.T, n *node, needs Needs, level checkup.Level, want string) {
+	t.Helper()
+	if found := examined(t, n, needs, level); !strings.Contains(found, want) {
+		t.Errorf("no %s has %q in\n%s", level, want, found)
 	}
 }

@@ -53,10 +53,16 @@ type ledger struct {
 	barrier int64
 }
 
+func transactionalID(node, segment string) string {
+	return "relay/" + url.PathEscape(node) + "/" + segment
+}
+
+// A semicolon in a route's name is escaped, so no route has a peer's segment.
+func peerSegment(name string) string { return "peer;" + name }
+
 // newLedger takes the link's name as one segment of a path.
 func newLedger(cluster *Cluster, node, segment, store string) *ledger {
-	id := "relay/" + url.PathEscape(node) + "/" + segment
-	return &ledger{cluster: cluster, id: id, store: store, run: rand.Text(), barrier: -1}
+	return &ledger{cluster: cluster, id: transactionalID(node, segment), store: store, run: rand.Text(), barrier: -1}
 }
 
 func (l *ledger) markKey() string { return l.id + "/mark/" + l.store }

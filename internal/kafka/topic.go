@@ -99,7 +99,7 @@ var errNotCreated = errors.New("it does not exist, and create_topics is off")
 func (c *Cluster) writableTopic(ctx context.Context, client *kgo.Client, name string, partitions int32, settings map[string]string) (topic, error) {
 	t, err := describeTopic(ctx, client, name)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		if err := c.createTopic(ctx, client, name, partitions, settings); err != nil {
+		if err := c.createTopic(ctx, client, name, partitions, settings, forReal); err != nil {
 			return topic{}, fmt.Errorf("creating topic %q: %w", name, err)
 		}
 		// Brokers learn of a new topic a moment after it is created.
@@ -113,7 +113,12 @@ func (c *Cluster) writableTopic(ctx context.Context, client *kgo.Client, name st
 	return t, err
 }
 
-func (c *Cluster) createTopic(ctx context.Context, client *kgo.Client, name string, partitions int32, settings map[string]string) error {
+// A creation says whether a topic is made, or the cluster is only asked whether it could be.
+type creation bool
+
+const forReal, onlyValidate creation = true, false
+
+func (c *Cluster) createTopic(ctx context.Context, client *kgo.Client, name string, partitions int32, settings map[string]string, how creation) error {
 	if c.NeverCreate {
 		return errNotCreated
 	}
@@ -133,7 +138,15 @@ func (c *Cluster) createTopic(ctx context.Context, client *kgo.Client, name stri
 	if replication >= safeReplicas {
 		configs[minInSyncSetting] = new(strconv.Itoa(safeInSync))
 	}
-	created, err := admin.CreateTopic(ctx, partitions, replication, configs, name)
+	create := admin.CreateTopics
+	if how == onlyValidate {
+		create = admin.ValidateCreateTopics
+	}
+	responses, err := create(ctx, partitions, replication, configs, name)
+	if err != nil {
+		return err
+	}
+	created, err := responses.On(name, func(r *kadm.CreateTopicResponse) error { return r.Err })
 	switch {
 	case err == nil, errors.Is(err, kerr.TopicAlreadyExists):
 		return nil

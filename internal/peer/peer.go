@@ -116,18 +116,7 @@ func (l *Link) await(ctx context.Context) error {
 
 // dial runs each direction as a session of its own, so that a failure of one does not stop the other.
 func (l *Link) dial(ctx context.Context) {
-	// It speaks HTTP/1.1 only, so that a request that times out takes its dead connection with it.
-	transport := &http.Transport{
-		DialContext:            host.From(ctx).Dial,
-		Proxy:                  l.options.Proxy,
-		TLSClientConfig:        l.options.TLS,
-		TLSHandshakeTimeout:    idleTimeout,
-		DisableCompression:     true,
-		MaxIdleConnsPerHost:    l.options.Limits.InFlight + 2,
-		IdleConnTimeout:        idleTimeout,
-		MaxResponseHeaderBytes: maxResponseHeader,
-		OnProxyConnectResponse: checkTunnel,
-	}
+	transport := l.options.transport(ctx)
 	defer transport.CloseIdleConnections()
 	dialler := channel.NewDialler(l.end, channel.Remote{URL: l.options.URL, Token: l.options.Token, Transport: transport})
 	h := &health{control: l.control}
@@ -141,6 +130,21 @@ func (l *Link) dial(ctx context.Context) {
 		return h.ended(ctx, inward, dialler.KeepPulling(ctx, func() { h.set(inward, nil) }))
 	})
 	directions.Wait()
+}
+
+// transport speaks HTTP/1.1 only, so that a request that times out takes its dead connection with it.
+func (o Options) transport(ctx context.Context) *http.Transport {
+	return &http.Transport{
+		DialContext:            host.From(ctx).Dial,
+		Proxy:                  o.Proxy,
+		TLSClientConfig:        o.TLS,
+		TLSHandshakeTimeout:    idleTimeout,
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    o.Limits.InFlight + 2,
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: maxResponseHeader,
+		OnProxyConnectResponse: checkTunnel,
+	}
 }
 
 func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {

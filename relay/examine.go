@@ -1,0 +1,150 @@
+package relay
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relay/relay/internal/checkup"
+	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/internal/textfile"
+)
+
+const (
+	examineTimeout = time.Minute
+	examinedAtOnce = 16
+)
+
+// A Finding is the result of one check. Its Level is "ok", "skipped", "warning" or "failure", its
+// Subject and Detail say what was found, and its Mend says what to do about it.
+type Finding = checkup.Finding
+
+// An examination checks one subject, and changes nothing.
+type examination struct {
+	subject string
+	run     func(context.Context, *checkup.Report)
+}
+
+// Examine checks what a node would depend on: the configuration, the disk, certificates, the peers that it
+// dials, and Kafka. It is safe beside a node that runs on c, and writes only one small file, which it removes.
+func (c Config) Examine(ctx context.Context) []Finding {
+	p := newPlan(c, zerolog.Nop())
+	own := checkup.Report{Subject: "configuration"}
+	for _, problem := range p.report.Problems {
+		own.Fail("correct that setting", "%s", problem)
+	}
+	if len(own.Findings) > 0 {
+		return own.Findings
+	}
+	own.Pass("it is valid")
+	for _, warning := range p.report.Warnings {
+		own.Warn("change "+warning.Path+", unless this is meant", "%s", warning)
+	}
+	all := p.allExaminations()
+	reports := make([]checkup.Report, len(all))
+	var group errgroup.Group
+	group.SetLimit(examinedAtOnce)
+	for i, x := range all {
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, examineTimeout)
+			defer cancel()
+			reports[i].Subject = x.subject
+			x.run(ctx, &reports[i])
+			return nil
+		})
+	}
+	_ = group.Wait() // faults are findings
+	for _, report := range reports {
+		own.Findings = append(own.Findings, report.Findings...)
+	}
+	return own.Findings
+}
+
+func (p *plan) allExaminations() []examination {
+	c := p.config
+	all := []examination{{"data", func(ctx context.Context, r *checkup.Report) {
+		r.Disk(ctx, c.Data, uint64(*c.MinFree), uint64(c.MaxPayload))
+	}}}
+	all = append(append(all, certificatesIn("", reflect.ValueOf(c))...), p.examinations...)
+	if p.kafka != nil {
+		all = append(all, examination{"kafka", func(ctx context.Context, r *checkup.Report) { p.kafka.Examine(ctx, c.Node, p.kafkaNeeds, r) }})
+	}
+	return all
+}
+
+// certificatesIn goes by the settings' types, so that the TLS of a new kind of link is not forgotten.
+func certificatesIn(key string, value reflect.Value) (found []examination) {
+	add := func(name, path string, check func(*checkup.Report, time.Time, []*x509.Certificate)) {
+		if path == "" {
+			return
+		}
+		found = append(found, examination{key + name, func(ctx context.Context, r *checkup.Report) {
+			if certificates, err := textfile.Certificates(path); err != nil {
+				r.Fail("restore the file", "%s %v", path, err)
+			} else {
+				check(r, host.From(ctx).Now(), certificates)
+			}
+		}})
+	}
+	identity := func(cert, privateKey string, purpose x509.ExtKeyUsage) {
+		add(".cert", cert, func(r *checkup.Report, now time.Time, chain []*x509.Certificate) {
+			r.Identity(now, chain, privateKey, purpose)
+		})
+	}
+	pinned := func(paths []string) {
+		for i, path := range paths {
+			add(fmt.Sprintf(".certificate[%d]", i), path, func(r *checkup.Report, now time.Time, chain []*x509.Certificate) { r.Validity(now, chain[0]) })
+		}
+	}
+	switch setting := value.Interface().(type) {
+	case ServerTLS:
+		identity(setting.Cert, setting.Key, x509.ExtKeyUsageServerAuth)
+		add(".client_ca", setting.ClientCA, (*checkup.Report).Authorities)
+	case ClientTLS:
+		identity(setting.Cert, setting.Key, x509.ExtKeyUsageClientAuth)
+		add(".ca", setting.CA, (*checkup.Report).Authorities)
+	case Party:
+		pinned(setting.Certificates)
+	case Peer:
+		pinned(setting.Certificates)
+	}
+	children := childrenOf(key, value)
+	for _, key := range slices.Sorted(maps.Keys(children)) {
+		found = append(found, certificatesIn(key, children[key])...)
+	}
+	return found
+}
+
+// childrenOf returns the settings directly under one, by their keys.
+func childrenOf(key string, value reflect.Value) map[string]reflect.Value {
+	children := map[string]reflect.Value{}
+	switch value.Kind() {
+	case reflect.Pointer:
+		if !value.IsNil() {
+			children[key] = value.Elem()
+		}
+	case reflect.Slice:
+		for i := range value.Len() {
+			children[fmt.Sprintf("%s[%d]", key, i)] = value.Index(i)
+		}
+	case reflect.Map:
+		for name, child := range value.Seq2() {
+			children[key+"."+name.String()] = child
+		}
+	case reflect.Struct:
+		for field, child := range value.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "" && name != "-" {
+				children[strings.TrimPrefix(key+"."+name, ".")] = child
+			}
+		}
+	}
+	return children
+}
