@@ -15,14 +15,7 @@ import (
 const keyPasswordVariable = "RELAY_KEY_PASSWORD"
 
 func as4Command() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "as4",
-		Short: "Look into AS4 messages and partners",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
-	command.AddCommand(as4InspectCommand())
-	return command
+	return group("as4", "Look into AS4 messages and partners", as4InspectCommand())
 }
 
 func as4InspectCommand() *cobra.Command {

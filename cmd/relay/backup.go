@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relay/relay/internal/backup"
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/remote"
 )
 
@@ -36,7 +38,7 @@ A backup holds every payload in the clear, and neither the configuration nor its
 			}
 			switch stdout := command.OutOrStdout(); {
 			case args[0] != "-":
-				err = replaceFile(args[0], download)
+				err = replaceFile(command.Context(), args[0], download)
 			case isTerminal(stdout):
 				return usagef("a backup is not for a terminal; name a file, or pipe it")
 			default:
@@ -69,16 +71,12 @@ func downloadBackup(command *cobra.Command, client *remote.Client, to io.Writer)
 }
 
 // replaceFile leaves path as it was, or with all that write gave and synced. Only its owner can read it.
-func replaceFile(path string, write func(io.Writer) error) error {
+func replaceFile(ctx context.Context, path string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); path == "" || err == nil && !info.Mode().IsRegular() {
 		return usagef("%q is not a file; for standard output give -", path)
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	file, err := os.CreateTemp(dir.Name(), ".relay-*.part")
+	dir := filepath.Dir(path)
+	file, err := os.CreateTemp(dir, ".relay-*.part")
 	if err != nil {
 		return err
 	}
@@ -91,5 +89,5 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return dir.Sync()
+	return host.From(ctx).SyncDir(dir)
 }

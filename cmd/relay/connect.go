@@ -20,6 +20,7 @@ import (
 	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/remote"
 	"github.com/relay/relay/internal/textfile"
+	"github.com/relay/relay/relay"
 )
 
 // A listener is one of a node's two doors, with the flag and the variables that lead to it.
@@ -35,7 +36,11 @@ type connection struct {
 	listener
 	url, token, tokenFile, from string
 	ca, cert, key, serverName   string
-	timeout                     time.Duration
+	// config is the node's configuration file, for the admin listener.
+	config string
+	// own is the certificate that config gives that listener.
+	own               *x509.Certificate
+	timeout, patience time.Duration
 }
 
 // register gives the flags to a command and to those below it.
@@ -51,6 +56,22 @@ func (c *connection) register(command *cobra.Command, l listener) {
 	flags.StringVar(&c.serverName, "server-name", "", "expect `NAME` in the node's certificate (default the URL's host)")
 	flags.DurationVar(&c.timeout, "timeout", time.Minute, "give up a request in which nothing has moved for this `DURATION`")
 	command.MarkFlagsMutuallyExclusive("token", "token-file")
+	if l == adminListener {
+		flags.StringVarP(&c.config, "config", "c", "", "take the address, token and certificate from the node's configuration `FILE`")
+	} else {
+		flags.StringVar(&c.from, "from", "", "the caller's `NAME`, on an open node")
+	}
+}
+
+// registerPatience is for a command that calls retry.
+func (c *connection) registerPatience(command *cobra.Command) {
+	command.Flags().DurationVar(&c.patience, "retry-for", time.Minute, "try again for this `DURATION` while the node is away or busy")
+}
+
+func (c *connection) retry(command *cobra.Command, attempt func() error) error {
+	return remote.Retry(command.Context(), c.patience, func(err error) {
+		say(command.ErrOrStderr(), "%v; trying again for %s", err, c.patience)
+	}, attempt)
 }
 
 // run returns a command's RunE, which gives work a client.
@@ -80,6 +101,11 @@ func (c *connection) options(flags *pflag.FlagSet) (o remote.Options, err error)
 		}
 		o.Header = http.Header{envelope.From: {c.from}}
 	}
+	if c.config != "" {
+		if err := c.adoptConfig(); err != nil {
+			return o, err
+		}
+	}
 	if o.URL, err = c.parseURL(); err != nil {
 		return o, err
 	}
@@ -91,6 +117,30 @@ func (c *connection) options(flags *pflag.FlagSet) (o remote.Options, err error)
 	}
 	o.TLS, err = c.readTLS()
 	return o, err
+}
+
+// adoptConfig fills in what no flag has said. The file counts for more than the environment.
+func (c *connection) adoptConfig() error {
+	config, err := relay.LoadConfig(c.config)
+	if err != nil {
+		return err
+	}
+	admin := config.Admin
+	if c.url == "" {
+		c.url = baseURL(cmp.Or(admin.Listen, strings.TrimPrefix(c.defaultURL, "http://")), admin.TLS)
+	}
+	if c.token+c.tokenFile == "" && len(admin.Tokens) > 0 {
+		c.token = string(admin.Tokens[0])
+	}
+	if admin.TLS == nil || c.ca != "" {
+		return nil
+	}
+	chain, err := textfile.Certificates(admin.TLS.Cert)
+	if err != nil {
+		return fmt.Errorf("%s %w", admin.TLS.Cert, err)
+	}
+	c.own = chain[0]
+	return nil
 }
 
 func (c *connection) parseURL() (*url.URL, error) {
@@ -124,7 +174,14 @@ func (c *connection) readToken() (string, error) {
 
 func (c *connection) readTLS() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: c.serverName}
-	if path := cmp.Or(c.ca, os.Getenv("RELAY_CA")); path != "" {
+	if c.own != nil {
+		// Only this very certificate is trusted, so any of its names will do.
+		config.RootCAs = x509.NewCertPool()
+		config.RootCAs.AddCert(c.own)
+		if len(c.own.DNSNames) > 0 {
+			config.ServerName = cmp.Or(c.serverName, strings.Replace(c.own.DNSNames[0], "*", "any", 1))
+		}
+	} else if path := cmp.Or(c.ca, os.Getenv("RELAY_CA")); path != "" {
 		authorities, err := textfile.Certificates(path)
 		if err != nil {
 			return nil, fmt.Errorf("--ca %s %w", path, err)

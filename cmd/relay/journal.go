@@ -49,13 +49,9 @@ last-hop links and sources paused, since deliveries may repeat.`,
 	}
 	mend.Flags().StringVar(&f.into, "into", "", "write the new journal to `DIR`")
 
-	command := &cobra.Command{
-		Use: "journal", Short: "Check or salvage a stopped node's journal", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := group("journal", "Check or salvage a stopped node's journal", verify, mend)
 	command.PersistentFlags().StringVar(&f.data, "data", "data", "the node's data `DIR`")
 	command.PersistentFlags().BoolVar(&f.json, "json", false, "print a line of JSON for each finding, and one for the summary")
-	command.AddCommand(verify, mend)
 	return command
 }
 

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -27,7 +26,7 @@ const (
 
 func main() { os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)) }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func newRoot(stdout, stderr io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "relay",
 		Short: "Store messages, and forward each once and in order",
@@ -35,14 +34,27 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 group's order, and tells the sender what became of it.
 
 Start with "relay serve", which needs no configuration.`,
+		Example: `  relay serve
+  relay send erp invoice.xml
+  relay pull erp inbox
+  relay status`,
+		Version:       thisBuild().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(sendCommand(), pullCommand(), traceCommand(), statusCommand(), deadCommand(), replayCommand())
+	root.AddCommand(initCommand(), partyCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(serveCommand(), checkCommand(), journalCommand(), as4Command())
 	root.AddCommand(backupCommand(), restoreCommand())
-	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addCompletion(root)
+	return root
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := newRoot(stdout, stderr)
+	root.SetArgs(args)
 
 	// Cobra has accepted the command line by the time that it calls this.
 	understood := false
@@ -58,9 +70,7 @@ Start with "relay serve", which needs no configuration.`,
 	if err == nil {
 		return 0
 	}
-	for line := range strings.Lines(err.Error()) {
-		say(stderr, "%s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
-	}
+	sayLines(stderr, err.Error())
 	switch {
 	case !understood || errors.As(err, new(usageError)):
 		fmt.Fprintf(stderr, "See \"%s --help\".\n", command.CommandPath())

@@ -38,6 +38,13 @@ func say(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, inert(fmt.Sprintf(format, args...)))
 }
 
+// sayLines is say for text whose line ends and indents are meant.
+func sayLines(w io.Writer, text string) {
+	for line := range strings.Lines(text) {
+		say(w, "%s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  "))
+	}
+}
+
 // A table aligns rows of inert cells.
 type table struct{ *tabwriter.Writer }
 

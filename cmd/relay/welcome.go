@@ -16,7 +16,7 @@ import (
 // welcome returns what serve prints: where the node is, and commands that work on it. It suggests
 // sending only where no partner would get the message.
 func welcome(config relay.Config, addrs relay.Addrs) string {
-	partner, admin := baseURL(addrs.Partner, config.TLS), baseURL(addrs.Admin, config.Admin.TLS)
+	partner, admin := baseURL(addrs.Partner.String(), config.TLS), baseURL(addrs.Admin.String(), config.Admin.TLS)
 	var text strings.Builder
 	fmt.Fprintf(&text, "Relay is listening on %s, and for operators on %s.\n", partner, admin)
 	fmt.Fprintf(&text, "The console is at %s/\n", admin)
@@ -70,12 +70,12 @@ func firstWithToken(config relay.Config) string {
 	return ""
 }
 
-func baseURL(address net.Addr, tls *relay.ServerTLS) string {
-	base := url.URL{Scheme: "http", Host: address.String()}
+func baseURL(address string, tls *relay.ServerTLS) string {
+	base := url.URL{Scheme: "http", Host: address}
 	if tls != nil {
 		base.Scheme = "https"
 	}
-	if net.ParseIP(base.Hostname()).IsUnspecified() {
+	if base.Hostname() == "" || net.ParseIP(base.Hostname()).IsUnspecified() {
 		base.Host = net.JoinHostPort("localhost", base.Port())
 	}
 	return base.String()

@@ -147,13 +147,15 @@ func Each[T any](ctx context.Context, c *Client, path string, filter url.Values,
 	maps.Copy(query, filter)
 	for {
 		var page struct {
-			Items []T    `json:"items"`
-			Next  string `json:"next"`
+			Items []T `json:"items"`
+			// A list of messages has its items under this name.
+			Messages []T    `json:"messages"`
+			Next     string `json:"next"`
 		}
 		if err := c.Call(ctx, Request{Path: path, Query: query}, &page); err != nil {
 			return err
 		}
-		for _, item := range page.Items {
+		for _, item := range append(page.Items, page.Messages...) {
 			if !visit(item) {
 				return nil
 			}

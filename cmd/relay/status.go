@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/remote"
+)
+
+type statusFlags struct {
+	connection
+	format
+}
+
+func statusCommand() *cobra.Command {
+	var f statusFlags
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show a node's links, and what is stuck",
+		Long: `Status lists every link and source with its health and backlog, and counts dead letters, held
+groups and gaps.
+
+It exits with 4 if the node refuses messages, a link is down or stopped, or there is a dead letter.
+A paused link, a backlog, and a group that waits are shown, but are no fault.`,
+		Example: `  relay status
+  relay status --config relay.yaml
+  relay status --admin https://relay.example:8081 --token-file admin.token --json`,
+		Args: cobra.NoArgs,
+		RunE: f.run(f.status),
+	}
+	f.connection.register(command, adminListener)
+	f.format.register(command, "one JSON object")
+	return command
+}
+
+type nodeStatus struct {
+	engine.Summary
+	Links []engine.LinkStatus `json:"links"`
+}
+
+func (f *statusFlags) status(command *cobra.Command, client *remote.Client, _ []string) error {
+	ctx, s := command.Context(), nodeStatus{Links: []engine.LinkStatus{}}
+	err := client.Call(ctx, remote.Request{Path: adminAPI + "/summary"}, &s.Summary)
+	if err != nil {
+		return err
+	}
+	err = remote.Each(ctx, client, adminAPI+"/links", nil, func(link engine.LinkStatus) bool {
+		s.Links = append(s.Links, link)
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	if f.json {
+		err = printJSON(command.OutOrStdout(), s)
+	} else {
+		err = s.print(command.OutOrStdout())
+	}
+	if troubles := s.troubles(); err == nil && len(troubles) > 0 {
+		return troubleError{errors.New(inert("Needs attention: " + strings.Join(troubles, "; ") + "."))}
+	}
+	return err
+}
+
+func (s *nodeStatus) print(out io.Writer) error {
+	atLeast := ""
+	if s.Partial {
+		atLeast = "at least "
+	}
+	say(out, "Node %s has %s of room, %s, %s%s and %s%s.", s.Node, humanize.IBytes(uint64(max(s.Headroom, 0))),
+		count(int(s.DeadLetters), "dead letter", "dead letters"),
+		atLeast, count(int(s.HeldGroups), "held group", "held groups"), atLeast, count(int(s.Gaps), "gap", "gaps"))
+	t := newTable(out)
+	t.row()
+	t.row("LINK", "HEALTH", "BACKLOG", "OLDEST", "CAUSE")
+	for _, link := range s.Links {
+		oldest, cause := "-", ""
+		if !link.Oldest.IsZero() {
+			oldest = max(s.Time.Sub(link.Oldest), 0).Round(time.Second).String()
+		}
+		if link.Health != engine.Up {
+			cause = link.LastError
+		}
+		t.row(link.Name, string(link.Health), strconv.FormatUint(link.Backlog, 10), oldest, cause)
+	}
+	return t.Flush()
+}
+
+func (s *nodeStatus) troubles() (troubles []string) {
+	if s.Problem != "" {
+		troubles = append(troubles, fmt.Sprintf("the node refuses messages (%s)", s.Problem))
+	}
+	for _, link := range s.Links {
+		if link.Health == engine.Down || link.Health == engine.Stopped {
+			troubles = append(troubles, fmt.Sprintf("%s is %s", link.Name, link.Health))
+		}
+	}
+	if s.DeadLetters > 0 {
+		troubles = append(troubles, count(int(s.DeadLetters), "dead letter", "dead letters")+`, which "relay dead list" shows`)
+	}
+	return troubles
+}
