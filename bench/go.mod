@@ -6,7 +6,7 @@ replace github.com/relay/relay => ../
 
 require (
 	github.com/nats-io/nats.go v1.56.0
-	github.com/prometheus/procfs v0.10.1
+	github.com/prometheus/procfs v0.22.0
 	github.com/relay/relay v0.0.0
 	github.com/segmentio/encoding v0.5.4
 	github.com/twmb/franz-go v1.22.4

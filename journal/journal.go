@@ -30,6 +30,8 @@ type Options struct {
 	MinFree int64
 	// Scrub has what Tx.Shred names gone from the files within seconds, at some cost in speed.
 	Scrub bool
+	// Synced, if set, is told how long each sync of an Update took. It must not wait.
+	Synced func(took time.Duration)
 	// Log receives the storage engine's warnings. The zero value discards them.
 	Log zerolog.Logger
 }

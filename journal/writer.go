@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -174,11 +175,18 @@ func (w *writer) commit() error {
 		return nil
 	}
 	w.space.headroom.Add(-int64(batch.Len()))
+	began := time.Now()
 	if err := w.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil {
 		return err
 	}
 	w.syncing.state, w.synced = w.mark.capture(w.db), make(chan error, 1)
-	go func(synced chan<- error) { synced <- batch.SyncWait() }(w.synced)
+	go func(synced chan<- error) {
+		err := batch.SyncWait()
+		if w.options.Synced != nil {
+			w.options.Synced(time.Since(began))
+		}
+		synced <- err
+	}(w.synced)
 	return nil
 }
 

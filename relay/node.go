@@ -10,6 +10,7 @@ import (
 	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/internal/metrics"
 	"github.com/relay/relay/journal"
 )
 
@@ -18,6 +19,9 @@ type Node struct {
 	host    host.Host
 	journal *journal.Journal
 	engine  *engine.Engine
+	metrics *metrics.Metrics
+	// scrapes serves the metrics.
+	scrapes http.Handler
 
 	// serving is replaced by a reload, of which reloading admits one at a time.
 	serving   atomic.Pointer[serving]
@@ -59,8 +63,9 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	}
 	p.scrubbing = p.scrubs()
 	transports := p.inherit(nil)
+	measured := metrics.New()
 	j, err := journal.Open(ctx, journal.Options{
-		Dir: p.config.Data, Node: p.config.Node, MinFree: int64(*p.config.MinFree), Scrub: p.scrubbing, Log: p.log,
+		Dir: p.config.Data, Node: p.config.Node, MinFree: int64(*p.config.MinFree), Scrub: p.scrubbing, Synced: measured.Synced, Log: p.log,
 	})
 	if err != nil {
 		return nil, err
@@ -75,6 +80,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	}
 	n := &Node{host: host.From(ctx), journal: j, engine: e, done: make(chan struct{})}
 	n.reloading, n.replanned = make(chan struct{}, 1), make(chan struct{}, 1)
+	n.metrics, n.scrapes = measured, measured.Handler(e)
 	ctx = context.WithoutCancel(ctx)
 	life, stop := context.WithCancelCause(ctx)
 	n.stop = stop
@@ -97,6 +103,8 @@ func (n *Node) serveBy(p *plan) {
 		partner.Hop = peers
 	}
 	admin := api.AdminOptions{Engine: n.engine, Tokens: p.adminTokens, Parties: p.parties, Log: p.log}
+	n.metrics.SetCertificates(p.report.Expiries)
+	admin.Metrics = n.scrapes
 	admin.Reload = func(ctx context.Context, actor string) (api.Changes, error) {
 		changes, err := n.reload(ctx, actor)
 		return api.Changes(changes), err

@@ -67,6 +67,7 @@ func (n *Node) reconfigure(ctx context.Context, actor string, load func() (Confi
 			err = n.replace(ctx, actor, old, p, changes)
 		}
 	}
+	n.metrics.Reloaded(err)
 	if err != nil {
 		old.log.Error().Err(err).Msg("the configuration was not reloaded")
 		if hop.CodeOf(err) == "" {

@@ -85,8 +85,14 @@ func readPool(at settings.Field, path string) *x509.CertPool {
 		return nil
 	}
 	pool := x509.NewCertPool()
+	var last time.Time
 	for _, certificate := range readCertificates(at, path) {
 		pool.AddCert(certificate)
+		// A bundle often keeps authorities that have long expired.
+		if certificate.NotAfter.After(last) {
+			last = certificate.NotAfter
+			at.Expires(last)
+		}
 	}
 	return pool
 }
@@ -99,6 +105,8 @@ func readCertificates(at settings.Field, path string) []*x509.Certificate {
 	certificates, err := textfile.Certificates(path)
 	if err != nil {
 		at.Bad(path, "%v", err)
+	} else {
+		at.Expires(certificates[0].NotAfter)
 	}
 	return certificates
 }

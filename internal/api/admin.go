@@ -19,6 +19,8 @@ type AdminOptions struct {
 	Tokens []string
 	// Parties says which kinds of credential each party has.
 	Parties *auth.Directory
+	// Metrics, if set, is served at /metrics.
+	Metrics http.Handler
 	// Reload, if set, reads the node's configuration again and applies it.
 	Reload func(ctx context.Context, actor string) (Changes, error)
 	Log    zerolog.Logger
@@ -57,6 +59,12 @@ func Admin(o AdminOptions) http.Handler {
 	routeConsole(r)
 	a.routeOperations(r)
 	a.routeSubscriptions(r)
+	if o.Metrics != nil {
+		r.get("/metrics", a.guarded(func(x *exchange) error {
+			o.Metrics.ServeHTTP(x, x.request)
+			return nil
+		}))
+	}
 	if o.Reload != nil {
 		r.post("/v1/admin/reload", a.guarded(func(x *exchange) error {
 			changes, err := o.Reload(x.request.Context(), x.actor())

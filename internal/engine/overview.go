@@ -233,9 +233,7 @@ func (s *LinkStatus) add(r store.Reader, queue store.Queue) {
 	if backlog := r.Backlog(queue); backlog > 0 {
 		s.Backlog += backlog
 		for _, raw := range r.Unsettled(queue, 0) {
-			if at := r.Decode(raw).StoredAt.Time(); s.Oldest.IsZero() || at.Before(s.Oldest) {
-				s.Oldest = at
-			}
+			s.Oldest = earlier(s.Oldest, r.Decode(raw).StoredAt.Time())
 			break
 		}
 	}

@@ -22,6 +22,9 @@ type Summary struct {
 	DeadLetters uint64 `json:"dead_letters"`
 	HeldGroups  int    `json:"held_groups"`
 	Gaps        int    `json:"gaps"`
+	// OldestHold and OldestGap are when the first of those began.
+	OldestHold time.Time `json:"oldest_hold,omitzero"`
+	OldestGap  time.Time `json:"oldest_gap,omitzero"`
 	// Partial says that there may be more held groups or gaps than were counted.
 	Partial bool `json:"partial,omitempty"`
 }
@@ -35,15 +38,17 @@ func (e *Engine) Summary() (Summary, error) {
 	err := e.view(func(r store.Reader) {
 		s.DeadLetters = r.Count(store.DeadLetters)
 		holds := 0
-		for lane := range r.Holds("") {
+		for lane, hold := range r.Holds("") {
 			if groupOf(lane).To != "" {
 				s.HeldGroups++
+				s.OldestHold = earlier(s.OldestHold, hold.Since.Time())
 			}
 			if holds++; holds == maxCounted {
 				break
 			}
 		}
-		for range r.Gaps("") {
+		for lane := range r.Gaps("") {
+			s.OldestGap = earlier(s.OldestGap, r.Group(lane).GapSince)
 			if s.Gaps++; s.Gaps == maxCounted {
 				break
 			}
@@ -51,4 +56,12 @@ func (e *Engine) Summary() (Summary, error) {
 		s.Partial = holds == maxCounted || s.Gaps == maxCounted
 	})
 	return s, err
+}
+
+// earlier takes a zero first for no time at all.
+func earlier(first, other time.Time) time.Time {
+	if first.IsZero() || other.Before(first) {
+		return other
+	}
+	return first
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
@@ -56,7 +57,11 @@ func Join(problems []Problem) error {
 }
 
 // A Report collects what a check finds.
-type Report struct{ Problems, Warnings []Problem }
+type Report struct {
+	Problems, Warnings []Problem
+	// Expiries says, by path, when the settings that do not last for ever stop working.
+	Expiries map[string]time.Time
+}
 
 // Root returns the field that holds all others.
 func (r *Report) Root() Field { return Field{report: r} }
@@ -89,6 +94,14 @@ func (f Field) Bad(value, format string, args ...any) {
 // Warn reports a setting that works but is unwise.
 func (f Field) Warn(format string, args ...any) {
 	f.report.Warnings = append(f.report.Warnings, Problem{Path: f.path, Text: fmt.Sprintf(format, args...)})
+}
+
+// Expires notes when the setting stops working. A later call replaces an earlier one.
+func (f Field) Expires(at time.Time) {
+	if f.report.Expiries == nil {
+		f.report.Expiries = map[string]time.Time{}
+	}
+	f.report.Expiries[f.path] = at
 }
 
 // OneOf returns the choice that value spells in any letter case. Otherwise it returns "", and

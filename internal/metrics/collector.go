@@ -1,0 +1,136 @@
+package metrics
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/relay/relay/internal/engine"
+)
+
+// A family is the metrics of one name.
+type family struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func gauge(name, help string, labels ...string) family {
+	return family{prometheus.NewDesc(name, help, labels, nil), prometheus.GaugeValue}
+}
+
+func counter(name, help string, labels ...string) family {
+	return family{prometheus.NewDesc(name, help, labels, nil), prometheus.CounterValue}
+}
+
+var (
+	info           = gauge("relay_info", "Always 1. The labels name the node and its store.", "node", "store")
+	ready          = gauge("relay_ready", "1 while the node can accept messages.")
+	headroom       = gauge("relay_disk_headroom_bytes", "Free disk space above min_free. Below 0, intake is refused.")
+	deadLetters    = gauge("relay_dead_letters", "Messages that wait for an operator to retry or discard them.")
+	heldGroups     = gauge("relay_held_groups", "Groups that wait behind a failed or retrying message.")
+	heldGroupAge   = gauge("relay_held_group_oldest_age_seconds", "How long the group that was held first has been held.")
+	gaps           = gauge("relay_gaps", "Groups that wait for a missing number.")
+	gapAge         = gauge("relay_gap_oldest_age_seconds", "How long the oldest gap has been open.")
+	reloaded       = gauge("relay_config_last_reload_successful", "0 if the latest reload was refused.")
+	certificateEnd = gauge("relay_certificate_expiry_timestamp_seconds", "When a certificate that is in force expires.", "setting")
+
+	linkHealth    = gauge("relay_link_health", "1 for the health that a link or source has, and 0 for the others.", "link", "health")
+	linkBacklog   = gauge("relay_link_backlog", "Unsettled messages in a link's queue.", "link")
+	linkAge       = gauge("relay_link_oldest_age_seconds", "How long ago the first message in a link's queue was stored.", "link")
+	linkAccepted  = counter("relay_link_accepted_total", "New messages for a link.", "link")
+	linkDelivered = counter("relay_link_delivered_total", "Messages that a link has brought to their recipient.", "link")
+	linkForwarded = counter("relay_link_forwarded_total", "Messages that a peer has taken.", "link")
+	linkBytes     = counter("relay_link_bytes_total", "Payload bytes that were delivered or forwarded.", "link")
+	linkFailed    = counter("relay_link_failed_total", "Times that a message for a link became a dead letter.", "link")
+
+	accepted   = counter("relay_intake_accepted_total", "New messages from a party, peer or source.", "way")
+	intake     = counter("relay_intake_bytes_total", "Payload bytes of new messages.", "way")
+	duplicates = counter("relay_intake_duplicates_total", "Messages that the node had already.", "way")
+	refused    = counter("relay_intake_refused_total", "Requests that were refused, and messages kept as failed at the door.", "way")
+)
+
+type collector struct {
+	*Metrics
+	engine *engine.Engine
+}
+
+// Describe names nothing, which has the registry check each scrape by itself.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	out := scrape(metrics)
+	links, linksErr := c.engine.Links()
+	summary, summaryErr := c.engine.Summary()
+	// A failed scrape raises an alert, where zeros would clear them all.
+	if err := cmp.Or(linksErr, summaryErr); err != nil {
+		metrics <- prometheus.NewInvalidMetric(info.desc, err)
+		return
+	}
+	out.node(&summary)
+	for i := range links {
+		out.link(&links[i], summary.Time)
+	}
+	for _, way := range c.engine.WaysIn() {
+		out.add(accepted, float64(way.Counts.Accepted), way.Name)
+		out.add(intake, float64(way.Counts.Bytes), way.Name)
+		out.add(duplicates, float64(way.Counts.Duplicates), way.Name)
+		out.add(refused, float64(way.Counts.Refused), way.Name)
+	}
+	out.add(reloaded, oneIf(!c.reloadFailed.Load()))
+	for setting, expiry := range *c.certificates.Load() {
+		out.add(certificateEnd, float64(expiry.Unix()), setting)
+	}
+}
+
+type scrape chan<- prometheus.Metric
+
+func (s scrape) add(f family, value float64, labels ...string) {
+	metric, err := prometheus.NewConstMetric(f.desc, f.kind, value, labels...)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(f.desc, err)
+	}
+	s <- metric
+}
+
+func (s scrape) node(n *engine.Summary) {
+	s.add(info, 1, n.Node, n.StoreID)
+	s.add(ready, oneIf(n.Problem == ""))
+	s.add(headroom, float64(n.Headroom))
+	s.add(deadLetters, float64(n.DeadLetters))
+	s.add(heldGroups, float64(n.HeldGroups))
+	s.add(heldGroupAge, age(n.OldestHold, n.Time))
+	s.add(gaps, float64(n.Gaps))
+	s.add(gapAge, age(n.OldestGap, n.Time))
+}
+
+func (s scrape) link(l *engine.LinkStatus, now time.Time) {
+	for _, health := range [...]engine.Health{engine.Up, engine.Down, engine.Paused, engine.Stopped} {
+		s.add(linkHealth, oneIf(l.Health == health), l.Name, string(health))
+	}
+	if l.Kind == engine.Source {
+		return
+	}
+	s.add(linkBacklog, float64(l.Backlog), l.Name)
+	s.add(linkAge, age(l.Oldest, now), l.Name)
+	s.add(linkAccepted, float64(l.Counts.Accepted), l.Name)
+	s.add(linkDelivered, float64(l.Counts.Delivered), l.Name)
+	s.add(linkForwarded, float64(l.Counts.Forwarded), l.Name)
+	s.add(linkBytes, float64(l.Counts.Bytes), l.Name)
+	s.add(linkFailed, float64(l.Counts.Failed), l.Name)
+}
+
+// age is 0 for no time, and for one that a jump of the clock has put in the future.
+func age(since, now time.Time) float64 {
+	if since.IsZero() {
+		return 0
+	}
+	return max(now.Sub(since).Seconds(), 0)
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
