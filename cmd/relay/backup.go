@@ -26,7 +26,7 @@ func backupCommand() *cobra.Command {
 		Long: `Backup copies one synced state of a running node, with its payloads. The node goes on working.
 FILE is replaced only once the new backup is whole, checked and synced. With - it goes to standard output.
 
-A backup holds every payload in the clear, and neither the configuration nor its secrets.`,
+A backup holds payloads and subscriptions' secrets in the clear. It does not hold the configuration.`,
 		Example: `  relay backup --admin http://127.0.0.1:8081 edge.backup
   relay backup - | zstd > edge.backup.zst`,
 		Args: cobra.ExactArgs(1),

@@ -7,6 +7,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/api/openapi"
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 )
@@ -54,6 +55,7 @@ func Admin(o AdminOptions) http.Handler {
 	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, log: o.Log}
 	a.parties, a.scanning = o.Parties, make(chan struct{}, 1)
 	r := newRouter(defaultPace, o.Log)
+	r.describe(openapi.Admin)
 	r.get("/healthz", a.health)
 	r.get("/readyz", a.readiness)
 	routeConsole(r)

@@ -6,6 +6,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/api/openapi"
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/envelope"
@@ -37,6 +38,7 @@ type partner struct {
 func Partner(o PartnerOptions) http.Handler {
 	p := &partner{engine: o.Engine, parties: o.Parties, log: o.Log}
 	r := newRouter(o.pace, o.Log)
+	r.describe(openapi.Partner)
 	r.post("/v1/to/{recipient}", p.asSender(p.send))
 	r.post("/v1/batch", p.asSender(p.sendBatch))
 	r.get("/v1/messages", p.asParty(p.list))

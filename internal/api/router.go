@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"strings"
@@ -76,6 +77,14 @@ type pacedBody struct{ *exchange }
 
 // Close leaves the body to the server.
 func (pacedBody) Close() error { return nil }
+
+// describe serves the listener's OpenAPI document. That is the same on every node, so it needs no credentials.
+func (r *router) describe(document func() (json.RawMessage, error)) {
+	r.get("/openapi.json", func(x *exchange) error {
+		text, err := document()
+		return answerWith(x, http.StatusOK, text, err)
+	})
+}
 
 // Refusing returns a handler that answers every request with the problem for err.
 func Refusing(err error) http.Handler {
