@@ -12,7 +12,9 @@ SEEDS ?= 10000
 FIRST ?= 1
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-GOLANGCI_LINT_VERSION := 2.15.0
+GOLANGCI_LINT_VERSION := 2.12.2
+# Rules differ between versions of the linter, so name only a build of this one.
+LINT ?= go run $(GOLANGCI_LINT)@v$(GOLANGCI_LINT_VERSION)
 
 .PHONY: build run test lint kafka bench faults
 
@@ -32,13 +34,13 @@ test:
 	sort -u "$$RELAY_TEST_SKIPS" | awk -F '\t' '$$1 != reason { reason = $$1; print "\nSKIPPED, because " reason ":" } { print "    " $$2 }'; \
 	exit $$status
 
-# Rules differ between versions of the linter, so any but the pinned one is passed over.
+# Without cgo, as the command is built, so that both use the same compiled packages.
+lint: export CGO_ENABLED = 0
 lint:
 	go vet ./...
 	go vet -C bench ./...
-	@if golangci-lint version 2>/dev/null | grep -qF 'version $(GOLANGCI_LINT_VERSION) '; \
-	then lint=golangci-lint; else lint='go run $(GOLANGCI_LINT)@v$(GOLANGCI_LINT_VERSION)'; fi; \
-	set -x; $$lint run ./... && cd bench && $$lint run ./...
+	$(LINT) run ./...
+	cd bench && $(LINT) run ./...
 
 kafka:
 	@go run ./internal/kafkatest/serve $(KAFKAFLAGS)
@@ -55,7 +57,3 @@ sim:
 
 planted:
 	@go run ./internal/sim/planted $(PLANTEDFLAGS)
-
-.PHONY: install-lint
-install-lint:
-	CGO_ENABLED=0 go install $(GOLANGCI_LINT)@v$(GOLANGCI_LINT_VERSION)

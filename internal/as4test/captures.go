@@ -14,8 +14,11 @@ const capturesVariable = "RELAY_TEST_AS4_CAPTURES"
 func Captures(t testing.TB) string {
 	t.Helper()
 	folder := os.Getenv(capturesVariable)
+	if folder == "" {
+		testkit.SkipOptional(t, capturesVariable+" does not name the folder of AS4 captures")
+	}
 	if _, err := os.Stat(folder); err != nil {
-		testkit.Skip(t, capturesVariable+" does not name the folder of AS4 captures")
+		t.Fatalf("%s: %v", capturesVariable, err)
 	}
 	return folder
 }

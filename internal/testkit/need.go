@@ -32,6 +32,12 @@ func Skip(t testing.TB, reason string) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("cannot run, and CI=true forbids skipping: %s", reason)
 	}
+	SkipOptional(t, reason)
+}
+
+// SkipOptional is Skip for what no machine can install, and so is allowed under CI=true too.
+func SkipOptional(t testing.TB, reason string) {
+	t.Helper()
 	if err := recordSkip(t.Name(), reason); err != nil {
 		t.Fatalf("cannot report the skip (%s): %v", reason, err)
 	}
