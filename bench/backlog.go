@@ -24,7 +24,7 @@ var largeBacklog = scenario{
 	},
 	targets: []target{
 		figure(recovery, large).atMost(3), ratio(rate, large, small).atLeast(0.8), ratio(memory, large, small).atMost(1.2),
-		figure(overviewTime, large).atMost(200), figure(lookUpTime, large).atMost(200), figure(rateWhileSearching, large), figure(rateKept, large).atLeast(0.5),
+		figure(overviewTime, large).atMost(200), figure(lookUpTime, large).atMost(200), figure(rateWhileSearching, large), figure(rateLeftBySearch, large).atLeast(0.5),
 	},
 	mostRounds: 3,
 }

@@ -12,7 +12,7 @@ const (
 	overviewTime       metric = "slowest overview, ms"
 	lookUpTime         metric = "slowest look-up by id, ms"
 	rateWhileSearching metric = "messages/s during a search"
-	rateKept           metric = "share of the rate that a search leaves"
+	rateLeftBySearch   metric = "share of the rate that a search leaves"
 
 	timedRequests = 50
 )
@@ -36,7 +36,7 @@ func (t *trial) operate(ctx context.Context, n *node, l *ledger, taken figures) 
 	return alongside(ctx, func(ctx context.Context) error {
 		rates, err := t.rates(ctx, intake, nil, l.acknowledgements)
 		if err == nil {
-			taken[rateWhileSearching], taken[rateKept] = rates[0], rates[0]/taken[rate]
+			taken[rateWhileSearching], taken[rateLeftBySearch] = rates[0], rates[0]/taken[rate]
 		}
 		return err
 	}, n.searchInVain)
