@@ -124,6 +124,8 @@ func TestAnOperatorFindsAndMendsMessagesByKeyboard(t *testing.T) {
 	pauseALink(b)
 	b.press("nav", "Parties")
 	b.reads("main", "acme", "1 token", "erp")
+	b.press("nav", "Subscriptions")
+	b.reads("main", "No subscriptions yet")
 	b.find("order-1")
 	b.reads("tbody", "order-1")
 	b.press("tbody", "order-1")

@@ -29,7 +29,7 @@ export function subscriptions(view) {
     columns: [
       {title: 'Name', class: 'whole', cell: (/** @type {Subscription} */ s) => [h('strong', {}, foreign(s.name)), h('div', {class: 'muted'}, foreign(s.party), `, version ${s.version}`)]},
       {title: 'State', cell: (s) => [pill(s.state), s.reason && h('p', {class: 'error'}, foreign(s.reason))]},
-      {title: 'Copies', cell: (s) => [muted('to '), foreign(s.recipient), s.filter && h('div', {}, h('code', {}, foreign(s.filter)))]},
+      {title: 'Selects', cell: (s) => [muted('to '), foreign(s.recipient), s.filter && h('div', {}, h('code', {}, foreign(s.filter)))]},
       {title: 'Consumer', cell: consumer},
       {title: 'Copied', class: 'number', cell: (s) => count(s.copied)},
       {title: 'Backlog', class: 'number', cell: (s) => count(s.backlog)},
