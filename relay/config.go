@@ -47,6 +47,8 @@ type Config struct {
 	// Kafka is the cluster of kafka routes and of Sources, which are the topics that the node reads.
 	Kafka   *Kafka   `yaml:"kafka"`
 	Sources []Source `yaml:"sources"`
+	// AS4, if set, makes the node an AS4 gateway.
+	AS4 *AS4 `yaml:"as4"`
 
 	// file is set by LoadConfig.
 	file *configFile

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/relay/relay/internal/testkit"
+	"github.com/relay/relay/internal/as4test"
 )
 
 var (
@@ -80,12 +80,12 @@ func furnish(t *testing.T, example string) string {
 		t.Setenv(match[1], secret(match[1]))
 	}
 	example = docFile.ReplaceAllStringFunc(example, secret)
-	certificate := testkit.NewAuthority(t).Issue(t, "example")
+	files := as4test.Files(t, as4test.Key("example"))
 	return docPEM.ReplaceAllStringFunc(example, func(name string) string {
 		if strings.Contains(name, "key") {
-			return certificate.KeyFile
+			return files.Key
 		}
-		return certificate.CertFile
+		return files.Cert
 	})
 }
 

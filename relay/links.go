@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/as4"
 	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/relay/internal/settings"
@@ -30,6 +31,8 @@ type transport struct {
 	run func(ctx, calls context.Context, e *engine.Engine)
 	// server is set by the attach of a peer that is reached over HTTP.
 	server *channel.Server
+	// as4 is set by the attach of the transport that all of AS4 shares.
+	as4 *as4.Runtime
 
 	running atomic.Pointer[running]
 }

@@ -98,7 +98,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 func (n *Node) plan() *plan { return n.serving.Load().plan }
 
 func (n *Node) serveBy(p *plan) {
-	partner, peers := api.PartnerOptions{Engine: n.engine, Parties: p.parties, Log: p.log}, p.hopHandler()
+	partner, peers := api.PartnerOptions{Engine: n.engine, Parties: p.parties, AS4: p.as4Handler(), Log: p.log}, p.hopHandler()
 	if p.config.Hop == nil && len(p.config.Peers) > 0 {
 		partner.Hop = peers
 	}

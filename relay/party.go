@@ -29,6 +29,9 @@ type Party struct {
 	// Subscriptions limits its subscriptions, which copy what it may read.
 	Subscriptions Subscriptions `yaml:"subscriptions"`
 
+	// AS4, if set, is the P-Mode of a party that is an AS4 gateway.
+	AS4 *AS4Agreement `yaml:"as4"`
+
 	Terms
 	// Overrides change its terms for some recipients. The first match wins.
 	Overrides []Override `yaml:"overrides"`

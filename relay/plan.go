@@ -7,6 +7,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/relay/relay/internal/as4"
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
@@ -42,6 +43,8 @@ type plan struct {
 	// kafkaNeeds and examinations are for Examine.
 	kafkaNeeds   kafka.Needs
 	examinations []examination
+	// as4 is nil unless the node is a gateway.
+	as4 *as4.Settings
 }
 
 var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
@@ -71,6 +74,7 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 	p.planParties(at.Key("parties"))
 	p.planKafka(at.Key("kafka"))
 	p.planPeers(at.Key("peers"))
+	p.planAS4(at)
 	p.planRoutes(at.Key("routes"))
 	p.planSources(at.Key("sources"))
 	p.planListeners(at)

@@ -26,6 +26,7 @@ type Route struct {
 	Mailbox *MailboxLink `yaml:"mailbox"`
 	Webhook *WebhookLink `yaml:"webhook"`
 	Kafka   *KafkaLink   `yaml:"kafka"`
+	AS4     *AS4Link     `yaml:"as4"`
 	// Peer is the name of one of Config.Peers.
 	Peer string `yaml:"peer"`
 }
@@ -43,6 +44,7 @@ func (r Route) links() map[engine.Kind]linkSettings {
 		engine.Mailbox:  ifSet(r.Mailbox),
 		engine.Webhook:  ifSet(r.Webhook),
 		engine.Kafka:    ifSet(r.Kafka),
+		engine.AS4:      ifSet(r.AS4),
 		engine.PeerLink: ifSet(peerRoute(r.Peer)),
 	}
 }

@@ -15,7 +15,7 @@ import (
 const keyPasswordVariable = "RELAY_KEY_PASSWORD"
 
 func as4Command() *cobra.Command {
-	return group("as4", "Look into AS4 messages and partners", as4InspectCommand())
+	return group("as4", "Look into AS4 messages and partners", as4InspectCommand(), as4PingCommand())
 }
 
 func as4InspectCommand() *cobra.Command {

@@ -19,6 +19,8 @@ type PartnerOptions struct {
 	Parties *auth.Directory
 	// Hop, if set, is given all under /hop/v1/ with the path unchanged. It does its own authentication.
 	Hop http.Handler
+	// AS4, if set, is given POST /as4. It does its own authentication.
+	AS4 http.Handler
 	Log zerolog.Logger
 
 	pace pace
@@ -49,6 +51,9 @@ func Partner(o PartnerOptions) http.Handler {
 	p.routeSubscriptions(r)
 	if o.Hop != nil {
 		r.delegate("/hop/v1/*", o.Hop)
+	}
+	if o.AS4 != nil {
+		r.post("/as4", paced(o.AS4))
 	}
 	return r
 }

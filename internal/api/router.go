@@ -62,15 +62,17 @@ func (r *router) put(pattern string, h handler) { r.Put(pattern, r.serve(h)) }
 
 func (r *router) delete(pattern string, h handler) { r.Delete(pattern, r.serve(h)) }
 
-// delegate holds another package's handler to the same pace.
-func (r *router) delegate(pattern string, h http.Handler) {
-	r.Handle(pattern, r.serve(func(x *exchange) error {
+func (r *router) delegate(pattern string, h http.Handler) { r.Handle(pattern, r.serve(paced(h))) }
+
+// paced holds another package's handler to the same pace.
+func paced(h http.Handler) handler {
+	return func(x *exchange) error {
 		request := *x.request
 		request.Body = pacedBody{x}
 		h.ServeHTTP(x, &request)
 		x.extendWrite() // it may have waited since its last write
 		return nil
-	}))
+	}
 }
 
 type pacedBody struct{ *exchange }

@@ -106,7 +106,8 @@ func TestEvidenceOutlivesItsMessageUntilItsOwnTime(t *testing.T) {
 	run(t, routed(engine.AS4, func(c *engine.Config) { c.Defaults.Window.Time = time.Minute }), func(t *testing.T, n *node) {
 		n.send("m")
 		for _, data := range []string{"first", "second"} {
-			kept, err := n.Issue(t.Context(), ref("m"), &link.Evidence{Data: []byte(data), Keep: 3 * time.Hour})
+			n.check(n.Issue(t.Context(), ref("m"), &link.Evidence{Data: []byte(data), Keep: 3 * time.Hour}))
+			kept, err := n.Issued(ref("m"))
 			n.check(err)
 			n.want([]string{string(kept.Data)}, "first")
 		}

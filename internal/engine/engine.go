@@ -113,6 +113,9 @@ func (e *Engine) Ready() error {
 // Node returns this node's name.
 func (e *Engine) Node() string { return e.journal.Node() }
 
+// Now reads the wall clock of the node's host.
+func (e *Engine) Now() time.Time { return e.now() }
+
 // StoreID returns the random id of this node's store.
 func (e *Engine) StoreID() string { return e.journal.StoreID() }
 

@@ -24,7 +24,7 @@ func (e *envelope) message() (Message, error) {
 	m := Message{Fault: e.fault()}
 	if e.messaging == nil {
 		if m.Fault != nil {
-			return m, Errorf(InvalidHeader, "a SOAP Fault without an ebMS header: %.64s: %.300s", m.Fault.Code, m.Fault.Reason).because(ErrBareFault)
+			return m, Errorf(InvalidHeader, "a SOAP Fault without an ebMS header: %.64s: %.300s", m.Fault.Code, m.Fault.Reason).because(m.Fault)
 		}
 		return m, Errorf(InvalidHeader, "the envelope has no ebMS 3.0 Messaging header")
 	}

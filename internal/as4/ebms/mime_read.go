@@ -117,15 +117,24 @@ func (m *mimeReader) next() (*attachment, io.Reader, error) {
 		return nil, nil, Errorf(MimeInconsistency, "two parts have the Content-ID %.100q", part.id)
 	}
 	m.seen[part.id] = true
+	content, err := Content(raw)
+	if err != nil {
+		return nil, nil, err
+	}
+	return part, content, nil
+}
+
+// Content undoes the transfer encoding of a raw MIME part.
+func Content(raw *multipart.Part) (io.Reader, error) {
 	switch encoding := strings.ToLower(raw.Header.Get("Content-Transfer-Encoding")); encoding {
 	case "", "binary", "8bit", "7bit":
-		return part, raw, nil
+		return raw, nil
 	case "base64":
-		return part, base64.NewDecoder(base64.StdEncoding, raw), nil
+		return base64.NewDecoder(base64.StdEncoding, raw), nil
 	case "quoted-printable":
-		return part, quotedprintable.NewReader(raw), nil
+		return quotedprintable.NewReader(raw), nil
 	default:
-		return nil, nil, Errorf(MimeInconsistency, "the transfer encoding %.64q is unknown", encoding)
+		return nil, Errorf(MimeInconsistency, "the transfer encoding %.64q is unknown", encoding)
 	}
 }
 

@@ -9,8 +9,11 @@ import (
 	"github.com/relay/relay/internal/as4/wssec"
 )
 
-// ErrBareFault is the cause of Read's error for a SOAP Fault that has no ebMS header.
+// ErrBareFault is in the cause of Read's error for a SOAP Fault that has no ebMS header, and so is that *Fault.
 var ErrBareFault = errors.New("the other side sent no ebMS error")
+
+func (f *Fault) Error() string { return ErrBareFault.Error() }
+func (f *Fault) Unwrap() error { return ErrBareFault }
 
 // Received is a message on its way in. Until Verify has passed, all that it says is only a claim.
 type Received struct {

@@ -1,0 +1,218 @@
+package as4
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/relay/relay/internal/as4/ebms"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+)
+
+// Handler serves partners' requests. identify names the party whose HTTP credentials a request has, which
+// count where the agreement has neither signatures nor a password.
+func (g Gateway) Handler(identify func(*http.Request) (string, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		x := &exchange{Gateway: g, w: w, request: request, identify: identify}
+		if err := x.serve(request.Context()); err != nil {
+			x.refuse(request.Context(), refusalOf(err))
+		}
+	})
+}
+
+// An exchange is one request and its response.
+type exchange struct {
+	Gateway
+	w        http.ResponseWriter
+	request  *http.Request
+	identify func(*http.Request) (string, error)
+
+	// id and partner are what the request claims, as far as it has been read.
+	id      string
+	partner *Partner
+	// channel is the route that it pulls from, and owed the receipt that it has earned.
+	channel *Route
+	owed    *debt
+}
+
+// serve either answers, or writes nothing and returns why.
+func (x *exchange) serve(ctx context.Context) error {
+	if err := x.read(ctx); err != nil {
+		return err
+	}
+	switch {
+	case x.channel != nil:
+		return x.lend(ctx)
+	case x.owed == nil:
+	case x.partner.Callback:
+		if !x.payLater(x.owed) {
+			return ebms.Errorf(ebms.Other, "the message is stored, but too many receipts wait to be sent; send it again for its own")
+		}
+	default:
+		receipt, err := x.pay(ctx, x.owed, responsePatience, asResponse)
+		if err == nil {
+			x.write(http.StatusOK, receipt)
+		}
+		return err
+	}
+	x.w.WriteHeader(http.StatusAccepted)
+	return nil
+}
+
+// read takes in all that the request holds, so that no wait holds a payload.
+func (x *exchange) read(ctx context.Context) error {
+	r, err := ebms.Read(ctx, x.request.Header.Get("Content-Type"), x.request.Body, x.storage())
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	x.id = r.ID()
+	if err := x.findPartner(&r.Message); x.partner == nil {
+		return err
+	}
+	if err := x.authenticate(ctx, r); err != nil {
+		return err
+	}
+	if err := x.takeAnswers(ctx, x.partner, r); err != nil {
+		return err
+	}
+	if r.User != nil {
+		x.owed, err = x.take(ctx, x.partner, r)
+	}
+	return err
+}
+
+// findPartner goes by what a request claims. A signal that answers nothing known has no partner, and is no error.
+func (x *exchange) findPartner(m *ebms.Message) error {
+	switch pull := pullIn(m); {
+	case pull != nil && m.User != nil:
+		return ebms.Errorf(ebms.FeatureNotSupported, "a pull request cannot share its header with a user message")
+	case pull != nil:
+		if x.id, x.channel = pull.ID, x.routeOn(pull.Pull.MPC); x.channel == nil {
+			return ebms.Errorf(ebms.ValueNotRecognized, "there is no channel %.200q", pull.Pull.MPC)
+		}
+		x.partner = x.channel.Partner
+	case m.User != nil:
+		if x.partner = x.partnerWith(m.User.From.IDs); x.partner == nil {
+			from := m.User.From.IDs[0]
+			return ebms.Errorf(ebms.ProcessingModeMismatch, "there is no agreement with the party %.200q of the type %.200q", from.Value, from.Type)
+		}
+	default:
+		for i := range m.Signals {
+			for _, id := range subjects(&m.Signals[i]) {
+				if _, route, err := x.sentBy(id); err != nil {
+					return err
+				} else if route != nil {
+					x.partner = route.Partner
+					return nil
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (x *exchange) authenticate(ctx context.Context, r *ebms.Received) error {
+	p, now := x.partner, x.now()
+	if p.showsPassword(&r.Message) {
+		if err := x.checkToken(p, r.Token, now); err != nil {
+			return err
+		}
+	} else if !p.Sign {
+		if name, err := x.identify(x.request); err != nil || name != p.Name {
+			return ebms.Errorf(ebms.FailedAuthentication, "the request lacks the party's HTTP credentials")
+		}
+	}
+	if err := r.Verify(ctx, x.policy(p, now)); err != nil {
+		return err
+	}
+	// Whoever had a copy of a signed pull request could otherwise use up the channel's attempts.
+	if pull := pullIn(&r.Message); pull != nil && p.Sign {
+		return x.replays.admit(p.Name+"\x00pull\x00"+pull.ID, pull.Timestamp, now)
+	}
+	return nil
+}
+
+// lend answers a pull request with the channel's next message, whose lease is on disk by then.
+func (x *exchange) lend(ctx context.Context) error {
+	// A fault that is no message's own must not use up their attempts.
+	if _, err := x.security(x.partner, &ebms.Message{User: &ebms.UserMessage{}}, x.now()); err != nil {
+		return err
+	}
+	for {
+		m, err := x.engine.Lend(ctx, engine.AS4, x.channel.Name, x.partner.awaited())
+		if err != nil {
+			return err
+		}
+		if m == nil {
+			return ebms.Errorf(ebms.EmptyChannel, "there is no message in the channel")
+		}
+		wrapped, err := x.packer(x.partner).wrap(ctx, x.channel, m, asResponse)
+		if err == nil {
+			x.write(http.StatusOK, packedWire(wrapped.Packed))
+			wrapped.close()
+			return nil
+		}
+		result := unpackable(err)
+		if result.Verdict != link.Refuse {
+			return ebms.AsError(errors.New(result.Reason))
+		}
+		if err := x.engine.Answer(ctx, engine.Ref{From: m.From, ID: m.ID}, result); err != nil {
+			return err
+		}
+	}
+}
+
+// refuse answers with an error, which is signed if the request claims to be a partner's.
+func (x *exchange) refuse(ctx context.Context, refusal *ebms.Error) {
+	m, status := refusal.Message(x.newInfo(x.id, x.now())), http.StatusOK
+	if !refusal.Warning {
+		status, m.Fault = http.StatusBadRequest, &ebms.Fault{Code: "Sender", Reason: refusal.Code.Name()}
+		if refusal.Code == ebms.DeliveryFailure {
+			status, m.Fault.Code = http.StatusInternalServerError, "Receiver"
+		} else if refusal.Code.Temporary() {
+			status, m.Fault.Code = http.StatusServiceUnavailable, "Receiver"
+		}
+		x.logRefusal(refusal)
+	}
+	var packed *ebms.Packed
+	if x.partner != nil {
+		packed, _ = x.packer(x.partner).pack(ctx, m, asResponse) // an error without a signature is better than none
+	}
+	if packed == nil {
+		var err error
+		if packed, err = ebms.Pack(ctx, m, ebms.Security{}, ebms.Storage{}); err != nil {
+			http.Error(x.w, string(refusal.Code)+" "+refusal.Code.Name(), status)
+			return
+		}
+	}
+	defer packed.Close()
+	x.write(status, packedWire(packed))
+}
+
+// logRefusal keeps strangers out of the usual log.
+func (x *exchange) logRefusal(refusal *ebms.Error) {
+	event := x.Log.Debug()
+	if x.partner != nil && refusal != errNotYet {
+		event = x.Log.Warn().Str("party", x.partner.Name)
+	}
+	event.Str("id", x.id).Err(refusal).Msg("an AS4 message was refused")
+}
+
+// write leaves an answer that it cannot finish short of its length, which the partner sees.
+func (x *exchange) write(status int, w wire) {
+	x.w.Header().Set("Content-Type", w.contentType)
+	x.w.Header().Set("Content-Length", strconv.FormatInt(w.size, 10))
+	x.w.Header().Set("X-Content-Type-Options", "nosniff")
+	x.w.WriteHeader(status)
+	if w.data != nil {
+		_, _ = x.w.Write(w.data)
+		return
+	}
+	body := w.open()
+	defer body.Close()
+	_, _ = io.Copy(x.w, body)
+}

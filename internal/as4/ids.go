@@ -1,0 +1,59 @@
+package as4
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/relay/relay/internal/as4/ebms"
+	"github.com/relay/relay/internal/engine"
+)
+
+// domain ends every id that this gateway makes. Many gateways know repeats by MessageId alone, so it
+// comes from the PartyId, which no other sender has.
+func (s *Settings) domain() string {
+	sum := sha256.Sum256([]byte(s.ID.Type + "\x00" + s.ID.Value))
+	return fmt.Sprintf("@%x.relay", sum[:8])
+}
+
+func (s *Settings) newInfo(refTo string, now time.Time) ebms.Info {
+	return ebms.Info{ID: uuid.NewString() + s.domain(), RefTo: refTo, Timestamp: now}
+}
+
+// messageID returns a message's MessageId, and whether refOf can undo it. It can unless the id is very long.
+func (s *Settings) messageID(ref engine.Ref) (id string, reversible bool) {
+	id = escape(ref.From, false) + "." + escape(ref.ID, true) + s.domain()
+	if len(id) <= ebms.MaxID {
+		return id, true
+	}
+	return fmt.Sprintf("%x%s", sha256.Sum256([]byte(ref.Text())), s.domain()), false
+}
+
+// refOf returns the message to which this gateway gives a MessageId.
+func (s *Settings) refOf(messageID string) (ref engine.Ref, ok bool) {
+	left, _, _ := strings.Cut(messageID, "@")
+	from, id, _ := strings.Cut(strings.ReplaceAll(left, "_", "%"), ".")
+	// What cannot be unescaped comes out empty, and fails the comparison.
+	ref.From, _ = url.PathUnescape(from)
+	ref.ID, _ = url.PathUnescape(id)
+	again, reversible := s.messageID(ref)
+	return ref, reversible && again == messageID && ref.From != "" && ref.ID != ""
+}
+
+// escape leaves what the left side of an RFC 5322 id may hold, and writes every other byte as _XX.
+func escape(text string, keepDots bool) string {
+	var escaped strings.Builder
+	for i, c := range []byte(text) {
+		innerDot := c == '.' && keepDots && i > 0 && i < len(text)-1 && text[i-1] != '.'
+		if innerDot || c == '-' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' {
+			escaped.WriteByte(c)
+		} else {
+			fmt.Fprintf(&escaped, "_%02X", c)
+		}
+	}
+	return escaped.String()
+}

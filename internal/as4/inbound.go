@@ -1,0 +1,233 @@
+package as4
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/as4/ebms"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+)
+
+// How long a receipt that is due only after delivery is waited for. After that, the partner's next attempt asks again.
+const (
+	responsePatience = 20 * time.Second
+	callbackPatience = time.Hour
+)
+
+// A debt is the receipt that a partner is owed for a message that is on disk, or was a test.
+type debt struct {
+	partner *Partner
+	id      string
+	receipt *ebms.Receipt
+	until   engine.Wait
+	test    bool
+	// given is the receipt that the same message has had before, if that is kept.
+	given *engine.Evidence
+}
+
+func (d *debt) ref() engine.Ref { return engine.Ref{From: d.partner.Name, ID: d.id} }
+
+// covers is equal for messages with the same signed digests.
+func (d *debt) covers() hop.Digest {
+	sum := sha256.New()
+	for _, reference := range d.receipt.References {
+		fmt.Fprintf(sum, "%q %q %x\n", reference.URI, reference.Method, reference.Digest)
+	}
+	return hop.Digest(sum.Sum(nil))
+}
+
+// take stores a user message that has passed security. A repeat is known before it is unpacked if its
+// signature shows it to be the same; otherwise the engine compares the payloads.
+func (g Gateway) take(ctx context.Context, p *Partner, r *ebms.Received) (*debt, error) {
+	u := r.User
+	if err := g.checkPMode(p, u); err != nil {
+		return nil, err
+	}
+	owed := &debt{partner: p, id: u.ID, receipt: r.Receipt(), until: engine.WaitStored, test: u.IsTest()}
+	owed.receipt.Wrapped = p.WrapReceipts
+	if owed.test {
+		return owed, r.Unpack(ctx)
+	}
+	s := link.Submission{Envelope: g.envelope(p, &r.Message)}
+	terms := g.engine.Terms(s.From, s.To)
+	if s.ReplyWanted = terms.Wait == engine.WaitReply; !s.ReplyWanted {
+		owed.until = terms.Wait
+	}
+	given, err := g.engine.Issued(owed.ref())
+	if err != nil {
+		return nil, err
+	}
+	if given != nil && given.Covers == owed.covers() {
+		if owed.given = given; !terms.FlagDuplicates {
+			return owed, nil
+		}
+	}
+	if s.To == "" {
+		return nil, ebms.Errorf(ebms.ProcessingModeMismatch, "the message has no property %s, and the agreement names no recipient", finalRecipient)
+	}
+	if err := g.engine.Admissible(&s.Envelope, -1); err != nil {
+		return nil, err
+	}
+	return owed, g.store(ctx, r, s)
+}
+
+func (g Gateway) store(ctx context.Context, r *ebms.Received, s link.Submission) error {
+	if err := r.Unpack(ctx); err != nil {
+		return err
+	}
+	parts := spooled{storage: g.storage()}
+	defer parts.release()
+	if err := parts.join(ctx, r.User.Parts, &s); err != nil {
+		return err
+	}
+	maps.DeleteFunc(s.Properties, func(_, value string) bool { return value == "" })
+	_, err := g.engine.Accept(ctx, link.Request{Way: link.FromParty, Messages: []link.Submission{s}})
+	return err
+}
+
+func (s *Settings) checkPMode(p *Partner, u *ebms.UserMessage) error {
+	switch {
+	case !slices.Contains(u.From.IDs, p.ID):
+		return ebms.Errorf(ebms.ProcessingModeMismatch, "the message is not from %q", p.ID.Value)
+	case !slices.Contains(u.To.IDs, s.ID):
+		return ebms.Errorf(ebms.ProcessingModeMismatch, "the message is not for this gateway, which is %q of the type %q", s.ID.Value, s.ID.Type)
+	case u.From.Role != cmp.Or(p.Role, u.From.Role) || u.To.Role != cmp.Or(p.OwnRole, u.To.Role):
+		return ebms.Errorf(ebms.ProcessingModeMismatch, "the roles %.200q and %.200q are not the agreed ones", u.From.Role, u.To.Role)
+	case u.IsTest():
+	case p.Agreement.Value != "" && u.Agreement.Value != p.Agreement.Value:
+		return ebms.Errorf(ebms.ValueNotRecognized, "the agreement is %q, not %.200q", p.Agreement.Value, u.Agreement.Value)
+	case len(p.Services) > 0 && !p.Services.Match(u.Service.Value):
+		return ebms.Errorf(ebms.ValueNotRecognized, "the service %.200q is not agreed", u.Service.Value)
+	case len(p.Actions) > 0 && !p.Actions.Match(u.Action):
+		return ebms.Errorf(ebms.ValueNotRecognized, "the action %.200q is not agreed", u.Action)
+	}
+	return nil
+}
+
+// envelope says whom a user message is for: the sender of what it answers, the agreed recipient, or its finalRecipient.
+func (s *Settings) envelope(p *Partner, m *ebms.Message) hop.Envelope {
+	u := m.User
+	e := hop.Envelope{
+		ID: u.ID, From: p.Name, To: p.DeliverTo, InReplyTo: u.RefTo, Conversation: u.ConversationID, Properties: envelopeProperties(m),
+	}
+	if request, ours := s.refOf(u.RefTo); ours {
+		e.To, e.InReplyTo = request.From, request.ID
+	} else if address := u.Property(finalRecipient); e.To == "" && address != "" {
+		e.To = s.recipientAt(address)
+	}
+	if (&hop.Envelope{From: "a", To: "b", Type: u.Action}).Validate() == nil {
+		e.Type = u.Action
+	}
+	return e
+}
+
+// pay waits, for at most patience, until a receipt is due, and returns it once it is kept.
+func (g Gateway) pay(ctx context.Context, owed *debt, patience time.Duration, use purpose) (wire, error) {
+	if owed.given != nil {
+		return bareWire(owed.given.ContentType, owed.given.Data), nil
+	}
+	if owed.until != engine.WaitStored {
+		waiting, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		status, err := g.engine.Await(waiting, owed.ref(), owed.until)
+		switch {
+		case err != nil:
+			return wire{}, err
+		case status.State == hop.Failed:
+			return wire{}, ebms.Errorf(ebms.DeliveryFailure, "the message is stored, but its delivery has failed")
+		case status.State != hop.Delivered && status.State != hop.State(owed.until):
+			return wire{}, errNotYet
+		}
+	}
+	p := owed.partner
+	packed, err := g.packer(p).pack(ctx, owed.receipt.Message(g.newInfo(owed.id, g.now())), use)
+	if err != nil {
+		return wire{}, err
+	}
+	defer packed.Close()
+	if p.Sign && p.KeepReceipts > 0 && !owed.test {
+		err = g.engine.Issue(ctx, owed.ref(), &link.Evidence{
+			Party: p.Name, ContentType: packed.ContentType, Data: packed.Envelope, Covers: owed.covers(), Keep: p.KeepReceipts,
+		})
+	}
+	return packedWire(packed), err
+}
+
+var errNotYet = ebms.Errorf(ebms.DeliveryFailure, "the message is stored, but not yet delivered; send it again for its receipt")
+
+// callBack sends a receipt in a request of its own, or the news that delivery has failed.
+func (g Gateway) callBack(ctx, calls context.Context, c caller, owed *debt) error {
+	if owed.until == engine.WaitStored {
+		ctx = calls
+	}
+	receipt, err := g.pay(ctx, owed, callbackPatience, asRequest)
+	switch {
+	case err == nil:
+		return c.signal(calls, receipt)
+	case errors.Is(err, errNotYet) || ctx.Err() != nil:
+		return nil
+	}
+	return c.report(calls, owed.id, refusalOf(err))
+}
+
+// payLater has a receipt sent by callback, and reports whether there was room for that.
+func (g Gateway) payLater(owed *debt) bool {
+	return g.later(func(ctx, calls context.Context) {
+		c := g.packer(owed.partner).dial(calls)
+		defer c.client.Close()
+		if err := g.callBack(ctx, calls, c, owed); err != nil && calls.Err() == nil {
+			g.Log.Warn().Err(err).Str("from", owed.partner.Name).Str("id", owed.id).Msg("an AS4 receipt was not sent; a repeat of the message will get it")
+		}
+	})
+}
+
+// signal posts a receipt or an error.
+func (c caller) signal(ctx context.Context, w wire) error {
+	result := c.call(ctx, w, func(r *ebms.Received, byStatus link.Result) link.Result {
+		if result, found := judgeErrors(&r.Message, byStatus); found {
+			return result
+		}
+		return byStatus
+	})
+	if result.Verdict != link.Sent {
+		return errors.New(result.Reason)
+	}
+	return nil
+}
+
+func (c caller) report(ctx context.Context, id string, refusal *ebms.Error) error {
+	packed, err := c.pack(ctx, refusal.Message(c.newInfo(id, c.now())), asRequest)
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	return c.signal(ctx, packedWire(packed))
+}
+
+// refusalOf says in the words of ebMS why a message was not taken.
+func refusalOf(err error) *ebms.Error {
+	coded, isCoded := errors.AsType[*hop.Error](err)
+	if !isCoded || errors.As(err, new(*ebms.Error)) {
+		return ebms.AsError(err)
+	}
+	code := ebms.ValueInconsistent
+	switch {
+	case coded.Code.Retryable() || coded.Code == hop.Damaged || coded.Code == hop.NotFound:
+		code = ebms.Other
+	case coded.Code == hop.UnknownRecipient:
+		code = ebms.RoutingFailure
+	case coded.Code == hop.Forbidden || coded.Code == hop.TooLarge:
+		code = ebms.ProcessingModeMismatch
+	}
+	refusal := ebms.Errorf(code, "%s", coded.Error())
+	refusal.Cause = err
+	return refusal
+}

@@ -1,0 +1,171 @@
+package as4
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/as4/ebms"
+)
+
+// The envelope's properties that hold what ebMS has and the envelope lacks.
+const (
+	ownPrefix              = "as4-"
+	serviceProperty        = "as4-service"
+	serviceTypeProperty    = "as4-service-type"
+	actionProperty         = "as4-action"
+	listProperty           = "as4-properties"
+	routingProperty        = "as4-routing-input"
+	contentIDProperty      = "as4-content-id"
+	filenameProperty       = "as4-filename"
+	partPropertiesProperty = "as4-part-properties"
+)
+
+// The message properties of the four-corner model.
+const (
+	originalSender     = "originalSender"
+	finalRecipient     = "finalRecipient"
+	trackingIdentifier = "trackingIdentifier"
+)
+
+// A listed is an ebMS property as JSON, which keeps its letter case, type, place and line breaks.
+type listed struct {
+	Name  string `json:"name"`
+	Type  string `json:"type,omitempty"`
+	Value string `json:"value"`
+}
+
+func encodeProperties(properties []ebms.Property) string {
+	if len(properties) == 0 {
+		return ""
+	}
+	list := make([]listed, len(properties))
+	for i, p := range properties {
+		list[i] = listed(p)
+	}
+	return asciiJSON(list)
+}
+
+// asciiJSON fits any header.
+func asciiJSON[T any](value T) string {
+	data, _ := json.Marshal(value) // text cannot fail
+	var text strings.Builder
+	for _, r := range string(data) {
+		if r <= '~' {
+			text.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&text, `\u%04x`, unit)
+		}
+	}
+	return text.String()
+}
+
+func decodeProperties(where, text string) ([]ebms.Property, error) {
+	var list []listed
+	if text != "" && (json.Unmarshal([]byte(text), &list) != nil || slices.ContainsFunc(list, func(p listed) bool { return p.Name == "" })) {
+		return nil, hop.Errorf(hop.InvalidEnvelope, `%s is not a JSON list of {"name","type","value"}`, where)
+	}
+	properties := make([]ebms.Property, len(list))
+	for i, p := range list {
+		properties[i] = ebms.Property(p)
+	}
+	return properties, nil
+}
+
+// envelopeProperties describes a user message. Each of its properties is in the list, and is repeated
+// under its own name for recipients and filters, if an envelope allows that name and value.
+func envelopeProperties(m *ebms.Message) map[string]string {
+	u := m.User
+	properties := map[string]string{
+		serviceProperty: u.Service.Value, serviceTypeProperty: u.Service.Type, actionProperty: u.Action,
+		listProperty: encodeProperties(u.Properties), routingProperty: describeRouting(m.Routing),
+	}
+	for _, p := range u.Properties {
+		name := strings.ToLower(p.Name)
+		copied := hop.Envelope{From: "a", To: "b", Properties: map[string]string{name: p.Value}}
+		if properties[name] == "" && !strings.HasPrefix(name, ownPrefix) && copied.Validate() == nil {
+			properties[name] = p.Value
+		}
+	}
+	return properties
+}
+
+// describeRouting shows a RoutingInput, or returns "" if there is none.
+func describeRouting(routing *ebms.UserMessage) string {
+	if routing == nil {
+		return ""
+	}
+	first := func(p ebms.Party) string {
+		if len(p.IDs) == 0 {
+			return ""
+		}
+		return p.IDs[0].Value
+	}
+	return asciiJSON(map[string]string{
+		"from": first(routing.From), "to": first(routing.To), "service": routing.Service.Value, "action": routing.Action, "mpc": routing.MPC,
+	})
+}
+
+// messageProperties undoes envelopeProperties, and names the two outer corners.
+func (s *Settings) messageProperties(e *hop.Envelope) ([]ebms.Property, error) {
+	properties, err := decodeProperties("the property "+listProperty, e.Properties[listProperty])
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Properties)) {
+		if !strings.HasPrefix(name, ownPrefix) && !slices.ContainsFunc(properties, func(p ebms.Property) bool { return strings.EqualFold(p.Name, name) }) {
+			properties = append(properties, ebms.Property{Name: spelling(name), Value: e.Properties[name]})
+		}
+	}
+	if properties, err = s.nameCorner(properties, originalSender, e.From); err != nil {
+		return nil, err
+	}
+	return s.nameCorner(properties, finalRecipient, e.To)
+}
+
+func spelling(name string) string {
+	for _, known := range [...]string{originalSender, finalRecipient, trackingIdentifier} {
+		if strings.EqualFold(name, known) {
+			return known
+		}
+	}
+	return name
+}
+
+// nameCorner adds a corner's property unless the message has it. Whoever has an address cannot go by another.
+func (s *Settings) nameCorner(properties []ebms.Property, corner, name string) ([]ebms.Property, error) {
+	address, fixed := s.Addresses[name]
+	named := false
+	for i, p := range properties {
+		if !strings.EqualFold(p.Name, corner) {
+			continue
+		}
+		if named = true; fixed {
+			if p.Value != address.Value || cmp.Or(p.Type, address.Type) != address.Type {
+				return nil, hop.Errorf(hop.Inconsistent, "%s is %.200q, but the address of %q is %q", corner, p.Value, name, address.Value)
+			}
+			properties[i].Type = address.Type
+		}
+	}
+	if named {
+		return properties, nil
+	}
+	return append(properties, ebms.Property{Name: corner, Type: address.Type, Value: cmp.Or(address.Value, name)}), nil
+}
+
+// recipientAt returns the name of a finalRecipient.
+func (s *Settings) recipientAt(address string) string {
+	for name, known := range s.Addresses {
+		if known.Value == address {
+			return name
+		}
+	}
+	return address
+}

@@ -1,0 +1,76 @@
+package relay
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/relay/relay/internal/as4test"
+	"github.com/relay/relay/internal/testkit"
+)
+
+func TestAS4ProblemsAreNamed(t *testing.T) {
+	files := as4test.Files(t, as4test.Key("example"))
+	names := strings.NewReplacer(
+		"GATEWAY", fmt.Sprintf("as4: {id: me, keys: [{cert: %q, key: %q}]}\n", files.Cert, files.Key),
+		"CERT", files.Cert, "ECDSA", testkit.NewAuthority(t).CertFile,
+	)
+	for text, want := range map[string]string{
+		"parties: {a: {as4: {id: a}}}":                                                       "needs the top-level key as4",
+		"as4: {keys: [{cert: CERT}]}":                                                        "needs either cert and key, or pkcs12",
+		"as4: {id: me, keys: [{pkcs12: CERT}]}":                                              "holds no RSA private key",
+		"as4: {id: me, addresses: {a: x, b: x}}":                                             "is already the address of a",
+		"as4: {id: me}\nparties: {a: {as4: {id: a, certificate: CERT}}}":                     "as4.keys needs this gateway's key",
+		"GATEWAYparties: {a: {as4: {id: a}}}":                                                "certificate: is missing",
+		"GATEWAYparties: {a: {as4: {certificate: CERT}}}":                                    "cannot be a PartyId",
+		"GATEWAYparties: {a: {as4: {id: a, certificate: ECDSA}}}":                            "is not allowed",
+		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT, receipt: callback}}}":          "url: is missing",
+		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT, password: p}}}":                "both username and password",
+		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT, deliver_to: erp}}}":            "not among the party's may_send_to",
+		"GATEWAYparties: {a: &a {as4: {id: a, certificate: CERT}}, b: *a}":                   "is already the id of the party a",
+		"GATEWAYroutes: [{to: a, as4: {}}]":                                                  "is not a party with an as4 agreement",
+		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT}}}\nroutes: [{to: a, as4: {}}]": "needs a channel from which a pulls, or a url",
+		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT}}}\n" +
+			"routes: [{to: a, as4: {channel: c}}, {to: b, as4: {party: a, channel: c}}]": "is already the channel of the route a",
+	} {
+		if _, got := loadText(t, names.Replace(text)); !strings.Contains(got, want) {
+			t.Errorf("%s\ngave %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestReloadAddsAnAS4PartnerAndKeepsItsBacklogThroughANewKey(t *testing.T) {
+	pair := as4test.Key("example")
+	files, bundle := as4test.Files(t, pair), filepath.Join(t.TempDir(), "own.p12")
+	encoded, err := pkcs12.Modern.Encode(pair.Key, pair.Certificate, nil, "sesame")
+	if err == nil {
+		err = os.WriteFile(bundle, encoded, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	gateway := func(own, other, key, url, route string) string {
+		return fmt.Sprintf(`
+as4: {id: %s, keys: [%s]}
+parties:
+  erp: {token: the-token-of-the-erp, may_send_to: "*"}
+  %s: {may_send_to: erp, as4: {id: %[3]s, certificate: %q, url: %q, deliver_to: erp}}
+routes: [%s]`, own, key, other, files.Cert, url+"/as4", route)
+	}
+	pem, nowhere := fmt.Sprintf("{cert: %q, key: %q}", files.Cert, files.Key), "http://"+testkit.Address(t)
+	east, west := serveFile(t, "parties: {erp: {token: the-token-of-the-erp}}"), serveFile(t, "parties: {erp: {token: the-token-of-the-erp}}")
+	east.become(gateway("east", "west", pem, nowhere, "{to: west, as4: {}}"))
+	west.become(gateway("west", "east", pem, nowhere, "{to: erp, mailbox: {}}"))
+	send := func(wait string) string {
+		return east.post(t, "/v1/to/west?id=1", "tea", 202, "Authorization", "Bearer the-token-of-the-erp", "Relay-Wait", wait)
+	}
+	send("stored")
+	east.become(gateway("east", "west", fmt.Sprintf("{pkcs12: %q, password: sesame}", bundle), west.url, "{to: west, as4: {}}"))
+	if status := send("delivered"); !strings.Contains(status, `"state":"delivered"`) {
+		t.Errorf("the status is %s", status)
+	}
+}
