@@ -59,9 +59,11 @@ func (mailbox) configure(f *flow, route *relay.Route) {
 	f.world.schedule.offer(afterLease, beforeAck, afterAck)
 }
 
-func (mailbox) receive(f *flow) {
+func (mailbox) receive(f *flow) { readMailbox(f, f.last()) }
+
+func readMailbox(f *flow, at *machine) {
 	for _, most := range []int{2, 20} {
-		box := partner.Mailbox{Client: f.world.partner(f.last(), f.recipient), Name: f.recipient, Max: most, Lease: leaseTime}
+		box := partner.Mailbox{Client: f.world.partner(at, f.recipient), Name: f.recipient, Max: most, Lease: leaseTime}
 		random := stream(f.plan.Seed, uint64(most))
 		f.world.tasks.Go(func() {
 			for f.world.ctx.Err() == nil {
@@ -83,7 +85,7 @@ func readLease(f *flow, box partner.Mailbox, random *rand.Rand) error {
 	var refusals []partner.Refusal
 	held := map[string]bool{}
 	for _, m := range messages {
-		switch {
+		switch m = f.restore(m); {
 		case held[m.Group]:
 			f.history.Offered(m)
 		case f.refuses(m.ID):

@@ -59,7 +59,7 @@ func (httpProtocol) request(from *frames) (f frame, err error) {
 		f.replyAt = afterLease
 	case strings.HasSuffix(path, "/ack"):
 		f.at, f.replyAt = beforeAck, afterAck
-	case path == "/":
+	case path == "/" || path == "/as4":
 		f.at, f.replyAt = beforeCall, afterCall
 	}
 	_, err = io.Copy(io.Discard, request.Body)

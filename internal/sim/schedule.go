@@ -16,6 +16,9 @@ type schedule struct {
 	// offered are the boundaries that the world's topology has.
 	offered []boundary
 	drawn   []kind
+	// A topology may have some faults armed in every round, and be spared some kinds.
+	everyRound []strike
+	spared     []kind
 
 	mu     sync.Mutex
 	armed  []*fault
@@ -33,6 +36,9 @@ func (s *schedule) offer(boundaries ...boundary) {
 }
 
 func (s *schedule) armRound() {
+	for _, next := range s.everyRound {
+		s.arm(next)
+	}
 	for range faultsPerRound {
 		next := s.draw()
 		s.arm(next)
@@ -52,7 +58,7 @@ func (s *schedule) armRound() {
 func (s *schedule) draw() strike {
 	for {
 		next := strike{oneOf(s.random, append([]kind{powerCut, powerCut}, kinds...)...), oneOf(s.random, s.offered...)}
-		if next.possible() && s.allows(next.kind) {
+		if next.possible() && s.allows(next.kind) && !slices.Contains(s.spared, next.kind) {
 			s.drawn = append(s.drawn, next.kind)
 			return next
 		}

@@ -50,7 +50,7 @@ func TestPromiseHoldsUnderFaults(t *testing.T) {
 		runs.Go(func() error {
 			seed, story := *firstSeed + i / *repeats, &story{verbose: *verbose}
 			var o outcome
-			inBubble(t, fmt.Sprint("seed ", seed), story, func() { o = simulate(seed, story) })
+			inBubble(t, fmt.Sprint("seed ", seed), story, func() { o = simulate(seed, story, topologies...) })
 			if err := o.err(); err != nil {
 				failed.Add(1)
 				t.Errorf("seed %d: %v\n%v\nstill held: %q\n%s\nReplay it with: make sim FIRST=%[1]d SEEDS=1 SIMFLAGS='-sim.repeat 100 -sim.verbose'",

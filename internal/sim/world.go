@@ -80,8 +80,8 @@ func newWorld(seed uint64, story *story) *world {
 	return w
 }
 
-// simulate runs one seed. It must be called in a bubble.
-func simulate(seed uint64, story *story) outcome {
+// simulate runs one seed on one of some topologies. It must be called in a bubble.
+func simulate(seed uint64, story *story, topologies ...topology) outcome {
 	w, random := newWorld(seed, story), stream(seed, topologyStream)
 	oneOf(random, topologies...)(w, random)
 	defer w.stop()
