@@ -118,7 +118,7 @@ func TestPayloadThatArrivesChangedGetsNoFigure(t *testing.T) {
 		if err != nil {
 			return nil, err
 		}
-		return t.pass(ctx, n, func() (digest, error) { return digestOf(strings.NewReader("another payload")) })
+		return t.pass(ctx, n, gibibyte, func() (digest, error) { return digestOf(strings.NewReader("another payload")) })
 	}
 	r, err := scenario{setUp: among(contender{relay, measure})}.run(t.Context(), smallSettings(t))
 	if r != nil || err == nil || !strings.Contains(err.Error(), "altered: ") {

@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	gibibyte = 1 << 30
+
 	toAWebhook, toAMailbox        = "to a webhook", "to a mailbox"
 	transit                metric = "s from first to last byte"
 )
@@ -45,7 +47,7 @@ func passToWebhook(ctx context.Context, t *trial) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.pass(ctx, n, func() (digest, error) {
+	return t.pass(ctx, n, gibibyte, func() (digest, error) {
 		select {
 		case got := <-arrived:
 			return got, nil
@@ -62,25 +64,28 @@ func passToMailbox(ctx context.Context, t *trial) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.pass(ctx, n, func() (got digest, err error) {
-		pulled, err := n.pull(ctx, patience)
-		if err != nil {
-			return got, err
-		}
-		if len(pulled.Messages) != 1 {
-			return got, fmt.Errorf("the mailbox has %d messages, not one", len(pulled.Messages))
-		}
-		err = n.download(ctx, pulled.Messages[0].BodyURL, func(r *http.Response) (err error) {
-			got, err = digestOf(r.Body)
-			return err
-		})
-		return got, errors.Join(err, n.acknowledge(ctx, pulled))
+	return t.pass(ctx, n, gibibyte, func() (digest, error) { return n.collectPayload(ctx) })
+}
+
+// collectPayload waits for the mailbox's one large message.
+func (n *node) collectPayload(ctx context.Context) (got digest, err error) {
+	pulled, err := n.pull(ctx, 4*patience)
+	if err != nil {
+		return got, err
+	}
+	if len(pulled.Messages) != 1 {
+		return got, fmt.Errorf("the mailbox has %d messages, not one", len(pulled.Messages))
+	}
+	err = n.download(ctx, pulled.Messages[0].BodyURL, func(r *http.Response) (err error) {
+		got, err = digestOf(r.Body)
+		return err
 	})
+	return got, errors.Join(err, n.acknowledge(ctx, pulled))
 }
 
 // pass sends a node the payload, and compares what receive gets at the far end.
-func (t *trial) pass(ctx context.Context, n *node, receive func() (digest, error)) (figures, error) {
-	size := max(scaled(t.settings, int64(1<<30)), 2*mebibyte) // a smaller one would not stream
+func (t *trial) pass(ctx context.Context, n *node, fullSize int64, receive func() (digest, error)) (figures, error) {
+	size := max(scaled(t.settings, fullSize), 2*mebibyte) // a smaller one would not stream
 	sent, taken := sha256.New(), figures{}
 	payload := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sent)
 	return taken, t.profiled(ctx, func() error {

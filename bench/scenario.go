@@ -17,6 +17,7 @@ var scenarios = []scenario{
 	chainDrain, idleLink,
 	heldGroup, parkedMessages, openGroups, largePayload,
 	otherSubscriptions, fanOut,
+	as4Intake, as4LargePayload,
 	largeBacklog, idleRoutes, soak,
 }
 
