@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/rs/zerolog"
+
 	"github.com/relay/relay/internal/as4/ebms"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
@@ -195,11 +197,11 @@ func (x *exchange) refuse(ctx context.Context, refusal *ebms.Error) {
 
 // logRefusal keeps strangers out of the usual log.
 func (x *exchange) logRefusal(refusal *ebms.Error) {
-	event := x.Log.Debug()
+	level, party := zerolog.DebugLevel, ""
 	if x.partner != nil && refusal != errNotYet {
-		event = x.Log.Warn().Str("party", x.partner.Name)
+		level, party = zerolog.WarnLevel, x.partner.Name
 	}
-	event.Str("id", x.id).Err(refusal).Msg("an AS4 message was refused")
+	x.Log.WithLevel(level).Str("party", party).Str("id", x.id).Err(refusal).Msg("an AS4 message was refused")
 }
 
 // write leaves an answer that it cannot finish short of its length, which the partner sees.
