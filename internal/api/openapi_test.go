@@ -178,7 +178,10 @@ func (v *tour) end() {
 }
 
 func TestPartnerDocumentFitsItsRoutesAndAnswers(t *testing.T) {
-	v := newTour(start(t, engine.Config{}, func(o *PartnerOptions) { o.Hop = Hop(HopOptions{Peers: o.Parties}) }))
+	v := newTour(start(t, engine.Config{}, func(o *PartnerOptions) {
+		// Both have wire formats and tests of their own, so only their routes are checked here.
+		o.Hop, o.AS4 = Hop(HopOptions{Peers: o.Parties}), http.NotFoundHandler()
+	}))
 	v.visit(http.StatusAccepted, "POST /v1/to/erp?id=1&group=g&sequence=1&type=invoice", `{"total":2}`,
 		"Relay-Last: true", "Relay-Conversation: c", "Relay-In-Reply-To: 0", "Relay-Idempotent: true", "Relay-Expires: 1h", "Relay-Property-A: b",
 		"traceparent: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "tracestate: a=b")
@@ -196,6 +199,7 @@ func TestPartnerDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 	v.look("/v1/messages", "/1", "/3", "?state=failed&limit=5")
 	v.subscribe("/v1/subscriptions", "/v1/subscriptions/s")
 	v.visit(http.StatusUnauthorized, "POST /hop/v1/report", "")
+	v.visit(http.StatusNotFound, "POST /as4", "")
 	v.end()
 }
 
@@ -210,7 +214,7 @@ func TestAdminDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 	}
 	acme.post("/v1/to/nobody", "")
 	erp.post("/v1/mailboxes/erp/ack", fmt.Sprintf(`{"lease":%q,"refuse":[{"from":"acme","id":"dead"}]}`, erp.pull("erp", "").Lease))
-	_, err := node.engine.Issue(t.Context(), engine.Ref{From: "acme", ID: "done"}, &link.Evidence{Party: "acme", ContentType: "text/xml", Data: []byte("<a/>"), Keep: patience})
+	err := node.engine.Issue(t.Context(), engine.Ref{From: "acme", ID: "done"}, &link.Evidence{Party: "acme", ContentType: "text/xml", Data: []byte("<a/>"), Keep: patience})
 	must(t, err)
 
 	v := newTour(listen(t, node.engine, Admin(AdminOptions{

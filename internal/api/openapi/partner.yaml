@@ -229,6 +229,15 @@ paths:
       responses:
         "200": {description: What it would match., content: {application/json: {schema: {$ref: "#/components/schemas/DryRun"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /as4:
+    post:
+      operationId: exchangeAS4
+      tags: [peers]
+      summary: Send an AS4 message or signal
+      description: Only on a node with AS4 partners, whose agreements say how a message proves its sender.
+      requestBody: {required: true, content: {multipart/related: {}, application/soap+xml: {}}}
+      responses:
+        default: {description: "An ebMS receipt or error, or no body.", content: {"*/*": {}}}
   "/hop/v1/{operation}":
     post:
       operationId: hop
