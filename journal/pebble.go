@@ -117,7 +117,7 @@ func (j *Journal) guard(patience time.Duration, call func() error) error {
 	case <-j.failed:
 	}
 	select {
-	case <-ended: //nolint:errcheck // the journal's failure says more
+	case <-ended: // the journal's failure says more
 	case <-time.After(patience):
 	}
 	return j.failure

@@ -77,7 +77,7 @@ func (s *nodeStatus) print(out io.Writer) error {
 	}
 	say(out, "Node %s has %s of room, %s, %s%s and %s%s.", s.Node, humanize.IBytes(uint64(max(s.Headroom, 0))),
 		count(int(s.DeadLetters), "dead letter", "dead letters"),
-		atLeast, count(int(s.HeldGroups), "held group", "held groups"), atLeast, count(int(s.Gaps), "gap", "gaps"))
+		atLeast, count(s.HeldGroups, "held group", "held groups"), atLeast, count(s.Gaps, "gap", "gaps"))
 	t := newTable(out)
 	t.row()
 	t.row("LINK", "HEALTH", "BACKLOG", "OLDEST", "CAUSE")

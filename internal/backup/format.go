@@ -103,7 +103,7 @@ func (r *frameReader) read(into []byte) error {
 	n, err := io.ReadFull(r.in, into)
 	r.sum.Write(into[:n])
 	r.offset += int64(n)
-	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // one that is wrapped is the source's, and says more
+	if err == io.EOF || err == io.ErrUnexpectedEOF { // one that is wrapped is the source's, and says more
 		return fmt.Errorf("the backup is cut off after %d bytes", r.offset)
 	}
 	return err
