@@ -27,6 +27,9 @@ func (s *session) recover(ctx context.Context) error {
 	if err := s.noticeOthers(found); err != nil {
 		return err
 	}
+	if found.disputed {
+		return s.stopForCopy()
+	}
 	var mark uint64
 	if found.entry != nil {
 		mark = *found.entry.Mark
@@ -109,12 +112,11 @@ func (s *session) noticeOthers(found findings) error {
 	node := s.checkpoints.Node()
 	switch {
 	case found.rivalStore == s.ledger.store:
-		// Deleting the mark stops the copy too, and keeps a plain resume from believing it.
-		if err := s.producer.commit(nil, s.ledger.tombstone()); err != nil {
+		// This stops the copy too, after a restart as well, and keeps a plain resume from believing the mark.
+		if err := s.producer.commit(nil, s.ledger.dispute()); err != nil {
 			return err
 		}
-		return &link.Stop{Reason: fmt.Sprintf("another node named %q is running on a copy of this data directory: "+
-			"stop one for good, and resume the link after the last number that you know Kafka to hold", node)}
+		return s.stopForCopy()
 	case found.rivalStore != "":
 		s.rival = fmt.Errorf("another running node is also named %q (its store is %s), and the two fence each other: rename one", node, found.rivalStore)
 		s.rivalUntil = time.Now().Add(rivalShown)
@@ -123,6 +125,11 @@ func (s *session) noticeOthers(found findings) error {
 		s.cluster.warnOnce(s.log, "store %s has written to Kafka as node %q before: this node's data directory is new, or two nodes have one name", found.otherStore, node)
 	}
 	return nil
+}
+
+func (s *session) stopForCopy() *link.Stop {
+	return &link.Stop{Reason: fmt.Sprintf("another node named %q is running on a copy of this data directory: "+
+		"stop one for good, and resume the link after the last number that you know Kafka to hold", s.checkpoints.Node())}
 }
 
 func (s *session) showHealth() {

@@ -148,8 +148,21 @@ func TestLiveCopyOfTheStoreStopsTheLink(t *testing.T) {
 		n.accept("orders", "b")
 		n.awaitStopped(engine.Kafka, "copy of this data directory")
 		n.start().resume(engine.Kafka, nil)
-		n.awaitStopped(engine.Kafka, "has no mark")
+		n.awaitStopped(engine.Kafka, "copy of this data directory")
 		n.expectStored("b")
+	})
+}
+
+// With nothing confirmed yet, a deleted mark would look like a link that has never sent.
+func TestDisputedMarkStopsALinkThatHasConfirmedNothing(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		n := k.node("orders").start()
+		other := k.node("orders").start()
+		other.deliver("orders", "creates the state topic")
+		k.produce(newLedger(k.cluster(), n.name, routeName, n.engine.StoreID()).dispute())
+		n.accept("orders", "perhaps sent before a power cut")
+		n.awaitStopped(engine.Kafka, "copy of this data directory")
+		n.expectStored("perhaps sent before a power cut")
 	})
 }
 

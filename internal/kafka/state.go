@@ -39,6 +39,8 @@ type stateEntry struct {
 	Run   string  `json:"run"`
 	Mark  *uint64 `json:"mark,omitempty"`
 	Nonce string  `json:"nonce,omitempty"`
+	// Disputed stands in place of a mark that two copies of one store have written.
+	Disputed bool `json:"disputed,omitempty"`
 	// Peer goes with the mark of a link to a peer.
 	Peer *peerMark `json:"peer,omitempty"`
 }
@@ -71,11 +73,7 @@ func (l *ledger) markRecord(mark uint64) *kgo.Record {
 	return l.record(l.markKey(), stateEntry{Mark: &mark})
 }
 
-func (l *ledger) tombstone() *kgo.Record {
-	r := l.markRecord(0)
-	r.Value = nil
-	return r
-}
+func (l *ledger) dispute() *kgo.Record { return l.record(l.markKey(), stateEntry{Disputed: true}) }
 
 func (l *ledger) record(key string, entry stateEntry) *kgo.Record {
 	entry.Store, entry.Run = l.store, l.run
@@ -87,6 +85,8 @@ func (l *ledger) record(key string, entry stateEntry) *kgo.Record {
 type findings struct {
 	// entry holds this store's mark, and is nil if there is none.
 	entry *stateEntry
+	// disputed says that there is none because it could not be trusted, not because nothing was sent.
+	disputed bool
 	// otherStore is the id of another store that has written under the link's name.
 	otherStore string
 	// rivalStore is the id of a store whose node has done so while this one ran. It may be this store's.
@@ -111,7 +111,7 @@ func (l *ledger) read(ctx context.Context, p *producer) (findings, error) {
 		if err != nil {
 			return findings{}, fmt.Errorf("reading the mark from topic %q: %w", barrier.Topic, err)
 		}
-		if found.entry != nil || from == 0 {
+		if found.entry != nil || found.disputed || from == 0 {
 			// A copy of this store stays in evidence until an operator has given a position.
 			if found.rivalStore != l.store {
 				l.barrier = barrier.Offset
@@ -163,10 +163,10 @@ func (l *ledger) note(found *findings, r *kgo.Record) error {
 	readable := json.Unmarshal(r.Value, &entry) == nil
 	if key == l.markKey() {
 		// A tombstone deletes the mark. Anything else that is no mark must not pass for "none".
-		if r.Value != nil && (!readable || entry.Mark == nil) {
+		if r.Value != nil && (!readable || entry.Mark == nil && !entry.Disputed) {
 			return fmt.Errorf("offset %d holds something other than a mark under key %q", r.Offset, key)
 		}
-		if found.entry = nil; r.Value != nil {
+		if found.entry, found.disputed = nil, entry.Disputed; entry.Mark != nil {
 			found.entry = &entry
 		}
 	}
