@@ -39,6 +39,9 @@ func (j *Journal) Update(ctx context.Context, update func(*Tx) error) error {
 }
 
 func (j *Journal) submit(ctx context.Context, r *request) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	r.done = make(chan struct{})
 	queue, cancelled := j.requests, ctx.Done()
 	select {
