@@ -152,6 +152,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # A reader ends with io.EOF itself; one that is wrapped means that something was cut off.
+      - { linters: [errorlint], source: '[=!]= io\.EOF' }
 
 issues:
   max-issues-per-linter: 0

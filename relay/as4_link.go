@@ -35,9 +35,10 @@ func (l *AS4Link) plan(p *plan, at settings.Field, route *engine.Route) {
 		return // the agreement has reported it
 	}
 	link := &as4.Route{Name: route.Name, Partner: p.as4.Partners[name], Service: l.Service.plan(at.Key("service")), Action: l.Action}
-	if link.Service.Value == "" {
+	switch link.Service.Value {
+	case "":
 		link.Service.Value = ebms.DefaultService
-	} else if link.Service.Value == ebms.TestService {
+	case ebms.TestService:
 		at.Key("service").Fail("is the test service, whose messages no gateway delivers")
 	}
 	if l.Channel != "" {

@@ -204,7 +204,7 @@ func (s *spooled) readParts(ctx context.Context, contentType string, r io.Reader
 	for all := multipart.NewReader(r, parameters["boundary"]); ; {
 		next, err := all.NextRawPart()
 		switch {
-		case err == io.EOF: //nolint:errorlint // a payload that is cut off gives a wrapped io.EOF
+		case err == io.EOF: // a payload that is cut off gives a wrapped io.EOF
 			return parts, nil
 		case err != nil:
 			return nil, err

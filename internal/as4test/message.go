@@ -35,7 +35,7 @@ func Split(t testing.TB, contentType string, body []byte) Message {
 	var parts []Part
 	for reader := multipart.NewReader(bytes.NewReader(body), parameters["boundary"]); ; {
 		part, err := reader.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a missing last boundary.
+		if err == io.EOF { // A wrapped EOF is a missing last boundary.
 			return Message{parts[0].Content, parts[1:]}
 		} else if err != nil {
 			t.Fatal(err)
