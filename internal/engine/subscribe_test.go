@@ -289,7 +289,10 @@ func TestDeletingDeliversWhatWaitsUnlessToldToDiscard(t *testing.T) {
 		if left := n.subscriptions(); len(left) != 1 || left[0].State != engine.SubscriptionDeleted {
 			t.Errorf("listed: %+v", left)
 		}
-		n.wantCopies("x", series("%d@1", 600)...)
+		// One pull only: the mailbox may go with the last copy.
+		last := n.pull("x", 1000)
+		n.want(versions(last.Messages), series("%d@1", 600)...)
+		n.ack("x", last)
 		if len(n.subscriptions())+len(n.deadLetters())+len(n.heldGroups()) > 0 || n.status(refused.Messages[0].ID).State != hop.Failed {
 			t.Errorf("left: %+v %v", n.subscriptions(), n.deadLetters())
 		}
