@@ -25,8 +25,9 @@ run: build
 	bin/relay serve $(RUNFLAGS)
 
 # The race detector would only slow these down: their nodes are processes of the command as it is
-# shipped, or they do one thing at a time. They wait much, so they run beside the others.
-UNRACED := internal/e2e examples/van internal/salvage
+# shipped, or they do one thing at a time, on code that the tests of whole nodes run under it.
+# They wait much, so they run beside the others.
+UNRACED := internal/e2e examples/van internal/engine internal/salvage internal/sim/planted
 unraced = CGO_ENABLED=0 go test $(1) -vet=off -count=1 -timeout=15m $(filter-out -race,$(TESTFLAGS))
 
 # go test hides skips, so a test that lacks a program says so in $RELAY_TEST_SKIPS.
@@ -34,9 +35,9 @@ unraced = CGO_ENABLED=0 go test $(1) -vet=off -count=1 -timeout=15m $(filter-out
 test:
 	@RELAY_TEST_SKIPS=$$(mktemp) && export RELAY_TEST_SKIPS && trap 'rm -f "$$RELAY_TEST_SKIPS"' EXIT; \
 	status=0; \
-	{ $(call unraced) -p=1 $(UNRACED:%=./%) $(if $(filter -race,$(TESTFLAGS)),./internal/engine); first=$$?; \
+	{ $(call unraced) -p=1 $(UNRACED:%=./%); first=$$?; \
 	  $(call unraced,-C bench) ./... && exit $$first; } & beside=$$!; \
-	go test -vet=off -count=1 -timeout=15m $(TESTFLAGS) $$(go list ./... | grep -v $(UNRACED:%=-e '/%$$')) || status=1; \
+	go test -p=3 -vet=off -count=1 -timeout=15m $(TESTFLAGS) $$(go list ./... | grep -v $(UNRACED:%=-e '/%$$')) || status=1; \
 	wait $$beside || status=1; \
 	sort -u "$$RELAY_TEST_SKIPS" | awk -F '\t' '$$1 != reason { reason = $$1; print "\nSKIPPED, because " reason ":" } { print "    " $$2 }'; \
 	exit $$status

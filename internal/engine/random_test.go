@@ -1,6 +1,3 @@
-// The walk takes one step at a time, and sixteen times as long under the race detector. make test runs it without.
-//go:build !race
-
 package engine_test
 
 import (
