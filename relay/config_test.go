@@ -162,6 +162,7 @@ parties:
 	bulk := acme
 	bulk.Group, bulk.Quota, bulk.Idempotent, bulk.NotifyDelivery = "", 0, ordering.PerMessage, false
 	want := engine.Party{Terms: acme, Overrides: []engine.Override{{To: "bulk", Terms: bulk, OwnQuota: true}, {To: "*", Terms: acme}}}
+	want.Subscriptions = engine.SubscriberTerms{Max: 100, Quota: 1 << 30}
 	if got := p.engine.Parties["acme"]; !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
