@@ -33,6 +33,9 @@ func (o *outbox) Marks() (confirmed, offered uint64) {
 	return o.confirmed, o.confirmed + uint64(o.offered)
 }
 
+// Withdrawals has nothing to count: an outbox is never stored, so it has no older copy.
+func (o *outbox) Withdrawals() uint64 { return 0 }
+
 func (o *outbox) Resume(ctx context.Context, mark uint64) error {
 	if o.adrift {
 		o.confirmed, o.adrift = mark, false

@@ -25,6 +25,7 @@ type Store interface {
 // A Queue holds the messages that an end has to send. It is link.Stream without its Control.
 type Queue interface {
 	Marks() (confirmed, offered uint64)
+	Withdrawals() uint64
 	Resume(ctx context.Context, mark uint64) error
 	Rewind(ctx context.Context, mark uint64) (uint64, error)
 	Ready() <-chan struct{}

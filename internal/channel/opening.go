@@ -55,7 +55,7 @@ func (s *sender) open(ctx context.Context, farStore string, mark Mark, limits Li
 	}
 	id := NewID()
 	// Unconfirmed outcomes are always sent again: that is harmless, and a rewound queue reuses their positions.
-	batch := Batch{ID: id, Follows: mark.Batch, Channel: id, Position: Position{mark.Messages, outcomes}}
+	batch := Batch{ID: id, Follows: mark.Batch, Channel: id, Position: Position{mark.Messages, outcomes, s.Queue.Withdrawals()}}
 	now := record{Store: s.Store.StoreID(), FarStore: farStore, Resent: inbound.Resend}
 	b := s.findBreach(was, now, mark, outcomes)
 	switch {
@@ -105,6 +105,8 @@ func (s *sender) findBreach(was, now record, mark Mark, outcomes uint64) *breach
 			confirmed, outcomes, mark.Messages, mark.Outcomes), lostThere, true}
 	case mark.Messages > offered:
 		return &breach{cause: fmt.Sprintf("this node was rewound: the peer holds its messages up to %d, and it knows of %d", mark.Messages, offered), lost: lostHere}
+	case mark.Withdrawals > s.Queue.Withdrawals():
+		return &breach{cause: "this node was rewound: it has since held back messages that it counts as sent", lost: lostHere}
 	case was.Resent != now.Resent:
 		return &breach{cause: "the peer finds that this node may have lost outcomes", lost: "nothing"}
 	}

@@ -169,7 +169,7 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 	if len(b.frames) == 0 {
 		return nil, nil
 	}
-	b.ID = NewID()
+	b.ID, b.Withdrawals = NewID(), s.Queue.Withdrawals()
 	s.tip, s.flight = b.Batch, append(s.flight, b.sent)
 	return b, nil
 }

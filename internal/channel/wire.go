@@ -94,6 +94,8 @@ func (b *Batch) opens() bool { return b.Number == 0 }
 type Position struct {
 	Messages uint64 `cbor:"5,keyasint,omitempty"`
 	Outcomes uint64 `cbor:"6,keyasint,omitempty"`
+	// Withdrawals is the count of link.Stream.
+	Withdrawals uint64 `cbor:"9,keyasint,omitempty"`
 }
 
 // A Fragment is a place in the payload with some digest.

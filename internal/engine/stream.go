@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -45,11 +46,14 @@ type stream struct {
 	// read is the number up to which the queue has been read, and pending what of that is unconfirmed.
 	read    uint64
 	pending []entry
+	// withdrawals is written under the gate, and read without waiting for it.
+	withdrawals atomic.Uint64
 }
 
 func newStream(c *control, queue store.Queue, r store.Reader) *stream {
 	s := &stream{control: c, queue: queue, gate: newGate(), marks: readMarks(r, queue)}
 	s.read = s.confirmed
+	s.withdrawals.Store(r.Count(queue.Withdrawals()))
 	return s
 }
 
@@ -64,10 +68,16 @@ func (s *stream) Marks() (confirmed, offered uint64) {
 	return s.confirmed, s.offered
 }
 
+func (s *stream) Withdrawals() uint64 { return s.withdrawals.Load() }
+
 // move makes a change that leaves the marks at next.
 func (s *stream) move(ctx context.Context, next marks, decide func(*change)) error {
+	withdrawals := s.withdrawals.Load()
 	err := s.engine.update(ctx, func(c *change) error {
 		decide(c)
+		if next.offered < s.offered {
+			withdrawals = c.Add(s.queue.Withdrawals(), 1)
+		}
 		c.SetCount(s.queue.Mark(), next.confirmed)
 		c.SetCount(s.queue.HighestMark(), next.highest)
 		c.SetCount(s.queue.Offered(), next.offered)
@@ -76,6 +86,7 @@ func (s *stream) move(ctx context.Context, next marks, decide func(*change)) err
 	})
 	if err == nil {
 		s.marks = next
+		s.withdrawals.Store(withdrawals)
 	}
 	return err
 }

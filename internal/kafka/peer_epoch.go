@@ -124,6 +124,8 @@ func (p *Peer) compare(entry *stateEntry, epoch string, read int64) (*breach, er
 		return nil, nil // The sender starts over in any case, and may have begun to.
 	case *entry.Mark > offered:
 		return &breach{fmt.Sprintf("this node was rewound: Kafka holds its messages up to %d, and it knows of %d", *entry.Mark, offered), lostHere}, nil
+	case entry.Withdrawals > p.health.Withdrawals():
+		return &breach{"this node was rewound: it has since held back messages that it counts as sent", lostHere}, nil
 	case *entry.Mark < confirmed:
 		return &breach{fmt.Sprintf("Kafka has lost data: it had confirmed messages up to %d, and holds %d", confirmed, *entry.Mark), lostInKafka}, nil
 	}

@@ -244,5 +244,5 @@ func (s *peerSender) commit(ctx context.Context, records []*kgo.Record) (err err
 	if err := s.producer.pause(ctx, 0); err != nil {
 		return err
 	}
-	return s.producer.commit(records, s.ledger.record(s.ledger.markKey(), stateEntry{Mark: &s.mark, Peer: &s.state}))
+	return s.producer.commit(records, s.ledger.record(s.ledger.markKey(), stateEntry{Mark: &s.mark, Withdrawals: s.stream.Withdrawals(), Peer: &s.state}))
 }

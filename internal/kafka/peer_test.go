@@ -202,6 +202,29 @@ func TestWipedOrRewoundSenderGoesOn(t *testing.T) {
 	}
 }
 
+func TestCopyFromBeforeAnExpiryDoesNotTakeTheMessageForForwarded(t *testing.T) {
+	withPair(t, func(t *testing.T, k *testCluster, edge, hub *node) {
+		hub.stop()
+		time.Sleep(time.Second)
+		brief := message(inbox, "", "brief")
+		brief.Envelope.Expires = time.Now().Add(time.Minute)
+		k.failNextCommit(loseRequest)
+		must(t, edge.offer(brief, message(inbox, "", "other")))
+		k.eventually("the commit to fail", k.away.Load)
+		inDoubt := edge.snapshot()
+		time.Sleep(time.Minute)
+		k.away.Store(false)
+		edge.awaitFailure("brief", hop.Expired)
+		edge.await("other", hop.Forwarded)
+		edge.stop()
+
+		edge.disk = inDoubt
+		edge.start().awaitLog("held back")
+		hub.start()
+		k.eventually("an outcome", func() bool { return edge.status("brief").State.Final() })
+	})
+}
+
 func TestRewoundReceiverIsNotGivenWhatItHadDelivered(t *testing.T) {
 	withPair(t, func(_ *testing.T, _ *testCluster, edge, hub *node) {
 		older := hub.snapshot()

@@ -33,6 +33,12 @@ func (s *session) recover(ctx context.Context) error {
 	var mark uint64
 	if found.entry != nil {
 		mark = *found.entry.Mark
+		if confirmed, offered := s.stream.Marks(); mark <= offered && found.entry.Withdrawals > s.stream.Withdrawals() {
+			return &link.Stop{Reason: fmt.Sprintf(
+				"Kafka's mark for this link, at number %d, may pass messages that were held back after this journal had offered them: "+
+					"the data directory is an older copy. Resume the link after %d to send all that is queued, which may repeat messages",
+				mark, confirmed)}
+		}
 	}
 	err = s.stream.Resume(ctx, mark)
 	if contradiction, ok := errors.AsType[*link.MarkError](err); ok {
@@ -81,7 +87,7 @@ func (s *session) reposition(ctx context.Context, position *link.Position) error
 	if err != nil {
 		return err
 	}
-	record := s.ledger.markRecord(mark)
+	record := s.ledger.markRecord(mark, s.stream.Withdrawals())
 	if err := s.producer.commit(nil, record); err != nil {
 		return err
 	}

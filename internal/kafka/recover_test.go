@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -100,6 +101,29 @@ func TestRewoundJournalStopsTheLinkUntilAnOperatorChooses(t *testing.T) {
 	})
 }
 
+func TestCopyFromBeforeARefusalDoesNotTakeTheMessageForDelivered(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		good, bad := k.topic(1), k.topic(1)
+		n := k.node("").start()
+		whileOffered := sync.OnceValue(n.snapshot)
+		k.fake.Fault(kfake.Fault{
+			Keys: []kmsg.Key{kmsg.Produce}, Topic: bad, Err: kerr.InvalidRecord, Count: -1,
+			When: func(kmsg.Request) bool { return whileOffered() != nil },
+		})
+		must(t, n.offer(message(bad, "g", "refused"), message(good, "g", "follower"), message(good, "h", "other")))
+		n.await("other", hop.Delivered)
+		n.stop()
+
+		n.disk = whileOffered()
+		n.start().awaitStopped(engine.Kafka, "older copy")
+		n.expectStored("refused", "follower")
+		n.resume(engine.Kafka, &link.Position{After: new(uint64)})
+		n.awaitFailure("refused", hop.Refused)
+		n.await("other", hop.Delivered)
+		n.start().deliver(good, "after a restart")
+	})
+}
+
 func TestLostMarkStopsTheLinkUntilAnOperatorChooses(t *testing.T) {
 	for name, resend := range map[string]bool{"send again": true, "go on": false} {
 		t.Run(name, func(t *testing.T) {
@@ -173,7 +197,7 @@ func TestReplacedNodeDoesNotSendOnAfterARefusal(t *testing.T) {
 		n := k.node("").start()
 		n.deliver(good, "first")
 		// A replacement has recovered, and the node hears of a refusal before it hears that it is fenced.
-		k.produce(newLedger(k.cluster(), n.name, routeName, n.engine.StoreID()).markRecord(2))
+		k.produce(newLedger(k.cluster(), n.name, routeName, n.engine.StoreID()).markRecord(2, 0))
 		must(t, n.offer(message(good, "g", "sent by the replacement"), message(bad, "h", "refused")))
 		n.awaitStopped(engine.Kafka, "a copy of this data directory")
 		k.expect(good, "first")

@@ -119,7 +119,7 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 			return err
 		}
 		last := &messages[len(records)-1]
-		err = s.producer.commit(records, s.ledger.markRecord(last.Number))
+		err = s.producer.commit(records, s.ledger.markRecord(last.Number, s.stream.Withdrawals()))
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			certain := len(records) == 1 && s.fresh
 			if err := s.refence(ctx); err != nil {

@@ -39,6 +39,8 @@ type stateEntry struct {
 	Run   string  `json:"run"`
 	Mark  *uint64 `json:"mark,omitempty"`
 	Nonce string  `json:"nonce,omitempty"`
+	// Withdrawals goes with a mark; see link.Stream.
+	Withdrawals uint64 `json:"withdrawals,omitempty"`
 	// Disputed stands in place of a mark that two copies of one store have written.
 	Disputed bool `json:"disputed,omitempty"`
 	// Peer goes with the mark of a link to a peer.
@@ -69,8 +71,8 @@ func newLedger(cluster *Cluster, node, segment, store string) *ledger {
 
 func (l *ledger) markKey() string { return l.id + "/mark/" + l.store }
 
-func (l *ledger) markRecord(mark uint64) *kgo.Record {
-	return l.record(l.markKey(), stateEntry{Mark: &mark})
+func (l *ledger) markRecord(mark, withdrawals uint64) *kgo.Record {
+	return l.record(l.markKey(), stateEntry{Mark: &mark, Withdrawals: withdrawals})
 }
 
 func (l *ledger) dispute() *kgo.Record { return l.record(l.markKey(), stateEntry{Disputed: true}) }

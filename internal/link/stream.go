@@ -17,6 +17,10 @@ type Stream interface {
 
 	// Marks returns the number that the far end is known to hold, and the highest that it may hold.
 	Marks() (confirmed, offered uint64)
+	// Withdrawals counts how often offered messages were taken back. A later mark may pass some of those
+	// unsent, which an older copy of the journal would take for arrived. So the far end keeps this count
+	// with its mark, and a link does not resume from a mark whose count is ahead.
+	Withdrawals() uint64
 	// Resume confirms up to mark and makes Next go on after it. The caller vouches that nothing
 	// beyond mark can still arrive. A mark outside Marks fails with a *MarkError and changes nothing.
 	Resume(ctx context.Context, mark uint64) error

@@ -2,6 +2,7 @@ package peer_test
 
 import (
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -69,6 +70,36 @@ func TestElevenArriveWhenTheFirstHopIsRolledBackAfterFive(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCopyFromBeforeAnExpiryDoesNotTakeTheMessageForForwarded(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		f := startDMZ(l, "", "").pushed()
+		time.Sleep(time.Second)
+		// Both are in doubt until the first has expired. The copy knows the channel that then opens.
+		f.gateway.Meddle(func(c *lab.Call) *lab.Answer {
+			c.Hold(time.Second)
+			return nil
+		})
+		f.sender.Send(f.to, "brief", payloadOf("brief"), "Relay-Group", "apart", "Relay-Expires", time.Now().Add(time.Minute).Format(time.RFC3339))
+		f.send(1, 1)
+		time.Sleep(2 * time.Minute)
+		atOpening := sync.OnceValue(f.first.Copy)
+		f.gateway.Meddle(func(c *lab.Call) *lab.Answer {
+			if c.Batch != nil {
+				atOpening()
+			}
+			return c.Forward()
+		})
+		f.sender.Await("brief", hop.Failed)
+		f.sender.Await("1", hop.Forwarded)
+
+		f.first.RollBack(atOpening())
+		time.Sleep(10 * time.Second)
+		expectNamed(t, f.first, "held back")
+		f.recipient.Collect(1)
+		l.Await("an outcome", func() bool { return f.sender.Status("brief").State.Final() })
+	})
 }
 
 func TestAllWithoutAFinalOutcomeIsSentAgainWhenTheNextHopLosesItsDisk(t *testing.T) {

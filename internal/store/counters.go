@@ -45,6 +45,9 @@ func (q Queue) Offered() Counter { return Counter("offered/" + q) }
 // Exposed is the highest number that was in doubt at a rewind, and so never resolved.
 func (q Queue) Exposed() Counter { return Counter("exposed/" + q) }
 
+// Withdrawals counts how often a stream has taken back what it had offered.
+func (q Queue) Withdrawals() Counter { return Counter("withdrawals/" + q) }
+
 // Usage is the unsettled bytes charged to an account.
 func Usage(account string) Counter { return Counter("usage/" + account) }
 
