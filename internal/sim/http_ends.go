@@ -77,6 +77,7 @@ func readMailbox(f *flow, at *machine) {
 }
 
 func readLease(f *flow, box partner.Mailbox, random *rand.Rand) error {
+	offered := f.history.Pulling()
 	lease, messages, err := box.Pull(f.world.ctx, pullWait)
 	if err != nil || len(messages) == 0 {
 		return err
@@ -87,16 +88,16 @@ func readLease(f *flow, box partner.Mailbox, random *rand.Rand) error {
 	for _, m := range messages {
 		switch m = f.restore(m); {
 		case held[m.Group]:
-			f.history.Offered(m)
+			offered(m)
 		case f.refuses(m.ID):
-			f.history.Offered(m)
+			offered(m)
 			held[m.Group], refusals = m.Group != "", append(refusals, partner.Refusal{From: f.sender, ID: m.ID})
 		default:
 			f.world.story.detail("%s is offered under lease %s", m.ID, lease)
 			taken = append(taken, m)
 		}
 	}
-	settle := f.history.Offered(taken...)
+	settle := offered(taken...)
 	if random.IntN(12) == 0 {
 		return nil
 	}

@@ -28,8 +28,8 @@ var (
 const (
 	// seedsToCover are enough for every fault to strike at every boundary.
 	seedsToCover = 5000
-	// hangTime is real time. A run stands still if a goroutine waits for a mutex whose holder waits for simulated time.
-	hangTime = 5 * time.Minute
+	// hangSeconds are real. A run stands still if a goroutine waits for a mutex whose holder waits for simulated time.
+	hangSeconds = 300
 )
 
 func TestMain(m *testing.M) {
@@ -73,11 +73,9 @@ func TestPromiseHoldsUnderFaults(t *testing.T) {
 
 // inBubble runs f in simulated time.
 func inBubble(t *testing.T, name string, story *story, f func()) {
-	watchdog := time.AfterFunc(hangTime, func() {
-		_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 2)
-		panic(fmt.Sprintf("%s hangs\n%s", name, story))
-	})
-	defer watchdog.Stop()
+	done := make(chan struct{})
+	defer close(done)
+	go watch(done, name, story)
 	defer func() {
 		// Pebble cannot always be closed after a disk has failed. Only then may goroutines stay behind.
 		if cause := recover(); cause != nil {
@@ -87,4 +85,17 @@ func inBubble(t *testing.T, name string, story *story, f func()) {
 		}
 	}()
 	synctest.Test(t, func(*testing.T) { f() })
+}
+
+// watch ends the process if a run hangs. It counts ticks, so that a time in which the process is suspended is only one.
+func watch(done <-chan struct{}, name string, story *story) {
+	for range hangSeconds {
+		select {
+		case <-done:
+			return
+		case <-time.After(time.Second):
+		}
+	}
+	_ = pprof.Lookup("goroutine").WriteTo(os.Stderr, 2)
+	panic(fmt.Sprintf("%s hangs\n%s", name, story))
 }

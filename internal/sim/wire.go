@@ -76,15 +76,10 @@ func (x *wire) exchange(request frame) bool {
 		request.bytes = x.listener.protocol.late(request.bytes)
 	}
 	reply, err := roundTrip(x.connected, x.listener.protocol, x.far, x.replies, request)
-	answered := time.Now()
 	if err != nil || !server.online(ctx) {
 		return false
 	}
 	if arrives, _ = x.pass(reply.at, request); !arrives || !server.online(ctx) || !x.client.online(ctx) {
-		return false
-	}
-	// A lease that may have run out on its way would show its reader what another has settled since.
-	if reply.at == afterLease && time.Since(answered) > leaseTime/2 {
 		return false
 	}
 	if _, err = x.near.Write(reply.bytes); err == nil && reply.at == beforeReceipt {
