@@ -4,7 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"runtime/pprof"
 	"strings"
 	"sync"
@@ -33,9 +33,11 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	// A run's heap is small and short-lived, so the default would spend a tenth of the time collecting it.
-	debug.SetGCPercent(600)
-	os.Exit(m.Run())
+	// A run's heap is small and short-lived, so without ballast a tenth of the time would go into collecting it.
+	// A higher GOGC would feed on itself: pools keep the closed nodes of one cycle alive through the next.
+	ballast := make([]byte, 128<<20)
+	m.Run()
+	runtime.KeepAlive(ballast)
 }
 
 func TestPromiseHoldsUnderFaults(t *testing.T) {
