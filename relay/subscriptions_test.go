@@ -52,17 +52,23 @@ func TestSubscriptionOverHTTP(t *testing.T) {
 		`,"continuity":{"default":"Atomic","AllDefault":"Atomic"}}`: "twice",
 		inXML(rule + rule):                                          "twice",
 		inXML("<Continuity"):                                        "XML",
-		`,"continuity":{"Colour":"Atomic"}}`:                        "Colour",
-		`,"continuity":{"Filter":"Sometimes"}}`:                     "Sometimes",
-		`,"policy":{"expiry":"soon"}}`:                              "duration",
-		`,"policy":{"retry":{"interval":"1ns"}}}`:                   "at least",
-		`,"filtre":"false"}`:                                        "not known",
+		inXML("Atomic"):                                             "outside",
+		inXML("<Continuity property='Filter'>Atomic" + rule + "</Continuity>"):        "does not belong",
+		inXML("<Continuity property='Filter' property='default'>Atomic</Continuity>"): "one property",
+		`,"continuity":"<SubscriptionContinuityPolicy/>` + rule + `"}`:                "does not belong",
+		`,"paused":true}`:                         "/pause",
+		`,"continuity":{"Colour":"Atomic"}}`:      "Colour",
+		`,"continuity":{"Filter":"Sometimes"}}`:   "Sometimes",
+		`,"policy":{"expiry":"soon"}}`:            "duration",
+		`,"policy":{"retry":{"interval":"1ns"}}}`: "at least",
+		`,"filtre":"false"}`:                      "not known",
 	} {
 		wantAnswer(t, 400, want, "PUT", url, start+rest)
 	}
 	wantAnswer(t, 403, "does not allow", "PUT", url, `{"recipient":"orders","consumer":{"webhook":{"url":"https://hooks.example"}}}`)
 
-	wantAnswer(t, 200, `"state":"paused"`, "POST", s.adminURL+"/v1/admin/subscriptions/anonymous/large/pause", "")
+	shown = wantAnswer(t, 200, `"state":"paused"`, "POST", s.adminURL+"/v1/admin/subscriptions/anonymous/large/pause", "")
+	wantAnswer(t, 200, `"state":"paused"`, "PUT", url, shown)
 	wantAnswer(t, 200, `"state":"active"`, "POST", url+"/resume", "")
 	wantAnswer(t, 200, `"waiting":1`, "DELETE", url, "")
 	wantAnswer(t, 404, "NotFound", "GET", url, "")

@@ -15,11 +15,7 @@ import (
 )
 
 // A continuityRule is one property with its value.
-type continuityRule struct {
-	XMLName  xml.Name
-	Property string `xml:"property,attr"`
-	Value    string `xml:",chardata"`
-}
+type continuityRule struct{ Property, Value string }
 
 // parseContinuity reads a policy that is a JSON object, or XML in a JSON string. It returns nil if there is none.
 func parseContinuity(value jsontext.Value) (engine.Continuity, error) {
@@ -45,26 +41,46 @@ func parseContinuity(value jsontext.Value) (engine.Continuity, error) {
 	return continuityOf(rules)
 }
 
-func parseContinuityXML(text string) ([]continuityRule, error) {
-	var policy struct {
-		XMLName xml.Name         `xml:"SubscriptionContinuityPolicy"`
-		Rules   []continuityRule `xml:",any"`
-	}
-	decoder := xml.NewDecoder(strings.NewReader(text))
+// continuityElements are the elements of the policy, by their depth.
+var continuityElements = []string{"SubscriptionContinuityPolicy", "Continuity"}
+
+// parseContinuityXML goes by tokens, since decoding into a struct would pass over a value in the wrong
+// place, and leave its property Unconstrained.
+func parseContinuityXML(text string) (rules []continuityRule, err error) {
+	const form = `the policy's XML is <SubscriptionContinuityPolicy><Continuity property="Filter">Atomic</Continuity>…</SubscriptionContinuityPolicy>`
+	decoder := xml.NewDecoder(strings.NewReader(strings.TrimPrefix(text, byteOrderMark)))
 	// JSON has already made it UTF-8, whatever its declaration says.
 	decoder.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
-	if err := decoder.Decode(&policy); err != nil {
-		return nil, invalid("continuity is not a <SubscriptionContinuityPolicy> in XML: %.200v", err)
-	}
-	if !errors.Is(decoder.Decode(new(struct{})), io.EOF) {
-		return nil, invalid("continuity goes on after </SubscriptionContinuityPolicy>")
-	}
-	for _, rule := range policy.Rules {
-		if rule.XMLName.Local != "Continuity" {
-			return nil, invalid("continuity has the element <%.64s>; only <Continuity> is known", rule.XMLName.Local)
+	for depth, ended := 0, false; ; {
+		token, err := decoder.Token()
+		if errors.Is(err, io.EOF) && ended {
+			return rules, nil
+		} else if err != nil {
+			return nil, invalid("continuity is malformed: %.200v; %s", err, form)
+		}
+		switch token := token.(type) {
+		case xml.StartElement:
+			if ended || depth == len(continuityElements) || token.Name.Local != continuityElements[depth] {
+				return nil, invalid("continuity has <%.64s> where it does not belong; %s", token.Name.Local, form)
+			}
+			if depth++; depth == len(continuityElements) {
+				named := slices.DeleteFunc(token.Attr, func(a xml.Attr) bool { return a.Name.Local != "property" })
+				if len(named) != 1 {
+					return nil, invalid("each <Continuity> names one property; %s", form)
+				}
+				rules = append(rules, continuityRule{Property: named[0].Value})
+			}
+		case xml.EndElement:
+			depth--
+			ended = depth == 0
+		case xml.CharData:
+			if depth == len(continuityElements) {
+				rules[len(rules)-1].Value += string(token)
+			} else if stray := strings.TrimSpace(string(token)); stray != "" {
+				return nil, invalid("continuity has %.64q outside a <Continuity>; %s", stray, form)
+			}
 		}
 	}
-	return policy.Rules, nil
 }
 
 func continuityOf(rules []continuityRule) (engine.Continuity, error) {

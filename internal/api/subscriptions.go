@@ -98,13 +98,13 @@ type subscriptionRequest struct {
 	Continuity jsontext.Value `json:"continuity"`
 }
 
-func readDefinition(x *exchange) (engine.Definition, error) {
+func readSubscription(x *exchange) (engine.SubscriptionStatus, error) {
 	const form = `a subscription is {"recipient":"…","consumer":{"mailbox":"…"}}, optionally with "filter", "policy" and "continuity"`
 	request, err := readJSON[subscriptionRequest](x, "a subscription", maxSubscriptionBytes, form)
 	if err == nil {
 		request.Definition.Continuity, err = parseContinuity(request.Continuity)
 	}
-	return request.Definition, err
+	return request.SubscriptionStatus, err
 }
 
 func (s subscriptions) put(x *exchange, asked engine.SubscriptionChange) error {
@@ -112,11 +112,17 @@ func (s subscriptions) put(x *exchange, asked engine.SubscriptionChange) error {
 	if x.request.URL.RawQuery != "" {
 		return invalid("this path takes no parameters; to try a filter, post to the path with /dry-run added")
 	}
-	definition, err := readDefinition(x)
+	wanted, err := readSubscription(x)
 	if err != nil {
 		return err
 	}
-	status, created, err := s.engine.Subscribe(x.request.Context(), asked, definition)
+	// Status is passed over, but whoever writes this counts on nothing going out.
+	if wanted.Paused || wanted.State == engine.SubscriptionPaused {
+		if present, _ := s.engine.Subscription(asked.SubscriptionRef); !present.Paused && asked.Expects(present.Tag) {
+			return invalid("a PUT does not pause a subscription; leave out paused and state, and post to the path with /pause added")
+		}
+	}
+	status, created, err := s.engine.Subscribe(x.request.Context(), asked, wanted.Definition)
 	if created {
 		return x.showSubscription(http.StatusCreated, status, err)
 	}
@@ -152,7 +158,7 @@ func (s subscriptions) dryRun(x *exchange, asked engine.SubscriptionChange) erro
 	if err != nil {
 		return err
 	}
-	proposed, err := readDefinition(x)
+	proposed, err := readSubscription(x)
 	if err != nil {
 		return err
 	}
