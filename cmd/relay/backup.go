@@ -29,7 +29,7 @@ FILE is replaced only once the new backup is whole, checked and synced. With - i
 A backup holds payloads and subscriptions' secrets in the clear. It does not hold the configuration.`,
 		Example: `  relay backup --admin http://127.0.0.1:8081 edge.backup
   relay backup - | zstd > edge.backup.zst`,
-		Args: cobra.ExactArgs(1),
+		Args: arguments(1, 1, "name one file to write, as in: relay backup edge.backup"),
 		RunE: node.run(func(command *cobra.Command, client *remote.Client, args []string) (err error) {
 			var m *backup.Manifest
 			download := func(to io.Writer) (err error) {
@@ -72,13 +72,13 @@ func downloadBackup(command *cobra.Command, client *remote.Client, to io.Writer)
 
 // replaceFile leaves path as it was, or with all that write gave and synced. Only its owner can read it.
 func replaceFile(ctx context.Context, path string, write func(io.Writer) error) error {
-	if info, err := os.Stat(path); path == "" || err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return usagef("%q is not a file; for standard output give -", path)
 	}
 	dir := filepath.Dir(path)
 	file, err := os.CreateTemp(dir, ".relay-*.part")
 	if err != nil {
-		return err
+		return fmt.Errorf("no file can be made in %q: %w", dir, errors.Unwrap(err))
 	}
 	if err = write(file); err == nil {
 		err = file.Sync()

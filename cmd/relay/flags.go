@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,6 +28,20 @@ func (c *choice) Type() string   { return "string" }
 func (c *choice) Set(text string) error {
 	if c.value = strings.ToLower(text); !slices.Contains(c.words, c.value) {
 		return fmt.Errorf("it must be one of %s", strings.Join(c.words, ", "))
+	}
+	return nil
+}
+
+// A natural is a flag that takes a decimal number from 1 on. Those of pflag would read 010 as eight.
+type natural uint64
+
+func (n *natural) String() string { return strconv.FormatUint(uint64(*n), 10) }
+func (n *natural) Type() string   { return "uint" }
+
+func (n *natural) Set(text string) error {
+	value, err := strconv.ParseUint(text, 10, 63)
+	if *n = natural(value); err != nil || value == 0 {
+		return errors.New("it must be a whole number, at least 1")
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/folder"
 	"github.com/relay/relay/internal/remote"
 )
@@ -32,7 +33,7 @@ const (
 type pullFlags struct {
 	connection
 	format
-	max               uint
+	max               natural
 	wait, lease       time.Duration
 	follow, envelopes bool
 }
@@ -56,7 +57,7 @@ if the file has been moved away since; what it needs for that is in the folder's
 	flags := command.Flags()
 	flags.BoolVarP(&f.follow, "follow", "f", false, "go on waiting for messages, until Ctrl-C or SIGTERM")
 	flags.DurationVar(&f.wait, "wait", 0, "wait this `DURATION`, up to 5m, for the first message")
-	flags.UintVar(&f.max, "max", 0, "stop after `N` messages")
+	flags.Var(&f.max, "max", "stop after `N` messages")
 	flags.DurationVar(&f.lease, "lease", 0, "keep each batch from other readers for this `DURATION` (default the route's)")
 	flags.BoolVar(&f.envelopes, "envelopes", false, "put FILE.envelope.json beside each file, before it appears")
 	command.MarkFlagsMutuallyExclusive("follow", "wait")
@@ -94,8 +95,8 @@ type puller struct {
 }
 
 func (f *pullFlags) pull(command *cobra.Command, client *remote.Client, args []string) error {
-	if f.wait < 0 || f.lease < 0 || f.max == 0 && command.Flags().Changed("max") {
-		return usagef("--wait and --lease cannot be negative, and --max must be at least 1")
+	if f.wait < 0 || f.wait > api.MaxWait || f.lease < 0 {
+		return usagef("--wait must be from 0 to %s, and --lease cannot be negative", api.MaxWait)
 	}
 	into, err := folder.Open(command.Context(), args[1])
 	if err != nil {
@@ -114,7 +115,7 @@ func (f *pullFlags) pull(command *cobra.Command, client *remote.Client, args []s
 
 func (p *puller) drain() error {
 	wait, fruitless := p.wait, 0
-	for p.max == 0 || p.acknowledged < p.max {
+	for p.max == 0 || p.acknowledged < uint(p.max) {
 		if p.follow {
 			wait = followWait
 		}
@@ -143,7 +144,7 @@ func (p *puller) drain() error {
 func (p *puller) take(wait time.Duration) (l lease, err error) {
 	batch := uint(pullBatch)
 	if p.max > 0 {
-		batch = min(batch, p.max-p.acknowledged)
+		batch = min(batch, uint(p.max)-p.acknowledged)
 	}
 	query := url.Values{"max": {strconv.Itoa(int(batch))}, "wait": {milliseconds(wait)}}
 	if p.lease > 0 {

@@ -36,7 +36,7 @@ Stop the old node for good first. The restored one has a new store id, so that i
 and starts with its last-hop links and sources paused, since deliveries may repeat.`,
 		Example: `  relay restore edge.backup --data /var/lib/relay
   zstd -dc edge.backup.zst | relay restore - --verify`,
-		Args: cobra.ExactArgs(1),
+		Args: arguments(1, 1, "name one backup, as in: relay restore edge.backup --data /var/lib/relay"),
 		RunE: f.run,
 	}
 	command.Flags().StringVar(&f.data, "data", "", "the data `DIR` to make, which must be empty or missing")

@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/folder"
@@ -66,7 +67,7 @@ one has failed or has not come as far as --wait asks.`,
 	flags.StringVar(&e.ID, "id", "", "the `ID` of the one message")
 	f.idFrom.register(command, "id-from", "make each id from the file's `SOURCE`", "content", "name", "random")
 	flags.StringVar(&e.Group, "group", "", "keep the order among the messages of this `GROUP`")
-	flags.Uint64Var(&e.Sequence, "sequence", 0, "number the messages in their group, from `N` on")
+	flags.Var((*natural)(&e.Sequence), "sequence", "number the messages in their group, from `N` on")
 	flags.BoolVar(&e.Last, "last", false, "close the numbered group with the last file")
 	flags.StringVar(&e.Type, "type", "", "a `LABEL` for the kind of message")
 	flags.StringVar(&e.Conversation, "conversation", "", "a `LABEL` across groups and directions")
@@ -139,8 +140,8 @@ func (f *sendFlags) prepare(to string, paths []string) (err error) {
 		return usagef("--id and --wait reply are for one file, and there are %d", len(paths))
 	case f.json && f.wait.value == "reply":
 		return usagef("--wait reply prints the reply's payload, so it cannot go with --json")
-	case f.waitTimeout < 0:
-		return usagef("--wait-timeout cannot be negative")
+	case f.waitTimeout < 0 || f.waitTimeout > api.MaxWait:
+		return usagef("--wait-timeout must be from 0 to %s", api.MaxWait)
 	}
 	for _, path := range paths {
 		if path == standardInput {

@@ -47,6 +47,15 @@ func TestSendAgainIsOneMessageUnlessSomethingDiffers(t *testing.T) {
 	exits(t, 0, "pull", n.partner, "none", t.TempDir()).has("Pulled 0")
 }
 
+func TestNumbersOnTheCommandLineMeanWhatTheySay(t *testing.T) {
+	n, file := openNode(t, ""), saved(t, "a", "a")
+	exits(t, 0, "send", n.partner, "erp", file, "--id=tenth", "--group=g", "--sequence=0010")
+	exits(t, 0, "trace", n.admin, "tenth").has("Sequence 10")
+	exits(t, exitUsage, "send", n.partner, "erp", file, "--group=g", "--sequence=0").has("at least 1")
+	exits(t, exitUsage, "send", n.partner, "erp", file, "--wait-timeout=10m").has("to 5m")
+	exits(t, exitUsage, "pull", n.partner, "erp", t.TempDir(), "--wait=10m").has("to 5m")
+}
+
 func TestSendWhoseAnswerIsLostStoresAPipeOnce(t *testing.T) {
 	n, inbox := openNode(t, ""), t.TempDir()
 	var calls atomic.Int32

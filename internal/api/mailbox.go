@@ -73,7 +73,7 @@ func readPull(x *exchange) (pull engine.Pull, err error) {
 	if pull.Max, err = parseCount("max", values.Get("max"), defaultCount, maxCount); err != nil {
 		return pull, err
 	}
-	if pull.Wait, err = parseDuration("wait", values.Get("wait"), 0, maxWait); err != nil {
+	if pull.Wait, err = parseDuration("wait", values.Get("wait"), 0, MaxWait); err != nil {
 		return pull, err
 	}
 	if pull.Lease, err = parseDuration("lease", values.Get("lease"), 0, maxLease); err != nil {

@@ -18,8 +18,8 @@ import (
 
 const (
 	defaultWaitTimeout = 30 * time.Second
-	// maxWait bounds every wait and long poll.
-	maxWait = 5 * time.Minute
+	// MaxWait bounds every wait and long poll.
+	MaxWait = 5 * time.Minute
 )
 
 // A wait is when a sender wants its answer.
@@ -48,7 +48,7 @@ func readWait(h http.Header, agreed engine.Wait) (wait, error) {
 	if err != nil {
 		return wait{}, err
 	}
-	w.timeout, err = parseDuration(envelope.WaitTimeout, timeout, defaultWaitTimeout, maxWait)
+	w.timeout, err = parseDuration(envelope.WaitTimeout, timeout, defaultWaitTimeout, MaxWait)
 	return w, err
 }
 
