@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
@@ -74,8 +75,35 @@ func (p *plan) allExaminations() []examination {
 		r.Disk(ctx, c.Data, uint64(*c.MinFree), uint64(c.MaxPayload))
 	}}}
 	all = append(append(all, certificatesIn("", reflect.ValueOf(c))...), p.examinations...)
+	all = append(all, p.as4Examinations()...)
 	if p.kafka != nil {
 		all = append(all, examination{"kafka", func(ctx context.Context, r *checkup.Report) { p.kafka.Examine(ctx, c.Node, p.kafkaNeeds, r) }})
+	}
+	return all
+}
+
+func (p *plan) as4Examinations() (all []examination) {
+	if p.as4 == nil {
+		return nil
+	}
+	add := func(subject string, certificates []*x509.Certificate, keys ...AS4Key) {
+		all = append(all, examination{subject, func(ctx context.Context, r *checkup.Report) {
+			r.Alternatives(host.From(ctx).Now(), certificates)
+			for _, key := range keys {
+				r.PrivateKey(cmp.Or(key.Key, key.PKCS12))
+			}
+		}})
+	}
+	var own []*x509.Certificate
+	for _, pair := range p.as4.Keys {
+		own = append(own, pair.Certificate)
+	}
+	add("as4.keys", own, p.config.AS4.Keys...)
+	for _, name := range slices.Sorted(maps.Keys(p.as4.Partners)) {
+		add("parties."+name+".as4.certificate", p.as4.Partners[name].Signers)
+		if len(p.config.Parties[name].AS4.EncryptFor) > 0 {
+			add("parties."+name+".as4.encrypt_for", p.as4.Partners[name].Recipients)
+		}
 	}
 	return all
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/relay/relay/internal/as4/wssec"
+	"github.com/relay/relay/internal/as4test"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/relay"
@@ -69,6 +71,20 @@ func TestDoctorChecksCertificates(t *testing.T) {
 			t.Errorf("in %d days:\n%s", days, &text)
 		}
 	}
+}
+
+func TestDoctorChecksAS4Keys(t *testing.T) {
+	lasting := func(days int) *wssec.KeyPair {
+		return as4test.Certify(as4test.Key("gateway").Key, "gateway", time.Now().AddDate(0, 0, days))
+	}
+	expired, ending, good := as4test.Files(t, lasting(-1)), as4test.Files(t, lasting(10)), as4test.Files(t, lasting(100))
+	const own, partner = "as4: {id: a, keys: [{cert: %s, key: %s}]}\n", "parties: {b: {as4: {id: b, certificate: [%s], encrypt_for: [%s]}}}"
+	doctor(t, exitFailure, fmt.Sprintf(own, expired.Cert, expired.Key)).has("failure as4.keys:", "expired on")
+	doctor(t, 0, fmt.Sprintf(own, ending.Cert, ending.Key)).has("warning as4.keys:", "expires on")
+	doctor(t, exitFailure, fmt.Sprintf(own+partner, good.Cert, good.Key, good.Cert, expired.Cert)).has("failure parties.b.as4.encrypt_for:")
+	succeed(t, os.Chmod(good.Key, 0o644))
+	doctor(t, 0, fmt.Sprintf(own+partner, good.Cert, good.Key, expired.Cert+", "+good.Cert, good.Cert)).
+		has("every user may read its key", "warning parties.b.as4.certificate:", "another is used")
 }
 
 func TestDoctorChecksPeersWithoutPassingForOne(t *testing.T) {

@@ -37,6 +37,18 @@ func (r *Report) Validity(now time.Time, certificates ...*x509.Certificate) {
 	}
 }
 
+// Alternatives checks certificates of which one must be valid, as while one replaces another.
+func (r *Report) Alternatives(now time.Time, certificates []*x509.Certificate) {
+	valid := func(c *x509.Certificate) bool { return !now.Before(c.NotBefore) && !now.After(c.NotAfter) }
+	for _, c := range certificates {
+		if !valid(c) && slices.ContainsFunc(certificates, valid) {
+			r.Warn("remove it, unless it is the next one", "%q is outside its dates, and another is used", c.Subject)
+		} else {
+			r.Validity(now, c)
+		}
+	}
+}
+
 // Authorities checks a file of authorities. A bundle often holds some that have expired, so the best one counts.
 func (r *Report) Authorities(now time.Time, authorities []*x509.Certificate) {
 	started := slices.DeleteFunc(slices.Clone(authorities), func(c *x509.Certificate) bool { return now.Before(c.NotBefore) })
@@ -62,6 +74,11 @@ func (r *Report) Identity(now time.Time, chain []*x509.Certificate, keyPath stri
 	if isRSA && rsaKey.N.BitLen() < leastRSABits || isEC && ecKey.Params().BitSize < leastECBits {
 		r.Warn("make a new key, of RSA-2048, P-256 or more", "its key is weak")
 	}
+	r.PrivateKey(keyPath)
+}
+
+// PrivateKey checks the file of a key that the caller knows to match its certificate.
+func (r *Report) PrivateKey(keyPath string) {
 	if info, err := os.Stat(keyPath); err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o004 != 0 {
 		r.Warn("take that right away with chmod o-r", "every user may read its key, %s", keyPath)
 	} else {
