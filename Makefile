@@ -11,15 +11,24 @@ PLANTEDFLAGS ?=
 SEEDS ?= 10000
 FIRST ?= 1
 
+# What make dist builds, under which version, and where it puts the archives. Each target takes minutes.
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+VERSION ?= $(shell git describe --tags --always --dirty)
+DIST ?= dist
+DISTFLAGS ?= -trimpath
+
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 GOLANGCI_LINT_VERSION := 2.12.2
 # Rules differ between versions of the linter, so name only a build of this one.
 LINT ?= go run $(GOLANGCI_LINT)@v$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build run test lint kafka bench faults
+.PHONY: build dist run test lint kafka bench faults
 
 build:
 	CGO_ENABLED=0 go build -o bin/relay ./cmd/relay
+
+dist:
+	@TARGETS='$(TARGETS)' VERSION='$(VERSION)' DIST='$(DIST)' DISTFLAGS='$(DISTFLAGS)' deploy/dist
 
 run: build
 	bin/relay serve $(RUNFLAGS)
@@ -27,7 +36,7 @@ run: build
 # The race detector would only slow these down: their nodes are processes of the command as it is
 # shipped, or they do one thing at a time, on code that the tests of whole nodes run under it.
 # They wait much, so they run beside the others.
-UNRACED := internal/e2e examples/van internal/engine internal/salvage internal/sim/planted
+UNRACED := internal/e2e deploy examples/van internal/engine internal/salvage internal/sim/planted
 unraced = CGO_ENABLED=0 go test $(1) -vet=off -count=1 -timeout=15m $(filter-out -race,$(TESTFLAGS))
 
 # go test hides skips, so a test that lacks a program says so in $RELAY_TEST_SKIPS.
