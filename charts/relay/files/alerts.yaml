@@ -1,0 +1,76 @@
+# Alert rules for Prometheus. docs/operations.md says what each one means and what to do.
+# RelayDown expects the scrape job to be named relay.
+groups:
+  - name: relay
+    rules:
+      - alert: RelayDown
+        expr: up{job="relay"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer, and what is on its disk waits."}
+      - alert: RelayNotReady
+        expr: relay_ready == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} refuses new messages."}
+      - alert: RelayDiskFilling
+        expr: >-
+          relay_disk_headroom_bytes < 1024 ^ 3
+          or predict_linear(relay_disk_headroom_bytes[1h], 6 * 3600) < 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has under 1 GiB of headroom, or will have none in six hours."}
+      - alert: RelaySyncSlow
+        expr: histogram_quantile(0.99, rate(relay_journal_sync_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "One in a hundred syncs on {{ $labels.instance }} takes over {{ $value | humanizeDuration }}."}
+      - alert: RelayLinkStopped
+        expr: relay_link_health{health="stopped"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.link }} on {{ $labels.instance }} has stopped until an operator resumes it."}
+      - alert: RelayLinkDown
+        expr: relay_link_health{health="down"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.link }} on {{ $labels.instance }} is down, and its messages wait."}
+      - alert: RelayLinkPaused
+        expr: relay_link_health{health="paused"} == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.link }} on {{ $labels.instance }} has been paused for four hours."}
+      - alert: RelayBacklogOld
+        expr: relay_link_oldest_age_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A message has waited {{ $value | humanizeDuration }} for {{ $labels.link }} on {{ $labels.instance }}."}
+      - alert: RelayDeadLetters
+        expr: relay_dead_letters > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} keeps {{ $value }} dead letter(s)."}
+      - alert: RelayGroupHeld
+        expr: relay_held_group_oldest_age_seconds > 1800
+        labels: {severity: warning}
+        annotations: {summary: "A group on {{ $labels.instance }} has been held for {{ $value | humanizeDuration }}."}
+      - alert: RelayGapOpen
+        expr: relay_gap_oldest_age_seconds > 600
+        labels: {severity: warning}
+        annotations: {summary: "A group on {{ $labels.instance }} has waited {{ $value | humanizeDuration }} for a number."}
+      - alert: RelayIntakeRefused
+        expr: >-
+          rate(relay_intake_refused_total[10m])
+          > 0.1 * (rate(relay_intake_accepted_total[10m]) + rate(relay_intake_duplicates_total[10m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} refuses much of what {{ $labels.way }} sends."}
+      - alert: RelayCertificateExpiring
+        expr: relay_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "The certificate at {{ $labels.setting }} on {{ $labels.instance }} has under 14 days left."}
+      - alert: RelayReloadFailed
+        expr: relay_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} refused its configuration, and runs on the one before."}
