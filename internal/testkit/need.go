@@ -18,9 +18,20 @@ const skipsVariable = "RELAY_TEST_SKIPS"
 // the advice to install the Debian package aptPackage; under CI=true it fails.
 func Need(t testing.TB, program, aptPackage string) string {
 	t.Helper()
+	return need(t, program, "Debian and Ubuntu: apt-get install "+aptPackage)
+}
+
+// NeedConda is Need for a program that conda-forge has and Debian lacks.
+func NeedConda(t testing.TB, program, condaPackage string) string {
+	t.Helper()
+	return need(t, program, "micromamba install -c conda-forge "+condaPackage)
+}
+
+func need(t testing.TB, program, advice string) string {
+	t.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {
-		Skip(t, fmt.Sprintf("%s is not on PATH (Debian and Ubuntu: apt-get install %s)", program, aptPackage))
+		Skip(t, fmt.Sprintf("%s is not on PATH (%s)", program, advice))
 	}
 	return path
 }
