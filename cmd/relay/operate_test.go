@@ -63,6 +63,19 @@ func TestOperatorFindsRetriesAndDiscardsDeadLetters(t *testing.T) {
 	exits(t, 0, "status", n.admin, "--json").has(`"dead_letters":0`)
 }
 
+func TestStatusShowsASubscriptionThatMissesMessages(t *testing.T) {
+	n := openNode(t, "subscriptions: {quota: 1KiB}")
+	request, err := http.NewRequest(http.MethodPut, n.url+"/v1/subscriptions/all", strings.NewReader(`{"recipient":"erp","consumer":{"mailbox":"audit"}}`))
+	succeed(t, err)
+	response, err := http.DefaultClient.Do(request)
+	succeed(t, err)
+	succeed(t, response.Body.Close())
+	exits(t, 0, "status", n.admin, "--json").has(`"inactive_subscriptions":[]`)
+	file := saved(t, "a", strings.Repeat("a", 2000))
+	exits(t, 0, "send", n.partner, "erp", file, file, "--id-from=random")
+	exits(t, exitTrouble, "status", n.admin).has("anonymous/all full 1 1", "anonymous/all is full")
+}
+
 func TestReplayWithAKeyRepeatsNothing(t *testing.T) {
 	n, inbox := openNode(t, ""), t.TempDir()
 	exits(t, 0, "send", n.partner, "erp", saved(t, "a", "a"), saved(t, "b", "b"), "--id-from=name")

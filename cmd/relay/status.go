@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -26,10 +27,10 @@ func statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show a node's links, and what is stuck",
 		Long: `Status lists every link and source with its health and backlog, and counts dead letters, held
-groups and gaps.
+groups and gaps. It also lists the subscriptions that are not active.
 
-It exits with 4 if the node refuses messages, a link is down or stopped, or there is a dead letter.
-A paused link, a backlog, and a group that waits are shown, but are no fault.`,
+It exits with 4 if the node refuses messages, a link is down or stopped, a subscription is full or
+revoked, or there is a dead letter. A pause, a backlog, and a group that waits are shown, but are no fault.`,
 		Example: `  relay status
   relay status --config relay.yaml
   relay status --admin https://relay.example:8081 --token-file admin.token --json`,
@@ -44,16 +45,27 @@ A paused link, a backlog, and a group that waits are shown, but are no fault.`,
 type nodeStatus struct {
 	engine.Summary
 	Links []engine.LinkStatus `json:"links"`
+	// Inactive are the subscriptions whose copies wait or are missed, which no link shows.
+	Inactive []engine.SubscriptionStatus `json:"inactive_subscriptions"`
 }
 
 func (f *statusFlags) status(command *cobra.Command, client *remote.Client, _ []string) error {
-	ctx, s := command.Context(), nodeStatus{Links: []engine.LinkStatus{}}
+	ctx, s := command.Context(), nodeStatus{Links: []engine.LinkStatus{}, Inactive: []engine.SubscriptionStatus{}}
 	err := client.Call(ctx, remote.Request{Path: adminAPI + "/summary"}, &s.Summary)
 	if err != nil {
 		return err
 	}
 	err = remote.Each(ctx, client, adminAPI+"/links", nil, func(link engine.LinkStatus) bool {
 		s.Links = append(s.Links, link)
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	err = remote.Each(ctx, client, adminAPI+"/subscriptions", url.Values{"limit": {"1000"}}, func(one engine.SubscriptionStatus) bool {
+		if one.State != engine.SubscriptionActive {
+			s.Inactive = append(s.Inactive, one)
+		}
 		return true
 	})
 	if err != nil {
@@ -91,6 +103,13 @@ func (s *nodeStatus) print(out io.Writer) error {
 		}
 		t.row(link.Name, string(link.Health), strconv.FormatUint(link.Backlog, 10), oldest, cause)
 	}
+	for i, one := range s.Inactive {
+		if i == 0 {
+			t.row()
+			t.row("SUBSCRIPTION", "STATE", "BACKLOG", "MISSED", "CAUSE")
+		}
+		t.row(one.Party+"/"+one.Name, string(one.State), fmt.Sprint(one.Backlog), fmt.Sprint(one.OverQuota.Count), one.Reason)
+	}
 	return t.Flush()
 }
 
@@ -101,6 +120,11 @@ func (s *nodeStatus) troubles() (troubles []string) {
 	for _, link := range s.Links {
 		if link.Health == engine.Down || link.Health == engine.Stopped {
 			troubles = append(troubles, fmt.Sprintf("%s is %s", link.Name, link.Health))
+		}
+	}
+	for _, one := range s.Inactive {
+		if one.State == engine.SubscriptionFull || one.State == engine.SubscriptionRevoked {
+			troubles = append(troubles, fmt.Sprintf("the subscription %s/%s is %s", one.Party, one.Name, one.State))
 		}
 	}
 	if s.DeadLetters > 0 {
