@@ -70,14 +70,18 @@ func intake(start starter, connections, batch int) measurement {
 		l := newLedger(t.seed, usualGroups)
 		traffic := singles(l, s.dial, connections)
 		traffic.batch = batch
-		rates, err := t.rates(ctx, traffic, s.node, l.acknowledgements, processorSeconds(s.process))
+		rates, err := t.rates(ctx, traffic, s.node, l.acknowledgements, processorSeconds(s.process), bytesWritten(s.process))
 		if err != nil {
 			return nil, err
 		}
 		if err := s.collect(ctx, l); err != nil {
 			return nil, fmt.Errorf("read the messages back: %w", err)
 		}
-		return figures{rate: rates[0], cost: 1e6 * rates[1] / rates[0]}, l.balance()
+		taken := figures{rate: rates[0], cost: 1e6 * rates[1] / rates[0]}
+		if s.node != nil {
+			taken[written] = rates[2] / rates[0]
+		}
+		return taken, l.balance()
 	}
 }
 

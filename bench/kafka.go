@@ -95,13 +95,16 @@ func sustainRelay(cluster *kafkatest.Cluster) measurement {
 		rates, err := t.sustain(ctx, cluster, n.address, n, func() (_ float64, err error) {
 			backlog, err = n.backlog(ctx)
 			return backlog, err
-		})
+		}, processorSeconds(n.Process), bytesWritten(n.Process))
 		if err != nil {
 			return nil, err
 		}
 		// A backlog that shrinks was taken in before the clock started, and earns nothing.
 		taken, growth := rates[0], rates[1]
-		return figures{rate: taken - max(growth, 0), finalBacklog: backlog, backlogGrowth: 100 * growth / taken}, nil
+		return figures{
+			rate: taken - max(growth, 0), finalBacklog: backlog, backlogGrowth: 100 * growth / taken,
+			cost: 1e6 * rates[2] / taken, written: rates[3] / taken,
+		}, nil
 	}
 }
 

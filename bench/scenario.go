@@ -56,6 +56,7 @@ type metric string
 const (
 	rate       metric = "messages/s"
 	cost       metric = "CPU µs a message"
+	written    metric = "bytes written a message"
 	medianTime metric = "median, ms"
 	p99Time    metric = "p99, ms"
 	memory     metric = "peak MiB"

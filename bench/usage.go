@@ -20,6 +20,18 @@ func processorSeconds(p *testkit.Process) gauge {
 	}
 }
 
+// bytesWritten reads how much a process has sent to disks: logs, flushes and compactions alike.
+func bytesWritten(p *testkit.Process) gauge {
+	return func() (float64, error) {
+		proc, err := procfs.NewProc(p.PID())
+		if err != nil {
+			return 0, err
+		}
+		traffic, err := proc.IO()
+		return float64(traffic.WriteBytes), err
+	}
+}
+
 // peakMebibytes returns the most that a process has had resident since it started.
 func peakMebibytes(p *testkit.Process) (float64, error) {
 	proc, err := procfs.NewProc(p.PID())
