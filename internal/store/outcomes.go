@@ -12,13 +12,13 @@ func outcomeConfirmed(peer string) Counter { return Counter("outcomes-confirmed/
 
 // OweOutcomes queues outcomes for a peer.
 func (t Tx) OweOutcomes(peer string, outcomes []hop.Outcome) {
-	var row []byte
+	var row, encoded []byte
 	flush := func() {
 		t.tx.Set(tableOutcomes.key().name(peer).number(t.Add(outcomeTail(peer), 1)), row)
 		row = row[:0]
 	}
 	for i := range outcomes {
-		encoded := encode(t.Reader, &outcomes[i])
+		encoded = pack(t.Reader, encoded[:0], &outcomes[i], (*packer).outcome)
 		if len(row) > 0 && len(row)+len(encoded) > maxOutcomeRow {
 			flush()
 		}
@@ -41,7 +41,7 @@ func (r Reader) Outcomes(peer string, after uint64, maxBytes int) (outcomes []ho
 		}
 		for through = number; len(row) > 0; {
 			var outcome *hop.Outcome
-			outcome, row = decode[hop.Outcome](r, row)
+			outcome, row = unpack(r, row, (*packer).outcome)
 			outcomes = append(outcomes, *outcome)
 		}
 	}

@@ -125,8 +125,8 @@ func (t Tx) putRecord(k key, record *Record) {
 	if record.Grouped() {
 		lane = record.Lane()
 	}
-	head := append(binary.AppendUvarint(make([]byte, 0, len(lane)+2), uint64(len(lane))), lane...)
-	t.tx.Set(k, head, encode(t.Reader, record), record.Data)
+	head := append(binary.AppendUvarint(make([]byte, 0, 320), uint64(len(lane))), lane...)
+	t.tx.Set(k, pack(t.Reader, head, record, (*packer).record), record.Data)
 }
 
 func (r Reader) split(raw RawRecord) (lane, rest []byte) {
@@ -152,7 +152,7 @@ func (r Reader) Decode(raw RawRecord) *Record {
 
 func (r Reader) decodeInPlace(raw RawRecord) *Record {
 	_, rest := r.split(raw)
-	record, data := decode[Record](r, rest)
+	record, data := unpack(r, rest, (*packer).record)
 	record.Data = data
 	return record
 }

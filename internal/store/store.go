@@ -3,7 +3,7 @@
 //
 // The usual message costs two keys: its record under (queue, number), and its identity under
 // (from, id). Settling writes one run for many messages and touches neither. Values are CBOR with
-// numbered keys: never reuse or renumber one.
+// numbered keys: never reuse or renumber one. The most frequent are packed more simply; see pack.
 package store
 
 import (
