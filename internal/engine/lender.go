@@ -44,6 +44,7 @@ type taking struct {
 	*lender
 	*inspector
 	loan
+	records      *store.Picker
 	tail         uint64
 	scans, bytes int
 	// diverting tells, for each lane that was opened, which of the two it is doing. It does not do
@@ -60,7 +61,7 @@ func (l *lender) take(count int, probe bool) (loan, error) {
 	}
 	t := taking{lender: l, diverting: map[*lane]bool{}}
 	err := l.engine.view(func(r store.Reader) {
-		t.inspector, t.tail = l.engine.inspector(r, l.queue), r.Count(l.queue.Tail())
+		t.inspector, t.records, t.tail = l.engine.inspector(r, l.queue), r.Pick(l.queue), r.Count(l.queue.Tail())
 		for len(t.parcels) < count && len(t.diverted) < maxTakeDiverted && t.bytes < maxTakeBytes && t.fill(probe) {
 			t.takeFrom(l.ready[0])
 		}
@@ -166,7 +167,7 @@ func (t *taking) fill(probe bool) bool {
 
 func (t *taking) takeFrom(l *lane) {
 	number := l.numbers[0]
-	record := t.reader.Record(t.queue.Place(number))
+	record := t.records.Record(number)
 	if record == nil {
 		// It has expired since it was read.
 		heap.Pop(&t.ready)

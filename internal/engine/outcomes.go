@@ -26,15 +26,16 @@ func (c *change) takeOutcomes(peer string, outcomes []hop.Outcome) {
 	for _, ref := range slices.SortedFunc(slices.Values(refs), Ref.Compare) {
 		identities[ref] = c.Identity(ref)
 	}
+	records := c.Pick(queue)
 	for i, outcome := range outcomes {
 		ref, identity := refs[i], identities[refs[i]]
 		if identity != nil && identity.Digest == outcome.Digest && identity.Place.Queue() == queue && identity.Place.Number <= carried {
-			c.takeOutcome(standIn(ref, identity), outcome)
+			c.takeOutcome(standIn(ref, identity), outcome, records)
 		}
 	}
 }
 
-func (c *change) takeOutcome(m message, outcome hop.Outcome) {
+func (c *change) takeOutcome(m message, outcome hop.Outcome, records *store.Picker) {
 	identity := m.identity
 	settled := identity.State.Final()
 	if identity.State == hop.Delivered || settled && !outcome.State.Final() {
@@ -44,7 +45,7 @@ func (c *change) takeOutcome(m message, outcome hop.Outcome) {
 	if outcome.State.Final() {
 		identity.State = outcome.State
 		if !settled {
-			if record := c.Record(identity.Place); record != nil {
+			if record := records.Record(identity.Place.Number); record != nil {
 				c.settle(identity.Place.Queue(), entry{identity.Place.Number, record})
 			}
 		}

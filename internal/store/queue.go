@@ -62,6 +62,48 @@ func (r Reader) records(prefix key, first uint64) iter.Seq2[uint64, RawRecord] {
 	}
 }
 
+// A Picker gets a queue's records by number. Where they follow each other, it steps from one to the
+// next, which costs far less than a look-up. In an update, it may miss what is written meanwhile.
+type Picker struct {
+	reader Reader
+	queue  Queue
+	// cursor, if there is one, is at last. inARow counts the records up to there that had no gap.
+	cursor *journal.Cursor
+	last   uint64
+	inARow int
+}
+
+// stepFrom is how many records in a row are worth a cursor.
+const stepFrom = 4
+
+// Pick returns a picker, which ends with its View or Update.
+func (r Reader) Pick(q Queue) *Picker { return &Picker{reader: r, queue: q} }
+
+// Record returns the record with a number, or nil.
+func (p *Picker) Record(number uint64) *Record {
+	if number != p.last+1 {
+		p.stop()
+	}
+	if p.last, p.inARow = number, p.inARow+1; p.inARow < stepFrom {
+		return p.reader.Record(p.queue.Place(number))
+	}
+	if p.cursor == nil {
+		p.cursor = p.reader.numbered(p.queue.prefix(tableQueues), number)
+	}
+	if !p.cursor.Next() || lastNumber(p.cursor.Key()) != number {
+		p.stop()
+		return nil
+	}
+	return p.reader.Decode(p.cursor.Value())
+}
+
+func (p *Picker) stop() {
+	if p.cursor != nil {
+		p.cursor.Close()
+	}
+	p.cursor, p.inARow = nil, 0
+}
+
 // Unsettled is Records without the settled ones.
 func (r Reader) Unsettled(q Queue, first uint64) iter.Seq2[uint64, RawRecord] {
 	return func(yield func(uint64, RawRecord) bool) {
