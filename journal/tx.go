@@ -58,7 +58,7 @@ func (tx *Tx) OnSync(f func()) { tx.synced = append(tx.synced, f) }
 
 func (tx *Tx) checkKey(key []byte) {
 	if len(key) == 0 || key[0] < firstUserKey {
-		tx.Abort(fmt.Errorf("key %q is reserved", key))
+		tx.Abort(fmt.Errorf("key %q is reserved", string(key)))
 	}
 }
 

@@ -170,7 +170,8 @@ func (d *decoder) takeMessage(kind byte, data []byte) error {
 	if len(d.body.Messages) == d.limits.Batch {
 		return hop.Errorf(hop.TooLarge, "a batch may have at most %d messages", d.limits.Batch)
 	}
-	var m Message
+	d.body.Messages = append(d.body.Messages, Message{})
+	m := &d.body.Messages[len(d.body.Messages)-1]
 	if err := unmarshal("envelope", data, &m.Envelope); err != nil {
 		return err
 	}
@@ -183,7 +184,6 @@ func (d *decoder) takeMessage(kind byte, data []byte) error {
 		}
 		m.Payload = link.Bytes(payload)
 	}
-	d.body.Messages = append(d.body.Messages, m)
 	return nil
 }
 

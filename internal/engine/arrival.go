@@ -148,14 +148,23 @@ func (r *rules) authorise(from origin, envelope *hop.Envelope) error {
 // derivedID makes an id that depends on nothing but its arguments.
 func derivedID(kind string, parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return kind + "-" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:20]))
+	return kind + "-" + lowerBase32.EncodeToString(sum[:20])
+}
+
+var lowerBase32 = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
+
+// kinOf begins the ids of all that is derived from one message, so that its copies are neighbours in
+// the index of ids, and cost little more to insert than one.
+func kinOf(envelope *hop.Envelope) string {
+	sum := sha256.Sum256([]byte(envelope.ID))
+	return lowerBase32.EncodeToString(sum[:5])
 }
 
 // derive returns a new, unnumbered message with the payload of original. Under the old id the next hop would drop it.
 func derive(original *store.Record, why hop.Derivation, occasion string) store.Record {
 	envelope := original.Envelope
 	envelope.Derived, envelope.Original = why, envelope.ID
-	envelope.ID = derivedID(string(why), envelope.From, envelope.ID, occasion)
+	envelope.ID = derivedID(string(why)+"-"+kinOf(&envelope), envelope.From, envelope.ID, occasion)
 	envelope.Sequence, envelope.Last, envelope.ReplyWanted, envelope.Hops = 0, false, false, 0
 	return store.Record{Envelope: envelope, Data: original.Data, File: original.File, Account: original.Account, Back: original.Back}
 }

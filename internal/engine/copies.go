@@ -114,9 +114,8 @@ func (c *change) wouldOvertake(record *store.Record) bool {
 	if s == nil {
 		return false
 	}
-	lane := record.Lane()
 	for _, queue := range s.queues {
-		if queue != w.fixed && c.Backlog(queue) > 0 && c.Count(queue.CopiesOfLane(lane)) > 0 {
+		if queue != w.fixed && c.Backlog(queue) > 0 && c.Count(queue.CopiesOfLane(record.Lane())) > 0 {
 			return true
 		}
 	}
