@@ -78,12 +78,15 @@ type Digest [sha256.Size]byte
 const digestPrefix = "sha-256=:"
 
 // String returns the digest as a Content-Digest value.
-func (d Digest) String() string {
-	return digestPrefix + base64.StdEncoding.EncodeToString(d[:]) + ":"
+func (d Digest) String() string { return string(d.text()) }
+
+func (d Digest) text() []byte {
+	text := append(make([]byte, 0, 64), digestPrefix...)
+	return append(base64.StdEncoding.AppendEncode(text, d[:]), ':')
 }
 
 // MarshalText returns the form of String.
-func (d Digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+func (d Digest) MarshalText() ([]byte, error) { return d.text(), nil }
 
 // UnmarshalText reads the form of String.
 func (d *Digest) UnmarshalText(text []byte) error {

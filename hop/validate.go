@@ -38,6 +38,9 @@ func (e *Envelope) Validate() error {
 		{"derived", string(e.Derived), maxName},
 		{"original", e.Original, maxText},
 	} {
+		if field.value == "" {
+			continue
+		}
 		if err := validateText(field.name, field.value, field.limit); err != nil {
 			return err
 		}

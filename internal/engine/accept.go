@@ -78,15 +78,15 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 // Admissible reports what Accept would surely say to a party's message, so that its body need not
 // be read. size is -1 if it is not known.
 func (e *Engine) Admissible(asked *hop.Envelope, size int64) error {
-	envelope, rules := new(*asked), e.rules()
+	envelope, rules := *asked, e.rules()
 	if envelope.Size = size; size > rules.MaxPayload {
 		return rules.errTooLarge()
 	}
-	refusal := rules.authorise(origin{way: link.FromParty}, envelope)
+	refusal := rules.authorise(origin{way: link.FromParty}, &envelope)
 	if refusal == nil {
 		var route *Route
-		if route, refusal = rules.destination(&store.Record{Envelope: *envelope}); refusal == nil && envelope.Size > link.MaxInline {
-			refusal = route.admit(envelope)
+		if route, refusal = rules.destination(&store.Record{Envelope: envelope}); refusal == nil && envelope.Size > link.MaxInline {
+			refusal = route.admit(new(envelope))
 		}
 	}
 	// A reply may have been asked for, and a repeat gets its receipt whatever has changed since.
