@@ -5,6 +5,7 @@ import (
 	"context"
 	"hash/maphash"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -18,12 +19,17 @@ const (
 
 	// probesBeforeFilter spares an idle journal the scan.
 	probesBeforeFilter = 32
-	filterScanStep     = 8192
+	// A table with more keys than mostKeysCounted gets the largest filter, and is spared a second scan.
+	mostKeysCounted = 1 << 19
+
+	filterScanStep = 8192
+	// filterScanPause between steps leaves the cores to the senders, who after a restart have no filter yet.
+	filterScanPause = 20 * time.Millisecond
 )
 
 // Probe is Get for a key that is usually missing, such as a new id. The journal keeps a Bloom filter of
 // all keys with the same first byte, of up to 16 MiB, so that most such keys cost no search. Beyond
-// 32 million keys it costs the same as Get.
+// 32 million keys each costs a search.
 func (tx *Tx) Probe(key []byte) []byte {
 	tx.checkKey(key)
 	f := tx.filters[key[0]]
@@ -38,7 +44,7 @@ func (tx *Tx) Probe(key []byte) []byte {
 	if f.current != nil && !f.current.mayHold(key) {
 		return nil
 	}
-	value := tx.Get(key)
+	value := tx.seek(key)
 	if value == nil {
 		f.room-- // add will not count this key, so without this a full filter would stay for good
 	}
@@ -84,30 +90,35 @@ func (j *Journal) buildFilter(ctx context.Context, f *filter) error {
 	keys := 0
 	err := j.scanKeys(ctx, f.first, func([]byte) bool {
 		keys++
+		return keys < mostKeysCounted
+	})
+	if err != nil {
+		return err
+	}
+	words := maxFilterWords
+	if keys < mostKeysCounted {
+		words = max(keys/freshLoad, 16)
+	}
+	next := newBloomFilter(words)
+	err = j.Update(ctx, func(*Tx) error {
+		f.next = next
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	keys = 0
+	err = j.scanKeys(ctx, f.first, func(key []byte) bool {
+		next.add(key)
+		keys++
 		return keys < maxFilterWords*uselessLoad
 	})
 	if err != nil {
 		return err
 	}
-	var next *bloomFilter
-	room := keys
-	if keys < maxFilterWords*uselessLoad {
-		next = newBloomFilter(min(max(keys/freshLoad, 16), maxFilterWords))
-		room = max(len(next.words)*fullLoad-keys, keys)
-		err := j.Update(ctx, func(*Tx) error {
-			f.next = next
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		err = j.scanKeys(ctx, f.first, func(key []byte) bool {
-			next.add(key)
-			return true
-		})
-		if err != nil {
-			return err
-		}
+	room := max(words*fullLoad-keys, keys)
+	if keys == maxFilterWords*uselessLoad {
+		next = nil
 	}
 	return j.Update(ctx, func(*Tx) error {
 		f.current, f.next, f.room, f.building = next, nil, room, false
@@ -117,7 +128,7 @@ func (j *Journal) buildFilter(ctx context.Context, f *filter) error {
 
 // scanKeys visits the keys that begin with first, in short views, until visit returns false.
 func (j *Journal) scanKeys(ctx context.Context, first byte, visit func(key []byte) bool) error {
-	for from := []byte{first}; from != nil; {
+	for from := []byte{first}; ; {
 		err := j.View(func(r *Reader) error {
 			iterator, err := r.source.NewIter(&pebble.IterOptions{LowerBound: from})
 			r.check(err)
@@ -133,13 +144,17 @@ func (j *Journal) scanKeys(ctx context.Context, first byte, visit func(key []byt
 				}
 			}
 			r.check(iterator.Error())
-			return ctx.Err()
+			return nil
 		})
-		if err != nil {
+		if err != nil || from == nil {
 			return err
 		}
+		select {
+		case <-time.After(filterScanPause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	return nil
 }
 
 // A bloomFilter touches one word for a key, so that a key costs one cache miss. It is safe for concurrent use.

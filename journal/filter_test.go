@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -43,8 +44,8 @@ func TestProbeNeverMissesAKey(t *testing.T) {
 				if !refused {
 					check(t, err)
 				}
-				if step%20 == 19 {
-					synctest.Wait()
+				if step%10 == 9 {
+					time.Sleep(filterScanPause)
 				}
 			}
 			if delete(filters, nil); len(filters) == 0 {

@@ -19,7 +19,7 @@ type Reader struct {
 		NewIter(*pebble.IterOptions) (*pebble.Iterator, error)
 		Get(key []byte) ([]byte, io.Closer, error)
 	}
-	// lookup serves every Get after the first few. It keeps its files open, and unlike Pebble's own Get
+	// lookup serves every Probe, and every Get after the first few. It keeps its files open, and unlike Pebble's own Get
 	// uses the bloom filters of the bottom level; but it visits every level, even for a recent key.
 	lookup  *pebble.Iterator
 	gets    int
@@ -89,6 +89,11 @@ func (r *Reader) Get(key []byte) []byte {
 		r.check(closer.Close())
 		return value
 	}
+	return r.seek(key)
+}
+
+// seek is Get by way of lookup.
+func (r *Reader) seek(key []byte) []byte {
 	options := pebble.IterOptions{UseL6Filters: true}
 	if r.lookup == nil {
 		var err error
