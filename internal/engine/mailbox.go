@@ -151,7 +151,7 @@ func (e *Engine) Ack(ctx context.Context, reader, name, leaseID string, refusals
 	defer e.mailboxes.release(m)
 	l := m.claim(leaseID)
 	if l == nil {
-		return m.earlierAck(leaseID)
+		return m.earlierAck(ctx, leaseID)
 	}
 	err = e.update(ctx, func(c *change) (err error) {
 		ack, err = c.acknowledge(m.queue, l, refusals)
@@ -179,12 +179,21 @@ func (m *mailbox) claim(id string) *lease {
 	}
 }
 
-func (m *mailbox) earlierAck(id string) (Ack, error) {
+// earlierAck answers for a lease that is not live. To call it unknown promises that its messages come again,
+// so a write must first show that the disk is still this node's: a replacement may have settled the lease.
+func (m *mailbox) earlierAck(ctx context.Context, id string) (Ack, error) {
 	var ack *Ack
-	if err := m.engine.view(func(r store.Reader) { ack = r.Ack(m.queue.Lease(id)) }); err != nil {
+	key := m.queue.Lease(id)
+	err := m.engine.update(ctx, func(c *change) error {
+		if ack = c.Ack(key); ack == nil {
+			c.DeleteLease(key)
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
 		return Ack{}, err
-	}
-	if ack == nil {
+	case ack == nil:
 		return Ack{}, errLeaseUnknown()
 	}
 	return *ack, nil

@@ -4,11 +4,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/journal"
@@ -34,6 +36,33 @@ func (n *node) disksDuringStart(config engine.Config) (disks []*vfs.MemFS) {
 	e.Close()
 	n.check(j.Close())
 	return disks
+}
+
+func TestNodeThatHasLostItsDiskCallsNoLeaseUnknown(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		var taken atomic.Bool
+		disk := errorfs.Wrap(n.Snapshot(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if taken.Load() && strings.HasSuffix(op.Path, ".log") && op.Kind == errorfs.OpFileSyncData {
+				taken.Store(false)
+				return errorfs.ErrInjected
+			}
+			return nil
+		}))
+		ctx := host.With(t.Context(), host.Host{Disk: disk})
+		j, err := journal.Open(ctx, journal.Options{Dir: "/data", Node: "here"})
+		n.check(err)
+		defer j.Close()
+		replaced, err := engine.Open(ctx, j, routed(engine.Mailbox))
+		n.check(err)
+		defer replaced.Close()
+
+		n.sendAll("g/1")
+		lease := n.pull("b", 1)
+		n.ack("b", lease)
+		taken.Store(true)
+		_, err = replaced.Ack(t.Context(), "b", "b", lease.ID, nil)
+		n.refused(err, hop.Unavailable)
+	})
 }
 
 func TestMoveThatBrokeOffIsFinishedBeforeRoutesChangeAgain(t *testing.T) {
