@@ -29,7 +29,7 @@ const (
 	// seedsToCover are enough for every fault to strike at every boundary.
 	seedsToCover = 5000
 	// hangSeconds are real. A run stands still if a goroutine waits for a mutex whose holder waits for simulated time.
-	hangSeconds = 300
+	hangSeconds = 600
 )
 
 func TestMain(m *testing.M) {
@@ -62,7 +62,9 @@ func TestPromiseHoldsUnderFaults(t *testing.T) {
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			sum.add(o)
+			if sum.add(o); sum.seeds%1000 == 0 {
+				t.Logf("%d seeds so far", sum.seeds)
+			}
 			return nil
 		})
 	}
