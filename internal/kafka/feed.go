@@ -18,6 +18,10 @@ const (
 	// readAheadFrom is the size of batch that shows a busy link. Below it, a batch that was read early
 	// would only make the messages that just missed it wait for a further transaction.
 	readAheadFrom = firstWindow
+
+	// A transaction costs the broker as much as hundreds of records. So a busy link that has caught
+	// up lets messages gather, for a time that grows with its last batch.
+	gatherPerMessage, maxGather = 100 * time.Microsecond, 50 * time.Millisecond
 )
 
 // A feed is a session's use of its queue. Taking a batch and confirming one each wait for the disk,
@@ -28,6 +32,8 @@ type feed struct {
 	window int
 	// lead is how long it lately took to take a batch.
 	lead time.Duration
+	// gather is how much longer than usual the next transaction waits.
+	gather time.Duration
 
 	// Each of these is nil unless that work is under way.
 	ahead      chan taken
@@ -63,19 +69,32 @@ func (f *feed) next(ctx context.Context) ([]link.Message, error) {
 
 // nextFor takes the next batch as late as it can be ready for p's next transaction.
 func (f *feed) nextFor(ctx context.Context, p *producer) ([]link.Message, error) {
-	if err := p.pause(ctx, f.lead); err != nil {
+	if err := p.pause(ctx, f.lead-f.gather); err != nil {
 		return nil, err
 	}
-	return f.next(ctx)
+	messages, err := f.next(ctx)
+	f.gather = gatherAfter(len(messages), payloadBytes(messages), f.limit())
+	return messages, err
+}
+
+// gatherAfter is zero after a batch that may have been cut short by its limit, and so have left a backlog.
+func gatherAfter(messages int, bytes int64, limit link.Limit) time.Duration {
+	if messages >= limit.Messages || bytes+int64(messages)*bytesPerWindowSlot >= limit.Bytes/2 {
+		return 0
+	}
+	return max(min(time.Duration(messages)*gatherPerMessage, maxGather)-transactionPause, 0)
+}
+
+func payloadBytes(messages []link.Message) (bytes int64) {
+	for i := range messages {
+		bytes += messages[i].Size
+	}
+	return bytes
 }
 
 // readAhead begins to take the batch after current, if the link is busy.
 func (f *feed) readAhead(ctx context.Context, current []link.Message) {
-	bytes := int64(0)
-	for i := range current {
-		bytes += current[i].Size
-	}
-	if f.ahead != nil || len(current) < readAheadFrom && bytes < readAheadFrom*bytesPerWindowSlot/2 {
+	if f.ahead != nil || len(current) < readAheadFrom && payloadBytes(current) < readAheadFrom*bytesPerWindowSlot/2 {
 		return
 	}
 	ahead, limit := make(chan taken, 1), f.limit()

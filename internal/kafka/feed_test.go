@@ -56,3 +56,23 @@ func TestRefusalTakesBackTheBatchThatWasReadAhead(t *testing.T) {
 		k.expect(topic, ids...)
 	})
 }
+
+func TestOnlyABusyLinkThatHasCaughtUpGathers(t *testing.T) {
+	for _, c := range []struct {
+		name                   string
+		window, messages, size int
+		want                   time.Duration
+	}{
+		{"quiet", maxWindow, 50, 1024, 0},
+		{"busy", maxWindow, 200, 1024, 20*time.Millisecond - transactionPause},
+		{"very busy", maxWindow, 1500, 1024, maxGather - transactionPause},
+		{"backlog of small ones", maxWindow, maxWindow, 0, 0},
+		{"backlog of large ones", maxWindow, 127, 64 << 10, 0},
+		{"backlog in a new session", firstWindow, 430, 1024, 0},
+	} {
+		f := feed{window: c.window}
+		if got := gatherAfter(c.messages, int64(c.messages*c.size), f.limit()); got != c.want {
+			t.Errorf("%s: waits %v more, want %v", c.name, got, c.want)
+		}
+	}
+}
