@@ -44,6 +44,7 @@ linters:
             - github.com/relay/relay/hop$
             - github.com/relay/relay/internal/channel$
             - github.com/relay/relay/internal/link$
+            - github.com/relay/relay/internal/wake$
           deny:
             - pkg: github.com/relay/relay
               desc: the hop protocol works without a node
@@ -86,6 +87,7 @@ linters:
             - github.com/relay/relay/internal/link$
             - github.com/relay/relay/internal/pattern$
             - github.com/relay/relay/internal/store$
+            - github.com/relay/relay/internal/wake$
           deny:
             - pkg: github.com/relay/relay
               desc: the engine reaches a transport only through the contracts in internal/link

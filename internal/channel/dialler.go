@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/wake"
 )
 
 const maxProblem = 16 << 10
@@ -36,7 +37,7 @@ type Dialler struct {
 	negotiating gate
 	session     atomic.Pointer[session]
 	// sessionEnded fires when the server no longer knows the session.
-	sessionEnded signal
+	sessionEnded wake.Signal
 	// unsure says that the server may have restarted, and so is to be asked for its mark.
 	unsure atomic.Bool
 
@@ -88,7 +89,7 @@ func (d *Dialler) call(ctx context.Context, s *session, op Operation, head Head,
 	switch {
 	case err != nil:
 		if hop.CodeOf(err) == hop.SessionUnknown && d.session.CompareAndSwap(s, nil) {
-			d.sessionEnded.fire()
+			d.sessionEnded.Fire()
 		}
 	case answer.Node != d.config.Peer:
 		err = hop.Errorf(hop.Forbidden, "the node at the url of peer %q is named %.100q", d.config.Peer, answer.Node)

@@ -8,12 +8,12 @@ package channel
 
 import (
 	"context"
-	"sync"
 
 	"github.com/rs/zerolog"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A Store is where an end keeps what it receives, and the state of its two channels.
@@ -56,14 +56,14 @@ type End struct {
 	sender   *sender
 	receiver *receiver
 	// stirred fires when the sender should look again although its queues have not changed.
-	stirred signal
+	stirred wake.Signal
 }
 
 // NewEnd touches neither disk nor network.
 func NewEnd(config Config) *End {
 	config.Limits = config.Limits.withDefaults()
 	e := &End{config: config}
-	e.receiver = &receiver{Config: &e.config, gate: newGate(), resendAsked: e.stirred.fire}
+	e.receiver = &receiver{Config: &e.config, gate: newGate(), resendAsked: e.stirred.Fire}
 	e.sender = &sender{Config: &e.config, inbound: e.receiver}
 	return e
 }
@@ -87,30 +87,6 @@ func (g gate) lock(ctx context.Context) error {
 }
 
 func (g gate) unlock() { <-g }
-
-// A signal wakes all who took its channel before it fired.
-type signal struct {
-	mu      sync.Mutex
-	waiting chan struct{}
-}
-
-func (s *signal) wait() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting == nil {
-		s.waiting = make(chan struct{})
-	}
-	return s.waiting
-}
-
-func (s *signal) fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting != nil {
-		close(s.waiting)
-		s.waiting = nil
-	}
-}
 
 func isClosed(c <-chan struct{}) bool {
 	select {

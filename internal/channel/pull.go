@@ -23,7 +23,7 @@ type puller struct {
 func (d *Dialler) KeepPulling(ctx context.Context, working func()) error {
 	// A report comes first, to resolve what an earlier failure left in doubt.
 	for op := Report; ; {
-		sessionEnded := d.sessionEnded.wait()
+		sessionEnded := d.sessionEnded.Wait()
 		s, err := d.negotiate(ctx)
 		if err != nil {
 			return err
@@ -119,7 +119,7 @@ func (d *Dialler) ask(ctx context.Context, s *session, op Operation, wish Head, 
 		return answer, nil
 	}
 	d.unsure.Store(true)
-	d.stirred.fire()
+	d.stirred.Fire()
 	if p.lostTurns++; p.lostTurns%maxLostTurns == 0 {
 		return nil, errors.New("another node or program pulls under this one's name")
 	}

@@ -111,7 +111,7 @@ func (d *Dialler) pipeline(ctx context.Context, s *session, enough func(idle boo
 	defer heartbeat.Stop()
 
 	for progressed := false; ; {
-		stirred := d.stirred.wait()
+		stirred := d.stirred.Wait()
 		if err := sender.heedResend(); err != nil || sender.state != open {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A receiver stores the batches of a peer's channel. All of its state is the mark in the store.
@@ -19,7 +20,7 @@ type receiver struct {
 	// gate is held while a batch is stored, which for a fragment takes several writes.
 	gate   gate
 	tidied bool
-	moved  signal
+	moved  wake.Signal
 }
 
 func (r *receiver) key() string { return "hop/in/" + r.Peer }
@@ -59,7 +60,7 @@ func (r *receiver) report(ctx context.Context) (Mark, error) {
 func (r *receiver) receive(ctx context.Context, body *Body, limits Limits) (Mark, error) {
 	var patience <-chan time.Time
 	for {
-		moved := r.moved.wait()
+		moved := r.moved.Wait()
 		mark, err := r.receiveNow(ctx, body, limits)
 		batch := body.Batch
 		early := batch.Channel == mark.Channel && batch.Number > mark.Number+1 && batch.Number-mark.Number <= uint64(limits.InFlight)
@@ -103,7 +104,7 @@ func (r *receiver) receiveNow(ctx context.Context, body *Body, limits Limits) (M
 	if err != nil {
 		return mark, err
 	}
-	r.moved.fire()
+	r.moved.Fire()
 	if next.Resend != mark.Resend {
 		r.resendAsked()
 	}

@@ -50,7 +50,7 @@ func NewServer(end *End, options ServerOptions) *Server {
 // Attend lets pulls be given batches until ctx ends. It returns at once.
 func (s *Server) Attend(ctx context.Context) {
 	s.attended.Store(new(ctx.Done()))
-	s.stirred.fire()
+	s.stirred.Fire()
 }
 
 // Heartbeat is the longest that a working dialler stays silent.
@@ -162,7 +162,7 @@ func (s *Server) give(ctx context.Context, op Operation, request, answer *Head, 
 	}
 	deadline := time.After(min(request.Wait, c.Heartbeat))
 	for {
-		stirred := s.stirred.wait()
+		stirred := s.stirred.Wait()
 		batch, w, err := s.step(ctx, op, request, answer, c)
 		// The dialler can confirm what it is storing only in its next request.
 		if err != nil || batch != nil || answer.Again || op == Report || request.Storing != (ID{}) {
@@ -193,7 +193,7 @@ func (s *Server) takeTurn(ctx context.Context, request, answer *Head) error {
 	defer s.gate.unlock()
 	if answer.Again = request.Turn != s.turn; !answer.Again {
 		s.turn = NewID()
-		s.stirred.fire()
+		s.stirred.Fire()
 		if request.NoRoom != nil && lacksRoom(request.NoRoom) {
 			s.sender.holdBack(request.NoRoom)
 		}
