@@ -28,6 +28,9 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 		if arrivals[i], err = rules.prepare(from, &request.Messages[i]); err != nil {
 			return nil, err
 		}
+		if request.Lot != 0 {
+			arrivals[i].record.Account = store.LotAccount(request.Lot)
+		}
 	}
 	for rejudgings := 0; ; rejudgings++ {
 		release, err := e.judgeAhead(ctx, arrivals, request.Messages)
@@ -41,6 +44,9 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 		}
 		if err != nil && from.way != link.FromParty && len(arrivals) > 0 {
 			e.countRefusal(from, err)
+		}
+		if err == nil && from.way == link.FromParty && rules.role == front {
+			err = e.awaitOrder(ctx, arrivals, receipts)
 		}
 		return receipts, err
 	}
@@ -211,7 +217,7 @@ func (c *change) repeat(a *arrival, known *store.Identity) (hop.Receipt, error) 
 	case envelope.Hops >= known.Hops+2 && known.Place.Queue().LeadsToPeer() && !status.State.Final():
 		return hop.Receipt{}, hop.Errorf(hop.RoutingLoop, "the message came back to node %q", c.engine.Node())
 	default:
-		c.remind(a.name, ref, known, status)
+		c.remind(a.record.Via, ref, known, status)
 	}
 	status.Duplicate = true
 	return status.Receipt, nil

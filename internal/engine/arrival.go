@@ -51,7 +51,9 @@ func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) 
 	envelope.Subscription, envelope.SubscriptionVersion = "", 0
 	a.terms = r.terms(envelope.From, envelope.To)
 	if from.way == link.FromPeer {
-		a.record.Via = from.name
+		if a.record.Via = from.name; s.Node != "" {
+			a.record.Via = Behind(from.name, s.Node)
+		}
 		envelope.Hops++
 	} else {
 		a.fault = a.completeAtFirstHop(s.AskedIdempotent)

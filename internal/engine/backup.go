@@ -17,11 +17,7 @@ func (e *Engine) Backup(ctx context.Context, actor string, write func(j *journal
 		return hop.Errorf(hop.Conflict, "another backup is under way")
 	}
 	defer e.backingUp.Store(false)
-	err := e.update(ctx, func(c *change) error {
-		c.logAction(actor, "backup", Action{})
-		return nil
-	})
-	if err != nil {
+	if err := e.Log(ctx, actor, "backup", Action{}); err != nil {
 		return err
 	}
 	// A node that is already full may be backed up to move it to a larger disk.

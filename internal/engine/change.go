@@ -59,7 +59,7 @@ func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
 		}
 		if c.rules != e.rules() {
 			e.enact(c.Reader, c.rules)
-			tx.OnSync(e.enacted.fire)
+			tx.OnSync(e.enacted.Fire)
 		}
 		tx.OnSync(c.wake)
 		return nil
@@ -83,8 +83,8 @@ func (c *change) wake() {
 		e.wakeQueue(queue)
 	}
 	for peer := range c.outcomes {
-		if control := e.links.get(linkName(PeerLink, peer)); control != nil {
-			control.owed.fire()
+		if control := e.links.get(linkName(PeerLink, peerOf(peer))); control != nil {
+			control.owed.Fire()
 		}
 	}
 	e.watches.wake(c.news)

@@ -27,6 +27,8 @@ type Config struct {
 	MaxPayload  int64
 	Subscribing Subscribing
 	Log         zerolog.Logger
+
+	role role
 }
 
 // Subscribing is what subscriptions need from outside the engine. Its functions must not wait for anything.

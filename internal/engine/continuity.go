@@ -84,15 +84,19 @@ func outletFor(s *store.Subscription, consumer link.Consumer) store.Queue {
 	if i := slices.IndexFunc(s.Outlets, func(o store.Outlet) bool { return reflect.DeepEqual(o.Consumer, consumer) }); i >= 0 {
 		return s.Outlets[i].Queue
 	}
-	kind, name := Webhook, subscriptionLinks+"."+strconv.FormatUint(s.Number, 10)+"."+strconv.FormatUint(s.Version, 10)
+	queue := consumerQueue(Webhook, s.Number, s.Version)
 	if consumer.Kafka != nil {
-		kind = Kafka
+		queue = consumerQueue(Kafka, s.Number, s.Version)
 	} else if consumer.Mailbox != "" {
-		kind, name = Mailbox, consumer.Mailbox
+		queue = store.Queue(linkName(Mailbox, consumer.Mailbox))
 	}
-	queue := store.Queue(linkName(kind, name))
 	s.Outlets = append(s.Outlets, store.Outlet{Queue: queue, Consumer: consumer})
 	return queue
+}
+
+// consumerQueue names the link of a webhook or topic by the version that brought it.
+func consumerQueue(kind Kind, subscription, version uint64) store.Queue {
+	return store.Queue(linkName(kind, subscriptionLinks+"."+strconv.FormatUint(subscription, 10)+"."+strconv.FormatUint(version, 10)))
 }
 
 func checkOutlets(s *store.Subscription) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 // downLogInterval is how often a link that stays down says so.
@@ -23,12 +24,12 @@ type control struct {
 	name   string
 	log    zerolog.Logger
 	// changed fires when the link is paused or resumed, and for a stream when its queue grows.
-	changed signal
+	changed wake.Signal
 	// A Kafka link or peer has a stream, and a webhook a lender.
 	stream *stream
 	lender *lender
 	// owed fires when a peer is owed outcomes.
-	owed signal
+	owed wake.Signal
 
 	mu        sync.Mutex
 	retry     RetryPolicy
@@ -57,7 +58,7 @@ func (e *Engine) Control(kind Kind, name string) link.Control {
 
 func (c *control) Run(ctx context.Context, session func(context.Context) error) {
 	for ctx.Err() == nil {
-		changed, resumptions := c.changed.wait(), c.resumptions()
+		changed, resumptions := c.changed.Wait(), c.resumptions()
 		wait, err := time.Hour, c.runSession(ctx, session)
 		stop, stopped := errors.AsType[*link.Stop](err)
 		switch {
@@ -76,7 +77,7 @@ func (c *control) Run(ctx context.Context, session func(context.Context) error) 
 			}
 			wait, changed = c.backOff(err), nil
 		}
-		sleep(ctx, wait, changed)
+		wake.Sleep(ctx, wait, changed)
 	}
 }
 
@@ -204,9 +205,9 @@ func (c *control) set(ch *change, state store.Link, resumed bool) {
 			}
 		}
 		c.mu.Unlock()
-		c.changed.fire()
+		c.changed.Fire()
 		if c.lender != nil {
-			c.lender.changed.fire()
+			c.lender.changed.Fire()
 		} else if c.kind == Mailbox {
 			c.engine.mailboxes.wake("")
 		}

@@ -122,10 +122,10 @@ func (c *change) wouldOvertake(record *store.Record) bool {
 	return false
 }
 
-// isStray reports whether a record is a copy that now belongs in another queue.
+// isStray reports whether a record belongs at another home, or is a copy that now belongs in another queue.
 func (r *rules) isStray(queue store.Queue, record *store.Record) bool {
-	if record.Copy == nil {
-		return false
+	if away := r.isAway(record); away || record.Copy == nil {
+		return away
 	}
 	s, w := r.wayOf(record.Copy)
 	return s != nil && (w.fixed != queue || s.Discarding)

@@ -10,6 +10,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A dispatcher feeds a courier from its link's queue.
@@ -46,7 +47,7 @@ func (e *Engine) RunCourier(ctx, calls context.Context, kind Kind, route string,
 			}
 			if err != nil {
 				e.warn(ctx, err, "settling a message")
-				sleep(ctx, time.Second, nil)
+				wake.Sleep(ctx, time.Second, nil)
 			}
 		})
 	}
@@ -56,7 +57,7 @@ func (e *Engine) RunCourier(ctx, calls context.Context, kind Kind, route string,
 // next waits for something to do. It returns nothing once ctx has ended.
 func (d *dispatcher) next(ctx context.Context) (taken loan, probe bool) {
 	for ctx.Err() == nil {
-		changed := d.changed.wait()
+		changed := d.changed.Wait()
 		var wait time.Duration
 		d.gate.lock()
 		wait, probe = d.breaker.permit(time.Now(), d.control.resumptions())
@@ -86,7 +87,7 @@ func (d *dispatcher) next(ctx context.Context) (taken loan, probe bool) {
 			}
 		}
 		if wait > 0 {
-			sleep(ctx, wait, changed)
+			wake.Sleep(ctx, wait, changed)
 		}
 	}
 	return loan{}, false

@@ -19,6 +19,7 @@ import (
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 	"github.com/relay/relay/journal"
 )
 
@@ -32,7 +33,7 @@ type Engine struct {
 	// current is replaced on the writer, so that a change sees one set of rules.
 	current atomic.Pointer[rules]
 	// enacted fires when other rules are in force, and synced.
-	enacted signal
+	enacted wake.Signal
 	// moving belongs to the writer. It is set while a backlog follows changed routes.
 	moving *move
 

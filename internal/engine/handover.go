@@ -7,6 +7,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A copy whose subscription now leads elsewhere is a stray. It is parked, by whoever would have taken
@@ -34,7 +35,7 @@ func (e *Engine) handOver(ctx context.Context) {
 				delete(untidy, number)
 			}
 		}
-		sleep(ctx, housekeepingInterval, nil)
+		wake.Sleep(ctx, housekeepingInterval, nil)
 	}
 }
 
@@ -73,11 +74,14 @@ func (e *Engine) tidy(ctx context.Context, number uint64) (done bool, err error)
 }
 
 func (s *subscriber) isSpent(r store.Reader) bool {
-	return s.Deleted && r.Count(store.CopiesUnsettled(s.Number)) == 0
+	return s.Deleted && !s.Arriving && r.Count(store.CopiesUnsettled(s.Number)) == 0
 }
 
 // prune returns a subscription without the eras and outlets that no copy needs, or s if there are none.
 func prune(r store.Reader, s *store.Subscription) *store.Subscription {
+	if s.Arriving {
+		return s
+	}
 	next, present := *s, s.Eras[len(s.Eras)-1].Since
 	next.Eras = slices.DeleteFunc(slices.Clone(s.Eras), func(era store.Era) bool {
 		return era.Since != present && r.Count(store.Usage(store.Copy{Subscription: s.Number, Era: era.Since}.Account())) == 0
@@ -140,7 +144,7 @@ func (r *rules) findStrays(in store.Reader, subscription uint64, queue store.Que
 		if !step.spend(len(raw)) {
 			return numbers, number
 		}
-		if record := in.Decode(raw); r.isStray(queue, record) && record.Copy.Subscription == subscription {
+		if record := in.Decode(raw); record.Copy != nil && record.Copy.Subscription == subscription && r.isStray(queue, record) {
 			if numbers = append(numbers, number); uint64(len(numbers)) == most {
 				break
 			}

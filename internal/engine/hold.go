@@ -121,7 +121,7 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 	}()
 	for position, raw := range c.Parked(lane, h.Floor) {
 		record := c.Decode(raw)
-		if record.Dead || c.mustWait(record) || c.wouldOvertake(record) || c.rules.isDiscarded(record) {
+		if record.Dead || c.rules.isAway(record) || c.mustWait(record) || c.wouldOvertake(record) || c.rules.isDiscarded(record) {
 			break
 		}
 		if !step.spend(len(raw)) {

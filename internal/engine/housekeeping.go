@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 )
 
 func (e *Engine) keepHouse(ctx context.Context) {
-	for sleep(ctx, housekeepingInterval, nil) {
+	for wake.Sleep(ctx, housekeepingInterval, nil) {
 		e.warn(ctx, e.advanceCursors(ctx), "moving cursors")
 		e.warn(ctx, e.trimDue(ctx, store.RecordShelf), "trimming settled messages")
 		e.warn(ctx, e.trimDue(ctx, store.RunShelf), "trimming trails")

@@ -49,7 +49,7 @@ func (r *rules) audienceOf(record *store.Record) []*subscriber {
 // and so is a replay if there is one.
 func (r *rules) isCopied(record *store.Record) bool {
 	why := record.Envelope.Derived
-	return record.Copy == nil && why != hop.Repeat && (why != hop.Replay || r.wayOut(record) == &r.topic)
+	return record.Copy == nil && record.Back != OwnFront && why != hop.Repeat && (why != hop.Replay || r.wayOut(record) == &r.topic)
 }
 
 func (e *Engine) candidate(record *store.Record) *link.Candidate {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 // Bounds on one take.
@@ -20,7 +21,7 @@ const (
 // and a group to one borrower at a time.
 type lender struct {
 	engine  *Engine
-	changed signal
+	changed wake.Signal
 
 	gate gate
 	window
@@ -202,7 +203,7 @@ func (l *lender) unbench(count int) {
 
 // with changes the window, and has whoever waits look at it again.
 func (l *lender) with(change func()) {
-	defer l.changed.fire()
+	defer l.changed.Fire()
 	l.gate.lock()
 	defer l.gate.unlock()
 	change()

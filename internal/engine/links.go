@@ -54,9 +54,9 @@ func (e *Engine) wakeQueue(queue store.Queue) {
 	if kind, _ := splitQueue(queue); kind == Mailbox {
 		e.mailboxes.wake(queue)
 	} else if c := e.links.get(string(queue)); c != nil && c.lender != nil {
-		c.lender.changed.fire()
+		c.lender.changed.Fire()
 	} else if c != nil {
-		c.changed.fire()
+		c.changed.Fire()
 	}
 }
 
@@ -73,6 +73,9 @@ func (c *Config) links() map[string]linkTerms {
 	}
 	for name, peer := range c.Peers {
 		all[linkName(PeerLink, name)] = linkTerms{PeerLink, peer.Retry}
+	}
+	if c.role == home {
+		all[linkName(Webhook, OwnFront)] = linkTerms{Webhook, DefaultRetry(PeerLink)}
 	}
 	for name := range c.Sources {
 		all[linkName(Source, name)] = linkTerms{Source, DefaultRetry(Source)}

@@ -10,6 +10,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 const (
@@ -52,7 +53,7 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 	defer cancel()
 	defer context.AfterFunc(e.draining, cancel)()
 	for {
-		changed := m.changed.wait()
+		changed := m.changed.Wait()
 		// A long poll can outlast its reader's rights, or its route.
 		route, err := e.rules().mailboxRoute(reader, name)
 		if err != nil {
@@ -70,7 +71,7 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 		case len(taken.parcels) > 0:
 			return m.grant(ctx, taken.parcels, cmp.Or(pull.Lease, route.Lease))
 		case (taken.more || len(taken.diverted) > 0) && ctx.Err() == nil && (waiting.Err() == nil || time.Since(start) < pullPatience):
-		case !sleep(waiting, nextExpiry, changed):
+		case !wake.Sleep(waiting, nextExpiry, changed):
 			return Lease{}, nil
 		}
 	}

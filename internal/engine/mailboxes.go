@@ -93,10 +93,10 @@ func (all *mailboxes) wake(queue store.Queue) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if m := all.open[queue]; m != nil {
-		m.changed.fire()
+		m.changed.Fire()
 	} else if queue == "" {
 		for _, m := range all.open {
-			m.changed.fire()
+			m.changed.Fire()
 		}
 	}
 }

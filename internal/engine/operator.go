@@ -18,6 +18,14 @@ func (c *change) logAction(actor, verb string, action Action) uint64 {
 	return c.LogAction(&action)
 }
 
+// Log adds to the log of actions one that is no change of the engine's.
+func (e *Engine) Log(ctx context.Context, actor, verb string, action Action) error {
+	return e.update(ctx, func(c *change) error {
+		c.logAction(actor, verb, action)
+		return nil
+	})
+}
+
 // parked returns a message that is dead, retrying or behind one that is.
 func (c *change) parked(ref Ref) (message, error) {
 	identity := c.Identity(ref)
@@ -28,7 +36,8 @@ func (c *change) parked(ref Ref) (message, error) {
 		standing := c.engine.detail(c.Reader, ref, identity).Standing
 		return message{}, hop.Errorf(hop.Conflict, "message %q is %s on this node, not dead, retrying or parked", ref.ID, standing)
 	}
-	return message{c.Record(identity.Place), identity}, nil
+	record := c.Record(identity.Place)
+	return message{record, identity}, c.rules.checkPresent(c.rules.ownerOf(record))
 }
 
 // Retry gives a dead letter a fresh start, without its expiry time, or tries a retrying message now.
@@ -104,6 +113,9 @@ func (c *change) discard(m message, why *hop.Error) {
 // of them, so that a repeated or stale request cannot skip a later gap.
 func (e *Engine) SkipGap(ctx context.Context, actor string, group GroupRef, missing uint64) error {
 	return e.update(ctx, func(c *change) error {
+		if err := c.rules.checkPresent(group.To); err != nil {
+			return err
+		}
 		g := c.numberedGroup(store.GroupLane(group.From, group.To, group.Group))
 		if g.Waiting == 0 {
 			return hop.Errorf(hop.Conflict, "group %.200q from %.200q to %.200q has no gap", group.Group, group.From, group.To)

@@ -8,6 +8,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 // takeOutcomes applies what a peer reports. An outcome counts only from the link that carried the
@@ -105,19 +106,19 @@ func (c *change) tame(trail []hop.Event) []hop.Event {
 	return trail
 }
 
-// Outcomes returns the outcomes that are owed to a configured peer.
+// Outcomes returns the outcomes that are owed to a configured peer, or to a node Behind one.
 func (e *Engine) Outcomes(peer string) link.Outcomes {
-	return outcomeQueue{e, peer, &e.links.get(linkName(PeerLink, peer)).owed}
+	return outcomeQueue{e, peer, &e.links.get(linkName(PeerLink, peerOf(peer))).owed}
 }
 
 type outcomeQueue struct {
 	engine *Engine
 	peer   string
-	owed   *signal
+	owed   *wake.Signal
 }
 
 func (q outcomeQueue) Ready(after uint64) <-chan struct{} {
-	changed, owes := q.owed.wait(), true
+	changed, owes := q.owed.Wait(), true
 	// If the journal cannot be read, Next says why.
 	_ = q.engine.view(func(r store.Reader) { owes = r.OwesOutcomes(q.peer, after) })
 	if owes {

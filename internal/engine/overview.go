@@ -201,6 +201,9 @@ type LinkStatus struct {
 	// Confirmed and Last are a stream's mark, and the last number in its queue.
 	Confirmed uint64 `json:"confirmed,omitempty"`
 	Last      uint64 `json:"last,omitempty"`
+	// Unconfirmed is at least how many unsettled messages lie above the mark, and zero if none does.
+	// The mark itself stays behind messages that were settled before it came to them.
+	Unconfirmed uint64 `json:"-"`
 
 	Counts LinkCounts `json:"counts"`
 }
@@ -229,6 +232,10 @@ func (e *Engine) Links() ([]LinkStatus, error) {
 func (s *LinkStatus) add(r store.Reader, queue store.Queue) {
 	if s.Kind == Kafka || s.Kind == PeerLink {
 		s.Confirmed, s.Last = r.Count(queue.Mark()), r.Count(queue.Tail())
+		for number := range r.Unsettled(queue, s.Confirmed+1) {
+			s.Unconfirmed = min(s.Last-number+1, r.Backlog(queue))
+			break
+		}
 	}
 	if backlog := r.Backlog(queue); backlog > 0 {
 		s.Backlog += backlog

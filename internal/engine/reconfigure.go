@@ -10,6 +10,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 // settlePoll is how often a change of routes looks whether messages under way have come to rest.
@@ -23,7 +24,7 @@ const settlePoll = 20 * time.Millisecond
 func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config Config, patience time.Duration) (finish func(context.Context) error, err error) {
 	m := e.newMove(e.rules(), newRules(config))
 	err = m.trySwitch(ctx, actor, summary)
-	for deadline := time.Now().Add(patience); isInDoubt(err) && time.Now().Before(deadline) && sleep(ctx, settlePoll, nil); {
+	for deadline := time.Now().Add(patience); isInDoubt(err) && time.Now().Before(deadline) && wake.Sleep(ctx, settlePoll, nil); {
 		err = m.trySwitch(ctx, actor, summary)
 	}
 	if err != nil {

@@ -59,10 +59,12 @@ func addressed(outcome hop.Outcome, record *store.Record) hop.Outcome {
 func (c *change) readmit(m message) error {
 	a := &arrival{origin: origin{link.FromSource, m.Source}, terms: c.rules.terms(m.Envelope.From, m.Envelope.To)}
 	if m.Via != "" {
-		a.origin = origin{link.FromPeer, m.Via}
+		a.origin = origin{link.FromPeer, peerOf(m.Via)}
 	}
 	a.record = store.Record{Envelope: m.Envelope, Data: m.Data, File: m.File, Via: m.Via}
-	c.rules.examine(a)
+	if c.rules.examine(a); c.rules.role == home {
+		a.record.Account = m.Account
+	}
 	c.remove(m)
 	c.Forget(m.Ref(), m.identity)
 	_, _, err := c.store(a, true)

@@ -41,6 +41,9 @@ func (c *change) replay(record *store.Record, occasion string) (hop.Receipt, err
 	if c.engine.journal.Headroom() < 0 {
 		return hop.Receipt{}, errDiskFull()
 	}
+	if err := c.rules.checkPresent(c.rules.ownerOf(record)); err != nil {
+		return hop.Receipt{}, err
+	}
 	again := c.again(record, occasion)
 	again.Envelope.Expires = time.Time{}
 	if again.Copy != nil && c.rules.routeOf(&again) == nil {

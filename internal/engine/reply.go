@@ -12,6 +12,9 @@ import (
 // handedOver is the queue in which replies are settled that a waiting caller took. No link reads it.
 const handedOver store.Queue = "reply/"
 
+// replyKind begins the id of a recipient's immediate answer.
+const replyKind = "reply"
+
 // A request is the identity of the message that another answers, if it is known here.
 type request struct{ *store.Identity }
 
@@ -45,7 +48,8 @@ func (c *change) directReply(reply *store.Record, r request) {
 	}
 	// A numbered reply has to take its turn; the caller is then shown it, and it goes by its route too.
 	reply.Lent = reply.Envelope.Sequence == 0 && c.engine.watches.expected(requestOf(reply))
-	if r.ReplyWanted {
+	// In a cluster, a peer's requests come in at the front and what it is sent leaves from a home.
+	if r.ReplyWanted && c.rules.role == alone {
 		reply.Back = r.Via
 	}
 }
@@ -65,9 +69,13 @@ func (c *change) noteReply(reply *store.Record, r request) {
 // answer stores a recipient's immediate answer to a message.
 func (c *change) answer(to *store.Record, reply *link.Reply) error {
 	asked := &to.Envelope
+	kind, back := replyKind, ""
+	if c.rules.role == home {
+		kind, back = answerKind, OwnFront
+	}
 	// A reply that nobody collects counts against whoever asked for it.
-	record := store.Record{Account: to.Account, Envelope: hop.Envelope{
-		ID: derivedID("reply", asked.From, asked.ID, to.StoredAt.Time().String()), From: asked.To, To: asked.From, InReplyTo: asked.ID,
+	record := store.Record{Account: to.Account, Back: back, Envelope: hop.Envelope{
+		ID: derivedID(kind, asked.From, asked.ID, to.StoredAt.Time().String()), From: asked.To, To: asked.From, InReplyTo: asked.ID,
 		Conversation: asked.Conversation, TraceParent: asked.TraceParent, TraceState: asked.TraceState,
 		ContentType: reply.ContentType, ContentEncoding: reply.ContentEncoding, Digest: reply.Payload.Digest(),
 	}}

@@ -71,7 +71,7 @@ func hasLocalSender(record *store.Record) bool {
 }
 
 func (c *change) wantsNotice(record *store.Record, kind string) bool {
-	if !hasLocalSender(record) {
+	if !hasLocalSender(record) || c.rules.role == home {
 		return false
 	}
 	terms := c.rules.terms(record.Envelope.From, record.Envelope.To)

@@ -29,6 +29,8 @@ type rules struct {
 	// subscribers come from the journal, and topic is the way of a recipient that has only them.
 	subscribers subscribers
 	topic       Route
+	// away comes from the journal too. It holds the recipients that have left this home.
+	away map[string]bool
 }
 
 // An agreement is a sender's terms towards each recipient. Its last clause takes all.
@@ -44,7 +46,7 @@ type clause struct {
 func newRules(config Config) *rules {
 	r := &rules{
 		Config:     config,
-		open:       len(config.Parties) == 0 && len(config.Peers) == 0,
+		open:       config.isOpen(),
 		exact:      map[string]int{},
 		backs:      map[string]*Route{},
 		agreements: map[string]*agreement{},
@@ -62,6 +64,9 @@ func newRules(config Config) *rules {
 	}
 	for name, peer := range config.Peers {
 		r.backs[name] = &Route{Kind: PeerLink, Name: name, Retention: shortestRetention, Retry: peer.Retry}
+	}
+	if config.role == home {
+		r.backs[OwnFront] = &Route{Kind: Webhook, Name: OwnFront, Retry: DefaultRetry(PeerLink)}
 	}
 	for name, party := range config.Parties {
 		var terms agreement
@@ -183,7 +188,10 @@ func errSubscriptionGone() error {
 	return hop.Errorf(hop.UnknownRecipient, "the subscription that made this copy no longer exists")
 }
 
-func (r *rules) hasPeer(name string) bool { return r.backs[name] != nil }
+func (r *rules) hasPeer(name string) bool {
+	_, known := r.Peers[peerOf(name)]
+	return known
+}
 
 func (r *rules) hasReader(mailbox string) bool {
 	if r.open || r.agreements[mailbox] != nil {

@@ -96,7 +96,7 @@ func (c *change) saveGroup(g numberedGroup) {
 // reviewGroup fires a group's timers.
 func (c *change) reviewGroup(timer store.Timer) {
 	g := c.numberedGroup(store.Lane(timer.Subject))
-	if g.Highest == 0 {
+	if g.Highest == 0 || c.rules.away[groupOf(g.lane).To] {
 		return
 	}
 	g.Timed = g.Timed && timer.Kind != store.GapTimer

@@ -136,11 +136,15 @@ type failure struct {
 func (c *change) fail(m message, why *hop.Error) {
 	m.Dead, m.Lent, m.RetryAt, m.LastChance, m.identity.Answer = true, false, 0, nil, nil
 	c.markFailed(m, why)
+	c.count(c.rules.routeOf(m.Record), LinkCounts{Failed: 1})
+	c.keepDead(m)
+	c.reportState(m)
+}
+
+func (c *change) keepDead(m message) {
 	c.List(store.DeadIndex, m.Ref())
 	c.Add(store.DeadLetters, 1)
-	c.count(c.rules.routeOf(m.Record), LinkCounts{Failed: 1})
 	c.park(m)
-	c.reportState(m)
 }
 
 func (c *change) markFailed(m message, why *hop.Error) {

@@ -115,7 +115,7 @@ func (s *stream) Rewind(ctx context.Context, mark uint64) (uint64, error) {
 }
 
 func (s *stream) restart(ctx context.Context, mark, exposed uint64) error {
-	defer s.changed.fire()
+	defer s.changed.Fire()
 	s.resumed, s.pending = false, nil
 	for s.highest < mark {
 		var step budget
@@ -192,7 +192,7 @@ func (s *stream) confirm(ctx context.Context, through uint64, held []entry) erro
 }
 
 func (s *stream) Ready() <-chan struct{} {
-	changed, tail := s.changed.wait(), uint64(math.MaxUint64)
+	changed, tail := s.changed.Wait(), uint64(math.MaxUint64)
 	// If the journal cannot be read, Next says why.
 	_ = s.engine.view(func(r store.Reader) { tail = r.Count(s.queue.Tail()) })
 	s.gate.lock()
@@ -217,7 +217,7 @@ func (s *stream) Refuse(ctx context.Context, number uint64, why *hop.Error) erro
 
 // withdraw takes back the messages from number on, which the link has not sent.
 func (s *stream) withdraw(ctx context.Context, number uint64, decide func(*change)) error {
-	defer s.changed.fire()
+	defer s.changed.Fire()
 	next := s.marks
 	next.offered = number - 1
 	if err := s.move(ctx, next, decide); err != nil {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -41,12 +42,22 @@ func errUnknownSubscription(ref SubscriptionRef) error {
 	return hop.Errorf(hop.NotFound, "party %.200q has no subscription named %.200q", ref.Party, ref.Name)
 }
 
+// subscriberNamed returns a subscription that is not deleted, or nil.
+func (c *change) subscriberNamed(ref SubscriptionRef) (found *subscriber) {
+	for _, stored := range c.Subscriptions("", ref.Party, ref.Name) {
+		if !stored.Deleted {
+			found = c.rules.subscribers.byNumber[stored.Number]
+		}
+	}
+	return found
+}
+
 // subscriberOf returns the subscription that a change is about, or nil.
 func (c *change) subscriberOf(asked SubscriptionChange) (found *subscriber, err error) {
 	tag := ""
-	for _, stored := range c.Subscriptions("", asked.Party, asked.Name) {
-		if !stored.Deleted {
-			found, tag = c.rules.subscribers.byNumber[stored.Number], tagOf(stored)
+	if found = c.subscriberNamed(asked.SubscriptionRef); found != nil {
+		if tag = tagOf(found.Subscription); found.Arriving || c.rules.away[found.Recipient] {
+			return nil, errMoving(found.Recipient)
 		}
 	}
 	if asked.Expects != nil && !asked.Expects(tag) {
@@ -117,7 +128,10 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 	if d.Consumer, err = withSecretsOf(was.Consumer.Webhook, d.Consumer); err != nil {
 		return nil, err
 	}
-	if err := c.rules.checkReads(asked.Party, d.Recipient); err != nil {
+	if c.rules.role == front {
+		return nil, hop.Errorf(hop.Conflict, "a member's front has no subscriptions: they are at their recipient's home")
+	}
+	if err := cmp.Or(c.rules.checkReads(asked.Party, d.Recipient), c.rules.checkPresent(d.Recipient)); err != nil {
 		return nil, err
 	}
 	if err := c.rules.checkConsumer(asked.Party, d.Consumer); err != nil {
@@ -270,7 +284,7 @@ type ConsumerLink struct {
 // ConsumerLinks returns the links whose transports the caller is to run, and a channel that is closed
 // when they may have changed. The engine knows each until CloseConsumerLinks.
 func (e *Engine) ConsumerLinks() (links []ConsumerLink, changed <-chan struct{}) {
-	changed = e.enacted.wait()
+	changed = e.enacted.Wait()
 	for _, s := range e.rules().subscribers.byNumber {
 		for _, outlet := range s.Outlets {
 			if kind, name := splitQueue(outlet.Queue); kind != Mailbox && outlet.Consumer != (link.Consumer{}) {

@@ -136,26 +136,26 @@ func (r *rules) with(byNumber map[uint64]*subscriber) *rules {
 	return &next
 }
 
-// withSubscribersOf judges the subscriptions of other rules anew.
+// withSubscribersOf takes over what other rules have from the journal, and judges the subscriptions anew.
 func (r *rules) withSubscribersOf(other *rules) *rules {
 	all := map[uint64]*subscriber{}
 	for number, s := range other.subscribers.byNumber {
 		all[number] = r.newSubscriber(s.Subscription, s.filter)
 	}
-	return r.with(all)
+	next := r.with(all)
+	next.away = other.away
+	return next
 }
 
 func (e *Engine) loadSubscriptions() error {
 	return e.view(func(r store.Reader) {
 		rules, all := e.rules(), map[uint64]*subscriber{}
 		for _, stored := range r.Subscriptions("") {
-			filter, err := rules.compile(stored.Filter)
-			if err != nil {
-				filter = func(*link.Candidate) (bool, error) { return false, err }
-			}
-			all[stored.Number] = rules.newSubscriber(stored, filter)
+			all[stored.Number] = rules.newSubscriber(stored, rules.compileStored(stored.Filter))
 		}
-		e.enact(r, rules.with(all))
+		rules = rules.with(all)
+		rules.away = r.Away()
+		e.enact(r, rules)
 	})
 }
 
@@ -165,6 +165,15 @@ func (e *Engine) enact(r store.Reader, rules *rules) {
 		e.openLink(r, name, terms)
 	}
 	e.current.Store(rules)
+}
+
+// compileStored cannot refuse a filter, so one that no longer compiles fails on every message.
+func (r *rules) compileStored(text string) link.Filter {
+	filter, err := r.compile(text)
+	if err != nil {
+		return func(*link.Candidate) (bool, error) { return false, err }
+	}
+	return filter
 }
 
 // compile returns nil for the filter that takes all.

@@ -110,6 +110,21 @@ func (e *Engine) Subscription(ref SubscriptionRef) (status SubscriptionStatus, e
 	return status, err
 }
 
+// RecipientOf returns a subscription's recipient. If it is deleted, and copies of that name still wait, it says so.
+func (e *Engine) RecipientOf(ref SubscriptionRef) (recipient string, deleted bool, err error) {
+	err = e.view(func(r store.Reader) {
+		for _, stored := range r.Subscriptions("", ref.Party, ref.Name) {
+			if recipient == "" || deleted {
+				recipient, deleted = stored.Recipient, stored.Deleted
+			}
+		}
+	})
+	if err == nil && recipient == "" {
+		err = errUnknownSubscription(ref)
+	}
+	return recipient, deleted, err
+}
+
 // Subscriptions lists one party's subscriptions, or everyone's if party is "", by party and name.
 // A deleted one is listed while it has copies.
 func (e *Engine) Subscriptions(party string, paging Paging) (Page[SubscriptionStatus], error) {

@@ -15,6 +15,8 @@ type Summary struct {
 	StoreID string    `json:"store_id"`
 	Time    time.Time `json:"time"`
 	Open    bool      `json:"open"`
+	// Half is front or home at a member of a cluster.
+	Half role `json:"half,omitempty"`
 	// Problem is why the node cannot accept, if it cannot.
 	Problem string `json:"problem,omitempty"`
 	// Headroom is the free disk space above the floor, in bytes.
@@ -31,7 +33,7 @@ type Summary struct {
 
 // Summary does bounded work, whatever the node holds.
 func (e *Engine) Summary() (Summary, error) {
-	s := Summary{Node: e.Node(), StoreID: e.StoreID(), Time: e.now().UTC(), Open: e.IsOpen(), Headroom: e.journal.Headroom()}
+	s := Summary{Node: e.Node(), StoreID: e.StoreID(), Time: e.now().UTC(), Open: e.IsOpen(), Half: e.rules().role, Headroom: e.journal.Headroom()}
 	if err := e.Ready(); err != nil {
 		s.Problem = asError(err).Detail
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 // Ids and groups have no index by age, which would cost every message a third key. A sweep walks them
@@ -35,7 +36,7 @@ func (r *rules) sweepInterval() time.Duration {
 }
 
 func (e *Engine) sweep(ctx context.Context) {
-	for sleep(ctx, min(e.rules().sweepInterval(), time.Minute), nil) {
+	for wake.Sleep(ctx, min(e.rules().sweepInterval(), time.Minute), nil) {
 		e.warn(ctx, e.sweepIfDue(ctx, e.rules().sweepInterval()), "forgetting old ids")
 	}
 }
@@ -53,7 +54,7 @@ func (e *Engine) sweepIfDue(ctx context.Context, interval time.Duration) error {
 	for _, step := range []func(context.Context) (bool, error){e.sweepIdentities, e.sweepGroups} {
 		for more := true; more; {
 			var err error
-			if more, err = step(ctx); err != nil || !sleep(ctx, sweepPause, nil) {
+			if more, err = step(ctx); err != nil || !wake.Sleep(ctx, sweepPause, nil) {
 				return err
 			}
 		}

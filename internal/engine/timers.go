@@ -8,6 +8,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 type alarm struct {
 	mu      sync.Mutex
 	due     store.Time
-	earlier signal
+	earlier wake.Signal
 }
 
 func (a *alarm) set(due store.Time) {
@@ -31,7 +32,7 @@ func (a *alarm) set(due store.Time) {
 	defer a.mu.Unlock()
 	if due < a.due {
 		a.due = due
-		a.earlier.fire()
+		a.earlier.Fire()
 	}
 }
 
@@ -48,14 +49,14 @@ func (a *alarm) ring(now store.Time) store.Time {
 
 func (e *Engine) runTimers(ctx context.Context) {
 	for ctx.Err() == nil {
-		earlier, now := e.alarm.earlier.wait(), store.At(e.now())
+		earlier, now := e.alarm.earlier.Wait(), store.At(e.now())
 		due := e.alarm.ring(now)
 		if due > now {
-			sleep(ctx, min(due, now.Add(maxTimerSleep)).Sub(now), earlier)
+			wake.Sleep(ctx, min(due, now.Add(maxTimerSleep)).Sub(now), earlier)
 		} else if err := e.fireTimers(ctx, due, now); err != nil {
 			e.warn(ctx, err, "firing timers")
 			e.alarm.set(due)
-			sleep(ctx, time.Second, nil)
+			wake.Sleep(ctx, time.Second, nil)
 		}
 	}
 }

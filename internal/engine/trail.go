@@ -21,6 +21,7 @@ const (
 	eventRetried    = "retried"     // an operator gave it another try
 	eventDiscarded  = "discarded"   // an operator deleted it
 
+	eventMoved        = "moved"         // its recipient changed homes
 	eventNotCopied    = "not-copied"    // a subscription that matched it was over its quota
 	eventReplyDropped = "reply-dropped" // its recipient answered, but the answer was not kept
 )

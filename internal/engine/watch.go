@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/wake"
 )
 
 // watches holds the callers who wait for news of a message.
@@ -14,13 +15,13 @@ type watches struct {
 }
 
 type watch struct {
-	news signal
+	news wake.Signal
 	// expecting counts those of the watchers who wait for a reply.
 	watchers, expecting int
 }
 
 // change adds or removes watchers, and returns the message's signal.
-func (w *watches) change(ref Ref, watchers, expecting int) *signal {
+func (w *watches) change(ref Ref, watchers, expecting int) *wake.Signal {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	found := w.byRef[ref]
@@ -52,7 +53,7 @@ func (w *watches) wake(refs []Ref) {
 	defer w.mu.Unlock()
 	for _, ref := range refs {
 		if found := w.byRef[ref]; found != nil {
-			found.news.fire()
+			found.news.Fire()
 		}
 	}
 }
@@ -69,7 +70,7 @@ func (e *Engine) await(ctx context.Context, ref Ref, enough func(Status) bool) (
 	news := e.watches.change(ref, 1, 0)
 	defer e.watches.change(ref, -1, 0)
 	for {
-		changed := news.wait()
+		changed := news.Wait()
 		status, err := e.Status(ref)
 		if err != nil || enough(status) || ctx.Err() != nil || e.draining.Err() != nil {
 			return status, err

@@ -44,6 +44,8 @@ type Request struct {
 	Outcomes []hop.Outcome
 	// Checkpoints move with the messages.
 	Checkpoints []Checkpoint
+	// Lot, unless zero, numbers the messages for a transport that must know when they are all settled.
+	Lot uint64
 }
 
 // A Submission is a message on its way in.
@@ -58,6 +60,8 @@ type Submission struct {
 	Fault *hop.Error
 	// CopyID is the id under which the message left a node as a subscription's copy, if it says so.
 	CopyID string
+	// Node, from a peer that stands for several, is the one that sent the message and is owed its outcome.
+	Node string
 }
 
 // A MessageError says which message refused its request. It wraps a *hop.Error.

@@ -1,9 +1,6 @@
 package store
 
-import (
-	"iter"
-	"strings"
-)
+import "iter"
 
 // A payload file is listed as loose before it is written, and again when its last reference goes.
 // So whatever a crash leaves behind is found without reading the directory.
@@ -21,16 +18,7 @@ func (r Reader) LooseFiles() iter.Seq[string] { return names(r, tableLooseFiles.
 func (r Reader) InUse(file string) bool { return r.Count(FileReferences(file)) > 0 }
 
 // FilesInUse yields every file that anything refers to.
-func (r Reader) FilesInUse() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		prefix := string(FileReferences(""))
-		for counter := range r.raw.Counters(prefix) {
-			if !yield(strings.TrimPrefix(counter, prefix)) {
-				return
-			}
-		}
-	}
-}
+func (r Reader) FilesInUse() iter.Seq[string] { return r.countersUnder(FileReferences("")) }
 
 // KeepFile adds a reference to a file, if there is one.
 func (t Tx) KeepFile(file string) {

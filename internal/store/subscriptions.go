@@ -30,6 +30,8 @@ type Subscription struct {
 	// Deleted keeps it only for the copies that wait. With Discarding they are not delivered.
 	Deleted    bool `cbor:"12,keyasint,omitempty"`
 	Discarding bool `cbor:"13,keyasint,omitempty"`
+	// Arriving keeps it as it is, with all its eras, while its copies come from another home.
+	Arriving bool `cbor:"14,keyasint,omitempty"`
 }
 
 // Operator is the party of the subscriptions that belong to no other.
