@@ -63,6 +63,9 @@ type Cluster struct {
 	// Replication is for created topics. The default is 3, or every broker of a smaller cluster.
 	Replication int16
 
+	// Reserved, if set, reports the topics that no route may write by a recipient's name.
+	Reserved func(topic string) bool
+
 	warned sync.Map
 }
 

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +25,8 @@ type Needs struct {
 	Links   []LinkOptions
 	Peers   []PeerOptions
 	Sources []string
+	// Member gives the topics of a cluster's member, with their partitions.
+	Member map[string]int32
 }
 
 type examination struct {
@@ -48,7 +52,7 @@ func (c *Cluster) Examine(ctx context.Context, node string, needs Needs, r *chec
 	if !x.brokers(ctx) {
 		return
 	}
-	if len(needs.Links)+len(needs.Peers) > 0 {
+	if len(needs.Links)+len(needs.Peers)+len(needs.Member) > 0 {
 		if weak, err := weakTransactions(ctx, client); err != nil {
 			x.fault(err)
 		} else if weak != nil {
@@ -68,6 +72,12 @@ func (c *Cluster) Examine(ctx context.Context, node string, needs Needs, r *chec
 		x.transactionalID(ctx, node, peerSegment(p.Name))
 		x.peerTopic(p.Send, x.written(ctx, p.Send, p.Partitions, p.PinPartitions, nil, kmsg.ACLOperationWrite))
 		x.read(ctx, p.Receive, fmt.Sprintf("start peer %q, which creates it, or create it yourself", p.Name))
+	}
+	if len(needs.Member) > 0 {
+		x.transactionalID(ctx, node, frontSegment)
+	}
+	for _, topic := range slices.Sorted(maps.Keys(needs.Member)) {
+		x.written(ctx, topic, needs.Member[topic], 0, keptSettings(), kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationDelete)
 	}
 	for _, topic := range needs.Sources {
 		x.read(ctx, topic, "create it, or correct the source's topic")

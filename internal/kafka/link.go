@@ -125,6 +125,9 @@ func (l *Link) topicOf(recipient string) (string, *hop.Error) {
 	if recipient == l.cluster.stateTopic() {
 		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is the state topic", recipient)
 	}
+	if l.cluster.Reserved != nil && l.cluster.Reserved(recipient) {
+		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is one of the cluster's own", recipient)
+	}
 	return recipient, nil
 }
 

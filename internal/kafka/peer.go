@@ -88,7 +88,8 @@ func (p *Peer) session(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	p.health.waiting.Store(false)
-	out := &peerSender{session: p.out.newSession(ctx), peer: p}
+	out := &peerSender{peer: p}
+	out.hopWriter = hopWriter{session: p.out.newSession(ctx), way: out}
 	defer out.close()
 	found, err := out.connect(ctx)
 	if err != nil {

@@ -41,13 +41,9 @@ func (in *peerReceiver) request(ctx context.Context, origin identity, records []
 		_, later := errors.AsType[laterFormat](err)
 		switch {
 		case later:
-			// Passing it would lose a message, or let its group's later ones overtake it.
-			return request, hop.Errorf(hop.Unavailable, "%s %v: upgrade this node, and it reads on", describeRecord(r), err)
+			return request, errLater(r, err)
 		case err != nil:
-			request.Messages = append(request.Messages, link.Submission{
-				Envelope: hop.Envelope{ID: offsetID(origin, r)}, Payload: link.Bytes(r.Value),
-				Fault: hop.Errorf(hop.InvalidEnvelope, "%s %v", describeRecord(r), err),
-			})
+			request.Messages = append(request.Messages, unreadable(origin, r, err))
 		case head.Greeting != nil:
 			last = head.Greeting
 		case head.Outcomes:

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
 )
 
 // A record between peers has two headers: its format's version in decimal, and its head in CBOR.
@@ -38,12 +39,14 @@ const (
 type peerHead struct {
 	// Node is the writer's name.
 	Node string `cbor:"1,keyasint"`
-	// For is the reader's epoch for which a message or fragment is meant.
+	// For is the reader's epoch for which a message or fragment is meant, or the id of their cluster.
 	For      string        `cbor:"2,keyasint,omitempty"`
 	Greeting *greeting     `cbor:"3,keyasint,omitempty"`
 	Outcomes bool          `cbor:"4,keyasint,omitempty"`
 	Envelope *hop.Envelope `cbor:"5,keyasint,omitempty"`
 	Fragment *fragment     `cbor:"6,keyasint,omitempty"`
+	// To is the recipient of a fragment's message, by which the homes of a cluster share a topic.
+	To string `cbor:"7,keyasint,omitempty"`
 }
 
 // A greeting says how its writer reads. Its JSON is a stored format.
@@ -81,6 +84,20 @@ type laterFormat uint64
 
 func (v laterFormat) Error() string {
 	return fmt.Sprintf("has format version %d, and this node reads version %s", uint64(v), peerVersion)
+}
+
+// errLater keeps a reader at a record of a later format. Passing it would lose a message, or let its
+// group's later ones overtake it.
+func errLater(r *kgo.Record, err error) error {
+	return hop.Errorf(hop.Unavailable, "%s %v: upgrade this node, and it reads on", describeRecord(r), err)
+}
+
+// unreadable makes a dead letter of a record that is no relay's.
+func unreadable(origin identity, r *kgo.Record, err error) link.Submission {
+	return link.Submission{
+		Envelope: hop.Envelope{ID: offsetID(origin, r)}, Payload: link.Bytes(r.Value),
+		Fault: hop.Errorf(hop.InvalidEnvelope, "%s %v", describeRecord(r), err),
+	}
 }
 
 // readPeerRecord's errors are words that follow "the record".

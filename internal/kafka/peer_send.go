@@ -2,15 +2,11 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/relay/relay/hop"
-	"github.com/relay/relay/internal/link"
 )
 
 const (
@@ -22,14 +18,9 @@ const (
 
 // A peerSender writes greetings, outcomes and messages to a peer's topic.
 type peerSender struct {
-	*session
+	hopWriter
 	peer        *Peer
 	destination *destination
-	far         greeting
-
-	// mark and state go into the ledger with each transaction.
-	mark  uint64
-	state peerMark
 	// outcomes is the position up to which they are in a transaction.
 	outcomes uint64
 }
@@ -39,22 +30,10 @@ func (s *peerSender) connect(ctx context.Context) (found findings, err error) {
 	if err := s.fence(); err != nil {
 		return found, err
 	}
-	if s.destination, err = s.prepare(s.producer, s.options.Topic); err != nil {
+	if s.destination, err = s.prepareHop(s.options.Topic); err != nil {
 		return found, err
 	}
-	switch d := s.destination; {
-	case d.compacted:
-		return found, fmt.Errorf("topic %q is compacted, which would drop all but the last message of a group: set cleanup.policy=delete", d.topic)
-	case d.limit < minPeerRecordBytes:
-		return found, fmt.Errorf("topic %q has max.message.bytes=%d, and a peer's needs at least %d", d.topic, d.limit, minPeerRecordBytes)
-	}
-	if s.stream.Position() != nil {
-		s.ledger.barrier = -1 // The operator has dealt with whoever else wrote under this name.
-	}
-	if found, err = s.ledger.read(ctx, s.producer); err != nil {
-		return found, err
-	}
-	return found, s.noticeOthers(found)
+	return s.readLedger(ctx)
 }
 
 // run goes on from the ledger's entry, and sends until something fails.
@@ -137,66 +116,13 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 
 // sendSome sends a batch of messages and the outcomes that are owed, and reports whether there were any.
 func (s *peerSender) sendSome(ctx context.Context) (sent bool, err error) {
-	var messages []link.Message
-	if s.far.Epoch != "" {
-		if messages, err = s.feed.nextFor(ctx, s.producer); err != nil {
-			return false, err
-		}
-		s.feed.readAhead(ctx, messages)
+	if s.far.Epoch == "" {
+		return s.flush(ctx, nil)
 	}
-	records := make([]*kgo.Record, 0, len(messages))
-	for i := range messages {
-		m := &messages[i]
-		var r *kgo.Record
-		switch {
-		case m.Size > s.far.MaxPayload:
-			err = hop.Errorf(hop.TooLarge, "the payload has %d bytes, and the peer takes at most %d", m.Size, s.far.MaxPayload)
-		case m.Size <= s.room():
-			r, err = s.whole(m)
-		default:
-			// The ledger's upload is always that of the message after the mark.
-			if _, err := s.flush(ctx, records); err != nil {
-				return false, err
-			}
-			records = nil
-			r, err = s.inFragments(ctx, m)
-		}
-		if why, ok := errors.AsType[*hop.Error](err); ok && !why.Code.Retryable() {
-			if _, err := s.flush(ctx, records); err != nil {
-				return false, err
-			}
-			return true, s.feed.refuse(ctx, m, why)
-		}
-		if err != nil {
-			return false, err
-		}
-		records, s.mark, s.state.Upload = append(records, r), m.Number, nil
-	}
-	if len(messages) > 0 {
-		s.feed.widen()
-	}
-	return s.flush(ctx, records)
+	return s.sendBatch(ctx)
 }
 
-// room is the size of the largest value.
-func (s *peerSender) room() int64 {
-	return min(int64(s.destination.limit)-peerRecordOverhead, link.MaxInline)
-}
-
-func (s *peerSender) whole(m *link.Message) (*kgo.Record, error) {
-	payload, err := link.ReadAll(m.Payload)
-	if err != nil {
-		return nil, err
-	}
-	return s.addressed(peerHead{Envelope: &m.Envelope}, m.Group, payload), nil
-}
-
-func (s *peerSender) addressed(head peerHead, key string, value []byte) *kgo.Record {
-	head.Node, head.For = s.checkpoints.Node(), s.far.Epoch
-	r := head.record(key, value)
-	s.destination.address(r)
-	return r
-}
+func (s *peerSender) topicFor(string) (*destination, error) { return s.destination, nil }
 
 func (s *peerSender) news(head peerHead, value []byte) *kgo.Record {
 	head.Node = s.checkpoints.Node()
@@ -210,7 +136,7 @@ func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent boo
 	queue, before := s.peer.store.Outcomes(s.peer.options.Name), s.outcomes
 	all := slices.Clip(records)
 	for range maxOutcomeRecords {
-		outcomes, through, err := queue.Next(s.outcomes, int(s.room()/2))
+		outcomes, through, err := queue.Next(s.outcomes, int(s.destination.room()/2))
 		if err != nil {
 			return false, err
 		}
@@ -235,14 +161,9 @@ func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent boo
 	return true, err
 }
 
-// commit ends the session even on a refusal. No record is too large by itself, so the topic's limit
-// was lowered, and the next session learns that.
 func (s *peerSender) commit(ctx context.Context, records []*kgo.Record) (err error) {
 	if s.state.Read, _, err = s.peer.readSoFar(); err != nil {
 		return err
 	}
-	if err := s.producer.pause(ctx, 0); err != nil {
-		return err
-	}
-	return s.producer.commit(records, s.ledger.record(s.ledger.markKey(), stateEntry{Mark: &s.mark, Withdrawals: s.stream.Withdrawals(), Peer: &s.state}))
+	return s.commitWithMark(ctx, records)
 }

@@ -23,7 +23,7 @@ type upload struct {
 }
 
 // inFragments commits what Kafka lacks of m's payload, and returns the record that makes it a message.
-func (s *peerSender) inFragments(ctx context.Context, m *link.Message) (*kgo.Record, error) {
+func (s *hopWriter) inFragments(ctx context.Context, d *destination, m *link.Message) (*kgo.Record, error) {
 	u := s.state.Upload
 	if u == nil || u.Number != m.Number || u.Digest != m.Digest {
 		u = &upload{fragment{Upload: rand.Text()}, m.Number, m.Digest}
@@ -44,17 +44,17 @@ func (s *peerSender) inFragments(ctx context.Context, m *link.Message) (*kgo.Rec
 		var records []*kgo.Record
 		next := u.fragment
 		for len(records) < fragmentsPerTransaction && next.Offset < m.Size {
-			data := make([]byte, min(s.room(), m.Size-next.Offset))
+			data := make([]byte, min(d.room(), m.Size-next.Offset))
 			if _, err := io.ReadFull(payload, data); err != nil {
 				return nil, err
 			}
-			records = append(records, s.addressed(peerHead{Fragment: &next}, key, data))
+			records = append(records, s.addressed(d, peerHead{Fragment: &next, To: m.To}, key, data))
 			next.Offset += int64(len(data))
 		}
 		u.fragment = next
-		if _, err := s.flush(ctx, records); err != nil {
+		if _, err := s.way.flush(ctx, records); err != nil {
 			return nil, err
 		}
 	}
-	return s.addressed(peerHead{Envelope: &m.Envelope, Fragment: &u.fragment}, key, nil), nil
+	return s.addressed(d, peerHead{Envelope: &m.Envelope, Fragment: &u.fragment}, key, nil), nil
 }

@@ -164,3 +164,23 @@ func (p *producer) close() {
 func isFenced(err error) bool {
 	return errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) || errors.Is(err, kerr.InvalidTxnState)
 }
+
+// produce writes records outside a transaction. After an error the client must be closed. Its own
+// ProduceSync outlives any context once a record has been sent.
+func produce(ctx context.Context, client *kgo.Client, records ...*kgo.Record) error {
+	results := make(chan error, len(records))
+	for _, r := range records {
+		client.Produce(ctx, r, func(_ *kgo.Record, err error) { results <- err })
+	}
+	for range records {
+		select {
+		case err := <-results:
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
