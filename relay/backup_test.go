@@ -55,7 +55,7 @@ func (s served) send(t *testing.T, from, to string, ids ...string) {
 func (s served) awaitState(t *testing.T, from, id string, state hop.State) {
 	t.Helper()
 	await(t, id+" to be "+string(state), func() bool {
-		status, err := s.engine.Status(engine.Ref{From: from, ID: id})
+		status, err := s.home.engine.Status(engine.Ref{From: from, ID: id})
 		return err == nil && status.State == state
 	})
 }
@@ -156,9 +156,9 @@ func (p *pair) deliver(t *testing.T, ids ...string) (got []hop.Envelope) {
 	t.Helper()
 	hub, last := p.hub.Load(), ids[len(ids)-1]
 	hub.awaitState(t, "a", last, hop.Stored)
-	lease, err := hub.engine.Pull(t.Context(), "b", "b", engine.Pull{Max: 100})
+	lease, err := hub.home.engine.Pull(t.Context(), "b", "b", engine.Pull{Max: 100})
 	if err == nil {
-		_, err = hub.engine.Ack(t.Context(), "b", "b", lease.ID, nil)
+		_, err = hub.home.engine.Ack(t.Context(), "b", "b", lease.ID, nil)
 	}
 	for _, m := range lease.Messages {
 		got = append(got, m.Envelope)

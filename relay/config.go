@@ -44,9 +44,11 @@ type Config struct {
 	Peers map[string]Peer `yaml:"peers"`
 	// Routes are tried in order. Without any, every recipient has a mailbox.
 	Routes []Route `yaml:"routes"`
-	// Kafka is the cluster of kafka routes and of Sources, which are the topics that the node reads.
+	// Kafka has the brokers of kafka routes and of Sources, which are the topics that the node reads.
 	Kafka   *Kafka   `yaml:"kafka"`
 	Sources []Source `yaml:"sources"`
+	// Cluster, if set, makes the node one of several members. It needs Kafka.
+	Cluster *Cluster `yaml:"cluster"`
 	// AS4, if set, makes the node an AS4 gateway.
 	AS4 *AS4 `yaml:"as4"`
 

@@ -72,7 +72,22 @@ func TestWhatCannotWorkIsRefusedWithoutShowingASecret(t *testing.T) {
 	hook := func(keys string) string {
 		return "routes: [{to: a, webhook: {url: 'https://a.example', " + keys + "}}]"
 	}
+	member := func(keys string) string {
+		return "kafka: {brokers: ['k:9092']}\ncluster: {token: s3cret, members: {relay: 'http://a'" + keys + "}"
+	}
 	for _, c := range [][2]string{
+		{"cluster: {token: s3cret, members: {relay: 'http://a'}}", "kafka"},
+		{"kafka: {brokers: ['k:9092']}\ncluster: {members: {relay: 'http://a'}}", "cluster.token: is missing"},
+		{"node: b\n" + member("}"), `lacks this node, "b"`},
+		{member(", b: 'http://a/'}"), "not a load balancer's"},
+		{member(", b: 'http://u:s3cret@b'}"), "takes no credentials"},
+		{member(", 'b c': 'http://b'}"), "is not a node's name"},
+		{member("}, name: a.b"), "is not a name of"},
+		{member("}, homes: {erp: b}"), "is not one of cluster.members"},
+		{member("}") + "\nparties: {a: {token: s3cret}}", "is also a token of"},
+		{member(", b: 'http://b'}") + "\npeers: {b: {token: x}}", "is also one of cluster.members"},
+		{member("}") + "\npeers: {b: {kafka: {send: x, receive: y}}}", "cannot go with cluster"},
+		{member("}") + "\nroutes: [{to: a, kafka: {topic: relay.register}}]", "relay.register"},
 		{"listen: 0.0.0.0:8080", "without parties asks for no credentials"},
 		{"listen: ':8080'", "without parties"},
 		{"listen: 'relay.example:80'\nparties:", "without parties"},

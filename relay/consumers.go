@@ -22,7 +22,7 @@ type consumer struct {
 func (n *Node) runConsumers(ctx context.Context) {
 	running := map[string]*consumer{}
 	for ctx.Err() == nil {
-		needed, changed := n.engine.ConsumerLinks()
+		needed, changed := n.home.engine.ConsumerLinks()
 		var again <-chan time.Time
 		if err := n.matchConsumers(ctx, running, needed); err != nil && ctx.Err() == nil {
 			n.plan().log.Error().Err(err).Msg("starting a subscription's link failed")
@@ -64,14 +64,14 @@ func (n *Node) matchConsumers(ctx context.Context, running map[string]*consumer,
 	var links []engine.ConsumerLink
 	for name, c := range wanted {
 		if running[name] == nil {
-			if err := attach(map[linkKey]*transport{{c.Kind, name}: c.transport}, n.engine); err != nil {
+			if err := n.attach(map[linkKey]*transport{{c.Kind, name}: c.transport}); err != nil {
 				return err
 			}
 			n.start(c.transport)
 		}
 		running[name], links = c, append(links, c.ConsumerLink)
 	}
-	return n.engine.CloseConsumerLinks(ctx, links)
+	return n.home.engine.CloseConsumerLinks(ctx, links)
 }
 
 // consumerTransport returns nil for a link that cannot run under this plan. One to a topic that is no

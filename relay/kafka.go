@@ -61,6 +61,7 @@ func (p *plan) planKafka(at settings.Field) {
 		StateTopic:  cmp.Or(k.StateTopic, kafka.DefaultStateTopic),
 		NeverCreate: k.CreateTopics != nil && !*k.CreateTopics,
 		Replication: int16(atMost(at.Key("replication"), k.Replication, math.MaxInt16)),
+		Reserved:    p.isClusterTopic,
 	}
 	if len(k.Brokers) == 0 {
 		at.Key("brokers").Fail(`is missing: give at least one, as in ["127.0.0.1:9092"]`)
@@ -127,7 +128,7 @@ func (p *plan) kafkaTransport(options kafka.LinkOptions) *transport {
 
 func (p *plan) hasKafka(at settings.Field) bool {
 	if p.kafka == nil {
-		at.Fail(`needs a cluster: add kafka: {brokers: ["127.0.0.1:9092"]} at the top level`)
+		at.Fail(`needs Kafka: add kafka: {brokers: ["127.0.0.1:9092"]} at the top level`)
 	}
 	return p.kafka != nil
 }
@@ -137,6 +138,8 @@ func (p *plan) checkTopic(at settings.Field, topic string) {
 		at.Bad(topic, "%v", err)
 	} else if topic == p.kafka.StateTopic {
 		at.Bad(topic, "is the state topic, which holds no messages")
+	} else if p.isClusterTopic(topic) {
+		at.Bad(topic, "is named like one of the cluster's own topics")
 	}
 }
 

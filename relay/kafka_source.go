@@ -89,8 +89,13 @@ func (p *plan) planSource(at settings.Field, name string, s Source) {
 		IDHeader:    s.ID.Header,
 		GroupHeader: s.Group.Header,
 	}
-	run := func(ctx, _ context.Context, e *engine.Engine) { source.Run(ctx, e.Control(engine.Source, name), e, e) }
-	p.addTransport(engine.Source, name, &transport{run: run}, s, p.config.Kafka)
+	t := &transport{atFront: true}
+	t.run = func(ctx, _ context.Context, e *engine.Engine) {
+		if member := p.member(); member == nil || member.ReadsSource(ctx, name) {
+			source.Run(ctx, e.Control(engine.Source, name), e, e)
+		}
+	}
+	p.addTransport(engine.Source, name, t, s, p.config.Kafka, p.config.Cluster)
 }
 
 func (p *plan) planSourceRecipients(at settings.Field, s Source) pattern.List {

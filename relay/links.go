@@ -9,6 +9,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/as4"
 	"github.com/relay/relay/internal/channel"
+	"github.com/relay/relay/internal/cluster"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -26,6 +27,10 @@ type transport struct {
 	admit func(*hop.Envelope) error
 	// attach, if set, is called once the engine knows the link, and before any message comes for it.
 	attach func(*engine.Engine) error
+	// join is attach for a transport that works at both halves of a node.
+	join func(ctx context.Context, front, home *engine.Engine) error
+	// atFront has run given the front.
+	atFront bool
 	// run returns once ctx has ended and its calls under way are settled. Those may go on until calls
 	// ends. Both contexts carry the node's host.
 	run func(ctx, calls context.Context, e *engine.Engine)
@@ -33,6 +38,8 @@ type transport struct {
 	server *channel.Server
 	// as4 is set by the attach of the transport that all of AS4 shares.
 	as4 *as4.Runtime
+	// member is set by the join of the transport that makes the node a cluster's member.
+	member *cluster.Member
 
 	running atomic.Pointer[running]
 }
@@ -70,12 +77,15 @@ func (p *plan) inherit(previous map[linkKey]*transport) (fresh map[linkKey]*tran
 	return fresh
 }
 
-func attach(transports map[linkKey]*transport, e *engine.Engine) error {
+func (n *Node) attach(transports map[linkKey]*transport) (err error) {
 	for _, t := range transports {
 		if t.attach != nil {
-			if err := t.attach(e); err != nil {
-				return err
-			}
+			err = t.attach(n.home.engine)
+		} else if t.join != nil {
+			err = t.join(n.grace, n.front.engine, n.home.engine)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -95,7 +105,11 @@ func (n *Node) start(t *transport) {
 	go func() {
 		defer n.links.leave()
 		defer r.work.leave()
-		t.run(ctx, calls, n.engine)
+		if t.atFront {
+			t.run(ctx, calls, n.front.engine)
+		} else {
+			t.run(ctx, calls, n.home.engine)
+		}
 	}()
 }
 

@@ -46,7 +46,7 @@ func (n *Node) Listen() (Addrs, error) {
 		n.partner = n.serve(func(p *plan) endpoint { return p.partner }, partner, n.Handler())
 		n.admin = n.serve(func(p *plan) endpoint { return p.admin }, admin, n.AdminHandler())
 		log.Info().Stringer("listen", partner.Addr()).Stringer("admin_listen", admin.Addr()).
-			Str("data", n.plan().config.Data).Bool("open", n.engine.IsOpen()).Msg("ready")
+			Str("data", n.plan().config.Data).Bool("open", n.front.engine.IsOpen()).Msg("ready")
 	}
 	addrs := Addrs{Partner: n.partner.address, Admin: n.admin.address}
 	if n.hop != nil {

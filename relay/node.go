@@ -11,15 +11,13 @@ import (
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/metrics"
-	"github.com/relay/relay/journal"
 )
 
 // A Node is a running relay. Its methods are safe for concurrent use.
 type Node struct {
-	host    host.Host
-	journal *journal.Journal
-	engine  *engine.Engine
-	metrics *metrics.Metrics
+	host        host.Host
+	front, home *half
+	metrics     *metrics.Metrics
 	// scrapes serves the metrics.
 	scrapes http.Handler
 
@@ -63,28 +61,20 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	}
 	p.scrubbing = p.scrubs()
 	transports := p.inherit(nil)
-	measured := metrics.New()
-	j, err := journal.Open(ctx, journal.Options{
-		Dir: p.config.Data, Node: p.config.Node, MinFree: int64(*p.config.MinFree), Scrub: p.scrubbing, Synced: measured.Synced, Log: p.log,
-	})
-	if err != nil {
+	n := &Node{host: host.From(ctx), metrics: metrics.New(), done: make(chan struct{})}
+	if err := n.openHalves(ctx, p); err != nil {
 		return nil, err
 	}
-	e, err := engine.Open(ctx, j, p.engine)
-	if err != nil {
-		return nil, errors.Join(err, j.Close())
-	}
-	if err := attach(transports, e); err != nil {
-		e.Close()
-		return nil, errors.Join(err, j.Close())
-	}
-	n := &Node{host: host.From(ctx), journal: j, engine: e, done: make(chan struct{})}
 	n.reloading, n.replanned = make(chan struct{}, 1), make(chan struct{}, 1)
-	n.metrics, n.scrapes = measured, measured.Handler(e)
+	n.scrapes = n.metrics.Handler(n.front.engine, n.home.engine)
 	ctx = context.WithoutCancel(ctx)
+	n.grace, n.cutOff = context.WithCancel(ctx)
+	if err := n.attach(transports); err != nil {
+		n.cutOff()
+		return nil, errors.Join(err, n.closeHalves())
+	}
 	life, stop := context.WithCancelCause(ctx)
 	n.stop = stop
-	n.grace, n.cutOff = context.WithCancel(ctx)
 	n.linksLife, n.stopLinks = context.WithCancel(ctx)
 	n.serveBy(p)
 	for _, t := range transports {
@@ -98,11 +88,19 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 func (n *Node) plan() *plan { return n.serving.Load().plan }
 
 func (n *Node) serveBy(p *plan) {
-	partner, peers := api.PartnerOptions{Engine: n.engine, Parties: p.parties, AS4: p.as4Handler(), Log: p.log}, p.hopHandler()
-	if p.config.Hop == nil && len(p.config.Peers) > 0 {
-		partner.Hop = peers
+	partner := api.PartnerOptions{Engine: n.front.engine, Parties: p.parties, AS4: p.as4Handler(), Membership: n.membership(p), Log: p.log}
+	admin := api.AdminOptions{Engine: n.home.engine, Tokens: p.adminTokens, Parties: p.parties, Member: p.member(), Log: p.log}
+	var members http.Handler
+	if partner.Membership != nil {
+		members = api.Members(partner.Membership, p.log)
+		admin.Front = api.Admin(api.AdminOptions{Engine: n.front.engine, Tokens: p.adminTokens, Parties: p.parties, Log: p.log})
 	}
-	admin := api.AdminOptions{Engine: n.engine, Tokens: p.adminTokens, Parties: p.parties, Log: p.log}
+	peers := p.hopHandler(members)
+	if p.config.Hop == nil {
+		if partner.Members = members; len(p.config.Peers) > 0 {
+			partner.Hop = peers
+		}
+	}
 	n.metrics.SetCertificates(p.report.Expiries)
 	admin.Metrics = n.scrapes
 	admin.Reload = func(ctx context.Context, actor string) (api.Changes, error) {
@@ -124,8 +122,9 @@ func (n *Node) Handler() http.Handler {
 	return n.handler(func(s *serving) http.Handler { return s.partnerHandler })
 }
 
-// HopHandler serves only the hop protocol, under /hop/v1/. Handler serves it too, unless Config.Hop
-// is set. Under a prefix, wrap it in http.StripPrefix and end the peer's URL with that prefix.
+// HopHandler serves only other nodes: peers under /hop/v1/, and members under /cluster/v1/. Handler
+// serves them too, unless Config.Hop is set.
+// Under a prefix, wrap it in http.StripPrefix and end the peer's URL with that prefix.
 func (n *Node) HopHandler() http.Handler {
 	return n.handler(func(s *serving) http.Handler { return s.hopHandler })
 }
@@ -155,15 +154,15 @@ func (n *Node) supervise(life context.Context) {
 	defer close(n.done)
 	select {
 	case <-life.Done():
-	case <-n.journal.Failed():
+	case <-n.home.journal.Failed():
 		n.cutOff() // nothing can be settled any more
+	case <-n.front.journal.Failed():
+		n.cutOff()
 	}
 	n.stop(nil)
 	n.plan().log.Info().Msg("draining")
 	n.drain()
-	n.engine.Close()
-	failure := n.journal.Err()
-	n.err = errors.Join(failure, n.journal.Close())
+	n.err = n.closeHalves()
 	if cause := context.Cause(life); !errors.Is(cause, context.Canceled) {
 		n.err = errors.Join(cause, n.err)
 	}
@@ -175,7 +174,9 @@ func (n *Node) drain() {
 	defer cancel()
 	requestsEnded, linksEnded := n.requests.shut(), n.links.shut()
 	n.stopLinks()
-	n.engine.Drain()
+	for _, h := range n.halves() {
+		h.engine.Drain()
+	}
 
 	partner, admin, peers := n.endListening()
 	partner.shutDown(deadline)

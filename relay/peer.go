@@ -135,8 +135,8 @@ func (p *plan) planHTTPPeer(at settings.Field, name string, far Peer) {
 	}})
 	var link *peer.Link
 	t := &transport{run: func(ctx, _ context.Context, _ *engine.Engine) { link.Run(ctx) }}
-	t.attach = func(e *engine.Engine) error {
-		link = peer.New(e, options)
+	t.join = func(_ context.Context, front, home *engine.Engine) error {
+		link = peer.New(front, home, options)
 		t.server = link.Server()
 		return nil
 	}
@@ -186,14 +186,14 @@ func checkPeerWait(at settings.Field, wait time.Duration) {
 }
 
 // hopHandler is called once the transports are attached.
-func (p *plan) hopHandler() http.Handler {
+func (p *plan) hopHandler(members http.Handler) http.Handler {
 	servers := map[string]api.HopServer{}
 	for key, t := range p.transports {
 		if t.server != nil {
 			servers[key.name] = t
 		}
 	}
-	return api.Hop(api.HopOptions{Peers: p.peers, Servers: servers, Log: p.log})
+	return api.Hop(api.HopOptions{Peers: p.peers, Servers: servers, Members: members, Log: p.log})
 }
 
 // A peerRoute is the name of the peer that a route leads to.

@@ -26,6 +26,8 @@ type plan struct {
 
 	engine         engine.Config
 	parties, peers *auth.Directory
+	// memberTokens is nil outside a cluster.
+	memberTokens *auth.Directory
 	// hop is zero unless the hop protocol has a listener of its own.
 	partner, admin, hop endpoint
 	adminTokens         []string
@@ -38,7 +40,7 @@ type plan struct {
 	parts map[string]settings.Fingerprint
 	// scrubbing says that the journal was opened to scrub.
 	scrubbing bool
-	// kafka is nil without a cluster.
+	// kafka is nil without brokers.
 	kafka *kafka.Cluster
 	// kafkaNeeds and examinations are for Examine.
 	kafkaNeeds   kafka.Needs
@@ -74,6 +76,7 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 	p.planParties(at.Key("parties"))
 	p.planKafka(at.Key("kafka"))
 	p.planPeers(at.Key("peers"))
+	p.planCluster(at)
 	p.planAS4(at)
 	p.planRoutes(at.Key("routes"))
 	p.planSources(at.Key("sources"))

@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -81,17 +82,26 @@ func (n *Node) reconfigure(ctx context.Context, actor string, load func() (Confi
 }
 
 func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes Changes) error {
-	defer n.engine.CloseUnusedLinks()
 	fresh := p.inherit(old.transports)
-	if err := n.engine.OpenLinks(p.engine); err != nil {
+	for _, h := range n.halves() {
+		defer h.engine.CloseUnusedLinks()
+		if err := h.engine.OpenLinks(n.configOf(p, h == n.home)); err != nil {
+			return err
+		}
+	}
+	if err := n.attach(fresh); err != nil {
 		return err
 	}
-	if err := attach(fresh, n.engine); err != nil {
-		return err
-	}
-	finish, err := n.engine.Reconfigure(ctx, actor, changes.summary(), p.engine, p.config.DrainTimeout)
+	finish, err := n.home.engine.Reconfigure(ctx, actor, changes.summary(), n.configOf(p, true), p.config.DrainTimeout)
 	if err != nil {
 		return err
+	}
+	// A front has one route, which never changes, so it has nothing to refuse or to move.
+	if n.front != n.home {
+		if _, err := n.front.engine.Reconfigure(n.grace, actor, changes.summary(), n.configOf(p, false), 0); err != nil {
+			n.stop(fmt.Errorf("the home took the new configuration, and the front could not: %w", err))
+			return err
+		}
 	}
 	n.serveBy(p)
 	select {
@@ -133,6 +143,7 @@ func (p *plan) checkReplaces(old *plan) error {
 	fixed(at.Key("node"), was.Node != now.Node)
 	fixed(at.Key("data"), was.Data != now.Data)
 	fixed(at.Key("min_free"), *was.MinFree != *now.MinFree)
+	fixed(at.Key("cluster"), (was.Cluster == nil) != (now.Cluster == nil))
 	fixed(at.Key("log"), old.parts["log"] != p.parts["log"])
 	for _, e := range [][2]endpoint{{old.partner, p.partner}, {old.admin, p.admin}, {old.hop, p.hop}} {
 		if e[0].address != e[1].address || (e[0].tls == nil) != (e[1].tls == nil) {

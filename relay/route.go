@@ -111,6 +111,8 @@ func (p *plan) planRoutes(at settings.Field) {
 			at.Key("name").Bad(route.Name, "is already the name of routes[%d]", first)
 		case strings.HasPrefix(route.Name, reservedPrefix+"subscription"):
 			at.Key("name").Bad(route.Name, "is reserved for the links of subscriptions")
+		case route.Name == engine.OwnFront:
+			at.Key("name").Bad(route.Name, "is reserved for a link of a cluster's member")
 		case r.Name != "" && !fitsEnvelope(r.Name):
 			at.Key("name").Bad(r.Name, "cannot be a name: %s", textRule)
 		}

@@ -28,24 +28,24 @@ func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reade
 	}
 	defer n.requests.leave()
 
-	if n.engine.IsOpen() {
+	if n.front.engine.IsOpen() {
 		envelope.From = cmp.Or(envelope.From, "anonymous")
 	}
-	defer func() { n.engine.CountRefusal(envelope.From, err) }()
+	defer func() { n.front.engine.CountRefusal(envelope.From, err) }()
 	if envelope.Derived != "" || envelope.Original != "" || envelope.Hops != 0 {
 		return hop.Receipt{}, hop.Errorf(hop.InvalidEnvelope, "derived, original and hops are set by nodes, not by senders")
 	}
-	terms := n.engine.Terms(envelope.From, envelope.To)
+	terms := n.front.engine.Terms(envelope.From, envelope.To)
 	if err := api.ValidateEarly(&link.Submission{Envelope: envelope}, &terms); err != nil {
 		return hop.Receipt{}, err
 	}
-	if err := n.engine.Admissible(&envelope, -1); err != nil {
+	if err := n.front.engine.Admissible(&envelope, -1); err != nil {
 		return hop.Receipt{}, err
 	}
 	if payload == nil {
 		payload = http.NoBody
 	}
-	spooled, release, err := n.engine.Spool(ctx, payload, -1)
+	spooled, release, err := n.front.engine.Spool(ctx, payload, -1)
 	if err != nil {
 		return hop.Receipt{}, err
 	}
@@ -58,7 +58,7 @@ func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reade
 	if envelope.Idempotent {
 		message.AskedIdempotent = new(true)
 	}
-	receipts, err := n.engine.Accept(ctx, link.Request{Way: link.FromParty, Messages: []link.Submission{message}})
+	receipts, err := n.front.engine.Accept(ctx, link.Request{Way: link.FromParty, Messages: []link.Submission{message}})
 	if refused, ok := errors.AsType[*link.MessageError](err); ok {
 		return hop.Receipt{}, refused.Err
 	} else if err != nil {

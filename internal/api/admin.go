@@ -9,6 +9,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/api/openapi"
 	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/cluster"
 	"github.com/relay/relay/internal/engine"
 )
 
@@ -20,6 +21,9 @@ type AdminOptions struct {
 	Tokens []string
 	// Parties says which kinds of credential each party has.
 	Parties *auth.Directory
+	// Member is set on a member of a cluster, whose home Engine is. Front is then given all under FrontPath.
+	Member *cluster.Member
+	Front  http.Handler
 	// Metrics, if set, is served at /metrics.
 	Metrics http.Handler
 	// Reload, if set, reads the node's configuration again and applies it.
@@ -42,6 +46,7 @@ type admin struct {
 	log    zerolog.Logger
 
 	parties *auth.Directory
+	member  *cluster.Member
 	// scanning holds one token for the search that may be walking the store.
 	scanning chan struct{}
 }
@@ -53,7 +58,7 @@ func Admin(o AdminOptions) http.Handler {
 		o.Log.Error().Err(err).Msg("the admin listener refuses every token")
 	}
 	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, log: o.Log}
-	a.parties, a.scanning = o.Parties, make(chan struct{}, 1)
+	a.parties, a.member, a.scanning = o.Parties, o.Member, make(chan struct{}, 1)
 	r := newRouter(defaultPace, o.Log)
 	r.describe(openapi.Admin)
 	r.get("/healthz", a.health)
@@ -61,6 +66,10 @@ func Admin(o AdminOptions) http.Handler {
 	routeConsole(r)
 	a.routeOperations(r)
 	a.routeSubscriptions(r)
+	a.routeCluster(r)
+	if o.Front != nil {
+		r.Mount(FrontPath+"/", o.Front)
+	}
 	if o.Metrics != nil {
 		r.get("/metrics", a.guarded(func(x *exchange) error {
 			o.Metrics.ServeHTTP(x, x.request)

@@ -8,6 +8,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/channel"
+	"github.com/relay/relay/internal/cluster"
 )
 
 // A HopServer answers one peer's requests, as channel.Server does.
@@ -20,6 +21,8 @@ type HopOptions struct {
 	// Peers tells who is calling, and Servers holds the server for each name.
 	Peers   *auth.Directory
 	Servers map[string]HopServer
+	// Members, if set, is given all under cluster.Path.
+	Members http.Handler
 	Log     zerolog.Logger
 }
 
@@ -40,6 +43,9 @@ func Hop(o HopOptions) http.Handler {
 			request.Body = pacedBody{x}
 			return server.Serve(x, &request, op)
 		})
+	}
+	if o.Members != nil {
+		r.delegate(cluster.Path+"*", o.Members)
 	}
 	return r
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -41,10 +42,21 @@ func (p *partner) pull(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
+	if err = p.lend(x, party, pull); errors.Is(err, errNothing) {
+		return x.done(nil)
+	}
+	return err
+}
+
+// lend answers a pull. A cluster's home leaves the answer to an empty one to the door, which may look elsewhere.
+func (p *partner) lend(x *exchange, party string, pull engine.Pull) error {
 	mailbox := x.pathValue("name")
 	lease, err := p.engine.Pull(x.request.Context(), party, mailbox, pull)
 	if err != nil {
 		return err
+	}
+	if lease.ID = p.leaseName(lease.ID); lease.ID == "" && p.member != nil {
+		return errNothing
 	}
 	answer := leaseAnswer{Lease: lease.ID, Messages: make([]leasedMessage, len(lease.Messages))}
 	if lease.ID != "" {
@@ -92,21 +104,29 @@ type ackRequest struct {
 	Refuse []engine.Refusal `json:"refuse"`
 }
 
-func (p *partner) ack(x *exchange, party string) error {
+func readAck(x *exchange) (ackRequest, error) {
 	const form = `an acknowledgement is {"lease":"…"}, optionally with "refuse":[{"from":"…","id":"…","reason":"…"}]`
 	request, err := readJSON[ackRequest](x, "an acknowledgement", maxAckBytes, form)
 	if err != nil {
-		return err
+		return request, err
 	}
 	if request.Lease == "" {
-		return invalid("the lease is missing; %s", form)
+		return request, invalid("the lease is missing; %s", form)
 	}
 	for i, refusal := range request.Refuse {
 		if refusal.From == "" || refusal.ID == "" {
-			return invalid("refusal %d lacks its from or its id; %s", i+1, form)
+			return request, invalid("refusal %d lacks its from or its id; %s", i+1, form)
 		}
 	}
-	ack, err := p.engine.Ack(x.request.Context(), party, x.pathValue("name"), request.Lease, request.Refuse)
+	return request, nil
+}
+
+func (p *partner) ack(x *exchange, party string) error {
+	request, err := readAck(x)
+	if err != nil {
+		return err
+	}
+	ack, err := p.engine.Ack(x.request.Context(), party, x.pathValue("name"), p.leaseID(request.Lease), request.Refuse)
 	if err != nil {
 		return err
 	}
@@ -118,7 +138,7 @@ func (p *partner) leasedBody(x *exchange, party string) error {
 	if err != nil {
 		return notFound(x)
 	}
-	m, err := p.engine.Leased(party, x.pathValue("name"), x.pathValue("lease"), number)
+	m, err := p.engine.Leased(party, x.pathValue("name"), p.leaseID(x.pathValue("lease")), number)
 	if err != nil {
 		return err
 	}

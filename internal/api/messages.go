@@ -16,15 +16,16 @@ const (
 )
 
 func (p *partner) status(x *exchange, party string) error {
+	status, err := p.statusOf(x, party)
+	return answerWith(x, http.StatusOK, status, err)
+}
+
+func (p *partner) statusOf(x *exchange, party string) (engine.Status, error) {
 	id := x.pathValue("*")
 	if id == "" {
-		return hop.Errorf(hop.NotFound, "the path names no id; GET /v1/messages lists")
+		return engine.Status{}, hop.Errorf(hop.NotFound, "the path names no id; GET /v1/messages lists")
 	}
-	status, err := p.engine.Status(engine.Ref{From: party, ID: id})
-	if err != nil {
-		return err
-	}
-	return x.answer(http.StatusOK, status)
+	return p.engine.Status(engine.Ref{From: party, ID: id})
 }
 
 type messageList struct {
@@ -33,16 +34,25 @@ type messageList struct {
 }
 
 func (p *partner) list(x *exchange, party string) error {
+	query, err := readListQuery(x)
+	if err != nil {
+		return err
+	}
+	list, err := p.listOf(party, query)
+	return answerWith(x, http.StatusOK, list, err)
+}
+
+func (p *partner) listOf(party string, query engine.Query) (messageList, error) {
+	page, err := p.engine.List(party, query)
+	return messageList{page.Items, page.Next}, err
+}
+
+func readListQuery(x *exchange) (engine.Query, error) {
 	values, err := x.query("state", "group", "limit", "after")
 	if err != nil {
-		return err
+		return engine.Query{}, err
 	}
-	query, err := readQuery(values)
-	if err != nil {
-		return err
-	}
-	page, err := p.engine.List(party, query)
-	return answerWith(x, http.StatusOK, messageList{page.Items, page.Next}, err)
+	return readQuery(values)
 }
 
 func readPaging(values url.Values) (paging engine.Paging, err error) {

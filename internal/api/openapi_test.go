@@ -218,7 +218,7 @@ func TestAdminDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 	must(t, err)
 
 	v := newTour(listen(t, node.engine, Admin(AdminOptions{
-		Engine: node.engine, Metrics: metrics.New().Handler(node.engine),
+		Engine: node.engine, Member: soleMember(t), Metrics: metrics.New().Handler(node.engine, node.engine),
 		Reload: func(context.Context, string) (Changes, error) {
 			return Changes{[]string{"parties.a"}, []string{}, []string{}, []string{}}, nil
 		},
@@ -241,6 +241,9 @@ func TestAdminDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 	v.visit(http.StatusNoContent, post+"gaps/skip", `{"from":"acme","to":"erp","group":"n","missing":1}`)
 	v.visit(http.StatusOK, post+"reload", "")
 	v.visit(http.StatusOK, post+"backup", "")
+	v.look("/v1/admin/", "cluster")
+	v.visit(http.StatusOK, post+"cluster/move", `{"recipient":"erp","member":"a"}`)
+	v.visit(http.StatusConflict, post+"cluster/rebuild", "")
 	v.subscribe("/v1/admin/subscriptions", "/v1/admin/subscriptions/"+engine.Operator+"/s")
 	v.end()
 }

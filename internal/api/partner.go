@@ -8,6 +8,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/api/openapi"
 	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/cluster"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/envelope"
 )
@@ -21,7 +22,11 @@ type PartnerOptions struct {
 	Hop http.Handler
 	// AS4, if set, is given POST /as4. It does its own authentication.
 	AS4 http.Handler
-	Log zerolog.Logger
+	// Membership is set on a member of a cluster, whose front Engine is.
+	Membership *Membership
+	// Members, if set, is given all under cluster.Path, as Hop is.
+	Members http.Handler
+	Log     zerolog.Logger
 
 	pace pace
 }
@@ -32,6 +37,9 @@ const anonymous = "anonymous"
 type partner struct {
 	engine  *engine.Engine
 	parties *auth.Directory
+	// vouched says that a member has authenticated the caller, and member is set at a home.
+	vouched bool
+	member  *cluster.Member
 	batches budgets
 	log     zerolog.Logger
 }
@@ -41,14 +49,15 @@ func Partner(o PartnerOptions) http.Handler {
 	p := &partner{engine: o.Engine, parties: o.Parties, log: o.Log}
 	r := newRouter(o.pace, o.Log)
 	r.describe(openapi.Partner)
-	r.post("/v1/to/{recipient}", p.asSender(p.send))
-	r.post("/v1/batch", p.asSender(p.sendBatch))
-	r.get("/v1/messages", p.asParty(p.list))
-	r.get("/v1/messages/*", p.asParty(p.status))
-	r.post("/v1/mailboxes/{name}/pull", p.asParty(p.pull))
-	r.post("/v1/mailboxes/{name}/ack", p.asParty(p.ack))
-	r.get("/v1/mailboxes/{name}/leases/{lease}/{number}", p.asParty(p.leasedBody))
-	p.routeSubscriptions(r)
+	if o.Membership != nil {
+		routeDoor(r, p, o.Membership)
+	} else {
+		p.routeMessages(r, "")
+		p.routeHome(r, "")
+	}
+	if o.Members != nil {
+		r.delegate(cluster.Path+"*", o.Members)
+	}
 	if o.Hop != nil {
 		r.delegate("/hop/v1/*", o.Hop)
 	}
@@ -56,6 +65,22 @@ func Partner(o PartnerOptions) http.Handler {
 		r.post("/as4", paced(o.AS4))
 	}
 	return r
+}
+
+// routeMessages routes what a first hop answers.
+func (p *partner) routeMessages(r *router, prefix string) {
+	r.post(prefix+"/v1/to/{recipient}", p.asSender(p.send))
+	r.post(prefix+"/v1/batch", p.asSender(p.sendBatch))
+	r.get(prefix+"/v1/messages", p.asParty(p.list))
+	r.get(prefix+"/v1/messages/*", p.asParty(p.status))
+}
+
+// routeHome routes what a last hop answers.
+func (p *partner) routeHome(r *router, prefix string) {
+	r.post(prefix+"/v1/mailboxes/{name}/pull", p.asParty(p.pull))
+	r.post(prefix+"/v1/mailboxes/{name}/ack", p.asParty(p.ack))
+	r.get(prefix+"/v1/mailboxes/{name}/leases/{lease}/{number}", p.asParty(p.leasedBody))
+	p.routeSubscriptions(r, prefix)
 }
 
 // asParty tells h who is calling.
@@ -80,8 +105,8 @@ func (p *partner) asSender(h func(x *exchange, party string) error) handler {
 
 func (p *partner) caller(r *http.Request) (string, error) {
 	claimed, err := envelope.Single(r.Header, envelope.From)
-	if err != nil {
-		return "", err
+	if err != nil || p.vouched {
+		return claimed, err
 	}
 	if p.engine.IsOpen() {
 		if claimed == "" {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/cluster"
 	"github.com/relay/relay/internal/engine"
 )
 
@@ -16,6 +17,8 @@ const maxSubscriptionBytes = 32 << 10
 // subscriptions serves parties and operators alike. They differ in who may speak for whom.
 type subscriptions struct {
 	engine *engine.Engine
+	// member is nil outside a cluster.
+	member *cluster.Member
 	// as tells a handler whose subscriptions are meant, and who asks.
 	as func(func(*exchange, engine.SubscriptionChange) error) handler
 }
@@ -29,22 +32,28 @@ func (s subscriptions) route(r *router, path string) {
 	r.post(path+"/dry-run", s.as(s.dryRun))
 }
 
-func (p *partner) routeSubscriptions(r *router) {
-	s := subscriptions{p.engine, func(h func(*exchange, engine.SubscriptionChange) error) handler {
-		return p.asParty(func(x *exchange, party string) error {
-			// On an open node a caller names itself.
-			if party == engine.Operator {
-				return hop.Errorf(hop.Forbidden, "the subscriptions of %q are managed on the admin listener", party)
-			}
-			return h(x, x.subscriptionChange(party, party))
-		})
-	}}
-	r.get("/v1/subscriptions", s.as(func(x *exchange, asked engine.SubscriptionChange) error { return s.list(asked.Party)(x) }))
-	s.route(r, "/v1/subscriptions/{name}")
+func (p *partner) subscriptions() subscriptions {
+	return subscriptions{p.engine, p.member, func(h func(*exchange, engine.SubscriptionChange) error) handler { return p.asParty(asSubscriber(h)) }}
+}
+
+func asSubscriber(h func(*exchange, engine.SubscriptionChange) error) func(*exchange, string) error {
+	return func(x *exchange, party string) error {
+		// On an open node a caller names itself.
+		if party == engine.Operator {
+			return hop.Errorf(hop.Forbidden, "the subscriptions of %q are managed on the admin listener", party)
+		}
+		return h(x, x.subscriptionChange(party, party))
+	}
+}
+
+func (p *partner) routeSubscriptions(r *router, prefix string) {
+	s := p.subscriptions()
+	r.get(prefix+"/v1/subscriptions", s.as(func(x *exchange, asked engine.SubscriptionChange) error { return s.list(asked.Party)(x) }))
+	s.route(r, prefix+"/v1/subscriptions/{name}")
 }
 
 func (a *admin) routeSubscriptions(r *router) {
-	s := subscriptions{a.engine, func(h func(*exchange, engine.SubscriptionChange) error) handler {
+	s := subscriptions{a.engine, a.member, func(h func(*exchange, engine.SubscriptionChange) error) handler {
 		return a.guarded(func(x *exchange) error { return h(x, x.subscriptionChange(x.pathValue("party"), x.actor())) })
 	}}
 	r.get("/v1/admin/subscriptions", a.guarded(func(x *exchange) error { return s.list(x.request.URL.Query().Get("party"), "party")(x) }))
@@ -113,6 +122,9 @@ func (s subscriptions) put(x *exchange, asked engine.SubscriptionChange) error {
 		return invalid("this path takes no parameters; to try a filter, post to the path with /dry-run added")
 	}
 	wanted, err := readSubscription(x)
+	if err == nil && s.member != nil {
+		err = checkHome(s.member, wanted.Recipient)
+	}
 	if err != nil {
 		return err
 	}
@@ -123,6 +135,9 @@ func (s subscriptions) put(x *exchange, asked engine.SubscriptionChange) error {
 		}
 	}
 	status, created, err := s.engine.Subscribe(x.request.Context(), asked, wanted.Definition)
+	if err == nil && s.member != nil {
+		s.member.Announce(x.request.Context())
+	}
 	if created {
 		return x.showSubscription(http.StatusCreated, status, err)
 	}

@@ -50,10 +50,7 @@ var (
 	refused    = counter("relay_intake_refused_total", "Requests that were refused, and messages kept as failed at the door.", "way")
 )
 
-type collector struct {
-	*Metrics
-	engine *engine.Engine
-}
+type collector struct{ engine *engine.Engine }
 
 // Describe names nothing, which has the registry check each scrape by itself.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -77,6 +74,15 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		out.add(duplicates, float64(way.Counts.Duplicates), way.Name)
 		out.add(refused, float64(way.Counts.Refused), way.Name)
 	}
+}
+
+// settings collects what is known of the configuration.
+type settings struct{ *Metrics }
+
+func (settings) Describe(chan<- *prometheus.Desc) {}
+
+func (c settings) Collect(metrics chan<- prometheus.Metric) {
+	out := scrape(metrics)
 	out.add(reloaded, oneIf(!c.reloadFailed.Load()))
 	for setting, expiry := range *c.certificates.Load() {
 		out.add(certificateEnd, float64(expiry.Unix()), setting)

@@ -44,11 +44,18 @@ func (m *Metrics) Reloaded(err error) { m.reloadFailed.Store(err != nil) }
 // SetCertificates takes when each certificate that is in force expires, by the setting that names it.
 func (m *Metrics) SetCertificates(expiries map[string]time.Time) { m.certificates.Store(&expiries) }
 
-// Handler serves the metrics. A node that nobody scrapes never makes its registry.
-func (m *Metrics) Handler(e *engine.Engine) http.Handler {
+// Handler serves the metrics. A node that nobody scrapes never makes its registry. The two engines
+// are one outside a cluster; in one, the label half tells them apart.
+func (m *Metrics) Handler(front, home *engine.Engine) http.Handler {
 	handler := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(collector{m, e}, m.syncs, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		if front == home {
+			registry.MustRegister(collector{home})
+		} else {
+			prometheus.WrapRegistererWith(prometheus.Labels{"half": "front"}, registry).MustRegister(collector{front})
+			prometheus.WrapRegistererWith(prometheus.Labels{"half": "home"}, registry).MustRegister(collector{home})
+		}
+		registry.MustRegister(settings{m}, m.syncs, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapesAtOnce})
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })

@@ -54,17 +54,21 @@ type Link struct {
 	heard chan struct{}
 }
 
-// New returns a link that takes what the peer pushes at once, and sends once it runs.
-func New(e *engine.Engine, o Options) *Link {
-	stream := e.Stream(engine.PeerLink, o.Name)
+// New returns a link that takes what the peer pushes at once, and sends once it runs. Messages come in
+// at front and go out from home, which are one engine outside a cluster.
+func New(front, home *engine.Engine, o Options) *Link {
+	stream, store := home.Stream(engine.PeerLink, o.Name), channel.Store(front)
+	if front != home {
+		stream, store = splitQueue{stream, front.Stream(engine.PeerLink, o.Name)}, splitStore{front, home}
+	}
 	o.Limits.InFlight = cmp.Or(o.Limits.InFlight, channel.UsualInFlight)
 	l := &Link{options: o, control: stream, heard: make(chan struct{}, 1)}
 	l.end = channel.NewEnd(channel.Config{
-		Peer: o.Name, Store: e, Queue: stream, Outcomes: e.Outcomes(o.Name), Fragments: e.Fragments(),
+		Peer: o.Name, Store: store, Queue: stream, Outcomes: front.Outcomes(o.Name), Fragments: front.Fragments(),
 		Limits: o.Limits, ReceiveOnly: o.ReceiveOnly,
 		Log: o.Log.With().Str("link", string(engine.PeerLink)+"/"+o.Name).Logger(),
 	})
-	l.server = channel.NewServer(l.end, channel.ServerOptions{Dials: o.URL != nil, Draining: e.Draining(), Heard: l.hear})
+	l.server = channel.NewServer(l.end, channel.ServerOptions{Dials: o.URL != nil, Draining: front.Draining(), Heard: l.hear})
 	return l
 }
 

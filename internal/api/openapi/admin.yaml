@@ -420,6 +420,39 @@ paths:
       responses:
         "204": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/admin/cluster:
+    get:
+      operationId: getCluster
+      tags: [cluster]
+      summary: "See the members, their lag, and the recipients' homes"
+      description: A member also serves all other paths under /front, where they are about its front and not its home.
+      parameters:
+        - {name: recipient, in: query, schema: {type: string}, description: List only this recipient's home.}
+      responses:
+        "200": {description: The cluster., content: {application/json: {schema: {$ref: "#/components/schemas/Cluster"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/admin/cluster/move:
+    post:
+      operationId: moveRecipient
+      tags: [cluster]
+      summary: Give a recipient another home
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [recipient, member], properties: {recipient: {type: string}, member: {type: string}}}
+      responses:
+        "200": {description: It is there., content: {application/json: {schema: {$ref: "#/components/schemas/Home"}}}}
+        "202": {description: It is on its way. Repeat the request to wait on., content: {application/json: {schema: {$ref: "#/components/schemas/Home"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/admin/cluster/rebuild:
+    post:
+      operationId: rebuildHome
+      tags: [cluster]
+      summary: Have this member's stopped home read all that Kafka still holds
+      responses:
+        "204": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/admin/subscriptions:
     get:
       operationId: listSubscriptions
@@ -504,6 +537,7 @@ components:
         store_id: {type: string}
         time: {type: string, format: date-time}
         open: {type: boolean}
+        half: {type: string, description: "At a member of a cluster: home, or front under /front/."}
         problem: {type: string, description: Why the node cannot accept.}
         headroom: {type: integer, format: int64, description: Free bytes above min_free.}
         dead_letters: {type: integer}
@@ -512,6 +546,36 @@ components:
         oldest_hold: {type: string, format: date-time}
         oldest_gap: {type: string, format: date-time}
         partial: {type: boolean, description: There were too many holds or gaps to look at them all.}
+    Cluster:
+      type: object
+      required: [name, self, members, homes]
+      properties:
+        name: {type: string}
+        self: {type: string, description: The member that was asked.}
+        members: {type: array, items: {$ref: "#/components/schemas/Member"}}
+        homes: {type: array, items: {$ref: "#/components/schemas/Home"}}
+    Member:
+      type: object
+      required: [name, url, founder, answers, unforwarded, lag, backlog, dead_letters]
+      properties:
+        name: {type: string}
+        url: {type: string}
+        founder: {type: boolean}
+        answers: {type: boolean, description: "If not, the figures are 0."}
+        problem: {type: string}
+        unforwarded: {type: integer, description: What its front has accepted and Kafka lacks.}
+        lag: {type: integer, description: "The records that its home has yet to read, with the markers of transactions."}
+        backlog: {type: integer, description: What its home has queued.}
+        dead_letters: {type: integer}
+    Home:
+      type: object
+      required: [recipient, member, reason]
+      properties:
+        recipient: {type: string}
+        member: {type: string, description: "During a move, the old home."}
+        reason: {type: string, description: "hash, setting or move."}
+        moving_to: {type: string}
+        waiting_for: {type: string, description: What holds the move up.}
     Party:
       type: object
       required: [name, may_send_to, may_read, credentials, terms]

@@ -63,6 +63,13 @@ func (l *Lab) Start(name, config string) *Node {
 // Start runs a node that is stopped.
 func (n *Node) Start() {
 	n.lab.t.Helper()
+	if err := n.TryStart(); err != nil {
+		n.lab.t.Fatal(err)
+	}
+}
+
+// TryStart is Start for a node that may refuse.
+func (n *Node) TryStart() error {
 	n.machine = &machine{network: n.lab.network}
 	n.machine.power, n.switchOff = context.WithCancel(context.Background())
 	ctx := host.With(context.Background(), host.Host{Disk: n.Disk, Dial: n.machine.dial, Listen: n.machine.listen})
@@ -70,9 +77,7 @@ func (n *Node) Start() {
 	if n.Node, err = relay.Open(ctx, n.Config); err == nil {
 		_, err = n.Listen()
 	}
-	if err != nil {
-		n.lab.t.Fatal(err)
-	}
+	return err
 }
 
 // Stop drains the node. Calling it again is harmless.

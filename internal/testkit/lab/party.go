@@ -26,9 +26,17 @@ func (n *Node) As(name string) Party { return Party{n, name} }
 
 // Call returns the body of an answer, which must be a success. Headers are pairs of name and value.
 func (p Party) Call(method, path, body string, headers ...string) []byte {
-	t := p.node.lab.t
-	t.Helper()
-	request := httptest.NewRequestWithContext(t.Context(), method, path, strings.NewReader(body))
+	p.node.lab.t.Helper()
+	answer := p.Try(method, path, body, headers...)
+	if answer.Code/100 != 2 {
+		p.node.lab.t.Fatalf("%s %s at %s: %d %s", method, path, p.node.Config.Node, answer.Code, answer.Body)
+	}
+	return answer.Body.Bytes()
+}
+
+// Try is Call for a request that may be refused.
+func (p Party) Try(method, path, body string, headers ...string) *httptest.ResponseRecorder {
+	request := httptest.NewRequestWithContext(p.node.lab.t.Context(), method, path, strings.NewReader(body))
 	request.Header.Set("Authorization", "Bearer "+Token(p.name))
 	for i := 0; i+1 < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
@@ -37,10 +45,8 @@ func (p Party) Call(method, path, body string, headers ...string) []byte {
 	if p.name == "admin" {
 		handler = p.node.AdminHandler()
 	}
-	if handler.ServeHTTP(answer, request); answer.Code/100 != 2 {
-		t.Fatalf("%s %s at %s: %d %s", method, path, p.node.Config.Node, answer.Code, answer.Body)
-	}
-	return answer.Body.Bytes()
+	handler.ServeHTTP(answer, request)
+	return answer
 }
 
 func decode[T any](p Party, answer []byte) (value T) {
@@ -132,4 +138,10 @@ func (n *Node) Link(peer string) engine.LinkStatus {
 	}
 	n.lab.t.Fatalf("%s has no peer %s", n.Config.Node, peer)
 	return engine.LinkStatus{}
+}
+
+// Get decodes the answer to a GET.
+func Get[T any](p Party, path string) T {
+	p.node.lab.t.Helper()
+	return decode[T](p, p.Call(http.MethodGet, path, ""))
 }
