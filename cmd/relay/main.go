@@ -45,7 +45,7 @@ Start with "relay serve", which needs no configuration.`,
 	root.AddCommand(sendCommand(), pullCommand(), traceCommand(), statusCommand(), deadCommand(), replayCommand())
 	root.AddCommand(initCommand(), partyCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(serveCommand(), checkCommand(), journalCommand(), as4Command())
-	root.AddCommand(backupCommand(), restoreCommand())
+	root.AddCommand(backupCommand(), restoreCommand(), clusterCommand())
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	addCompletion(root)

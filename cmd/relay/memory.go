@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// usualMemory is what the runtime may take before it collects garbage early.
+// usualMemory is what the runtime may take for each journal before it collects garbage early.
 const usualMemory = 216 << 20
 
 // limitMemory runs until ctx ends. Go lets garbage grow as large as what is live, which is mostly the
 // journal's caches. A fixed limit would instead have it collect without end when more is really needed.
-func limitMemory(ctx context.Context) {
+func limitMemory(ctx context.Context, journals int64) {
 	if os.Getenv("GOMEMLIMIT") != "" || os.Getenv("GOGC") != "" {
 		return
 	}
@@ -21,7 +21,7 @@ func limitMemory(ctx context.Context) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for {
 		metrics.Read(live)
-		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*5/4+24<<20))
+		debug.SetMemoryLimit(max(journals*usualMemory, int64(live[0].Value.Uint64())*5/4+24<<20))
 		select {
 		case <-ticks:
 		case <-ctx.Done():

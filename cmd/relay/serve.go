@@ -89,7 +89,11 @@ func (f *serveFlags) override(c *relay.Config) {
 }
 
 func serve(command *cobra.Command, config relay.Config) error {
-	go limitMemory(command.Context())
+	journals := int64(1)
+	if config.Cluster != nil {
+		journals++
+	}
+	go limitMemory(command.Context(), journals)
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)

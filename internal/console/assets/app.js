@@ -4,6 +4,7 @@
 /** @import {Summary, View} from './types.js' */
 
 import {Problem, events, getSummary, poll} from './api.js';
+import {cluster} from './cluster.js';
 import {h, replace} from './dom.js';
 import {sentence} from './format.js';
 import {log} from './log.js';
@@ -27,6 +28,7 @@ const pages = [
   {section: 'Node', path: 'parties', title: 'Parties', icon: 'party', show: parties},
   {path: 'subscriptions', title: 'Subscriptions', icon: 'subscription', show: subscriptions},
   {path: 'actions', title: 'Actions', icon: 'log', show: log},
+  {path: 'cluster', title: 'Cluster', icon: 'node', show: cluster, offered: (s) => s.half === 'home'},
 ];
 
 function place() {

@@ -11,7 +11,7 @@ import {href, icon, logo} from './widgets.js';
 
 const themeKey = 'relay-theme';
 
-/** @typedef {{path: string, title: string, icon: Icon, section?: string, badge?: (summary: Summary) => number}} MenuEntry */
+/** @typedef {{path: string, title: string, icon: Icon, section?: string, badge?: (summary: Summary) => number, offered?: (summary: Summary) => boolean}} MenuEntry */
 
 /** Without a choice, the system's holds. */
 export function applyTheme() {
@@ -73,11 +73,11 @@ export class Shell {
 
   /** @param {MenuEntry[]} entries @param {MenuEntry|undefined} current @param {Summary} summary */
   drawMenu(entries, current, summary) {
-    update(this.#node, summary.node);
-    update(this.#menu, entries.map((entry) => {
+    update(this.#node, summary.node, summary.half && `, ${summary.half}`);
+    update(this.#menu, entries.filter((entry) => entry.offered?.(summary) ?? true).map((entry) => {
       const n = entry.badge?.(summary);
       return [entry.section && h('h2', {}, entry.section), h('a', {href: href(entry.path), 'aria-current': entry === current && 'page'},
         icon(entry.icon), entry.title, n && h('span', {class: `badge ${entry.icon === 'warning' ? 'bad' : 'warn'}`}, count(n)))];
-    }));
+    }), summary.half === 'front' && h('a', {href: '../#/cluster'}, icon('node'), 'Cluster'));
   }
 }

@@ -1,6 +1,9 @@
 // The admin API's answers, as far as the console reads them. Times are RFC 3339 text.
 
 /** @typedef {{from: string, id: string}} Ref */
+/** @typedef {{name: string, founder: boolean, answers: boolean, problem?: string, unforwarded: number, lag: number, backlog: number, dead_letters: number}} ClusterMember */
+/** @typedef {{recipient: string, member: string, reason: 'hash'|'setting'|'move', moving_to?: string, waiting_for?: string}} Home */
+/** @typedef {{name: string, self: string, members: ClusterMember[], homes: Home[]}} ClusterStatus */
 /** @typedef {{node: string, event: string, at: string, code?: string, reason?: string}} TrailEvent */
 
 /**
@@ -68,6 +71,7 @@
 
 /**
  * @typedef {object} Summary
+ * @property {'front'|'home'} [half]
  * @property {string} node
  * @property {string} time
  * @property {boolean} open

@@ -34,8 +34,8 @@ export const logo = () => h('img', {class: 'logo', src: 'console/icon.svg', alt:
 /** @type {Map<string, Tone>} */
 const tones = new Map([
   ['delivered', 'good'], ['up', 'good'], ['active', 'good'],
-  ['stored', 'busy'], ['forwarded', 'busy'],
-  ['retrying', 'warn'], ['parked', 'warn'], ['waiting', 'warn'], ['overdue', 'warn'], ['paused', 'warn'],
+  ['stored', 'busy'], ['forwarded', 'busy'], ['moving', 'busy'],
+  ['retrying', 'warn'], ['parked', 'warn'], ['waiting', 'warn'], ['overdue', 'warn'], ['paused', 'warn'], ['troubled', 'warn'],
   ['failed', 'bad'], ['dead letter', 'bad'], ['down', 'bad'], ['stopped', 'bad'], ['timed out', 'bad'], ['full', 'bad'], ['revoked', 'bad'],
 ]);
 
