@@ -132,7 +132,7 @@ func (f *file) Sync() error {
 // mayFail leaves out the syncs whose failure Pebble can answer with a panic, which would end all runs:
 // those of its directory, its manifest and options, and a log that it closes.
 func (f *file) mayFail() bool {
-	return !strings.HasPrefix(f.name, dataDirectory+"/journal") || strings.HasSuffix(f.name, ".sst") || strings.HasSuffix(f.name, ".blob")
+	return !strings.Contains(f.name, "/journal") || strings.HasSuffix(f.name, ".sst") || strings.HasSuffix(f.name, ".blob")
 }
 
 // trims reports whether a batch in the log deletes a range, which only trimming does. It passes over

@@ -30,6 +30,9 @@ func (w *world) partner(of *machine, party string) *partner.Client {
 		},
 	}
 	client.HTTP = &http.Client{Timeout: pullWait + callTimeout, Transport: transport}
+	if w.cluster != nil {
+		client.HTTP.Transport = w.cluster.balance(transport)
+	}
 	return client
 }
 

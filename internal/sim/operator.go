@@ -34,9 +34,23 @@ func ask(handler http.Handler, bearer relay.Secret, method, path string, body, r
 	return answer.Code
 }
 
-func list[T any](node *relay.Node, what string) []T {
+const (
+	admin = "/v1/admin/"
+	// frontAdmin is the same for a member's front.
+	frontAdmin = "/front" + admin
+)
+
+// halves returns the root of each admin API that a node has.
+func (m *machine) halves() []string {
+	if m.config.Cluster != nil {
+		return []string{admin, frontAdmin}
+	}
+	return []string{admin}
+}
+
+func list[T any](node *relay.Node, path string) []T {
 	var page struct{ Items []T }
-	ask(node.AdminHandler(), "", http.MethodGet, "/v1/admin/"+what, nil, &page)
+	ask(node.AdminHandler(), "", http.MethodGet, path, nil, &page)
 	return page.Items
 }
 
@@ -48,15 +62,17 @@ func (m *machine) operate() {
 		if node == nil {
 			continue
 		}
-		for _, letter := range list[engine.Detail](node, "dead-letters") {
+		for _, letter := range list[engine.Detail](node, admin+"dead-letters") {
 			m.mendDeadLetter(node, letter)
 		}
-		for _, gap := range list[engine.Gap](node, "gaps") {
+		for _, gap := range list[engine.Gap](node, admin+"gaps") {
 			m.mendGap(node, gap)
 		}
 		if m.wasRestored.Load() || m.wasPaused.Load() && m.twins.Load() == 0 {
-			for _, link := range list[engine.LinkStatus](node, "links") {
-				m.mendLink(node, link)
+			for _, half := range m.halves() {
+				for _, link := range list[engine.LinkStatus](node, half+"links") {
+					m.mendLink(node, half, link)
+				}
 			}
 		}
 	}
@@ -65,7 +81,7 @@ func (m *machine) operate() {
 // act does not wait for the answer, which a paused node never gives.
 func (m *machine) act(node *relay.Node, path string, body any) {
 	m.world.tasks.Go(func() {
-		status := ask(node.AdminHandler(), "", http.MethodPost, "/v1/admin/"+path, body, nil)
+		status := ask(node.AdminHandler(), "", http.MethodPost, path, body, nil)
 		m.world.story.tell("the operator of %s: %s %v: %d", m.name(), path, body, status)
 	})
 }
@@ -79,12 +95,12 @@ func (w *world) flowFrom(sender string) *flow {
 
 func (m *machine) mendDeadLetter(node *relay.Node, letter engine.Detail) {
 	f := m.world.flowFrom(letter.From)
-	if f == nil || m != f.last() {
+	if f == nil || m != f.last() && m.config.Cluster == nil {
 		return
 	}
 	// Lost calls count against a webhook's few attempts.
 	_, called := f.out.(webhook)
-	switch path := "messages/" + letter.From + "/" + letter.ID; {
+	switch path := admin + "messages/" + letter.From + "/" + letter.ID; {
 	case f.wasSkipped(letter.ID):
 		m.act(node, path+"/discard", nil)
 	case !called && !f.failedOnce(letter.ID):
@@ -110,11 +126,11 @@ func (m *machine) mendGap(node *relay.Node, gap engine.Gap) {
 		}
 	}
 	f.skip(missing)
-	m.act(node, "gaps/skip", map[string]any{"from": gap.From, "to": gap.To, "group": gap.Group, "missing": gap.Missing})
+	m.act(node, admin+"gaps/skip", map[string]any{"from": gap.From, "to": gap.To, "group": gap.Group, "missing": gap.Missing})
 }
 
 // mendLink resumes a Kafka link that has noticed an older copy of its journal, or a second one.
-func (m *machine) mendLink(node *relay.Node, link engine.LinkStatus) {
+func (m *machine) mendLink(node *relay.Node, half string, link engine.LinkStatus) {
 	if link.Health != engine.Stopped {
 		return
 	}
@@ -134,7 +150,7 @@ func (m *machine) mendLink(node *relay.Node, link engine.LinkStatus) {
 		return
 	}
 	m.world.story.tell("%s of %s has stopped: %s", link.Name, m.name(), link.LastError)
-	m.act(node, "links/"+link.Name+"/resume", position)
+	m.act(node, half+"links/"+link.Name+"/resume", position)
 }
 
 // backlog names what a node still holds or waits for.
@@ -143,18 +159,25 @@ func (m *machine) backlog() (items []string) {
 	if node == nil {
 		return []string{m.name() + " is not running"}
 	}
-	for _, link := range list[engine.LinkStatus](node, "links") {
+	for _, half := range m.halves() {
+		items = append(items, m.backlogAt(node, half)...)
+	}
+	return items
+}
+
+func (m *machine) backlogAt(node *relay.Node, half string) (items []string) {
+	for _, link := range list[engine.LinkStatus](node, half+"links") {
 		if link.Backlog > 0 || link.Health == engine.Stopped {
 			items = append(items, fmt.Sprintf("%s: %s is %s with %d: %s", m.name(), link.Name, link.Health, link.Backlog, link.LastError))
 		}
 	}
-	for _, letter := range list[engine.Detail](node, "dead-letters") {
+	for _, letter := range list[engine.Detail](node, half+"dead-letters") {
 		items = append(items, fmt.Sprintf("%s: dead letter %s: %v", m.name(), letter.ID, letter.Trail))
 	}
-	for _, gap := range list[engine.Gap](node, "gaps") {
+	for _, gap := range list[engine.Gap](node, half+"gaps") {
 		items = append(items, fmt.Sprintf("%s: a gap at %d from %s", m.name(), gap.Missing, gap.From))
 	}
-	for _, held := range list[engine.HeldGroup](node, "held-groups") {
+	for _, held := range list[engine.HeldGroup](node, half+"held-groups") {
 		items = append(items, fmt.Sprintf("%s: %d held from %s", m.name(), held.Parked, held.From))
 	}
 	return items

@@ -51,7 +51,7 @@ func (httpProtocol) request(from *frames) (f frame, err error) {
 		return f, err
 	}
 	switch path := request.URL.Path; {
-	case strings.HasPrefix(path, "/hop/"):
+	case strings.HasPrefix(path, "/hop/"), path == "/cluster/v1/export", path == "/cluster/v1/payload":
 		f.at, f.replyAt = beforeHop, afterHop
 	case strings.HasPrefix(path, "/v1/to/"):
 		f.at, f.replyAt = beforeIntake, beforeReceipt

@@ -41,6 +41,14 @@ func TestMain(m *testing.M) {
 }
 
 func TestPromiseHoldsUnderFaults(t *testing.T) {
+	sum := runSeeds(t, *seedCount, "make sim FIRST=%d SEEDS=1 SIMFLAGS='-sim.repeat 100 -sim.verbose'", topologies...)
+	if never := sum.missing(); sum.seeds >= seedsToCover && len(never) > 0 {
+		t.Errorf("these faults never struck: %v", never)
+	}
+}
+
+// runSeeds fails the test for each seed that breaks the promise. replay is the command for one, with a verb for its number.
+func runSeeds(t *testing.T, count uint64, replay string, topologies ...topology) *tally {
 	var (
 		mu     sync.Mutex
 		sum    tally
@@ -48,15 +56,15 @@ func TestPromiseHoldsUnderFaults(t *testing.T) {
 		runs   errgroup.Group
 	)
 	runs.SetLimit(*workers)
-	for i := uint64(0); i < *seedCount**repeats && failed.Load() < *failures; i++ {
+	for i := uint64(0); i < count**repeats && failed.Load() < *failures; i++ {
 		runs.Go(func() error {
 			seed, story := *firstSeed + i / *repeats, &story{verbose: *verbose}
 			var o outcome
 			inBubble(t, fmt.Sprint("seed ", seed), story, func() { o = simulate(seed, story, topologies...) })
 			if err := o.err(); err != nil {
 				failed.Add(1)
-				t.Errorf("seed %d: %v\n%v\nstill held: %q\n%s\nReplay it with: make sim FIRST=%[1]d SEEDS=1 SIMFLAGS='-sim.repeat 100 -sim.verbose'",
-					seed, o.verdict, err, o.verdict.Stuck, story)
+				t.Errorf("seed %d: %v\n%v\nstill held: %q\n%s\nReplay it with: %s",
+					seed, o.verdict, err, o.verdict.Stuck, story, fmt.Sprintf(replay, seed))
 			} else if o.verdict.Acknowledged < 100 || len(o.struck) < minFaults {
 				t.Errorf("seed %d had only %d messages and %d faults", seed, o.verdict.Acknowledged, len(o.struck))
 			}
@@ -70,9 +78,7 @@ func TestPromiseHoldsUnderFaults(t *testing.T) {
 	}
 	_ = runs.Wait() // each has reported for itself
 	t.Log("\n", &sum)
-	if never := sum.missing(); sum.seeds >= seedsToCover && len(never) > 0 {
-		t.Errorf("these faults never struck: %v", never)
-	}
+	return &sum
 }
 
 // inBubble runs f in simulated time.

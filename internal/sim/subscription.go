@@ -189,7 +189,7 @@ func (r *subscriptionRun) readCopies(box partner.Mailbox, random *rand.Rand) err
 func (r *subscriptionRun) backlog() []string {
 	items := r.machine.backlog()
 	if node := r.machine.node(); node != nil {
-		for _, s := range list[engine.SubscriptionStatus](node, "subscriptions") {
+		for _, s := range list[engine.SubscriptionStatus](node, admin+"subscriptions") {
 			if s.Backlog > 0 || len(s.Consumers) > 1 {
 				items = append(items, fmt.Sprintf("%+v", s))
 			}

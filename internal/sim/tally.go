@@ -11,6 +11,7 @@ import (
 // A tally adds up runs.
 type tally struct {
 	seeds, faults int
+	moved         int64
 	verdict       workload.Verdict
 	counts        map[strike]int
 }
@@ -21,6 +22,7 @@ func (t *tally) add(o outcome) {
 	}
 	t.seeds, t.faults = t.seeds+1, t.faults+len(o.struck)
 	t.verdict.Add(o.verdict)
+	t.moved += o.moved
 	for _, s := range o.struck {
 		t.counts[s]++
 	}

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/relay/relay/internal/testkit/workload"
@@ -33,10 +34,13 @@ type world struct {
 	seed     uint64
 	story    *story
 	network  network
-	kafka    *broker // nil if no node uses Kafka
+	kafka    *broker     // nil if no node uses Kafka
+	cluster  *membership // nil if the nodes are on their own
 	machines []*machine
 	flows    []*flow
 	schedule schedule
+	// calmed is set once the last message has been sent.
+	calmed atomic.Bool
 
 	// ctx ends with the run, and tasks are those that end with it.
 	ctx   context.Context
@@ -53,6 +57,8 @@ type outcome struct {
 	struck  []strike
 	// problems are what went wrong besides the checker's breaches, such as a node that would not start.
 	problems []error
+	// moved counts the recipients that a cluster has moved.
+	moved int64
 }
 
 func (o outcome) err() error { return errors.Join(o.verdict.Err(), errors.Join(o.problems...)) }
@@ -99,9 +105,14 @@ func simulate(seed uint64, story *story, topologies ...topology) outcome {
 		w.schedule.armRound()
 		w.sendRound()
 	}
+	w.calmed.Store(true)
 	w.schedule.calm()
 	w.drain()
-	return outcome{w.verdict(), w.schedule.strikes(), w.problemsSoFar()}
+	o := outcome{verdict: w.verdict(), struck: w.schedule.strikes(), problems: w.problemsSoFar()}
+	if w.cluster != nil {
+		o.moved = w.cluster.moved.Load()
+	}
+	return o
 }
 
 func (w *world) start() {
@@ -147,6 +158,9 @@ func (w *world) drain() {
 func (w *world) backlog() (items []string) {
 	for _, m := range w.machines {
 		items = append(items, m.backlog()...)
+	}
+	if w.cluster != nil {
+		items = append(items, w.cluster.backlog()...)
 	}
 	return items
 }

@@ -15,14 +15,14 @@ import (
 	"github.com/relay/relay/internal/testkit"
 )
 
-// Besides proxy_pass, this only keeps nginx in one process and in its own directory.
+// This keeps nginx in one process and in its own directory.
 const config = `
 daemon off;
 master_process off;
 pid nginx.pid;
 lock_file nginx.lock;
 error_log stderr;
-events {}
+events { worker_connections 1000; }
 http {
 	log_format status $status;
 	access_log statuses status;
@@ -31,12 +31,19 @@ http {
 	fastcgi_temp_path fastcgi;
 	scgi_temp_path scgi;
 	uwsgi_temp_path uwsgi;
-	server {
-		listen %s;
-		location / { proxy_pass %s; }
-	}
+	%s
 }
 `
+
+const (
+	proxy = `server { listen %s; location / { proxy_pass %s; } }`
+	// A balancer repeats nothing by itself, and goes on trying a server that has failed.
+	balancer = `upstream all { %[2]s keepalive 256; }
+	server {
+		listen %[1]s;
+		location / { proxy_pass http://all; proxy_next_upstream off; proxy_http_version 1.1; proxy_set_header Connection ""; }
+	}`
+)
 
 const startTimeout = time.Minute
 
@@ -51,11 +58,24 @@ type Server struct {
 
 // Launch starts nginx before the URL target, with its files in dir, and waits until it listens. The caller must Kill it.
 func Launch(ctx context.Context, dir, target string) (*Server, error) {
+	return launch(ctx, dir, proxy, target)
+}
+
+// Balance is Launch before several servers, which take requests in turn.
+func Balance(ctx context.Context, dir string, targets ...string) (*Server, error) {
+	var servers strings.Builder
+	for _, target := range targets {
+		fmt.Fprintf(&servers, "server %s max_fails=0; ", strings.TrimPrefix(target, "http://"))
+	}
+	return launch(ctx, dir, balancer, servers.String())
+}
+
+func launch(ctx context.Context, dir, role, targets string) (*Server, error) {
 	address, err := testkit.ReserveAddress()
 	if err != nil {
 		return nil, err
 	}
-	if err := os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, config, address, target), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, config, fmt.Sprintf(role, address, targets)), 0o600); err != nil {
 		return nil, err
 	}
 	process, err := testkit.StartProcess(exec.Command("nginx", "-p", dir, "-c", "nginx.conf"), filepath.Join(dir, "nginx.log"))
