@@ -13,7 +13,7 @@ import (
 
 var scenarios = []scenario{
 	intake64, intake1, intakeBatches,
-	kafkaSustained, kafkaLatency1, kafkaLatency3,
+	kafkaSustained, kafkaLatency1, kafkaLatency3, kafkaCluster,
 	chainDrain, idleLink,
 	heldGroup, parkedMessages, openGroups, largePayload,
 	otherSubscriptions, fanOut,

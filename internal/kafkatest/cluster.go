@@ -167,6 +167,9 @@ func (c *Cluster) Stop(brokers ...int) {
 // Kill ends brokers with SIGKILL, and returns when they are gone.
 func (c *Cluster) Kill(brokers ...int) { c.signal(brokers, (*testkit.Process).Kill) }
 
+// Process returns the latest run of a broker.
+func (c *Cluster) Process(broker int) *testkit.Process { return c.brokers[broker].process }
+
 // Pause freezes brokers with SIGSTOP: connections stay open, and nothing answers.
 func (c *Cluster) Pause(brokers ...int) { c.signal(brokers, (*testkit.Process).Pause) }
 
