@@ -36,7 +36,7 @@ run: build
 # The race detector would only slow these down: their nodes are processes of the command as it is
 # shipped, or they do one thing at a time, on code that the tests of whole nodes run under it.
 # They wait much, so they run beside the others.
-UNRACED := internal/e2e deploy examples/van internal/engine internal/salvage internal/sim/planted
+UNRACED := internal/e2e deploy examples/van internal/compat internal/engine internal/salvage internal/sim/planted
 unraced = CGO_ENABLED=0 go test $(1) -vet=off -count=1 -timeout=15m $(filter-out -race,$(TESTFLAGS))
 
 # go test hides skips, so a test that lacks a program says so in $RELAY_TEST_SKIPS.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -13,6 +14,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/relay/relay/internal/testkit"
 )
@@ -85,14 +89,19 @@ func startServe(t *testing.T, args ...string) *process {
 // paste runs the printed curl lines in one shell, as a user would.
 func (p *process) paste(t *testing.T, environment ...string) []string {
 	t.Helper()
-	testkit.Need(t, "curl", "curl")
-	script := "set -e\n"
+	script := ""
 	for line := range strings.Lines(p.stdout) {
 		if strings.HasPrefix(line, "  ") && strings.Contains(line, "curl") {
 			script += line
 		}
 	}
-	shell := exec.CommandContext(t.Context(), "sh", "-c", script)
+	return runCurl(t, script, environment...)
+}
+
+func runCurl(t *testing.T, script string, environment ...string) []string {
+	t.Helper()
+	testkit.Need(t, "curl", "curl")
+	shell := exec.CommandContext(t.Context(), "sh", "-ec", script)
 	shell.Env = append([]string{"PATH=" + os.Getenv("PATH")}, environment...)
 	output, err := shell.CombinedOutput()
 	if err != nil {
@@ -124,6 +133,34 @@ func TestPrintedLinesWorkAndSIGTERMKeepsWhatWasDone(t *testing.T) {
 	if got := startServe(t, "--data", first.ready.Data).paste(t); !strings.Contains(got[0], `"duplicate":true`) {
 		t.Errorf("after a restart: %s", got[0])
 	}
+}
+
+func TestCurlLinesOfTheREADMEWork(t *testing.T) {
+	readme, err := os.ReadFile("../../README.md")
+	succeed(t, err)
+	_, lines, _ := strings.Cut(string(readme), "```sh\ncurl")
+	lines, _, _ = strings.Cut("curl"+lines, "```")
+	output := runCurl(t, strings.ReplaceAll(lines, "127.0.0.1:8080", startServe(t).ready.Listen))
+	expectLines(t, output, `"duplicate":false`, `"body_base64":"SGVsbG8sIFJlbGF5"`, `"delivered":1`, `"state":"delivered"`)
+}
+
+func TestCommandsAndFlagsOnlyGrow(t *testing.T) {
+	var offered []string
+	var list func(*cobra.Command)
+	list = func(command *cobra.Command) {
+		offered = append(offered, command.CommandPath())
+		command.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			offered = append(offered, fmt.Sprintf("%s --%s %s", command.CommandPath(), f.Name, f.Value.Type()))
+			if f.Shorthand != "" {
+				offered = append(offered, fmt.Sprintf("%s --%s is -%s", command.CommandPath(), f.Name, f.Shorthand))
+			}
+		})
+		for _, sub := range command.Commands() {
+			list(sub)
+		}
+	}
+	list(newRoot(io.Discard, io.Discard))
+	testkit.Promised(t, "testdata/commands.txt", offered)
 }
 
 func TestFlagsOverrideTheFileAndNoTokenIsPrinted(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/metrics"
 	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/testkit"
 )
 
 // A tour calls a listener, and holds each request and answer against the document that it serves.
@@ -35,7 +36,7 @@ type tour struct {
 
 var pathVariable = regexp.MustCompile(`\{\w+\}|\*`)
 
-func newTour(c client) *tour {
+func newTour(c client, listener string) *tour {
 	t := c.t
 	served := c.get("/openapi.json")
 	equal(t, served.status, http.StatusOK)
@@ -54,15 +55,23 @@ func newTour(c client) *tour {
 		}
 		return nil
 	}))
+	var offered []string
 	for path, item := range document.Paths.Map() {
 		for method, operation := range item.Operations() {
 			route := method + " " + pathVariable.ReplaceAllString(path, "{}")
+			offered = append(offered, route)
+			for _, p := range slices.Concat(item.Parameters, operation.Parameters) {
+				if p.Value.In != openapi3.ParameterInPath {
+					offered = append(offered, route+" "+p.Value.In+" "+p.Value.Name)
+				}
+			}
 			if tour.unvisited[operation] = true; !undescribed[route] {
 				t.Errorf("the document has %s, which is not routed", route)
 			}
 			delete(undescribed, route)
 		}
 	}
+	testkit.Promised(t, "testdata/"+listener+"-routes.txt", offered)
 	if len(undescribed) > 0 {
 		t.Errorf("the document in internal/api/openapi lacks %q", slices.Sorted(maps.Keys(undescribed)))
 	}
@@ -181,7 +190,7 @@ func TestPartnerDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 	v := newTour(start(t, engine.Config{}, func(o *PartnerOptions) {
 		// Both have wire formats and tests of their own, so only their routes are checked here.
 		o.Hop, o.AS4 = Hop(HopOptions{Peers: o.Parties}), http.NotFoundHandler()
-	}))
+	}), "partner")
 	v.visit(http.StatusAccepted, "POST /v1/to/erp?id=1&group=g&sequence=1&type=invoice", `{"total":2}`,
 		"Relay-Last: true", "Relay-Conversation: c", "Relay-In-Reply-To: 0", "Relay-Idempotent: true", "Relay-Expires: 1h", "Relay-Property-A: b",
 		"traceparent: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "tracestate: a=b")
@@ -222,7 +231,7 @@ func TestAdminDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 		Reload: func(context.Context, string) (Changes, error) {
 			return Changes{[]string{"parties.a"}, []string{}, []string{}, []string{}}, nil
 		},
-	})))
+	})), "admin")
 	const post = "POST /v1/admin/"
 	v.visit(http.StatusNoContent, post+"links/kafka/orders/pause", "")
 	v.look("/", "", "console/app.js", "healthz", "readyz", "metrics")

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/ordering"
 )
 
@@ -41,12 +41,7 @@ func TestPayloadAndEnvelopeArriveAsSent(t *testing.T) {
 }
 
 func TestPlainCurlWorks(t *testing.T) {
-	if _, err := exec.LookPath("curl"); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal(err)
-		}
-		t.Skip("SKIPPED: install curl to run this test")
-	}
+	testkit.Need(t, "curl", "curl")
 	c := openNode(t)
 	// Above 1 MiB curl sends Expect: 100-continue.
 	for _, payload := range []string{"id=1&group=%zz\r\n", "", strings.Repeat("x", 2<<20)} {

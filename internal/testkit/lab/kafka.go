@@ -25,15 +25,15 @@ type power struct {
 }
 
 // Kafka starts the broker. Call it before starting a node that uses it.
-func (l *Lab) Kafka() *Kafka {
+func (l *Lab) Kafka(options ...kfake.Opt) *Kafka {
 	l.t.Helper()
 	k := &Kafka{}
 	k.Mend()
 	var err error
-	k.Cluster, err = kfake.NewCluster(kfake.Ports(9092), kfake.ListenFn(func(network, _ string) (net.Listener, error) {
+	k.Cluster, err = kfake.NewCluster(append(options, kfake.Ports(9092), kfake.ListenFn(func(network, _ string) (net.Listener, error) {
 		socket, err := l.desk.listen(network, KafkaAddress)
 		return breakable{socket, k}, err
-	}))
+	}))...)
 	if err != nil {
 		l.t.Fatal(err)
 	}

@@ -33,7 +33,13 @@ type Node struct {
 // Start runs a node on an empty disk. The configuration, in YAML, needs no name and no addresses.
 func (l *Lab) Start(name, config string) *Node {
 	l.t.Helper()
-	n := &Node{Disk: vfs.NewCrashableMem(), lab: l}
+	return l.StartOn(vfs.NewCrashableMem(), name, config)
+}
+
+// StartOn is Start on any disk.
+func (l *Lab) StartOn(disk *vfs.MemFS, name, config string) *Node {
+	l.t.Helper()
+	n := &Node{Disk: disk, lab: l}
 	path := filepath.Join(l.t.TempDir(), "relay.yaml")
 	err := os.WriteFile(path, []byte("node: "+name+"\n"+config), 0o600)
 	if err == nil {
