@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -20,11 +21,15 @@ var (
 	docVariable = regexp.MustCompile(`\$\{(\w+)\}`)
 	docFile     = regexp.MustCompile(`\$\{file:([^}]+)\}`)
 	docPEM      = regexp.MustCompile(`[\w./-]+\.(pem|crt|key)\b`)
+	docTest     = regexp.MustCompile("`((?:Test|Fuzz)[A-Z]\\w+)`")
+	docLink     = regexp.MustCompile(`\]\(([\w./-]*)(#[\w-]+)?\)`)
+	docHeading  = regexp.MustCompile(`(?m)^#+ (.+)$`)
+	notInAnchor = regexp.MustCompile(`[^\w -]`)
 )
 
 func docPages(t *testing.T) map[string]string {
 	pages := map[string]string{}
-	for _, pattern := range []string{"README.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md"} {
 		paths, _ := fs.Glob(os.DirFS(".."), pattern)
 		for _, path := range paths {
 			text, err := os.ReadFile(filepath.Join("..", path))
@@ -97,6 +102,50 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	for _, key := range keysOf(reflect.TypeFor[Config]()) {
 		if !regexp.MustCompile("[`.]" + key + "[`.:]|\\b" + key + ":\\s").MatchString(manual.String()) {
 			t.Errorf("no page mentions %s", key)
+		}
+	}
+}
+
+func TestEveryTestThatTheDocsNameExists(t *testing.T) {
+	var tests strings.Builder
+	for _, pattern := range []string{"../*/*_test.go", "../*/*/*_test.go"} {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			text, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			tests.Write(text)
+		}
+	}
+	named := 0
+	for path, page := range docPages(t) {
+		for _, name := range docTest.FindAllStringSubmatch(page, -1) {
+			if named++; !strings.Contains(tests.String(), "\nfunc "+name[1]+"(") {
+				t.Errorf("%s names %s, which does not exist", path, name[1])
+			}
+		}
+	}
+	if named == 0 {
+		t.Error("no page names a test")
+	}
+}
+
+func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
+	pages := docPages(t)
+	for from, page := range pages {
+		for _, link := range docLink.FindAllStringSubmatch(page, -1) {
+			to, anchor := from, link[2]
+			if link[1] != "" {
+				to = path.Join(path.Dir(from), link[1])
+			}
+			found := anchor == ""
+			for _, heading := range docHeading.FindAllStringSubmatch(pages[to], -1) {
+				found = found || anchor == "#"+strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-")
+			}
+			if _, err := os.Stat("../" + to); err != nil || !found {
+				t.Errorf("%s links to %s%s, which does not exist", from, to, anchor)
+			}
 		}
 	}
 }

@@ -24,25 +24,6 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-func TestEveryTestThatTheProtocolNamesExists(t *testing.T) {
-	var tests strings.Builder
-	for _, pattern := range []string{"hop/client/*_test.go", "internal/*/*_test.go"} {
-		paths, _ := fs.Glob(project, pattern)
-		for _, path := range paths {
-			tests.WriteString(read(t, path))
-		}
-	}
-	named := regexp.MustCompile("`((?:Test|Fuzz)\\w+)`").FindAllStringSubmatch(read(t, "docs/protocol.md"), -1)
-	for _, name := range named {
-		if !strings.Contains(tests.String(), "\nfunc "+name[1]+"(") {
-			t.Errorf("there is no %s", name[1])
-		}
-	}
-	if len(named) == 0 {
-		t.Error("the page names no test")
-	}
-}
-
 // This also pins the wire format.
 func TestProtocolsExampleIsWhatTheEncoderWrites(t *testing.T) {
 	var digits strings.Builder
