@@ -176,6 +176,12 @@ func (c *Cluster) Pause(brokers ...int) { c.signal(brokers, (*testkit.Process).P
 // Resume wakes paused brokers.
 func (c *Cluster) Resume(brokers ...int) { c.signal(brokers, (*testkit.Process).Resume) }
 
+// Keep kills the brokers, and moves their logs and data to a new directory.
+func (c *Cluster) Keep(dir string) error {
+	c.Kill()
+	return os.Rename(c.dir, dir)
+}
+
 // Close kills the brokers and deletes their data.
 func (c *Cluster) Close() {
 	c.Kill()

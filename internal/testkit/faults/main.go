@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
@@ -76,12 +77,13 @@ func prove(o options) error {
 	}
 	r := newRun(o, c)
 	err = r.work(ctx)
+	kept := c.Kafka.Keep(filepath.Join(dir, "kafka"))
 	c.Close()
 	if err != nil {
 		err = fmt.Errorf("%w; what had not arrived by then counts as lost", err)
 	}
-	if err = errors.Join(err, r.report()); err != nil {
-		return fmt.Errorf("%w\nThe nodes' logs and journals are left in %s", err, dir)
+	if err = errors.Join(err, r.report(), kept); err != nil {
+		return fmt.Errorf("%w\nThe logs and data of nodes and brokers are left in %s", err, dir)
 	}
 	return os.RemoveAll(dir)
 }
