@@ -133,8 +133,10 @@ func (webhook) receive(f *flow) {
 			answer.WriteHeader(http.StatusBadRequest)
 			return
 		}
-		// The node does not answer for when a copy arrives that the network held up or made.
-		if _, again := handled.LoadOrStore(id, true); !again || call.Header.Get(lateHeader) == "" {
+		// The node does not answer for when a copy arrives that the network held up or made, nor for
+		// a call that outlived its only record.
+		_, again := handled.LoadOrStore(id, true)
+		if call.Header.Get(lateHeader) == "" || !again && !f.history.IsExcused(id, workload.MayVanish) {
 			f.world.story.detail("%s is called in", id)
 			f.history.Called(workload.Message{ID: id, Group: call.Header.Get("Relay-Group"), Payload: payload})
 		}

@@ -52,6 +52,13 @@ func (h *History) Told(id, state string) { h.note(id, func(f *fate) { f.told = s
 // Excuse narrows the promise for one message.
 func (h *History) Excuse(id string, limits Limit) { h.note(id, func(f *fate) { f.limits |= limits }) }
 
+// IsExcused reports whether the promise for a message has been narrowed by a limit.
+func (h *History) IsExcused(id string, limit Limit) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.fates[id].has(limit)
+}
+
 // Backlog records what the nodes still hold or wait for, in place of what was recorded before.
 func (h *History) Backlog(items []string) {
 	h.mu.Lock()

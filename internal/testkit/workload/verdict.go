@@ -67,6 +67,7 @@ func (h *History) judgeArrivals(v *Verdict) {
 	}
 	settledAt := make(map[string]int, len(h.received))
 	latest := map[string]int{} // by group, the furthest position received
+	offeredInTurn := map[string]bool{}
 	for i, a := range h.arrivals {
 		at, known := position[a.id]
 		if !known {
@@ -85,12 +86,18 @@ func (h *History) judgeArrivals(v *Verdict) {
 			v.Repeated++
 		case settled:
 			v.Doubled = append(v.Doubled, a.id)
-		case a.settled:
-			settledAt[a.id] = i
-			if original.group != "" && at < latest[original.group] {
+		case !a.settled:
+			offeredInTurn[a.id] = offeredInTurn[a.id] || at >= latest[original.group]
+		default:
+			switch settledAt[a.id] = i; {
+			case original.group == "" || at >= latest[original.group]:
+				latest[original.group] = at
+			case offeredInTurn[a.id] && h.fates[a.id].has(MayRepeat):
+				// The lost disk had settled that offer, and its reader never heard so.
+				v.Repeated++
+			default:
 				v.Reordered = append(v.Reordered, a.id)
 			}
-			latest[original.group] = max(at, latest[original.group])
 		}
 	}
 }

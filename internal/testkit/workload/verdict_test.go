@@ -87,6 +87,21 @@ func TestVerdictCatchesEachBreachAndNothingElse(t *testing.T) {
 			h.Excuse("a2", workload.MayVanish)
 			h.Excuse("b1", workload.MayStayFailed)
 		}, workload.Verdict{Lost: ids("a1"), Doubled: ids("a2"), Misreported: ids("b1")}},
+		"a lost disk had settled an offer unheard": {func(h *workload.History) {
+			h.Offered(a1)
+			received(a2, a1, b1)(h)
+			h.Excuse("a1", workload.MayRepeat)
+		}, workload.Verdict{Repeated: 1}},
+		"a lost disk excuses no offer that came too late": {func(h *workload.History) {
+			received(a2)(h)
+			h.Offered(a1)
+			received(a1, b1)(h)
+			h.Excuse("a1", workload.MayRepeat)
+		}, workload.Verdict{Reordered: ids("a1")}},
+		"an unsettled offer keeps no place without a lost disk": {func(h *workload.History) {
+			h.Offered(a1)
+			received(a2, a1, b1)(h)
+		}, workload.Verdict{Reordered: ids("a1")}},
 		"a lease runs out": {arrive: func(h *workload.History) {
 			h.Offered(a1, a2)
 			h.Offered(a1, a2, b1)()
