@@ -15,6 +15,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A pull waits at one member for a turn, and then looks again where the mailbox is.
@@ -58,18 +59,9 @@ func (d *door) pull(x *exchange, party string) error {
 		if !slices.ContainsFunc(refusals, func(a answered[struct{}]) bool { return errors.Is(a.err, errNothing) }) {
 			return whyNone(refusals)
 		}
-		if !time.Now().Before(deadline) || x.request.Context().Err() != nil || isClosed(d.home.engine.Draining()) {
+		if !time.Now().Before(deadline) || x.request.Context().Err() != nil || wake.Fired(d.home.engine.Draining()) {
 			return x.answer(http.StatusOK, leaseAnswer{Messages: []leasedMessage{}})
 		}
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }
 

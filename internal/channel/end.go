@@ -87,12 +87,3 @@ func (g gate) lock(ctx context.Context) error {
 }
 
 func (g gate) unlock() { <-g }
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}

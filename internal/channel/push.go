@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/wake"
 )
 
 // KeepPushing sends all that the end has or gets, until ctx ends or a request fails. It calls working
@@ -130,7 +131,7 @@ func (d *Dialler) pipeline(ctx context.Context, s *session, enough func(idle boo
 			continue
 		}
 		w := sender.wakers(course)
-		idle := len(sender.flight) == 0 && len(sender.taken) == 0 && !isClosed(w.messages)
+		idle := len(sender.flight) == 0 && len(sender.taken) == 0 && !wake.Fired(w.messages)
 		if (idle || progressed) && enough(idle) {
 			return nil
 		}

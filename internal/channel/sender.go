@@ -10,6 +10,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
 )
 
 // While the receiver has no room, messages are offered again after a wait that grows between these.
@@ -159,7 +160,7 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 	case err != nil || time.Now().Before(s.retryAt):
 	case c.carries:
 		err = s.packMessages(ctx, b, c.Limits)
-	case isClosed(s.Queue.Ready()):
+	case wake.Fired(s.Queue.Ready()):
 		s.blocked.Store(hop.Errorf(hop.Forbidden, "the terms agreed with peer %q let no messages go to it", s.Peer))
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/wake"
 )
 
 // spareRequests is how many requests of one peer are served at once, beyond its batches in flight.
@@ -211,7 +212,7 @@ func (s *Server) step(ctx context.Context, op Operation, request, answer *Head, 
 		answer.Turn, answer.Again = s.turn, true
 		return nil, w, nil
 	}
-	if attended := s.attended.Load(); attended == nil || isClosed(*attended) {
+	if attended := s.attended.Load(); attended == nil || wake.Fired(*attended) {
 		return nil, w, nil
 	}
 	sender, mark := s.sender, *request.Mark
@@ -233,6 +234,6 @@ func (s *Server) step(ctx context.Context, op Operation, request, answer *Head, 
 		batch, err = sender.next(ctx, c)
 	}
 	w = sender.wakers(c)
-	answer.More = batch != nil && c.InFlight > 1 && (len(sender.taken) > 0 || isClosed(sender.Queue.Ready()) && c.carries)
+	answer.More = batch != nil && c.InFlight > 1 && (len(sender.taken) > 0 || wake.Fired(sender.Queue.Ready()) && c.carries)
 	return batch, w, err
 }

@@ -33,6 +33,16 @@ func (s *Signal) Fire() {
 	}
 }
 
+// Fired reports whether a channel is closed, and does not wait.
+func Fired(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
 // Sleep waits for d or for news, which may be nil, and reports whether ctx is still alive.
 func Sleep(ctx context.Context, d time.Duration, news <-chan struct{}) bool {
 	timer := time.NewTimer(d)
