@@ -21,7 +21,7 @@ var (
 	docVariable = regexp.MustCompile(`\$\{(\w+)\}`)
 	docFile     = regexp.MustCompile(`\$\{file:([^}]+)\}`)
 	docPEM      = regexp.MustCompile(`[\w./-]+\.(pem|crt|key)\b`)
-	docTest     = regexp.MustCompile("`((?:Test|Fuzz)[A-Z]\\w+)`")
+	docTest     = regexp.MustCompile("`((?:Test|Fuzz)\\w+)`")
 	docLink     = regexp.MustCompile(`\]\(([\w./-]*)(#[\w-]+)?\)`)
 	docHeading  = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	notInAnchor = regexp.MustCompile(`[^\w -]`)
@@ -118,16 +118,18 @@ func TestEveryTestThatTheDocsNameExists(t *testing.T) {
 			tests.Write(text)
 		}
 	}
-	named := 0
-	for path, page := range docPages(t) {
+	pages := docPages(t)
+	for path, page := range pages {
 		for _, name := range docTest.FindAllStringSubmatch(page, -1) {
-			if named++; !strings.Contains(tests.String(), "\nfunc "+name[1]+"(") {
+			if !strings.Contains(tests.String(), "\nfunc "+name[1]+"(") {
 				t.Errorf("%s names %s, which does not exist", path, name[1])
 			}
 		}
 	}
-	if named == 0 {
-		t.Error("no page names a test")
+	for _, path := range []string{"docs/protocol.md", "docs/guarantees.md"} {
+		if !docTest.MatchString(pages[path]) {
+			t.Errorf("%s names no test", path)
+		}
 	}
 }
 
