@@ -1,6 +1,9 @@
 package salvage
 
 import (
+	"cmp"
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,7 +28,7 @@ func (m *mender) conclude(tx store.Tx) (more bool) {
 	for lane := range tx.Gaps("") {
 		tally(m.lanes, lane)
 	}
-	for lane, counted := range m.lanes {
+	for lane, counted := range inOrder(m.lanes) {
 		m.mendHold(tx, lane, counted)
 		m.mendGroup(tx, lane, counted)
 	}
@@ -33,7 +36,7 @@ func (m *mender) conclude(tx store.Tx) (more bool) {
 		m.counts[counter] += 0
 	}
 	m.counts[store.Positions] = max(m.position, tx.Count(store.Positions))
-	for counter, want := range m.counts {
+	for counter, want := range inOrder(m.counts) {
 		if stored := tx.Count(counter); stored != want {
 			m.find(Mended, "the counter %q was %d, not %d", counter, stored, want)
 			tx.SetCount(counter, want)
@@ -49,7 +52,7 @@ func (m *mender) mendQueues(tx store.Tx) {
 	for queue := range tx.Queues() {
 		tally(m.queues, queue)
 	}
-	for queue, counted := range m.queues {
+	for queue, counted := range inOrder(m.queues) {
 		tx.NameQueue(queue)
 		if backlog, found := tx.Backlog(queue), counted.unsettled+counted.lost; backlog > found && backlog <= tx.Count(queue.Tail()) {
 			m.find(Unreadable, "%d unsettled message(s) of %s, with their ids; their senders will find them unknown", backlog-found, queue)
@@ -86,5 +89,16 @@ func (m *mender) mendGroup(tx store.Tx, lane store.Lane, counted *laneTally) {
 	}
 	if counted.waiting > 0 {
 		tx.PutTimer(store.Timer{Due: 1, Kind: store.GapTimer, Subject: string(lane)})
+	}
+}
+
+// inOrder makes each look at one store give the same findings in the same order.
+func inOrder[K cmp.Ordered, V any](all map[K]V) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		for _, key := range slices.Sorted(maps.Keys(all)) {
+			if !yield(key, all[key]) {
+				return
+			}
+		}
 	}
 }

@@ -87,12 +87,13 @@ func on(t *testing.T, disk *vfs.MemFS) context.Context {
 // salvaged verifies and salvages a disk, and starts a node on the result.
 func salvaged(t *testing.T, disk *vfs.MemFS) (n *enginetest.Node, summary *Summary, findings []Finding) {
 	t.Helper()
-	verified, err := Verify(on(t, disk), "/data", "/data", func(Finding) {})
+	var foreseen []Finding
+	verified, err := Verify(on(t, disk), "/data", "/data", func(f Finding) { foreseen = append(foreseen, f) })
 	check(t, err)
 	summary, err = Salvage(on(t, disk), "/data", "/new", func(f Finding) { findings = append(findings, f) })
 	check(t, err)
-	if fmt.Sprint(verified) != fmt.Sprint(summary) {
-		t.Errorf("verify said %+v, and salvage %+v", verified, summary)
+	if fmt.Sprint(verified) != fmt.Sprint(summary) || !slices.Equal(foreseen, findings) {
+		t.Errorf("verify said %+v: %+v, and salvage %+v: %+v", verified, foreseen, summary, findings)
 	}
 	again, err := Verify(on(t, disk), "/new", "/", func(f Finding) {
 		if f.Kind != Spoilt {

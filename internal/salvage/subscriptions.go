@@ -3,6 +3,7 @@ package salvage
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/relay/relay/internal/link"
@@ -12,6 +13,10 @@ import (
 type copyPlace struct {
 	subscription, era uint64
 	queue             store.Queue
+}
+
+func (p copyPlace) compare(other copyPlace) int {
+	return cmp.Or(cmp.Compare(p.subscription, other.subscription), cmp.Compare(p.era, other.era), cmp.Compare(p.queue, other.queue))
 }
 
 // countCopy takes an unsettled copy, and its queue if it is in one.
@@ -34,8 +39,9 @@ func (m *mender) mendSubscriptions(tx store.Tx) {
 	for _, s := range tx.Subscriptions("") {
 		all[s.Number], highest = s, max(highest, s.Number)
 	}
-	for place, record := range m.copies {
-		s := all[place.subscription]
+	// In order, since what adopting one place mends may spare the next a finding.
+	for _, place := range slices.SortedFunc(maps.Keys(m.copies), copyPlace.compare) {
+		s, record := all[place.subscription], m.copies[place]
 		if s == nil {
 			s = standIn(place.subscription, record)
 			all[s.Number], highest = s, max(highest, s.Number)
