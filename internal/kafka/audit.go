@@ -68,14 +68,6 @@ func (c *Cluster) weaknesses(t topic, settings map[string]string) (found []weakn
 	return found
 }
 
-func (c *Cluster) auditTransactions(ctx context.Context, client *kgo.Client, log zerolog.Logger) error {
-	weak, err := weakTransactions(ctx, client)
-	if weak != nil {
-		c.warnOnce(log, "%s", weak.text)
-	}
-	return err
-}
-
 // weakTransactions finds the protocol in which a delayed request can end the wrong transaction (KIP-890).
 func weakTransactions(ctx context.Context, client *kgo.Client) (*weakness, error) {
 	response, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, client)

@@ -29,8 +29,8 @@ const (
 	dialTimeout = 10 * time.Second
 	// stepTimeout bounds each exchange with the cluster, a whole transaction included.
 	stepTimeout = 15 * time.Second
-	// metadataMinAge is also how long the client waits to repeat a produce request. A busy broker asks
-	// for that whenever a transaction follows another closely, so the client's 5 s would stall each one.
+	// metadataMinAge is also how long the client waits to repeat a produce request. Brokers ask
+	// for that in the usual course of things, and the client's 5 s would stall the link each time.
 	metadataMinAge = 20 * time.Millisecond
 )
 

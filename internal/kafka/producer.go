@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,8 +15,8 @@ import (
 const (
 	// transactionTimeout is how long a node that died in a transaction holds up read_committed readers.
 	transactionTimeout = stepTimeout + 5*time.Second
-	// transactionPause lets the broker write a commit's markers. A transaction that comes sooner
-	// is turned away, and waits four times as long.
+	// transactionPause is the least time from a commit to the next transaction. The broker needs about that
+	// for the markers, and makes a transaction that comes before them wait four times as long.
 	transactionPause = 5 * time.Millisecond
 	abortTimeout     = 2 * time.Second
 )
@@ -27,6 +28,9 @@ type producer struct {
 	// ctx is the client's. Ending it is the only way to end some of the client's waits.
 	ctx    context.Context
 	cancel context.CancelFunc
+	// A producer has one of these. Its guard counts on the epochs of transaction.version 2.
+	guard    *markerGuard
+	weakness *weakness
 	// abortable says that a transaction is open, and that no commit was asked for.
 	abortable   bool
 	committedAt time.Time
@@ -34,7 +38,7 @@ type producer struct {
 
 // openProducer returns once every earlier producer with this id is fenced, and its last transaction
 // is decided. batchBytes gives a topic's limit, and is asked once for each.
-func (c *Cluster) openProducer(ctx context.Context, id string, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
+func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenTopics, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	client, err := c.connect(ctx, append([]kgo.Opt{
 		kgo.TransactionalID(id),
@@ -53,13 +57,28 @@ func (c *Cluster) openProducer(ctx context.Context, id string, batchBytes func(t
 		return nil, err
 	}
 	p := &producer{client: client, ctx: ctx, cancel: cancel}
-	step, done := p.step()
-	defer done()
-	if _, _, err := client.ProducerID(step); err != nil {
+	if err := p.take(id, written); err != nil {
 		p.close()
 		return nil, fmt.Errorf("taking transactional id %q: %w", id, err)
 	}
 	return p, nil
+}
+
+func (p *producer) take(id string, written *writtenTopics) error {
+	ctx, done := p.step()
+	defer done()
+	weak, err := weakTransactions(ctx, p.client)
+	if err != nil {
+		return err
+	}
+	if p.weakness = weak; weak == nil {
+		p.guard = &markerGuard{coordinator{p.client, id}, written, leaders{}}
+		if err := p.guard.finishLast(ctx); err != nil {
+			return fmt.Errorf("finishing its last transaction: %w", err)
+		}
+	}
+	_, _, err = p.client.ProducerID(ctx)
+	return err
 }
 
 // step bounds one exchange. If its time runs out, the producer is finished.
@@ -96,6 +115,23 @@ func isRefusedForGood(err error) bool {
 func (p *producer) commit(records []*kgo.Record, state *kgo.Record) error {
 	ctx, done := p.step()
 	defer done()
+	if p.guard == nil {
+		return p.transact(ctx, records, state)
+	}
+	before, err := p.guard.expect(ctx, append(slices.Clip(records), state))
+	if err != nil {
+		return fmt.Errorf("preparing a transaction: %w", err)
+	}
+	if err := p.transact(ctx, records, state); err != nil {
+		return err
+	}
+	if err := p.guard.confirm(ctx, before); err != nil {
+		return fmt.Errorf("checking a commit: %w", err)
+	}
+	return nil
+}
+
+func (p *producer) transact(ctx context.Context, records []*kgo.Record, state *kgo.Record) error {
 	if err := p.client.BeginTransaction(); err != nil {
 		return fmt.Errorf("beginning a transaction: %w", err)
 	}

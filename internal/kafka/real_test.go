@@ -9,7 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/checkup"
@@ -126,36 +128,41 @@ func (c *turnedAway) Log(_ kgo.LogLevel, message string, fields ...any) {
 	}
 }
 
-func TestRealKafkaThatIsBusyStallsNoTransaction(t *testing.T) {
+func TestRealKafkaThatIsBusyTurnsNoTransactionAway(t *testing.T) {
 	// This broker turns a transaction away at once while the last one's markers are being written,
 	// as a busy one does after 100 ms.
 	k := realCluster(t, kafkatest.Start(t, kafkatest.Options{Properties: map[string]string{"add.partitions.to.txn.retry.backoff.max.ms": "0"}}))
-	var provoked turnedAway
+	var count turnedAway
 	n := k.node(k.topic(50))
-	n.tuning = []kgo.Opt{kgo.WithLogger(&provoked)}
-	n.start().deliver("orders", "first")
-
-	// The fault makes a transaction wait for the client's 5 s timer, however fast the machine is.
-	const stall, wanted = 3 * time.Second, 3
-	stalls := 0
-	for round := 0; provoked.Load() < wanted; round++ {
-		if round == 500 {
-			t.Fatalf("the broker turned only %d transactions away", provoked.Load())
-		}
+	n.tuning = []kgo.Opt{kgo.WithLogger(&count)}
+	n.start()
+	for round := range 50 {
 		var messages []link.Submission
 		for _, id := range numbered(fmt.Sprint(round, "-"), 50) {
 			messages = append(messages, message("orders", "", id))
 		}
-		began := time.Now()
 		must(t, n.offer(messages...))
 		n.await(messages[len(messages)-1].ID, hop.Delivered)
-		if time.Since(began) > stall {
-			stalls++
+	}
+	if count.Load() > 0 {
+		t.Errorf("%d requests were turned away", count.Load())
+	}
+}
+
+func TestTransactionThatIsTurnedAwayIsSoonRepeated(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		var count turnedAway
+		n := k.node(k.topic(1))
+		n.tuning = []kgo.Opt{kgo.WithLogger(&count)}
+		n.start().deliver("orders", "a")
+		k.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: n.options.Topic, Err: kerr.ConcurrentTransactions, Count: 3})
+		began := time.Now()
+		n.deliver("orders", "b")
+		// Left to itself, the client waits 5 s.
+		if took := time.Since(began); count.Load() == 0 || took > time.Second {
+			t.Errorf("it was turned away %d times, and took %v", count.Load(), took)
 		}
-	}
-	if stalls > 0 {
-		t.Errorf("%d transactions stalled", stalls)
-	}
+	})
 }
 
 func TestRealKafkaNeedsExactlyTheDocumentedRights(t *testing.T) {

@@ -74,7 +74,10 @@ func (s *session) fence() error {
 	if _, err := s.cluster.auditTopic(ctx, s.producer.client, s.log, t); err != nil {
 		return err
 	}
-	return s.cluster.auditTransactions(ctx, s.producer.client, s.log)
+	if weak := s.producer.weakness; weak != nil {
+		s.cluster.warnOnce(s.log, "%s", weak.text)
+	}
+	return nil
 }
 
 // reposition takes an operator's word for the mark. Nothing is sent until the position is cleared,

@@ -88,7 +88,14 @@ func (l *Link) send(ctx context.Context) error {
 func (s *session) renewProducer() (err error) {
 	s.closeProducer()
 	s.destinations, s.fresh = map[string]*destination{}, true
-	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, s.limits.of, s.clientOptions...)
+	written := &writtenTopics{key: "kafka/written/" + s.ledger.id, checkpoints: s.checkpoints, configured: []string{s.cluster.stateTopic()}}
+	if s.options.Topic != "" {
+		written.configured = append(written.configured, s.options.Topic)
+	}
+	if err := written.load(); err != nil {
+		return err
+	}
+	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, written, s.limits.of, s.clientOptions...)
 	return err
 }
 
