@@ -90,38 +90,6 @@ func (c *change) again(record *store.Record, occasion string) store.Record {
 	return replay
 }
 
-// countCopy records that a record has entered a queue, or is done with it.
-func (c *change) countCopy(queue store.Queue, record *store.Record, sign int64) {
-	if record.Copy == nil {
-		return
-	}
-	c.Add(queue.CopiesOfEra(*record.Copy), sign)
-	if !record.Grouped() {
-		return
-	}
-	if lane := record.Lane(); c.Add(queue.CopiesOfLane(lane), sign) == 0 && c.anyHeld() && !c.hold(lane).Over() {
-		c.stir(lane)
-	}
-}
-
-// wouldOvertake keeps a group's copies in one queue at a time, which is what keeps their order when
-// they change consumers. The last to leave a queue stirs the lane.
-func (c *change) wouldOvertake(record *store.Record) bool {
-	if record.Copy == nil || !record.Grouped() {
-		return false
-	}
-	s, w := c.rules.wayOf(record.Copy)
-	if s == nil {
-		return false
-	}
-	for _, queue := range s.queues {
-		if queue != w.fixed && c.Backlog(queue) > 0 && c.Count(queue.CopiesOfLane(record.Lane())) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
 // isStray reports whether a record belongs at another home, or is a copy that now belongs in another queue.
 func (r *rules) isStray(queue store.Queue, record *store.Record) bool {
 	if away := r.isAway(record); away || record.Copy == nil {

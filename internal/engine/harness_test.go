@@ -17,7 +17,9 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/enginetest"
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/salvage"
 )
 
 // A node sends from "a" to "b". Tests run in simulated time, so their sleeps cost nothing.
@@ -67,6 +69,13 @@ func (n *node) refused(err error, want hop.Code) {
 	if hop.CodeOf(err) != want {
 		n.t.Fatalf("got %v, want %s", err, want)
 	}
+}
+
+// verify checks that the counters and holds on disk agree with the messages there.
+func (n *node) verify() {
+	ctx := host.With(n.t.Context(), host.Host{Disk: n.Snapshot()})
+	_, err := salvage.Verify(ctx, "/data", "/", func(f salvage.Finding) { n.t.Errorf("verify found %+v", f) })
+	n.check(err)
 }
 
 func ref(id string) engine.Ref { return engine.Ref{From: "a", ID: id} }

@@ -65,7 +65,7 @@ func (c *change) putInQueue(m message, route *Route) {
 func (c *change) putIn(queue store.Queue, m message) {
 	m.identity.Place = c.append(queue, m.Record)
 	c.PutIdentity(m.Ref(), m.identity)
-	c.countCopy(queue, m.Record, 1)
+	c.countCopyIn(m.identity.Place, m.Record)
 }
 
 // takeFromQueue removes an unsettled record from its queue, to be put elsewhere in the same change.
@@ -73,6 +73,6 @@ func (c *change) takeFromQueue(place store.Place, record *store.Record) message 
 	c.TakeOut(place)
 	c.Add(place.Queue().Departed(), 1)
 	c.engine.moved.add(place.Queue())
-	c.countCopy(place.Queue(), record, -1)
+	c.countCopyOut(place, record)
 	return c.load(record)
 }

@@ -9,9 +9,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
-	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
-	"github.com/relay/relay/internal/salvage"
 )
 
 // A walk does random things to a node, and checks each delivery against the order of sending.
@@ -27,13 +25,6 @@ type walk struct {
 }
 
 func (w *walk) chance(percent int) bool { return w.random.IntN(100) < percent }
-
-// verify checks that the counters and holds on disk agree with the messages there.
-func (w *walk) verify() {
-	ctx := host.With(w.t.Context(), host.Host{Disk: w.Snapshot()})
-	_, err := salvage.Verify(ctx, "/data", "/", func(f salvage.Finding) { w.t.Errorf("verify found %+v", f) })
-	w.check(err)
-}
 
 func (w *walk) sendOne() {
 	w.sent++

@@ -35,7 +35,7 @@ func (c *change) settle(queue store.Queue, e entry) {
 		s.Files = append(s.Files, e.File)
 	}
 	c.charge(e.Record, -1)
-	c.countCopy(queue, e.Record, -1)
+	c.countCopyOut(queue.Place(e.number), e.Record)
 	c.leaveHold(e.Record)
 	c.news = append(c.news, e.Ref())
 }

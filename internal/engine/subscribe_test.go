@@ -171,6 +171,44 @@ func TestAtomicChangeLeavesOldCopiesAndKeepsEachGroupInOrder(t *testing.T) {
 	})
 }
 
+func TestGroupWaitsForItsOldConsumerWhetherOrNotItsCopiesWereCounted(t *testing.T) {
+	run(t, unrouted(), func(t *testing.T, n *node) {
+		n.subscribe("s", atomically(into("x")))
+		n.send("done/1")
+		lease := n.pull("x", 1)
+		n.send("small/2")
+		// A large copy is counted at once, and so are those behind it.
+		n.send("large/3", carrying(strings.Repeat("x", 64<<10)))
+		n.sendAll("small/4", "behind/5")
+		n.ack("x", lease)
+		n.verify()
+		n.powerCut()
+
+		n.subscribe("s", into("y"))
+		n.sendAll("done/6", "small/7", "large/8", "behind/9")
+		n.verify()
+		n.wantCopies("y", "6@2")
+		n.ack("x", n.pull("x", 2))
+		n.wantCopies("y", "8@2")
+		n.wantCopies("x", "4@1", "5@1")
+		n.wantCopies("y", "7@2", "9@2")
+		n.verify()
+	})
+}
+
+func TestCopyThatIsSettledAsItsGroupIsFirstCountedHoldsNothing(t *testing.T) {
+	run(t, unrouted(), func(t *testing.T, n *node) {
+		old := n.subscribe("s", atomically(hooked("https://old.example/"))).Consumers[0]
+		n.send("g/1")
+		n.want(n.post(old, link.Retry, 100*time.Millisecond), "1")
+		n.subscribe("s", into("y"))
+		n.send("g/2")
+		n.want(n.post(old, link.Done, time.Minute), "1")
+		n.wantCopies("y", "2@2")
+		n.verify()
+	})
+}
+
 func TestUnconstrainedChangeMovesAllButWhatIsLeased(t *testing.T) {
 	for _, acknowledged := range []bool{true, false} {
 		run(t, unrouted(), func(t *testing.T, n *node) {

@@ -57,7 +57,7 @@ func (m *mender) mendQueues(tx store.Tx) {
 		if backlog, found := tx.Backlog(queue), counted.unsettled+counted.lost; backlog > found && backlog <= tx.Count(queue.Tail()) {
 			m.find(Unreadable, "%d unsettled message(s) of %s, with their ids; their senders will find them unknown", backlog-found, queue)
 		}
-		tail := max(counted.last, tx.Count(queue.Tail()), tx.Count(queue.Cursor()), tx.Count(queue.HighestMark()))
+		tail := max(counted.last, tx.Count(queue.Tail()), tx.Count(queue.Cursor()), tx.Count(queue.HighestMark()), tx.Count(queue.LastUncounted()))
 		m.counts[queue.Tail()], m.counts[queue.Departed()] = tail, tail-counted.unsettled
 	}
 }

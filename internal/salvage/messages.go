@@ -86,7 +86,7 @@ func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
 		m.counts[store.FileReferences(record.File)]++
 	}
 	if record.Copy != nil {
-		m.countCopy(place.Queue(), record)
+		m.countCopy(tx, place, record)
 	}
 	switch place.Area {
 	case store.Queued:

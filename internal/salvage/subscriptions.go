@@ -19,15 +19,15 @@ func (p copyPlace) compare(other copyPlace) int {
 	return cmp.Or(cmp.Compare(p.subscription, other.subscription), cmp.Compare(p.era, other.era), cmp.Compare(p.queue, other.queue))
 }
 
-// countCopy takes an unsettled copy, and its queue if it is in one.
-func (m *mender) countCopy(queue store.Queue, record *store.Record) {
-	tie := *record.Copy
+// countCopy takes an unsettled copy.
+func (m *mender) countCopy(tx store.Tx, place store.Place, record *store.Record) {
+	tie, queue := *record.Copy, place.Queue()
 	m.copies[copyPlace{tie.Subscription, tie.Era, queue}] = &store.Record{Envelope: record.Envelope}
 	m.counts[store.CopiesUnsettled(tie.Subscription)]++
 	if queue == "" {
 		return
 	}
-	if m.counts[queue.CopiesOfEra(tie)]++; record.Grouped() {
+	if m.counts[queue.CopiesOfEra(tie)]++; record.Grouped() && !tx.Uncounted(queue).Holds(place.Number) {
 		m.counts[queue.CopiesOfLane(record.Lane())]++
 	}
 }

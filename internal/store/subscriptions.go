@@ -205,9 +205,20 @@ func (q Queue) CopiesOfEra(c Copy) Counter {
 	return Counter(copyCounters + decimal(c.Subscription) + "/" + decimal(c.Era) + "/" + string(q))
 }
 
-// CopiesOfLane counts the unsettled copies of a group in a queue.
+// CopiesOfLane counts the unsettled copies of a group in a queue, but for those that are Uncounted.
 func (q Queue) CopiesOfLane(lane Lane) Counter {
 	return Counter(copyCounters + string(q) + "\x00" + string(lane))
+}
+
+// FirstUncounted is where Uncounted begins.
+func (q Queue) FirstUncounted() Counter { return Counter("uncounted-from/" + q) }
+
+// LastUncounted is where Uncounted ends.
+func (q Queue) LastUncounted() Counter { return Counter("uncounted-to/" + q) }
+
+// Uncounted returns a span of a queue that holds only copies, of which none is in CopiesOfLane. It may be zero.
+func (r Reader) Uncounted(q Queue) Span {
+	return Span{First: r.Count(q.FirstUncounted()), Last: r.Count(q.LastUncounted())}
 }
 
 // Withheld returns the queue, which no link reads, of the copies that may not go out for now.
