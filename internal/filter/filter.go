@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/checker"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -79,7 +80,12 @@ func Compile(text string) (link.Filter, error) {
 	if kind := tree.OutputType(); kind.Kind() != types.BoolKind && kind.Kind() != types.DynKind {
 		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not true or false", kind)
 	}
-	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(1), cel.EvalOptions(cel.OptOptimize))
+	options := []cel.ProgramOption{cel.InterruptCheckFrequency(1), cel.EvalOptions(cel.OptOptimize)}
+	// Adding up the cost takes longer than a usual filter, which no message can make expensive.
+	if worst, err := env.EstimateCost(tree, anySize{}); err != nil || worst.Max > maxCost {
+		options = append(options, cel.CostLimit(maxCost))
+	}
+	program, err := env.Program(tree, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +97,15 @@ func Compile(text string) (link.Filter, error) {
 		defer cancel()
 		return verdict(program.ContextEval(ctx, variables{c}))
 	}, nil
+}
+
+// anySize has an estimate take every value for as large as it can be.
+type anySize struct{}
+
+func (anySize) EstimateSize(checker.AstNode) *checker.SizeEstimate { return nil }
+
+func (anySize) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
+	return nil
 }
 
 func explain(fault *cel.Error) error {

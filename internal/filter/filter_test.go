@@ -26,6 +26,9 @@ func TestFilterReadsEnvelopeAndBody(t *testing.T) {
 		{`body == 1`, strings.Repeat("[", 20_000), "not JSON"},
 		{`body == 1`, strings.Repeat(" ", link.MaxInline) + "1", "more than"},
 		{`body.text.matches(body.pattern)`, `{"text":"a","pattern":"(a{900}|b{900})"}`, "regex"},
+		{`body.contains(body)`, `"` + strings.Repeat("a", 10_000) + `"`, "over the limit"},
+		{`body.matches("[ab]+c|d")`, `"` + strings.Repeat("a", 600_000) + `"`, "over the limit"},
+		{`1 in body`, "[" + strings.Repeat("0,", 60_000) + "0]", "false"},
 		{`body.all(x, body.all(y, x == y))`, list, "over the limit"},
 	} {
 		filter, err := Compile(c.filter)
