@@ -12,6 +12,8 @@ type Tx struct {
 	Reader
 	synced  []func()
 	filters [256]*filter
+	// lastSize is that of the last batch that was committed.
+	lastSize int
 }
 
 // Set stores a copy of the parts, joined, under key.
@@ -63,7 +65,8 @@ func (tx *Tx) checkKey(key []byte) {
 }
 
 func (tx *Tx) begin() {
-	tx.batch = tx.journal.db.NewIndexedBatch()
+	// Room for as much as the last batch had spares growing by steps, each of which copies.
+	tx.batch = tx.journal.db.NewIndexedBatchWithSize(min(tx.lastSize+tx.lastSize/4, fullBatchBytes))
 	tx.source = tx.batch
 }
 

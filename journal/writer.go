@@ -177,6 +177,7 @@ func (w *writer) commit() error {
 		w.answer()
 		return nil
 	}
+	tx.lastSize = batch.Len()
 	w.space.headroom.Add(-int64(batch.Len()))
 	began := time.Now()
 	if err := w.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil {

@@ -97,7 +97,7 @@ func (raw RawIdentity) MayHold(text string) bool { return bytes.Contains(raw.res
 
 // DecodeIdentity reads the rest of an identity.
 func (r Reader) DecodeIdentity(raw RawIdentity) *Identity {
-	identity, _ := unpack(r, raw.rest, (*packer).identity)
+	identity, _ := unpack[Identity](r, raw.rest)
 	identity.Age = raw.Age
 	return identity
 }
@@ -118,7 +118,7 @@ func (r Reader) identity(data []byte) *Identity {
 // PutIdentity stores an identity.
 func (t Tx) PutIdentity(ref Ref, identity *Identity) {
 	age := binary.AppendUvarint(binary.AppendUvarint(make([]byte, 0, 160), uint64(identity.StoredAt)), identity.Ordinal)
-	t.tx.Set(ref.key(tableIdentities), pack(t.Reader, age, identity, (*packer).identity))
+	t.tx.Set(ref.key(tableIdentities), pack(t.Reader, age, identity))
 }
 
 // Forget deletes an identity and what refers to it.

@@ -18,7 +18,7 @@ func (t Tx) OweOutcomes(peer string, outcomes []hop.Outcome) {
 		row = row[:0]
 	}
 	for i := range outcomes {
-		encoded = pack(t.Reader, encoded[:0], &outcomes[i], (*packer).outcome)
+		encoded = pack(t.Reader, encoded[:0], &outcomes[i])
 		if len(row) > 0 && len(row)+len(encoded) > maxOutcomeRow {
 			flush()
 		}
@@ -41,7 +41,7 @@ func (r Reader) Outcomes(peer string, after uint64, maxBytes int) (outcomes []ho
 		}
 		for through = number; len(row) > 0; {
 			var outcome *hop.Outcome
-			outcome, row = unpack(r, row, (*packer).outcome)
+			outcome, row = unpack[hop.Outcome](r, row)
 			outcomes = append(outcomes, *outcome)
 		}
 	}

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"reflect"
 	"time"
+	"unsafe"
 
 	"github.com/relay/relay/hop"
 )
@@ -63,22 +65,44 @@ func (p *packer) copy(c *Copy) {
 	p.flag(&c.Timeless)
 }
 
+type packable interface {
+	Record | Identity | hop.Outcome
+}
+
+// move calls a value's list directly, which lets the value and the packer stay on the stack.
+func move[T packable](p *packer, value *T) {
+	switch value := any(value).(type) {
+	case *Record:
+		p.record(value)
+	case *Identity:
+		p.identity(value)
+	case *hop.Outcome:
+		p.outcome(value)
+	}
+}
+
 // pack appends a value to data.
-func pack[T any](r Reader, data []byte, value *T, fields func(*packer, *T)) []byte {
-	p, left := &packer{Reader: r, data: append(data, packed)}, *value
-	if fields(p, &left); !reflect.ValueOf(&left).Elem().IsZero() {
+func pack[T packable](r Reader, data []byte, value *T) []byte {
+	p, left := packer{Reader: r, data: append(data, packed)}, *value
+	if move(&p, &left); !isZero(&left) {
 		return append(data, encode(r, value)...)
 	}
 	return p.data
 }
 
+// isZero looks at the bytes first, since reflection over the fields costs as much as packing them.
+func isZero[T packable](value *T) bool {
+	memory := unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+	return bytes.Count(memory, []byte{0}) == len(memory) || reflect.ValueOf(value).Elem().IsZero()
+}
+
 // unpack returns a value, and what follows it.
-func unpack[T any](r Reader, data []byte, fields func(*packer, *T)) (value *T, rest []byte) {
+func unpack[T packable](r Reader, data []byte) (value *T, rest []byte) {
 	if len(data) == 0 || data[0] != packed {
 		return decode[T](r, data)
 	}
-	p, value := &packer{Reader: r, reading: true, data: data[1:]}, new(T)
-	fields(p, value)
+	p, value := packer{Reader: r, reading: true, data: data[1:]}, new(T)
+	move(&p, value)
 	return value, p.data
 }
 

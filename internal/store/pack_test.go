@@ -47,18 +47,18 @@ func fill(v reflect.Value, random *rand.Rand, rarity int) {
 	}
 }
 
-func checkPacking[T any](t *testing.T, fields func(*packer, *T)) (packedOnes int) {
+func checkPacking[T packable](t *testing.T) (packedOnes int) {
 	t.Helper()
 	for seed := range uint64(2000) {
 		var value, before T
 		for _, v := range []*T{&value, &before} {
 			fill(reflect.ValueOf(v).Elem(), rand.New(rand.NewPCG(seed, 0)), 1+int(seed%20))
 		}
-		data := pack(Reader{}, nil, &value, fields)
+		data := pack(Reader{}, nil, &value)
 		if data[0] == packed {
 			packedOnes++
 		}
-		got, rest := unpack(Reader{}, append(data, "next"...), fields)
+		got, rest := unpack[T](Reader{}, append(data, "next"...))
 		if !reflect.DeepEqual(value, before) || !reflect.DeepEqual(*got, before) || string(rest) != "next" {
 			t.Fatalf("seed %d: packing left\n%+v\nof\n%+v\nand unpacking gave\n%+v\nbefore %q", seed, value, before, *got, rest)
 		}
@@ -68,9 +68,9 @@ func checkPacking[T any](t *testing.T, fields func(*packer, *T)) (packedOnes int
 
 func TestEveryFieldSurvivesPacking(t *testing.T) {
 	for name, count := range map[string]int{
-		"records":    checkPacking(t, (*packer).record),
-		"identities": checkPacking(t, (*packer).identity),
-		"outcomes":   checkPacking(t, (*packer).outcome),
+		"records":    checkPacking[Record](t),
+		"identities": checkPacking[Identity](t),
+		"outcomes":   checkPacking[hop.Outcome](t),
 	} {
 		if count < 100 {
 			t.Errorf("only %d %s were packed", count, name)
@@ -89,11 +89,11 @@ func TestPackedFormatStays(t *testing.T) {
 	}
 	digest, packedTrail := hex.EncodeToString(make([]byte, 32)), "01"+"01010101"+"6e656372"+"0102"
 	for want, got := range map[string][]byte{
-		"00" + "01010101010101010101010101" + "6162636465666768696a6b6c6d" + digest + "010203040506" + "0100" + "0101016e6f" + "00" + "01070800": pack(Reader{}, nil, &record, (*packer).record),
+		"00" + "01010101010101010101010101" + "6162636465666768696a6b6c6d" + digest + "010203040506" + "0100" + "0101016e6f" + "00" + "01070800": pack(Reader{}, nil, &record),
 
-		"00" + "010101010101" + "616263646566" + digest + "02010304" + "0001" + packedTrail: pack(Reader{}, nil, &identity, (*packer).identity),
+		"00" + "010101010101" + "616263646566" + digest + "02010304" + "0001" + packedTrail: pack(Reader{}, nil, &identity),
 
-		"00" + "010101" + "616263" + digest + packedTrail: pack(Reader{}, nil, &hop.Outcome{From: "a", ID: "b", State: "c", Trail: trail}, (*packer).outcome),
+		"00" + "010101" + "616263" + digest + packedTrail: pack(Reader{}, nil, &hop.Outcome{From: "a", ID: "b", State: "c", Trail: trail}),
 	} {
 		if hex.EncodeToString(got) != want {
 			t.Errorf("got\n%x, want\n%s", got, want)
@@ -102,7 +102,7 @@ func TestPackedFormatStays(t *testing.T) {
 }
 
 func TestCutOffPackedValueIsRefused(t *testing.T) {
-	data := pack(Reader{}, nil, &hop.Outcome{From: "acme", ID: "1", Trail: []hop.Event{{Node: "hub"}}}, (*packer).outcome)
+	data := pack(Reader{}, nil, &hop.Outcome{From: "acme", ID: "1", Trail: []hop.Event{{Node: "hub"}}})
 	for size := 1; size < len(data); size++ {
 		func() {
 			defer func() {
@@ -110,7 +110,7 @@ func TestCutOffPackedValueIsRefused(t *testing.T) {
 					t.Errorf("%d of %d bytes: got %v, want the read abandoned", size, len(data), cause)
 				}
 			}()
-			unpack(Reader{}, data[:size], (*packer).outcome)
+			unpack[hop.Outcome](Reader{}, data[:size])
 		}()
 	}
 }

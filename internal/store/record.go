@@ -126,7 +126,7 @@ func (t Tx) putRecord(k key, record *Record) {
 		lane = record.Lane()
 	}
 	head := append(binary.AppendUvarint(make([]byte, 0, 320), uint64(len(lane))), lane...)
-	t.tx.Set(k, pack(t.Reader, head, record, (*packer).record), record.Data)
+	t.tx.Set(k, pack(t.Reader, head, record), record.Data)
 }
 
 func (r Reader) split(raw RawRecord) (lane, rest []byte) {
@@ -152,7 +152,7 @@ func (r Reader) Decode(raw RawRecord) *Record {
 
 func (r Reader) decodeInPlace(raw RawRecord) *Record {
 	_, rest := r.split(raw)
-	record, data := unpack(r, rest, (*packer).record)
+	record, data := unpack[Record](r, rest)
 	record.Data = data
 	return record
 }
