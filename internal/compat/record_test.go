@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -27,6 +28,9 @@ type story struct {
 }
 
 const beforeEdge = "hub-before-edge"
+
+// news is large enough for its copies to share it.
+var news = strings.Repeat("news", 64)
 
 type call struct {
 	Operation       string
@@ -85,6 +89,10 @@ func (w *world) ask(s *story, node, half string, paths ...string) {
 func (w *world) useEveryLink(hub *lab.Node) {
 	acme := hub.As("acme")
 	hub.As("audit").Call(http.MethodPut, "/v1/subscriptions/totals", `{"recipient":"erp","filter":"body.total > 0","consumer":{"mailbox":"audit"}}`)
+	for _, name := range []string{"left", "right"} {
+		hub.As("audit").Call(http.MethodPut, "/v1/subscriptions/"+name, `{"recipient":"news","consumer":{"mailbox":"audit"}}`)
+	}
+	acme.Send("news", "shared", news, "Relay-Group", "news")
 	acme.Send("erp", "settled", "settled")
 	acme.Send("erp", "first", "first", "Relay-Group", "numbered", "Relay-Sequence", "1")
 	must(w.t, connect(w.t, w.Lab).ProduceSync(w.t.Context(), &kgo.Record{Topic: "invoices", Value: []byte("read")}).FirstErr())

@@ -116,7 +116,7 @@ func (w *world) finishHub(hub *lab.Node) {
 
 	equal(w.t, byGroup(hub.As("erp").Collect(8)),
 		"map[:[payload new] g:["+invoice+" in-a-file (large) half (large)] held:[dead parked] numbered:[second third]]")
-	equal(w.t, byGroup(hub.As("audit").Collect(2)), "map[g:["+invoice+" "+invoice+"]]")
+	equal(w.t, byGroup(hub.As("audit").Collect(4)), "map[g:["+invoice+" "+invoice+"] news:[payload "+news+" payload "+news+"]]")
 	equal(w.t, byGroup(plant.Collect(2)), "map[g:["+invoice+" in-fragments (large)]]")
 	for _, id := range []string{"leased", "retrying", "paused", "in-fragments"} {
 		acme.Await(id, hop.Delivered)

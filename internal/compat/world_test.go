@@ -19,7 +19,7 @@ as4: {id: hub, keys: [{cert: CERT, key: KEY}]}
 parties:
   acme: {token: $acme, may_send_to: ["*"]}
   erp: {token: $erp}
-  audit: {token: $audit, may_read: [erp]}
+  audit: {token: $audit, may_read: [erp, news]}
   far: {as4: {id: far, certificate: CERT, url: "http://far/as4", proxy: none}}
 peers:
   edge: {token: $link, may_send_as: [globex], may_send_to: [erp]}

@@ -33,11 +33,7 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 		}
 	}
 	for rejudgings := 0; ; rejudgings++ {
-		release, err := e.judgeAhead(ctx, arrivals, request.Messages)
-		defer release()
-		if err != nil {
-			return nil, err
-		}
+		e.judgeAhead(arrivals, request.Messages)
 		receipts, err := e.admitAll(ctx, request, arrivals, rejudgings < maxRejudgings)
 		if errors.Is(err, errRejudge) {
 			continue
@@ -301,9 +297,9 @@ func (c *change) newMessage(a *arrival) message {
 	return m
 }
 
-// takeCharge counts a new record against its quota, until it is settled, and keeps its file.
+// takeCharge counts a new record against its quota, until it is settled, and keeps its payload.
 func (c *change) takeCharge(record *store.Record) {
-	c.KeepFile(record.File)
+	c.KeepPayload(record)
 	c.charge(record, 1)
 }
 

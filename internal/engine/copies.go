@@ -23,7 +23,8 @@ func (c *change) publish(m message) {
 	if !j.isBy(m.Record, audience) {
 		j = judge(m.Record, audience, c.engine.candidate(m.Record))
 	}
-	missed := false
+	missed, shares := false, j.shares()
+	var shared uint64
 	for i, s := range audience {
 		switch v := j.verdicts[i]; {
 		case v.err != nil:
@@ -33,7 +34,10 @@ func (c *change) publish(m message) {
 			missed = true
 			c.miss(s, store.OverQuota, m, "the copies that wait had used up the quota of "+strconv.FormatInt(s.quota, 10)+" bytes")
 		default:
-			c.makeCopy(s, m)
+			if shares && shared == 0 {
+				shared = c.Share(m.Data)
+			}
+			c.makeCopy(s, m, shared)
 		}
 	}
 	if missed {
@@ -48,7 +52,7 @@ const judgingCost = 10
 func (c *change) spendOnCopies(step *budget, record *store.Record) {
 	if record.Unjudged {
 		audience := len(c.rules.audienceOf(record))
-		step.records, step.bytes = step.records+audience*judgingCost, step.bytes+audience*len(record.Data)
+		step.records, step.bytes = step.records+audience*judgingCost, step.bytes+audience*weight(record)+len(record.Data)
 	}
 }
 
@@ -61,7 +65,7 @@ func (c *change) miss(s *subscriber, kind store.MissKind, m message, reason stri
 	}
 }
 
-func (c *change) makeCopy(s *subscriber, m message) {
+func (c *change) makeCopy(s *subscriber, m message, shared uint64) {
 	occasion := strconv.FormatUint(s.Number, 10)
 	record := derive(m.Record, hop.Copy, occasion)
 	// An id can be used again while the copy of its first message still waits.
@@ -69,6 +73,7 @@ func (c *change) makeCopy(s *subscriber, m message) {
 		record = derive(m.Record, hop.Copy, occasion+" "+strconv.FormatUint(m.Position, 10))
 	}
 	record.Envelope.Subscription, record.Envelope.SubscriptionVersion, record.Back = s.Name, s.Version, ""
+	record.Shared = shared
 	s.present().bind(&record)
 	a := &arrival{origin: origin{way: fromNode}, record: record, terms: c.rules.terms(m.Envelope.From, m.Envelope.To), fresh: true}
 	if _, _, err := c.store(a, true); err != nil {

@@ -141,7 +141,7 @@ func (e *Engine) moveStrays(ctx context.Context, s *subscriber, queue store.Queu
 func (r *rules) findStrays(in store.Reader, subscription uint64, queue store.Queue, from, most uint64) (numbers []uint64, next uint64) {
 	var step budget
 	for number, raw := range in.Unsettled(queue, from) {
-		if !step.spend(len(raw)) {
+		if !step.spend(in.Weight(raw)) {
 			return numbers, number
 		}
 		if record := in.Decode(raw); record.Copy != nil && record.Copy.Subscription == subscription && r.isStray(queue, record) {
@@ -179,7 +179,7 @@ func (e *Engine) eachHeldLane(ctx context.Context, subscription uint64, visit fu
 // hasten ends a lane's wait for its next attempt.
 func (c *change) hasten(lane store.Lane, hold *store.Hold, step *budget) bool {
 	for position, raw := range c.Parked(lane, hold.Floor) {
-		if !step.spend(len(raw)) {
+		if !step.spend(c.Weight(raw)) {
 			return false
 		}
 		if record := c.Decode(raw); record.RetryAt != 0 {
@@ -194,7 +194,7 @@ func (c *change) hasten(lane store.Lane, hold *store.Hold, step *budget) bool {
 
 func (c *change) discardParked(lane store.Lane, hold *store.Hold, step *budget) bool {
 	for position, raw := range c.Parked(lane, hold.Floor) {
-		if !step.spend(len(raw)) {
+		if !step.spend(c.Weight(raw)) {
 			return false
 		}
 		c.discard(c.load(c.Decode(raw)), hop.Errorf(hop.Refused, "its subscription was deleted with the copies that waited"))

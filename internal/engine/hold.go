@@ -124,7 +124,7 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		if record.Dead || c.rules.isAway(record) || c.mustWait(record) || c.wouldOvertake(record) || c.rules.isDiscarded(record) {
 			break
 		}
-		if !step.spend(len(raw)) {
+		if !step.spend(c.Weight(raw)) {
 			return len(out) > 0
 		}
 		m := c.load(record)

@@ -157,7 +157,7 @@ func (c *change) trim(shelf store.Shelf, by store.Time) (t trimmed) {
 		}
 		last, rows = retained, rows+1
 		if into := joined[target{retained.Queue, retained.Stage}]; into != nil {
-			into.Spans, into.Files = append(into.Spans, retained.Spans...), append(into.Files, retained.Files...)
+			into.Absorb(retained)
 		} else {
 			joined[target{retained.Queue, retained.Stage}] = retained
 		}

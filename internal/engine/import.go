@@ -39,7 +39,7 @@ func (e *Engine) Import(ctx context.Context, in Import, s *Shipment, numbers Ren
 		if shipped.Record == nil || shipped.Identity == nil {
 			return hop.Errorf(hop.InvalidRequest, "a message in the shipment is incomplete")
 		}
-		if shipped.Record.Data = shipped.Data; shipped.Record.File != "" {
+		if shipped.Record.Data, shipped.Record.Shared = shipped.Data, 0; shipped.Record.File != "" {
 			release, err := e.fetchFile(ctx, in, shipped.Record)
 			if err != nil {
 				return fmt.Errorf("fetching the payload of message %q: %w", shipped.Record.Ref().ID, err)

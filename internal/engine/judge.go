@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -10,11 +9,11 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// Bounds on the copies of one request, which are all written in one change.
 const (
-	// Beyond sharedFrom bytes, payloads larger than smallPayload go to a file that their copies share.
-	sharedFrom = 32 << 20
-	maxFanOut  = 256 << 20
+	// A payload of fewer than sharedFrom bytes costs less to repeat than to look up.
+	sharedFrom = 256
+	// maxFanOut bounds the copies of one request, which are all written in one change.
+	maxFanOut = 256 << 20
 	// copyOverhead is about what a copy takes besides its payload and its attributes.
 	copyOverhead = 512
 )
@@ -78,14 +77,19 @@ func (j *judgement) copies() (count int) {
 	return count
 }
 
-// judgeAhead runs the filters before the writer is asked, since every sender waits for that.
-func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions []link.Submission) (release func(), err error) {
-	var releases []func()
-	release = func() {
-		for _, f := range releases {
-			f()
+// shares reports whether the copies are to have one payload between them.
+func (j *judgement) shares() bool {
+	matches := 0
+	for _, v := range j.verdicts {
+		if v.matches {
+			matches++
 		}
 	}
+	return matches > 1 && len(j.record.Data) >= sharedFrom
+}
+
+// judgeAhead runs the filters before the writer is asked, since every sender waits for that.
+func (e *Engine) judgeAhead(arrivals []arrival, submissions []link.Submission) {
 	rules, total := e.rules(), 0
 	for i := range arrivals {
 		a := &arrivals[i]
@@ -93,45 +97,22 @@ func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions
 		if a.judged = nil; audience == nil || a.fault != nil || a.forbidden != nil {
 			continue
 		}
-		payload := submissions[i].Payload
-		a.judged = judge(&a.record, audience, &link.Candidate{Envelope: &a.record.Envelope, Payload: payload})
-		copies := a.judged.copies()
-		if size := len(a.record.Data); size > smallPayload && total+copies*size > sharedFrom {
-			free, err := e.moveToFile(ctx, &a.record, payload)
-			if err != nil {
-				return release, err
-			}
-			releases = append(releases, free)
-		}
-		if total += copies * weight(&a.record); total > maxFanOut {
+		a.judged = judge(&a.record, audience, &link.Candidate{Envelope: &a.record.Envelope, Payload: submissions[i].Payload})
+		if total += a.judged.copies() * weight(&a.record); total > maxFanOut {
 			a.fault = hop.Errorf(hop.TooLarge, "the copies that subscriptions make of this request would take more than %d bytes; send smaller batches", maxFanOut)
 		}
 	}
-	return release, nil
 }
 
+// weight is about what each copy of a record takes, apart from a payload that they share.
 func weight(record *store.Record) int {
-	bytes := copyOverhead + len(record.Data)
+	bytes := copyOverhead + min(len(record.Data), sharedFrom)
 	for _, attributes := range []map[string]string{record.Envelope.Properties, record.Envelope.CloudEvent} {
 		for name, value := range attributes {
 			bytes += len(name) + len(value)
 		}
 	}
 	return bytes
-}
-
-func (e *Engine) moveToFile(ctx context.Context, record *store.Record, payload link.Payload) (release func(), err error) {
-	source, err := payload.Open(0)
-	if err != nil {
-		return nil, err
-	}
-	defer source.Close()
-	file, release, err := e.spoolToFile(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	record.Data = nil
-	return release, attach(record, file)
 }
 
 // outdates reports whether any of the arrivals was judged by subscribers that are no longer in force.

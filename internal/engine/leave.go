@@ -135,7 +135,7 @@ func (e *Engine) parkStep(ctx context.Context, queue store.Queue, from uint64, r
 	err = e.view(func(r store.Reader) {
 		var step budget
 		for number, raw := range r.Unsettled(queue, from) {
-			if !step.spend(len(raw)) {
+			if !step.spend(r.Weight(raw)) {
 				next = number
 				break
 			}
@@ -209,7 +209,7 @@ func (c *change) drop(s *Shipment) {
 		} else {
 			c.TakeOut(place)
 			c.charge(record, -1)
-			c.DropFile(record.File)
+			c.DropPayload(record)
 		}
 		c.Forget(m.Ref(), m.identity)
 	}

@@ -30,7 +30,7 @@ func (c *change) countCopyIn(place store.Place, record *store.Record) {
 func (c *change) leaveUncounted(queue store.Queue, number uint64, record *store.Record) bool {
 	cursor, last := c.Count(queue.Cursor()), c.Count(queue.LastUncounted())
 	switch {
-	case number > cursor+maxUncounted || len(record.Data) > maxUncountedSize:
+	case number > cursor+maxUncounted || record.Shared == 0 && len(record.Data) > maxUncountedSize:
 		return false
 	case last <= cursor:
 		c.SetCount(queue.FirstUncounted(), number)

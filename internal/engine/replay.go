@@ -107,7 +107,7 @@ func (e *Engine) ReplayRange(ctx context.Context, actor string, selection Replay
 func (r *ReplayRange) step(in store.Reader, queue store.Queue, from, tail uint64) (numbers []uint64, next uint64) {
 	var step budget
 	for number, raw := range in.Records(queue, from) {
-		if number > tail || !step.spend(len(raw)) {
+		if number > tail || !step.spend(in.Weight(raw)) {
 			return numbers, number
 		}
 		if r.selects(in.Decode(raw)) && in.IsSettled(queue.Place(number)) {

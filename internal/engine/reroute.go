@@ -205,7 +205,7 @@ func (m *move) finish(ctx context.Context) error {
 func (c *change) reroute(queue store.Queue, from uint64) (next uint64) {
 	var step budget
 	for number, raw := range c.Unsettled(queue, max(from, c.Count(queue.HighestMark())+1)) {
-		if !step.spend(len(raw)) {
+		if !step.spend(c.Weight(raw)) {
 			return number
 		}
 		record := c.Decode(raw)

@@ -62,7 +62,7 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		if number != g.Next() {
 			break
 		}
-		if !step.spend(len(raw)) {
+		if !step.spend(c.Weight(raw)) {
 			c.setTimer(c.now, store.SequenceTimer, string(g.lane))
 			return false
 		}

@@ -29,11 +29,7 @@ func (c *change) settle(queue store.Queue, e entry) {
 	} else if kind, _ := splitQueue(queue); kind == topic {
 		retention = c.rules.topic.Retention
 	}
-	s := c.settlement(queue, retention)
-	s.Spans = append(s.Spans, store.Span{First: e.number, Last: e.number})
-	if e.File != "" {
-		s.Files = append(s.Files, e.File)
-	}
+	c.settlement(queue, retention).Add(e.number, e.Record)
 	c.charge(e.Record, -1)
 	c.countCopyOut(queue.Place(e.number), e.Record)
 	c.leaveHold(e.Record)
@@ -168,7 +164,7 @@ func (c *change) remove(m message) {
 	c.revive(m)
 	c.unpark(m)
 	c.charge(m.Record, -1)
-	c.DropFile(m.File)
+	c.DropPayload(m.Record)
 }
 
 func (c *change) trouble(ref Ref, identity *store.Identity) {

@@ -123,7 +123,7 @@ func (s *stream) restart(ctx context.Context, mark, exposed uint64) error {
 		through := mark
 		err := s.engine.view(func(r store.Reader) {
 			for number, raw := range r.Unsettled(s.queue, s.highest+1) {
-				if number > mark || !step.spend(len(raw)) {
+				if number > mark || !step.spend(r.Weight(raw)) {
 					through = min(number-1, mark)
 					break
 				}

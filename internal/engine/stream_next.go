@@ -86,7 +86,7 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 	var parking budget
 	for number, raw := range records(s.queue, s.read+1) {
 		record := r.Decode(raw)
-		size := int64(len(raw)-len(record.Data)) + record.Envelope.Size
+		size := int64(r.Weight(raw)-len(record.Data)) + record.Envelope.Size
 		if len(b.parcels) > 0 && (len(b.parcels) >= limit.Messages || bytes+size > limit.Bytes) {
 			b.read = number - 1
 			break
@@ -101,7 +101,7 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 			b.parcels, bytes = append(b.parcels, p), bytes+size
 			continue
 		}
-		if !parking.spend(len(raw)) {
+		if !parking.spend(r.Weight(raw)) {
 			b.read = number - 1
 			break
 		}

@@ -351,21 +351,6 @@ func TestSubscriberThatNeverReadsMissesVisiblyAndBlocksNobody(t *testing.T) {
 	})
 }
 
-func TestManyCopiesOfALargePayloadShareOneFile(t *testing.T) {
-	run(t, unrouted(), func(t *testing.T, n *node) {
-		for _, name := range series("s%d", 40) {
-			n.subscribe(name, into("x"))
-		}
-		n.send("1", carrying(strings.Repeat("x", link.MaxInline)))
-		if time.Sleep(time.Minute); n.payloadFiles() != 1 || len(n.drain("x")) != 40 {
-			t.Errorf("%d files", n.payloadFiles())
-		}
-		if time.Sleep(61 * time.Minute); n.payloadFiles() != 0 {
-			t.Error("the file outlives its retention")
-		}
-	})
-}
-
 func TestCopyThatComesBackIsRefused(t *testing.T) {
 	run(t, unrouted(), func(t *testing.T, n *node) {
 		n.subscribe("s", into("x"))

@@ -215,7 +215,7 @@ func (e *Engine) readStep(queue store.Queue, after uint64) (entries []entry, err
 	err = e.view(func(r store.Reader) {
 		var step budget
 		for number, raw := range r.Records(queue, after+1) {
-			if !step.spend(len(raw)) {
+			if !step.spend(r.Weight(raw)) {
 				break
 			}
 			entries = append(entries, entry{number, r.Decode(raw)})

@@ -36,16 +36,21 @@ func (m *mender) conclude(tx store.Tx) (more bool) {
 		m.counts[counter] += 0
 	}
 	m.counts[store.Positions] = max(m.position, tx.Count(store.Positions))
+	m.counts[store.SharedNumbers] = max(m.lastShared, tx.Count(store.SharedNumbers))
 	for counter, want := range inOrder(m.counts) {
-		if stored := tx.Count(counter); stored != want {
-			m.find(Mended, "the counter %q was %d, not %d", counter, stored, want)
-			tx.SetCount(counter, want)
-		}
+		m.mendCounter(tx, counter, want)
 	}
 	if !m.Sound() {
 		tx.SetCount(store.PauseLinks, 1)
 	}
 	return false
+}
+
+func (m *mender) mendCounter(tx store.Tx, counter store.Counter, want uint64) {
+	if stored := tx.Count(counter); stored != want {
+		m.find(Mended, "the counter %q was %d, not %d", counter, stored, want)
+		tx.SetCount(counter, want)
+	}
 }
 
 func (m *mender) mendQueues(tx store.Tx) {

@@ -11,7 +11,8 @@ import (
 // step is how many keys one update looks at.
 const step = 1000
 
-// A mender walks a store. Its memory grows with the queues, held groups, gaps and files, not with the messages.
+// A mender walks a store. Its memory grows with the queues, held groups, gaps and files,
+// and by two bytes with each payload that copies share, but not otherwise with the messages.
 type mender struct {
 	Summary
 	journal *journal.Journal
@@ -23,7 +24,9 @@ type mender struct {
 	lanes    map[store.Lane]*laneTally
 	position uint64
 	// copies has an unsettled copy of each era in each queue, or in none.
-	copies map[copyPlace]*store.Record
+	copies     map[copyPlace]*store.Record
+	shared     references
+	lastShared uint64
 }
 
 type queueTally struct {
@@ -41,7 +44,7 @@ type laneTally struct {
 func newMender(j *journal.Journal, report func(Finding)) *mender {
 	return &mender{
 		Summary: Summary{Node: j.Node(), Queued: map[string]int{}, Findings: map[Kind]int{}},
-		journal: j, report: report, copies: map[copyPlace]*store.Record{},
+		journal: j, report: report, copies: map[copyPlace]*store.Record{}, shared: references{},
 		counts: map[store.Counter]uint64{}, queues: map[store.Queue]*queueTally{}, lanes: map[store.Lane]*laneTally{},
 	}
 }
@@ -76,7 +79,7 @@ func (m *mender) repeat(ctx context.Context, next func(store.Tx) (more bool)) (e
 func (m *mender) mend(ctx context.Context) error {
 	for _, next := range []func(store.Tx) bool{
 		m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting),
-		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.conclude,
+		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkShared(), m.conclude,
 	} {
 		if err := m.repeat(ctx, next); err != nil {
 			return err

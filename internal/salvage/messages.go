@@ -85,6 +85,9 @@ func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
 	if record.File != "" {
 		m.counts[store.FileReferences(record.File)]++
 	}
+	if record.Shared != 0 {
+		m.countShared(record.Shared)
+	}
 	if record.Copy != nil {
 		m.countCopy(tx, place, record)
 	}

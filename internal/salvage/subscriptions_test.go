@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/enginetest"
@@ -57,6 +58,40 @@ func TestCopiesOutliveTheirSubscriptionsRow(t *testing.T) {
 			if first := slices.Index(originals, idOf(i)); first < 0 || slices.Index(originals, idOf(i+3)) < first {
 				t.Errorf("got %v", originals)
 			}
+		}
+	})
+}
+
+func TestCopiesWhoseSharedPayloadIsGoneAreNeverDeliveredAndSpareTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := enginetest.Start(t, "n", config)
+		for _, name := range []string{"x", "y"} {
+			subscribe(t, n, engine.SubscriptionRef{Party: "p", Name: name}, name, engine.Unconstrained)
+		}
+		send(t, n, 0, 1000)
+		send(t, n, 1, 1000)
+		check(t, n.Journal.Update(t.Context(), func(raw *journal.Tx) error {
+			tx := store.Write(raw)
+			tx.DeleteShared(store.Span{First: 1, Last: 1})
+			tx.SetCount(store.SharedReferences(2), 1)
+			tx.SetCount(store.SharedNumbers, 0)
+			return nil
+		}))
+		n, summary, findings := salvaged(t, n.Snapshot())
+		if summary.Findings[Spoilt] != 2 || summary.Findings[Mended] != 2 {
+			t.Errorf("%+v", findings)
+		}
+		send(t, n, 2, 1000)
+		check(t, n.Resume(t.Context(), "admin", "mailbox/relay:subscription", nil))
+		for _, mailbox := range []string{"x", "y"} {
+			lease, err := n.Pull(t.Context(), mailbox, mailbox, engine.Pull{Max: 100})
+			check(t, err)
+			if len(lease.Messages) != 2 || lease.Messages[0].Original != idOf(1) || lease.Messages[1].Original != idOf(2) {
+				t.Fatalf("%s got %+v", mailbox, lease.Messages)
+			}
+			_, err = n.Ack(t.Context(), mailbox, mailbox, lease.ID, nil)
+			check(t, err)
+			time.Sleep(2 * time.Hour)
 		}
 	})
 }

@@ -32,7 +32,7 @@ func (p *packer) record(r *Record) {
 	p.attributes(&e.Properties)
 	p.attributes(&e.CloudEvent)
 	p.tie(&r.Copy)
-	r.Data = nil // it follows the record
+	r.Data, r.Shared = nil, 0 // see RawRecord
 }
 
 func (p *packer) identity(i *Identity) {

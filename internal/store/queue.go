@@ -136,6 +136,19 @@ type Span struct {
 // Holds reports whether the span includes a number.
 func (s Span) Holds(number uint64) bool { return s.First <= number && number <= s.Last }
 
+// Numbers yields each number of each span.
+func Numbers(spans []Span) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for _, span := range spans {
+			for number := span.First; number <= span.Last; number++ {
+				if !yield(number) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // Join sorts spans, and merges those that touch.
 func Join(spans []Span) []Span {
 	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.First, b.First) })

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"strings"
 
 	"github.com/relay/relay/hop"
@@ -53,6 +52,8 @@ type Record struct {
 	// Data is the payload, unless File names one.
 	Data []byte `cbor:"-"`
 	File string `cbor:"4,keyasint,omitempty"`
+	// Shared, if set, numbers the row in which Data is stored for all the copies of a message.
+	Shared uint64 `cbor:"-"`
 	// Account is charged for the message until it is settled.
 	Account string `cbor:"5,keyasint,omitempty"`
 	// Via is the peer that the message came from, and is owed its outcome.
@@ -117,43 +118,67 @@ func (r *Record) sendersLane() Lane {
 }
 
 // A RawRecord is a stored record: the lane if it is a group's, the Record, and the payload.
-// The lane comes first so that a queue can be scheduled without decoding it.
+// The lane comes first so that a queue can be scheduled without decoding it. If the payload is
+// shared, then sharedMark, its number and its size come before the Record, and nothing after it.
 type RawRecord []byte
+
+// sharedMark begins no Record, packed or not.
+const sharedMark = 1
 
 func (t Tx) putRecord(k key, record *Record) {
 	var lane Lane
 	if record.Grouped() {
 		lane = record.Lane()
 	}
-	head := append(binary.AppendUvarint(make([]byte, 0, 320), uint64(len(lane))), lane...)
-	t.tx.Set(k, pack(t.Reader, head, record), record.Data)
+	head, data := append(binary.AppendUvarint(make([]byte, 0, 320), uint64(len(lane))), lane...), record.Data
+	if record.Shared != 0 {
+		head, data = binary.AppendUvarint(binary.AppendUvarint(append(head, sharedMark), record.Shared), uint64(record.Envelope.Size)), nil
+	}
+	t.tx.Set(k, pack(t.Reader, head, record), data)
 }
 
-func (r Reader) split(raw RawRecord) (lane, rest []byte) {
-	length, n := binary.Uvarint(raw)
-	if n <= 0 || length > uint64(len(raw)-n) {
-		r.Abort(errors.New("a stored record is unreadable"))
+// A recordHead is what precedes a stored Record.
+type recordHead struct {
+	lane               []byte
+	shared, sharedSize uint64
+}
+
+func (r Reader) split(raw RawRecord) (head recordHead, rest []byte) {
+	p := packer{Reader: r, reading: true, data: raw}
+	if head.lane = p.take(p.count(0)); len(p.data) > 0 && p.data[0] == sharedMark {
+		p.take(1)
+		head.shared, head.sharedSize = p.uvarint(0), p.uvarint(0)
 	}
-	return raw[n:][:length], raw[n:][length:]
+	return head, p.data
 }
 
 // LaneOf returns the lane of a grouped record, and nothing for another. The bytes are raw's own.
 func (r Reader) LaneOf(raw RawRecord) []byte {
-	lane, _ := r.split(raw)
-	return lane
+	head, _ := r.split(raw)
+	return head.lane
+}
+
+// Weight is about how much memory a record takes once it is decoded.
+func (r Reader) Weight(raw RawRecord) int {
+	head, _ := r.split(raw)
+	return len(raw) + int(head.sharedSize)
 }
 
 // Decode returns the record, with a copy of its payload.
 func (r Reader) Decode(raw RawRecord) *Record {
 	record := r.decodeInPlace(raw)
-	record.Data = bytes.Clone(record.Data)
+	if record.Shared == 0 {
+		record.Data = bytes.Clone(record.Data)
+	}
 	return record
 }
 
 func (r Reader) decodeInPlace(raw RawRecord) *Record {
-	_, rest := r.split(raw)
+	head, rest := r.split(raw)
 	record, data := unpack[Record](r, rest)
-	record.Data = data
+	if record.Data, record.Shared = data, head.shared; head.shared != 0 {
+		record.Data = r.sharedPayload(head.shared)
+	}
 	return record
 }
 

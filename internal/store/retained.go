@@ -9,13 +9,34 @@ import (
 type Retained struct {
 	Queue Queue  `cbor:"1,keyasint"`
 	Spans []Span `cbor:"2,keyasint"`
-	// Files are those that the records refer to.
-	Files []string `cbor:"3,keyasint,omitempty"`
+	// Files and Shared name a payload once for each of the records that refers to it.
+	Files  []string `cbor:"3,keyasint,omitempty"`
+	Shared []Span   `cbor:"5,keyasint,omitempty"`
 	// Stage is that of the runs, and zero for records.
 	Stage Stage `cbor:"4,keyasint,omitempty"`
 
 	Due Time `cbor:"-"`
 	key key
+}
+
+// Add takes a settled record, and its reference to its payload.
+func (r *Retained) Add(number uint64, record *Record) {
+	r.Spans = append(r.Spans, Span{First: number, Last: number})
+	if record.File != "" {
+		r.Files = append(r.Files, record.File)
+	}
+	switch last := len(r.Shared) - 1; {
+	case record.Shared == 0:
+	case last >= 0 && r.Shared[last].Last+1 == record.Shared:
+		r.Shared[last].Last++
+	default:
+		r.Shared = append(r.Shared, Span{First: record.Shared, Last: record.Shared})
+	}
+}
+
+// Absorb takes all of another entry of the same queue and stage.
+func (r *Retained) Absorb(other *Retained) {
+	r.Spans, r.Files, r.Shared = append(r.Spans, other.Spans...), append(r.Files, other.Files...), append(r.Shared, other.Shared...)
 }
 
 // A Shelf holds Retained entries in the order in which they fall due.
@@ -71,4 +92,5 @@ func (t Tx) Trim(retained *Retained) {
 	for _, file := range retained.Files {
 		t.DropFile(file)
 	}
+	t.dropShared(retained.Shared)
 }

@@ -68,6 +68,7 @@ const (
 	tableEvidence      table = 'v' // from, id, time of storing, role -> Evidence
 	tableWaiting       table = 'w' // lane, sequence -> Record
 	tableTroubled      table = 'x' // from, id of a message that failed or was overdue
+	tableShared        table = 'y' // number -> the payload of a message's copies
 )
 
 // A key is built from names, each ended by a zero byte, and big-endian numbers.
