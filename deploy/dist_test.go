@@ -39,6 +39,10 @@ func TestDistBuildsAStaticVersionedArchiveForThisMachine(t *testing.T) {
 	if version := string(output(t, exec.Command(relay, "version"))); !strings.HasPrefix(version, "relay v1.2.3,") {
 		t.Errorf("the version is %q", version)
 	}
+	for _, linked := range []string{"SECURITY.md", "docs/deployment.md", "charts/relay/examples/edge.yaml"} {
+		_, err = os.Stat(filepath.Join(dir, name, linked))
+		must(t, err)
+	}
 	if runtime.GOOS != "linux" {
 		return
 	}
