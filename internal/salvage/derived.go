@@ -59,6 +59,9 @@ func (m *mender) mendQueues(tx store.Tx) {
 	}
 	for queue, counted := range inOrder(m.queues) {
 		tx.NameQueue(queue)
+		if counted.resettled > 0 {
+			m.find(Mended, "what was kept about %d settled message(s) of %s", counted.resettled, queue)
+		}
 		if backlog, found := tx.Backlog(queue), counted.unsettled+counted.lost; backlog > found && backlog <= tx.Count(queue.Tail()) {
 			m.find(Unreadable, "%d unsettled message(s) of %s, with their ids; their senders will find them unknown", backlog-found, queue)
 		}

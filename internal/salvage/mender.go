@@ -32,6 +32,9 @@ type mender struct {
 type queueTally struct {
 	// last is the highest number that was seen, and lost counts the missing records whose ids are known.
 	last, unsettled, lost uint64
+	// shelved are the records that are to be deleted, and resettled counts those that lacked either that or their run.
+	shelved   []store.Span
+	resettled int
 }
 
 type laneTally struct {
@@ -78,7 +81,7 @@ func (m *mender) repeat(ctx context.Context, next func(store.Tx) (more bool)) (e
 
 func (m *mender) mend(ctx context.Context) error {
 	for _, next := range []func(store.Tx) bool{
-		m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting),
+		m.readShelf, m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting),
 		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkShared(), m.conclude,
 	} {
 		if err := m.repeat(ctx, next); err != nil {

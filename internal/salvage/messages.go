@@ -14,9 +14,10 @@ func (m *mender) checkRecord(tx store.Tx, place store.Place, record *store.Recor
 	ref, queue := record.Ref(), place.Queue()
 	m.position = max(m.position, record.Position)
 	if queue != "" {
-		tally(m.queues, queue).last = place.Number
+		counted := tally(m.queues, queue)
+		counted.last = max(counted.last, place.Number)
 	}
-	settled := queue != "" && tx.IsSettled(place)
+	settled := queue != "" && m.checkSettled(tx, place, record)
 	if !settled && !m.isOnlyCopy(tx, place, record) {
 		tx.TakeOut(place)
 		m.findIn(Mended, ref, record.Envelope.To, "an older copy of it was removed")
