@@ -27,8 +27,8 @@ func (t Tx) KeepFile(file string) {
 	}
 }
 
-// DropFile undoes KeepFile.
-func (t Tx) DropFile(file string) {
+// dropFile undoes KeepFile.
+func (t Tx) dropFile(file string) {
 	if file != "" && t.Add(FileReferences(file), -1) == 0 {
 		t.Loosen(file)
 	}
@@ -53,6 +53,6 @@ func (t Tx) PutFragments(name string, f *Fragments) { put(t, tableFragments.key(
 func (t Tx) DropFragments(name string) {
 	if f := t.Fragments(name); f != nil {
 		t.tx.Delete(tableFragments.key().name(name))
-		t.DropFile(f.File)
+		t.dropFile(f.File)
 	}
 }

@@ -90,7 +90,7 @@ func (t Tx) Trim(retained *Retained) {
 	}
 	t.tx.Shred(q.Place(retained.Spans[0].First).key(), q.Place(retained.Spans[len(retained.Spans)-1].Last+1).key())
 	for _, file := range retained.Files {
-		t.DropFile(file)
+		t.dropFile(file)
 	}
 	t.dropShared(retained.Shared)
 }

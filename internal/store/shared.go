@@ -42,7 +42,7 @@ func (t Tx) KeepPayload(record *Record) {
 
 // DropPayload undoes KeepPayload.
 func (t Tx) DropPayload(record *Record) {
-	if t.DropFile(record.File); record.Shared != 0 {
+	if t.dropFile(record.File); record.Shared != 0 {
 		t.dropShared([]Span{{First: record.Shared, Last: record.Shared}})
 	}
 }

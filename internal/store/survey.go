@@ -50,7 +50,8 @@ func placeOf(k []byte) (p Place, ok bool) {
 	return p, true
 }
 
-// Derived reports the counters that follow from the records and identities, and are not zero.
+// Derived yields the counters that follow from the records and identities, and are not zero.
+// SharedReferences are left out, being as many as the messages: go by SharedPayloads.
 func (r Reader) Derived() iter.Seq[Counter] {
 	return func(yield func(Counter) bool) {
 		for _, prefix := range []Counter{Usage(""), FileReferences(""), HeldLanes, WatchedIdentities, DeadLetters, copyCounters} {
