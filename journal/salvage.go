@@ -29,9 +29,6 @@ type Damage struct {
 // A KeyRange is the keys above After and below Before. A nil end is open.
 type KeyRange struct{ After, Before []byte }
 
-// Any reports whether anything could not be read.
-func (d *Damage) Any() bool { return len(d.Ranges)+len(d.Values)+d.Holes > 0 || d.Tail }
-
 // Salvage copies all that can be read of the journal in from, which it does not change, into the
 // new directory into. It goes on beyond damage, so the copy can hold part of an update: the caller
 // has to mend what rests on that. The copy has the same store id, and links to the payload files.

@@ -37,9 +37,9 @@ type Window struct {
 }
 
 // Remembers reports whether an id is still taken, given its age and how many messages its sender
-// has had accepted since. An id outlives its window while its message is unsettled.
-func (w Window) Remembers(age time.Duration, newer uint64, settled bool) bool {
-	return !settled || age < w.Time && (w.Count == 0 || newer < w.Count)
+// has had accepted since. The caller keeps an id beyond that while its message is unsettled.
+func (w Window) Remembers(age time.Duration, newer uint64) bool {
+	return age < w.Time && (w.Count == 0 || newer < w.Count)
 }
 
 // Content is what must be equal for a second message under one id to be a repeat of the first.

@@ -27,12 +27,12 @@ func TestIdempotentFollowsAgreementAndMessage(t *testing.T) {
 	}
 }
 
-func TestWindowEndsByTimeOrCountButNotWhileUnsettled(t *testing.T) {
+func TestWindowEndsByTimeOrCount(t *testing.T) {
 	w := Window{Time: time.Hour, Count: 3}
-	if !w.Remembers(time.Hour-1, 2, true) || w.Remembers(time.Hour, 0, true) || w.Remembers(0, 3, true) || !w.Remembers(99*time.Hour, 99, false) {
+	if !w.Remembers(time.Hour-1, 2) || w.Remembers(time.Hour, 0) || w.Remembers(0, 3) {
 		t.Error("the window's edges are wrong")
 	}
-	if !(Window{Time: time.Hour}).Remembers(0, 1<<40, true) {
+	if !(Window{Time: time.Hour}).Remembers(0, 1<<40) {
 		t.Error("a window without a count counted")
 	}
 }

@@ -77,7 +77,7 @@ func (g *Group) refusal(a Arrival, limits Limits, now time.Time) error {
 		return hop.Errorf(hop.SequenceConflict, "number %d of this group was already used or skipped", a.Sequence)
 	case g.Ended && a.Sequence > g.Highest:
 		return hop.Errorf(hop.GroupClosed, "this group ended with number %d", g.Highest)
-	case g.Closed(limits, now):
+	case g.closed(limits, now):
 		return hop.Errorf(hop.GroupClosed, "this group was closed at number %d, after %s without a message", g.Passed, limits.Idle)
 	case a.Last && a.Sequence < g.Highest:
 		return hop.Errorf(hop.SequenceConflict, "number %d cannot be the last: number %d has arrived", a.Sequence, g.Highest)
@@ -128,8 +128,8 @@ func (g *Group) TimeOutGap(limits Limits, now time.Time) bool {
 	return true
 }
 
-// Closed reports whether the group takes no more messages.
-func (g *Group) Closed(limits Limits, now time.Time) bool {
+// closed reports whether the group takes no more messages.
+func (g *Group) closed(limits Limits, now time.Time) bool {
 	at, closes := g.closesAt(limits)
 	return closes && (g.Ended || !now.Before(at))
 }

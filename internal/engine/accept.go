@@ -189,7 +189,7 @@ func (c *clause) covers(in store.Reader, from string, age store.Age, now store.T
 	if c.Window.Count > 0 {
 		newer = in.Count(store.Accepted(from)) - age.Ordinal
 	}
-	return c.Window.Remembers(now.Sub(age.StoredAt), newer, true)
+	return c.Window.Remembers(now.Sub(age.StoredAt), newer)
 }
 
 func isSettled(in store.Reader, identity *store.Identity) bool {
