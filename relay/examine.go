@@ -24,9 +24,26 @@ const (
 	examinedAtOnce = 16
 )
 
-// A Finding is the result of one check. Its Level is "ok", "skipped", "warning" or "failure", its
-// Subject and Detail say what was found, and its Mend says what to do about it.
-type Finding = checkup.Finding
+// A Finding is the result of one of Examine's checks.
+type Finding struct {
+	Level FindingLevel `json:"level"`
+	// Subject is what was checked, mostly as the key of its setting, and Detail what was found.
+	Subject string `json:"subject"`
+	Detail  string `json:"detail"`
+	// Mend says what to do about a warning or failure.
+	Mend string `json:"mend,omitempty"`
+}
+
+// A FindingLevel says how bad a finding is.
+type FindingLevel string
+
+// The levels of a finding.
+const (
+	FindingOK      FindingLevel = "ok"
+	FindingSkipped FindingLevel = "skipped" // it cannot be checked from here
+	FindingWarning FindingLevel = "warning" // it works, but is unwise or will stop working
+	FindingFailure FindingLevel = "failure"
+)
 
 // An examination checks one subject, and changes nothing.
 type examination struct {
@@ -43,7 +60,7 @@ func (c Config) Examine(ctx context.Context) []Finding {
 		own.Fail("correct that setting", "%s", problem)
 	}
 	if len(own.Findings) > 0 {
-		return own.Findings
+		return findingsOf(own)
 	}
 	own.Pass("it is valid")
 	for _, warning := range p.report.Warnings {
@@ -63,10 +80,16 @@ func (c Config) Examine(ctx context.Context) []Finding {
 		})
 	}
 	_ = group.Wait() // faults are findings
+	return append(findingsOf(own), findingsOf(reports...)...)
+}
+
+func findingsOf(reports ...checkup.Report) (findings []Finding) {
 	for _, report := range reports {
-		own.Findings = append(own.Findings, report.Findings...)
+		for _, f := range report.Findings {
+			findings = append(findings, Finding{FindingLevel(f.Level), f.Subject, f.Detail, f.Mend})
+		}
 	}
-	return own.Findings
+	return findings
 }
 
 func (p *plan) allExaminations() []examination {

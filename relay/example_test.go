@@ -84,3 +84,13 @@ func ExampleNode_Handler() {
 	mux.Handle("/relay/", http.StripPrefix("/relay", node.Handler()))
 	log.Print(http.ListenAndServe("127.0.0.1:8080", mux))
 }
+
+func ExampleConfig_Examine() {
+	config := relay.Config{Listen: "nowhere"}
+	for _, finding := range config.Examine(context.Background()) {
+		if finding.Level == relay.FindingFailure {
+			fmt.Println(finding.Detail)
+		}
+	}
+	// Output: listen: "nowhere" is not a host and port, such as 127.0.0.1:8080
+}

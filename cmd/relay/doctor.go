@@ -3,12 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/relay/relay/internal/checkup"
 	"github.com/relay/relay/relay"
 )
 
@@ -57,16 +57,15 @@ func (f *doctorFlags) examine(command *cobra.Command, args []string) (err error)
 	if config, err := relay.LoadConfig(path, f.serve.override); err == nil {
 		findings = config.Examine(command.Context())
 	} else {
-		report := checkup.Report{Subject: "configuration"}
+		const mend = "correct that, and run doctor again; nothing else was checked"
 		for problem := range strings.Lines(err.Error()) {
-			report.Fail("correct that, and run doctor again; nothing else was checked", "%s", strings.TrimSpace(problem))
+			findings = append(findings, relay.Finding{Level: relay.FindingFailure, Subject: "configuration", Detail: strings.TrimSpace(problem), Mend: mend})
 		}
-		findings = report.Findings
 	}
 	if err := context.Cause(command.Context()); err != nil {
 		return err
 	}
-	levels := map[checkup.Level]int{}
+	levels := map[relay.FindingLevel]int{}
 	for _, finding := range findings {
 		levels[finding.Level]++
 		if err := f.print(command, finding, "%-7s  %s: %s", finding.Level, finding.Subject, finding.Detail); err != nil {
@@ -76,9 +75,9 @@ func (f *doctorFlags) examine(command *cobra.Command, args []string) (err error)
 			say(command.OutOrStdout(), "%9sTo mend: %s", "", finding.Mend)
 		}
 	}
-	summary := fmt.Sprintf("%s, %s.", count(levels[checkup.Failure], "failure", "failures"), count(levels[checkup.Warning], "warning", "warnings"))
-	if levels[checkup.Failure] > 0 || f.strict && levels[checkup.Warning] > 0 {
-		return fmt.Errorf("%s", summary)
+	summary := fmt.Sprintf("%s, %s.", count(levels[relay.FindingFailure], "failure", "failures"), count(levels[relay.FindingWarning], "warning", "warnings"))
+	if levels[relay.FindingFailure] > 0 || f.strict && levels[relay.FindingWarning] > 0 {
+		return errors.New(summary)
 	}
 	say(command.ErrOrStderr(), "%s", summary)
 	return nil

@@ -6,7 +6,7 @@ import "fmt"
 // A Level says how bad a finding is.
 type Level string
 
-// The levels of a finding.
+// The levels of a finding. Package relay has a public constant of the same value for each.
 const (
 	OK      Level = "ok"
 	Skipped Level = "skipped" // it cannot be checked from here
@@ -16,12 +16,12 @@ const (
 
 // A Finding is the result of one check.
 type Finding struct {
-	Level Level `json:"level"`
+	Level Level
 	// Subject is what was checked, mostly as the key of its setting.
-	Subject string `json:"subject"`
-	Detail  string `json:"detail"`
+	Subject string
+	Detail  string
 	// Mend says what to do about a warning or failure.
-	Mend string `json:"mend,omitempty"`
+	Mend string
 }
 
 // A Report collects the findings on one subject.
