@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -24,7 +23,7 @@ It exits with 0 if serve would accept the file, and with 1 if not.`,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if (len(args) == 1) == (path != "") {
-				return usageError{errors.New("name one file to check, as in: relay check relay.yaml")}
+				return usagef("name one file to check, as in: relay check relay.yaml")
 			}
 			if len(args) == 1 {
 				path = args[0]
@@ -49,9 +48,9 @@ func check(command *cobra.Command, path string, strict bool) error {
 	if strict && len(warnings) > 0 {
 		return fmt.Errorf("%s has warnings, and --strict is set", path)
 	}
-	parties, routes := "no parties (an open node)", "a mailbox for every recipient"
-	if len(config.Parties) > 0 {
-		parties = count(len(config.Parties), "party", "parties")
+	parties, routes := count(len(config.Parties), "party", "parties"), "a mailbox for every recipient"
+	if isOpen(config) {
+		parties = "no parties (an open node)"
 	}
 	if len(config.Routes) > 0 {
 		routes = count(len(config.Routes), "route", "routes")
@@ -60,9 +59,5 @@ func check(command *cobra.Command, path string, strict bool) error {
 	return nil
 }
 
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
-}
+// isOpen reports whether a node asks for no credentials.
+func isOpen(config relay.Config) bool { return len(config.Parties)+len(config.Peers) == 0 }

@@ -50,7 +50,7 @@ func welcome(config relay.Config, addrs relay.Addrs) string {
 func playground(config relay.Config) (to string, route relay.Route, ok bool) {
 	const name = "demo"
 	terms := config.Defaults
-	if len(config.Parties) > 0 || config.TLS != nil || terms.Wait != "" || terms.Extract != nil && terms.Extract.Group != "" {
+	if !isOpen(config) || config.TLS != nil || terms.Wait != "" || terms.Extract != nil && terms.Extract.Group != "" {
 		return "", route, false
 	}
 	for _, route := range config.Routes {
