@@ -51,6 +51,8 @@ type serving struct {
 
 // Open checks the configuration, opens the journal and starts the links. It opens no listener, and
 // waits for no link's far end. ctx bounds only the opening: the node runs until Close.
+//
+// The node goes on reading config's maps, slices and pointers, so do not change what they hold.
 func Open(ctx context.Context, config Config) (*Node, error) {
 	p := newPlan(config, config.Log.logger(config.withDefaults().Node))
 	if err := p.err(); err != nil {

@@ -28,7 +28,8 @@ type Changes struct {
 func (n *Node) Reload(ctx context.Context) (Changes, error) { return n.reload(ctx, "the program") }
 
 // Reconfigure applies a configuration whole, or refuses it with a *hop.Error and changes nothing.
-// Certificates are read again. Links whose settings are the same are not disturbed.
+// Certificates are read again. Links whose settings are the same are not disturbed. As with Open,
+// config must not be changed afterwards: make a new one, rather than edit the maps of the last.
 //
 // A route that changes its link takes its backlog along, and Reconfigure returns once that has moved;
 // messages are accepted meanwhile. Removing a route with a backlog is refused, and so is a change of
