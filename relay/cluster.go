@@ -87,9 +87,7 @@ func (c *Cluster) planMembers(cluster settings.Field, self string) map[string]*u
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Members)) {
 		at := at.Key(name)
-		if !nodeName.MatchString(name) {
-			at.Bad(name, "is not a node's name, which has up to 64 letters, digits, dots, hyphens and underscores")
-		}
+		checkNodeName(at, name)
 		target := planURL(at, Secret(strings.TrimRight(c.Members[name], "/")), "https", "http")
 		switch {
 		case target == nil:

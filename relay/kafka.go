@@ -142,10 +142,3 @@ func (p *plan) checkTopic(at settings.Field, topic string) {
 		at.Bad(topic, "is named like one of the cluster's own topics")
 	}
 }
-
-func atMost(at settings.Field, value, most int) int {
-	if value > most {
-		at.Fail("cannot be more than %d", most)
-	}
-	return notNegative(at, value)
-}

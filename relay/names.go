@@ -31,6 +31,15 @@ func checkName(at settings.Field, name string) {
 	}
 }
 
+// checkNodeName reports whether name can be that of a peer or a member.
+func checkNodeName(at settings.Field, name string) bool {
+	fits := nodeName.MatchString(name)
+	if !fits {
+		at.Bad(name, "is not a node's name, which has up to 64 letters, digits, dots, hyphens and underscores")
+	}
+	return fits
+}
+
 // planPattern checks a pattern that stands alone.
 func planPattern(at settings.Field, text string) pattern.Pattern {
 	switch {

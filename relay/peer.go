@@ -88,9 +88,7 @@ func (p *plan) planPeers(at settings.Field) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.config.Peers)) {
 		far, at := p.config.Peers[name], at.Key(name)
-		if !nodeName.MatchString(name) {
-			at.Bad(name, "is not a node's name, which has up to 64 letters, digits, dots, hyphens and underscores")
-		} else if name == p.config.Node {
+		if checkNodeName(at, name) && name == p.config.Node {
 			at.Bad(name, "is this node's own name; a peer goes by the name in its own file")
 		}
 		p.engine.Peers[name] = far.rights(at)

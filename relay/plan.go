@@ -113,6 +113,13 @@ func notNegative[Q quantity](at settings.Field, value Q) Q {
 	return value
 }
 
+func atMost(at settings.Field, value, most int) int {
+	if value > most {
+		at.Fail("cannot be more than %d", most)
+	}
+	return notNegative(at, value)
+}
+
 // inherit returns the value that is set, or else the inherited one.
 func inherit[Q quantity](at settings.Field, set *Q, inherited Q) Q {
 	if set == nil {

@@ -29,7 +29,7 @@ func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reade
 	defer n.requests.leave()
 
 	if n.front.engine.IsOpen() {
-		envelope.From = cmp.Or(envelope.From, "anonymous")
+		envelope.From = cmp.Or(envelope.From, api.Anonymous)
 	}
 	defer func() { n.front.engine.CountRefusal(envelope.From, err) }()
 	if envelope.Derived != "" || envelope.Original != "" || envelope.Hops != 0 {

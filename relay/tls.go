@@ -125,7 +125,7 @@ func readPEM(at settings.Field, path string) []byte {
 	if isContent(at, path) {
 		return nil
 	}
-	data, err := settings.ReadText(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		at.Bad(path, "cannot be read: %v", err)
 		return nil

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -25,7 +24,7 @@ answer by callback. Otherwise it exits with 1, and says why.`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if path == "" {
-				return usageError{errors.New("name the node's configuration, as in: relay as4 ping globex --config relay.yaml")}
+				return usagef("name the node's configuration, as in: relay as4 ping globex --config relay.yaml")
 			}
 			config, err := relay.LoadConfig(path)
 			if err != nil {

@@ -42,7 +42,7 @@ last-hop links and sources paused, since deliveries may repeat.`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, args []string) error {
 			if f.into == "" {
-				return usageError{errors.New("salvage needs --into DIR, a new directory")}
+				return usagef("salvage needs --into DIR, a new directory")
 			}
 			return f.run(command, args)
 		},

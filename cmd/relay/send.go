@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
 	"os"
@@ -195,9 +196,7 @@ func (f *sendFlags) describe(e *hop.Envelope, p *payload) {
 	if name != "" {
 		properties[folder.NameProperty] = name
 	}
-	for key, value := range e.Properties {
-		properties[key] = value
-	}
+	maps.Copy(properties, e.Properties)
 	e.Properties, e.Digest = properties, p.digest
 	byExtension, _, _ := strings.Cut(mime.TypeByExtension(filepath.Ext(name)), ";") // the charset would be a guess
 	e.ContentType = cmp.Or(e.ContentType, byExtension, "application/octet-stream")

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -164,7 +165,7 @@ func (s *state) Accept(ctx context.Context, r link.Request) ([]hop.Receipt, erro
 		owed[i] = hop.Outcome{From: m.From, ID: m.ID, Digest: m.Digest, State: hop.State(event.Event), Trail: []hop.Event{event}}
 	}
 	return nil, s.change(ctx, pulled, func(next *saved) error {
-		next.Owed = append(next.Owed[:len(next.Owed):len(next.Owed)], owed...)
+		next.Owed = append(slices.Clip(next.Owed), owed...)
 		return next.move(r.Checkpoints)
 	})
 }

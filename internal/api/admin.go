@@ -21,7 +21,7 @@ type AdminOptions struct {
 	Tokens []string
 	// Parties says which kinds of credential each party has.
 	Parties *auth.Directory
-	// Member is set on a member of a cluster, whose home Engine is. Front is then given all under FrontPath.
+	// Member is set on a member of a cluster, whose home Engine is. Front is then given all under frontPath.
 	Member *cluster.Member
 	Front  http.Handler
 	// Metrics, if set, is served at /metrics.
@@ -68,7 +68,7 @@ func Admin(o AdminOptions) http.Handler {
 	a.routeSubscriptions(r)
 	a.routeCluster(r)
 	if o.Front != nil {
-		r.Mount(FrontPath+"/", o.Front)
+		r.Mount(frontPath+"/", o.Front)
 	}
 	if o.Metrics != nil {
 		r.get("/metrics", a.guarded(func(x *exchange) error {

@@ -64,7 +64,7 @@ func TestBatchLineCarriesItsEnvelope(t *testing.T) {
 		"type":"t","idempotent":true,"properties":{"Colour":"red"},"body":[1]}
 		{"to":"crm","body":"`+large+`"}`).receipts()
 	equal(t, c.drain("erp")[0].Envelope, hop.Envelope{
-		ID: "4711", From: anonymous, To: "erp", Group: "g", Sequence: 1, Last: true, Conversation: "c", InReplyTo: "q", Type: "t",
+		ID: "4711", From: Anonymous, To: "erp", Group: "g", Sequence: 1, Last: true, Conversation: "c", InReplyTo: "q", Type: "t",
 		Idempotent: true, Properties: map[string]string{"colour": "red"}, ContentType: "application/json", Size: 3, Digest: digestOf("[1]"),
 	})
 	equal(t, digestOf(c.get(c.pull("crm", "").Messages[0].BodyURL).body), digestOf(large))

@@ -6,8 +6,8 @@ import (
 	"github.com/relay/relay/hop"
 )
 
-// FrontPath is where a member's admin listener serves all of its API, and the console, for its front.
-const FrontPath = "/front"
+// frontPath is where a member's admin listener serves all of its API, and the console, for its front.
+const frontPath = "/front"
 
 func (a *admin) routeCluster(r *router) {
 	ifMember := func(h handler) handler {

@@ -129,7 +129,7 @@ func TestWaitAnswersWithTheStateReached(t *testing.T) {
 	}
 	for _, duplicate := range []bool{false, true} {
 		receipt := c.post("/v1/to/idle?id=slow", "x", "Relay-Wait: delivered", "Relay-Wait-Timeout: 20ms").receipt()
-		equal(t, receipt, hop.Receipt{ID: "slow", From: anonymous, To: "idle", State: hop.Stored, Duplicate: duplicate, Digest: digestOf("x")})
+		equal(t, receipt, hop.Receipt{ID: "slow", From: Anonymous, To: "idle", State: hop.Stored, Duplicate: duplicate, Digest: digestOf("x")})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/api/openapi"
 	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/cluster"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/envelope"
@@ -18,7 +19,7 @@ type PartnerOptions struct {
 	Engine *engine.Engine
 	// Parties is not used while the engine is open.
 	Parties *auth.Directory
-	// Hop, if set, is given all under /hop/v1/ with the path unchanged. It does its own authentication.
+	// Hop, if set, is given all under channel.Path with the path unchanged. It does its own authentication.
 	Hop http.Handler
 	// AS4, if set, is given POST /as4. It does its own authentication.
 	AS4 http.Handler
@@ -31,8 +32,8 @@ type PartnerOptions struct {
 	pace pace
 }
 
-// anonymous is the sender, on an open node, of a request that names none.
-const anonymous = "anonymous"
+// Anonymous is the sender, on an open node, of a message that names none.
+const Anonymous = "anonymous"
 
 type partner struct {
 	engine  *engine.Engine
@@ -59,7 +60,7 @@ func Partner(o PartnerOptions) http.Handler {
 		r.delegate(cluster.Path+"*", o.Members)
 	}
 	if o.Hop != nil {
-		r.delegate("/hop/v1/*", o.Hop)
+		r.delegate(channel.Path+"*", o.Hop)
 	}
 	if o.AS4 != nil {
 		r.post("/as4", paced(o.AS4))
@@ -110,7 +111,7 @@ func (p *partner) caller(r *http.Request) (string, error) {
 	}
 	if p.engine.IsOpen() {
 		if claimed == "" {
-			claimed = anonymous
+			claimed = Anonymous
 		}
 		return claimed, guardOpen(r)
 	}

@@ -51,7 +51,7 @@ func TestPlainCurlWorks(t *testing.T) {
 		must(t, err)
 		receipt := answer{t: t, status: http.StatusAccepted, body: string(out)}.receipt()
 		got := c.drain("erp")
-		if len(got) != 1 || got[0].ID != receipt.ID || got[0].From != anonymous || got[0].Digest != digestOf(payload) {
+		if len(got) != 1 || got[0].ID != receipt.ID || got[0].From != Anonymous || got[0].Digest != digestOf(payload) {
 			t.Errorf("%.20q: got %s and %d messages", payload, out, len(got))
 		}
 	}

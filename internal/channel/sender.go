@@ -175,7 +175,7 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 	return b, nil
 }
 
-// Wakers say when next may have something to give. A nil channel never does.
+// wakers say when next may have something to give. A nil channel never does.
 type wakers struct {
 	messages, outcomes <-chan struct{}
 	retry              <-chan time.Time

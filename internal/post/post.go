@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -81,9 +82,7 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 // Header returns what every call begins with.
 func (c *Client) Header() http.Header {
 	header := http.Header{"User-Agent": {"Relay"}}
-	for name, values := range c.options.Headers {
-		header[name] = values
-	}
+	maps.Copy(header, c.options.Headers)
 	return header
 }
 

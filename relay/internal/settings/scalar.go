@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/relay/relay/internal/textfile"
 )
 
 var (
@@ -47,7 +49,7 @@ func lookUp(reference, dir string) (string, error) {
 	name, closed := strings.CutSuffix(reference[len("${"):], "}")
 	if path, ok := strings.CutPrefix(name, "file:"); ok && closed {
 		path = resolve(dir, path)
-		data, err := ReadText(path)
+		data, err := textfile.Read(path)
 		if err != nil {
 			return "", fmt.Errorf("cannot read %s: %w", path, err)
 		}

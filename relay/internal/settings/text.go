@@ -15,13 +15,9 @@ import (
 	"github.com/relay/relay/internal/textfile"
 )
 
-// ReadText returns a small text file as UTF-8 with LF line ends, however an editor saved it.
-// Its errors do not repeat the path.
-func ReadText(path string) ([]byte, error) { return textfile.Read(path) }
-
 // parse returns the one document of a file, which is nil if the file is empty.
 func parse(path string) (*yaml.Node, *Problem) {
-	data, err := ReadText(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return nil, &Problem{At: Position{File: path}, Text: err.Error()}
 	}
