@@ -109,7 +109,12 @@ func (c *faultyConn) Write(request []byte) (int, error) {
 	if c.kafka.away.Load() {
 		return 0, &net.OpError{Op: "write", Err: io.ErrClosedPipe}
 	}
-	return c.Conn.Write(request)
+	n, err := c.Conn.Write(request)
+	// A commit that was held past its deadline has no reply to lose.
+	if err != nil && c.deaf.Load() {
+		c.kafka.away.Store(true)
+	}
+	return n, err
 }
 
 func (c *faultyConn) Read(p []byte) (int, error) {

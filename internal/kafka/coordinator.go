@@ -23,9 +23,9 @@ type coordinator struct {
 // A transaction is the last one of an id.
 type transaction kmsg.DescribeTransactionsResponseTransactionState
 
+func (t transaction) none() bool      { return t.State == "" }
 func (t transaction) open() bool      { return t.State == "Ongoing" }
 func (t transaction) committed() bool { return t.State == "CompleteCommit" }
-func (t transaction) over() bool      { return t.committed() || t.State == "CompleteAbort" }
 
 // ending says that it is decided, and that its markers are being written.
 func (t transaction) ending() bool {

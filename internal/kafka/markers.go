@@ -45,13 +45,13 @@ func (g *markerGuard) finishLast(ctx context.Context) error {
 		switch {
 		case last.open():
 			err = g.end(ctx, last, repeats == repeatsCommit)
-		case !last.over() && repeats != repeatsCommit && repeats != repeatsAbort,
-			repeatedOn != nil && len(movedSince(repeatedOn, now)) == 0:
+		case last.none(), repeatedOn != nil && len(movedSince(repeatedOn, now)) == 0:
 			return nil
 		default:
 			if repeatedOn, err = g.unstable(ctx, now); err != nil || len(repeatedOn) == 0 {
 				return err
 			}
+			// Without a decision, the id was taken last. That aborts what is open, and the client may do it by itself.
 			if repeats != repeatsCommit {
 				if repeats = repeatsAbort; last.committed() {
 					repeats = repeatsCommit

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
@@ -63,6 +64,8 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 		commit      commitFault
 		// byRecipient has the link find its topic again after a crash, with no configuration to name it.
 		byRecipient bool
+		// retaken has the abort come from taking the id again, as the client does by itself after a failed batch.
+		retaken bool
 
 		node    *node
 		topic   string
@@ -71,6 +74,7 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 		{data: leaves, state: stays, commit: loseNothing},
 		{data: leaves, state: stays, commit: loseReply, byRecipient: true},
 		{data: leaves, state: stays, commit: loseRequest, byRecipient: true},
+		{data: leaves, state: stays, commit: loseRequest, retaken: true},
 		{data: stays, state: leaves, commit: loseReply},
 		{data: stays, state: leaves, commit: loseRequest},
 	}
@@ -107,6 +111,11 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 	}
 	stopping.Wait()
 	for _, c := range cases[1:] {
+		if c.retaken {
+			_, _, err := direct.client(kgo.TransactionalID(c.node.link.ledger.id)).ProducerID(t.Context())
+			must(t, err)
+			continue // An attempt that failed for want of the leader would abort again.
+		}
 		c.node.kafka.away.Store(false)
 		c.node.start()
 	}
@@ -117,6 +126,12 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 		})
 	}
 	must(t, brokers.Restart(t.Context(), int(leaves)))
+	for _, c := range cases {
+		if c.retaken {
+			c.node.kafka.away.Store(false)
+			c.node.start()
+		}
+	}
 
 	// The next marker would end what was left open. After a commit, let that be an abort's.
 	for _, c := range cases {
@@ -124,8 +139,11 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 		c.node.await("b", hop.Delivered)
 		c.node.holdCommit(c.topic, "c")(loseRequest)
 		k.eventually("the commit to fail", k.away.Load)
-		c.node.stop()
-		k.away.Store(false)
+		stopping.Go(c.node.stop)
+	}
+	stopping.Wait()
+	for _, c := range cases {
+		c.node.kafka.away.Store(false)
 		c.node.start()
 	}
 	for i, c := range cases {
