@@ -88,10 +88,7 @@ func (l *Link) send(ctx context.Context) error {
 func (s *session) renewProducer() (err error) {
 	s.closeProducer()
 	s.destinations, s.fresh = map[string]*destination{}, true
-	written := &writtenTopics{key: "kafka/written/" + s.ledger.id, checkpoints: s.checkpoints, configured: []string{s.cluster.stateTopic()}}
-	if s.options.Topic != "" {
-		written.configured = append(written.configured, s.options.Topic)
-	}
+	written := &writtenTopics{key: "kafka/written/" + s.ledger.id, checkpoints: s.checkpoints, state: s.cluster.stateTopic(), only: s.options.Topic}
 	if err := written.load(); err != nil {
 		return err
 	}

@@ -14,8 +14,9 @@ const maxNotedTopics = 256
 type writtenTopics struct {
 	key         string
 	checkpoints link.Checkpoints
-	// configured need no note.
-	configured []string
+	state       string
+	// only is the topic of a link that has just one. It is noted too, since the configuration may change.
+	only string
 	// noted is sorted. Its JSON, stored, is a stored format.
 	noted  []string
 	stored []byte
@@ -26,15 +27,17 @@ func (w *writtenTopics) load() (err error) {
 	return err
 }
 
-func (w *writtenTopics) all() []string { return sortedSet(w.configured, w.noted) }
+func (w *writtenTopics) all() []string {
+	return slices.DeleteFunc(sortedSet(w.noted, []string{w.state, w.only}), func(name string) bool { return name == "" })
+}
 
 func (w *writtenTopics) note(ctx context.Context, topics []string) error {
-	topics = slices.DeleteFunc(slices.Clone(topics), func(name string) bool { return slices.Contains(w.configured, name) })
+	topics = slices.DeleteFunc(slices.Clone(topics), func(name string) bool { return name == w.state })
 	noted := sortedSet(w.noted, topics)
 	if len(noted) == len(w.noted) {
 		return nil
 	}
-	if len(noted) > maxNotedTopics {
+	if len(noted) > maxNotedTopics || w.only != "" {
 		noted = sortedSet(topics)
 	}
 	checkpoint := replacing(w.key, w.stored, noted)
