@@ -137,7 +137,7 @@ func (x examination) grant(operation, resource string) string {
 	return fmt.Sprintf("kafka-acls --add --allow-principal User:%s --operation %s %s", user, operation, resource)
 }
 
-var operationNames = map[kmsg.ACLOperation]string{kmsg.ACLOperationRead: "Read", kmsg.ACLOperationWrite: "Write"}
+var operationNames = map[kmsg.ACLOperation]string{kmsg.ACLOperationRead: "Read", kmsg.ACLOperationWrite: "Write", kmsg.ACLOperationDelete: "Delete"}
 
 // lookUp checks the rights on a topic. It leaves a missing topic to the caller, and reports any other error.
 func (x examination) lookUp(ctx context.Context, name string, operations ...kmsg.ACLOperation) (topic, error) {

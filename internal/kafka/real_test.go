@@ -16,6 +16,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/checkup"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/kafkatest"
 	"github.com/relay/relay/internal/link"
 )
@@ -254,7 +255,7 @@ func TestRealKafkaNeedsExactlyTheDocumentedRights(t *testing.T) {
 
 func examined(t *testing.T, n *node, needs Needs, level checkup.Level) (text string) {
 	var report checkup.Report
-	n.cluster().Examine(t.Context(), n.name, needs, &report)
+	n.cluster().Examine(host.With(t.Context(), host.Host{Dial: n.kafka.dial}), n.name, needs, &report)
 	for _, finding := range report.Findings {
 		if finding.Level == level {
 			text += finding.Detail + ": " + finding.Mend + "\n"
