@@ -9,6 +9,7 @@ import (
 	"github.com/relay/relay/internal/as4/ebms"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A Pull is a partner's channel that this node reads.
@@ -36,10 +37,7 @@ func (g Gateway) RunPull(ctx, calls context.Context, pull Pull, control link.Con
 				return err
 			}
 			if control.Up(); !found {
-				select {
-				case <-ctx.Done():
-				case <-time.After(pull.Every):
-				}
+				wake.Sleep(ctx, pull.Every, nil)
 			}
 		}
 		return nil

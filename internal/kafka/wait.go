@@ -3,18 +3,14 @@ package kafka
 import (
 	"context"
 	"time"
+
+	"github.com/relay/relay/internal/wake"
 )
 
 // sleep waits for d, or fails when ctx ends.
 func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	wake.Sleep(ctx, d, nil)
+	return ctx.Err()
 }
 
 // doubling is the wait after so many failures, counted from 1.

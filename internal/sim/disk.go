@@ -9,6 +9,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/batchrepr"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/relay/relay/internal/wake"
 )
 
 const (
@@ -110,7 +112,7 @@ func (f *file) Sync() error {
 		if trims(batch) {
 			schedule.reach(beforeTrim, l)
 		}
-		sleep(l.power, syncTime)
+		wake.Sleep(l.power, syncTime, nil)
 		schedule.reach(beforeSync, l)
 	}
 	if commits || f.mayFail() {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/testkit/workload"
+	"github.com/relay/relay/internal/wake"
 	"github.com/relay/relay/relay"
 )
 
@@ -144,7 +145,7 @@ func (f *flow) send(ctx context.Context, count int) {
 		}
 		senders.Go(func() {
 			defer close(done)
-			if sleep(ctx, pause); turn != nil {
+			if wake.Sleep(ctx, pause, nil); turn != nil {
 				<-turn
 			}
 			if err := f.in.send(ctx, m); err != nil {

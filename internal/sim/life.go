@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/internal/wake"
 	"github.com/relay/relay/relay"
 )
 
@@ -77,14 +78,7 @@ func (l *life) end(f *fault) (first bool) {
 	return first
 }
 
-func (l *life) ended() bool {
-	select {
-	case <-l.over:
-		return true
-	default:
-		return false
-	}
-}
+func (l *life) ended() bool { return wake.Fired(l.over) }
 
 func (l *life) close() {
 	if node := l.node.Load(); node != nil {

@@ -2,10 +2,14 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/relay/relay/internal/testkit"
+	"github.com/relay/relay/internal/wake"
 )
 
 // refusalTime is how long a dial takes to fail, which keeps retries from costing much.
@@ -20,23 +24,13 @@ type network struct {
 
 // A listener belongs to a life of a node, or to nobody if it is outside the nodes.
 type listener struct {
+	*testkit.Listener
 	owner    *life
-	address  address
 	protocol protocol
-	arrivals chan net.Conn
-	open     context.Context
-	shut     context.CancelFunc
 }
 
-type address string
-
-// Network implements net.Addr.
-func (address) Network() string  { return "simulated" }
-func (a address) String() string { return string(a) }
-
 func (n *network) listen(owner *life, at string, speaks protocol) *listener {
-	l := &listener{owner: owner, address: address(at), protocol: speaks, arrivals: make(chan net.Conn)}
-	l.open, l.shut = context.WithCancel(context.Background())
+	l := &listener{testkit.NewListener(at), owner, speaks}
 	n.listeners.Store(at, l)
 	return l
 }
@@ -54,38 +48,15 @@ func (n *network) dial(ctx context.Context, from *life, at string) (net.Conn, er
 			return newWire(n.world, from, l, far), nil
 		}
 	}
-	sleep(ctx, refusalTime)
-	return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: address(at), Err: syscall.ECONNREFUSED}
+	wake.Sleep(ctx, refusalTime, nil)
+	return nil, &net.OpError{Op: "dial", Net: "tcp", Err: fmt.Errorf("%s: %w", at, syscall.ECONNREFUSED)}
 }
 
 // connect returns a connection on which nothing can go wrong.
 func (l *listener) connect(ctx context.Context) (net.Conn, error) {
 	near, far := net.Pipe()
-	select {
-	case l.arrivals <- far:
-		return near, nil
-	case <-l.open.Done():
-		return nil, syscall.ECONNREFUSED
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := l.Offer(ctx, far); err != nil {
+		return nil, err
 	}
+	return near, nil
 }
-
-// Accept implements net.Listener.
-func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.arrivals:
-		return conn, nil
-	case <-l.open.Done():
-		return nil, net.ErrClosed
-	}
-}
-
-// Close implements net.Listener.
-func (l *listener) Close() error {
-	l.shut()
-	return nil
-}
-
-// Addr implements net.Listener.
-func (l *listener) Addr() net.Addr { return l.address }

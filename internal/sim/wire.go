@@ -121,7 +121,7 @@ func (x *wire) repeat(request frame) {
 	l := x.listener
 	// A node that has lost its disk since would rightly take a sender's repeat for a new message.
 	if request.at != beforeIntake {
-		l = x.world.network.listener(l.address.String())
+		l = x.world.network.listener(l.Addr().String())
 	}
 	if !l.owner.online(x.world.ctx) {
 		return

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/testkit/workload"
+	"github.com/relay/relay/internal/wake"
 )
 
 const (
@@ -175,17 +176,7 @@ func (w *world) verdict() (sum workload.Verdict) {
 }
 
 // sleep reports whether the run is still on.
-func (w *world) sleep(d time.Duration) bool { return sleep(w.ctx, d) }
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
+func (w *world) sleep(d time.Duration) bool { return wake.Sleep(w.ctx, d, nil) }
 
 // problem fails the run, unless that is over.
 func (w *world) problem(format string, args ...any) {

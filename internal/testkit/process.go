@@ -63,9 +63,6 @@ func StartProcess(cmd *exec.Cmd, logPath string) (*Process, error) {
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Exited is closed once the process has ended.
-func (p *Process) Exited() <-chan struct{} { return p.exited }
-
 // Running reports whether the process has not ended yet.
 func (p *Process) Running() bool {
 	select {

@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"syscall"
+
+	"github.com/relay/relay/internal/testkit"
 )
 
 // A network joins machines in memory. All of its waits are on channels, as testing/synctest needs.
@@ -28,11 +30,10 @@ type machine struct {
 func (m *machine) listen(_, address string) (net.Listener, error) {
 	m.network.mu.Lock()
 	defer m.network.mu.Unlock()
-	if old := m.network.listeners[address]; old != nil && old.open.Err() == nil {
+	if old := m.network.listeners[address]; old != nil && !old.Closed() {
 		return nil, syscall.EADDRINUSE
 	}
-	l := &listener{machine: m, address: name(address), arrivals: make(chan net.Conn)}
-	l.open, l.close = context.WithCancel(context.Background())
+	l := &listener{testkit.NewListener(address), m}
 	m.network.listeners[address] = l
 	return l, nil
 }
@@ -44,9 +45,8 @@ func (m *machine) dial(ctx context.Context, _, address string) (net.Conn, error)
 	m.network.mu.Lock()
 	l := m.network.listeners[address]
 	m.network.mu.Unlock()
-	refused := fmt.Errorf("dial %s: %w", address, syscall.ECONNREFUSED)
 	if l == nil || m.power.Err() != nil || l.machine.power.Err() != nil {
-		return nil, refused
+		return nil, fmt.Errorf("dial %s: %w", address, syscall.ECONNREFUSED)
 	}
 	near, nearLine := net.Pipe()
 	far, farLine := net.Pipe()
@@ -56,16 +56,11 @@ func (m *machine) dial(ctx context.Context, _, address string) (net.Conn, error)
 	working := func() bool { return m.power.Err() == nil && l.machine.power.Err() == nil }
 	go carry(nearLine, farLine, working)
 	go carry(farLine, nearLine, working)
-	select {
-	case l.arrivals <- far:
-		return near, nil
-	case <-l.open.Done():
+	if err := l.Offer(ctx, far); err != nil {
 		cut()
-		return nil, refused
-	case <-ctx.Done():
-		cut()
-		return nil, ctx.Err()
+		return nil, fmt.Errorf("dial %s: %w", address, err)
 	}
+	return near, nil
 }
 
 // carry is one direction of a connection. It buffers as TCP does, so that both ends can write at once.
@@ -88,26 +83,6 @@ func carry(from, to net.Conn, working func() bool) {
 }
 
 type listener struct {
-	machine  *machine
-	address  name
-	arrivals chan net.Conn
-	open     context.Context
-	close    context.CancelFunc
+	*testkit.Listener
+	machine *machine
 }
-
-func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.arrivals:
-		return conn, nil
-	case <-l.open.Done():
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *listener) Close() error   { l.close(); return nil }
-func (l *listener) Addr() net.Addr { return l.address }
-
-type name string
-
-func (name) Network() string  { return "memory" }
-func (n name) String() string { return string(n) }
