@@ -106,11 +106,3 @@ func (j *Journal) makeDirectory(path string) error {
 	}
 	return nil
 }
-
-func (j *Journal) syncDirectory(path string) error {
-	directory, err := j.disk.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(directory.Sync(), directory.Close())
-}

@@ -41,10 +41,12 @@ var ErrClosed = errors.New("the journal is closed")
 
 // A Journal is safe for concurrent use.
 type Journal struct {
-	options  Options
-	disk     vfs.FS
-	db       *pebble.DB
-	identity identity
+	options Options
+	disk    vfs.FS
+	// syncDirectory makes the names in a directory durable.
+	syncDirectory func(path string) error
+	db            *pebble.DB
+	identity      identity
 
 	requests chan *request
 	// staleFilters has room for all, so the writer never waits for it.
@@ -104,12 +106,13 @@ func start(ctx context.Context, options Options) (*Journal, error) {
 
 func newJournal(ctx context.Context, options Options) *Journal {
 	return &Journal{
-		options:      options,
-		disk:         host.From(ctx).Disk,
-		requests:     make(chan *request, maxWaitingRequests),
-		staleFilters: make(chan *filter, len(Tx{}.filters)),
-		written:      make(chan struct{}),
-		failed:       make(chan struct{}),
+		options:       options,
+		disk:          host.From(ctx).Disk,
+		syncDirectory: host.From(ctx).SyncDir,
+		requests:      make(chan *request, maxWaitingRequests),
+		staleFilters:  make(chan *filter, len(Tx{}.filters)),
+		written:       make(chan struct{}),
+		failed:        make(chan struct{}),
 	}
 }
 

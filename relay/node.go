@@ -11,6 +11,7 @@ import (
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/metrics"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A Node is a running relay. Its methods are safe for concurrent use.
@@ -23,7 +24,7 @@ type Node struct {
 
 	// serving is replaced by a reload, of which reloading admits one at a time.
 	serving   atomic.Pointer[serving]
-	reloading chan struct{}
+	reloading wake.Lock
 	// replanned tells runConsumers of a reload.
 	replanned chan struct{}
 
@@ -67,7 +68,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if err := n.openHalves(ctx, p); err != nil {
 		return nil, err
 	}
-	n.reloading, n.replanned = make(chan struct{}, 1), make(chan struct{}, 1)
+	n.reloading, n.replanned = wake.NewLock(), make(chan struct{}, 1)
 	n.scrapes = n.metrics.Handler(n.front.engine, n.home.engine)
 	ctx = context.WithoutCancel(ctx)
 	n.grace, n.cutOff = context.WithCancel(ctx)

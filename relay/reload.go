@@ -54,12 +54,10 @@ func (n *Node) reconfigure(ctx context.Context, actor string, load func() (Confi
 		return changes, errStopping()
 	}
 	defer n.links.leave()
-	select {
-	case n.reloading <- struct{}{}:
-		defer func() { <-n.reloading }()
-	case <-ctx.Done():
+	if n.reloading.Acquire(ctx) != nil {
 		return changes, hop.Errorf(hop.Unavailable, "another reload is under way")
 	}
+	defer n.reloading.Unlock()
 	old := n.plan()
 	config, err := load()
 	if err == nil {

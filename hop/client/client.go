@@ -21,6 +21,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/channel"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A Message is an envelope and its payload.
@@ -81,7 +82,7 @@ type Client struct {
 	// own is the transport that Open made, if it made one.
 	own *http.Transport
 	// Each holds a token while its direction is in use.
-	pushing, pulling chan struct{}
+	pushing, pulling wake.Lock
 }
 
 // Open loads the client's state, or makes one. It does not call the node.
@@ -93,7 +94,7 @@ func Open(ctx context.Context, config Config) (*Client, error) {
 	case config.Node == "" || config.Name == "":
 		return nil, errors.New("the client needs the node's name, and the name of the peer that it is")
 	}
-	c := &Client{outbox: newOutbox(), pushing: make(chan struct{}, 1), pulling: make(chan struct{}, 1)}
+	c := &Client{outbox: newOutbox(), pushing: wake.NewLock(), pulling: wake.NewLock()}
 	if c.state, err = loadState(ctx, config.Name, config.Store); err != nil {
 		return nil, err
 	}
@@ -130,10 +131,10 @@ func (c *Client) Push(ctx context.Context, messages ...Message) error {
 // Pull waits for so long for messages or outcomes, saves one batch of them, and tells the node that
 // its messages are delivered. It returns nil if nothing came.
 func (c *Client) Pull(ctx context.Context, wait time.Duration) error {
-	if err := acquire(ctx, c.pulling); err != nil {
+	if err := c.pulling.Acquire(ctx); err != nil {
 		return err
 	}
-	defer release(c.pulling)
+	defer c.pulling.Unlock()
 	// Paying first keeps the state small, whatever crashes came between.
 	if err := c.payOutcomes(ctx); err != nil {
 		return err
@@ -147,10 +148,10 @@ func (c *Client) Pull(ctx context.Context, wait time.Duration) error {
 
 // Exchange is Push, and a Pull that does not wait. As a rule the two share one request.
 func (c *Client) Exchange(ctx context.Context, messages ...Message) error {
-	if err := acquire(ctx, c.pulling); err != nil {
+	if err := c.pulling.Acquire(ctx); err != nil {
 		return err
 	}
-	defer release(c.pulling)
+	defer c.pulling.Unlock()
 	pulled := false
 	return c.withOutbox(ctx, messages, func() (err error) {
 		for !pulled {
@@ -168,10 +169,10 @@ func (c *Client) withOutbox(ctx context.Context, messages []Message, send func()
 	if err != nil {
 		return err
 	}
-	if err := acquire(ctx, c.pushing); err != nil {
+	if err := c.pushing.Acquire(ctx); err != nil {
 		return err
 	}
-	defer release(c.pushing)
+	defer c.pushing.Unlock()
 	c.outbox.messages = prepared
 	if err = c.persist(ctx, send); len(c.outbox.messages) > 0 {
 		err = errors.Join(err, c.dialler.Blocked())
@@ -193,7 +194,7 @@ func (c *Client) payOutcomes(ctx context.Context) error {
 		select {
 		case <-changed:
 		case c.pushing <- struct{}{}:
-			defer release(c.pushing)
+			defer c.pushing.Unlock()
 			return c.persist(ctx, func() error { return c.dialler.Flush(ctx) })
 		case <-ctx.Done():
 			return ctx.Err()
@@ -234,14 +235,3 @@ func isPassing(err error) bool {
 		return true
 	}
 }
-
-func acquire(ctx context.Context, lock chan<- struct{}) error {
-	select {
-	case lock <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func release(lock <-chan struct{}) { <-lock }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
 )
 
 const stateFormat = 1
@@ -33,7 +34,7 @@ type state struct {
 	name  string
 	store Store
 	// saving holds a token while the program saves.
-	saving chan struct{}
+	saving wake.Lock
 
 	mu      sync.Mutex
 	saved   saved
@@ -43,7 +44,7 @@ type state struct {
 }
 
 func loadState(ctx context.Context, name string, store Store) (*state, error) {
-	s := &state{name: name, store: store, saving: make(chan struct{}, 1), changed: make(chan struct{})}
+	s := &state{name: name, store: store, saving: wake.NewLock(), changed: make(chan struct{})}
 	var raw []byte
 	var err error
 	if store != nil {
@@ -85,10 +86,10 @@ func (s *state) broken() error {
 
 // change has the program save an edited state with a batch, and only then lets the state be seen.
 func (s *state) change(ctx context.Context, pulled Batch, edit func(*saved) error) error {
-	if err := acquire(ctx, s.saving); err != nil {
+	if err := s.saving.Acquire(ctx); err != nil {
 		return err
 	}
-	defer release(s.saving)
+	defer s.saving.Unlock()
 	if err := s.broken(); err != nil {
 		return err
 	}
@@ -207,10 +208,10 @@ func (o owedOutcomes) Confirmed() (uint64, error) { return o.state.snapshot().Pa
 
 // Confirm saves nothing: outcomes that a crash brings back are harmless to send again.
 func (o owedOutcomes) Confirm(ctx context.Context, through uint64) error {
-	if err := acquire(ctx, o.state.saving); err != nil {
+	if err := o.state.saving.Acquire(ctx); err != nil {
 		return err
 	}
-	defer release(o.state.saving)
+	defer o.state.saving.Unlock()
 	s := o.state.snapshot()
 	s.Owed, s.Paid = s.Owed[through-s.Paid:], through
 	o.state.publish(s)

@@ -11,6 +11,7 @@ import (
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/cluster"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/wake"
 )
 
 // AdminOptions are what the admin listener needs.
@@ -48,7 +49,7 @@ type admin struct {
 	parties *auth.Directory
 	member  *cluster.Member
 	// scanning holds one token for the search that may be walking the store.
-	scanning chan struct{}
+	scanning wake.Lock
 }
 
 // Admin returns the handler of the admin listener. Its two probes never need a token.
@@ -58,7 +59,7 @@ func Admin(o AdminOptions) http.Handler {
 		o.Log.Error().Err(err).Msg("the admin listener refuses every token")
 	}
 	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, log: o.Log}
-	a.parties, a.member, a.scanning = o.Parties, o.Member, make(chan struct{}, 1)
+	a.parties, a.member, a.scanning = o.Parties, o.Member, wake.NewLock()
 	r := newRouter(defaultPace, o.Log)
 	r.describe(openapi.Admin)
 	r.get("/healthz", a.health)

@@ -31,12 +31,10 @@ func (a *admin) search(x *exchange) error {
 // searchInTurn lets one walk run at a time, so that operators take one core from intake at most.
 func (a *admin) searchInTurn(ctx context.Context, from string, query engine.Query) (engine.Page[engine.Detail], error) {
 	if query.Walks() {
-		select {
-		case a.scanning <- struct{}{}:
-			defer func() { <-a.scanning }()
-		case <-ctx.Done():
-			return engine.Page[engine.Detail]{}, ctx.Err()
+		if err := a.scanning.Acquire(ctx); err != nil {
+			return engine.Page[engine.Detail]{}, err
 		}
+		defer a.scanning.Unlock()
 	}
 	return a.engine.Search(from, query)
 }

@@ -34,7 +34,7 @@ type Dialler struct {
 	*End
 	remote Remote
 
-	negotiating gate
+	negotiating wake.Lock
 	session     atomic.Pointer[session]
 	// sessionEnded fires when the server no longer knows the session.
 	sessionEnded wake.Signal
@@ -53,15 +53,15 @@ func (s *session) course() course { return course{s.Limits, s.carries(Push)} }
 
 // NewDialler calls nobody yet.
 func NewDialler(end *End, remote Remote) *Dialler {
-	return &Dialler{End: end, remote: remote, negotiating: newGate()}
+	return &Dialler{End: end, remote: remote, negotiating: wake.NewLock()}
 }
 
 // negotiate returns the session, and asks for one if there is none.
 func (d *Dialler) negotiate(ctx context.Context) (*session, error) {
-	if err := d.negotiating.lock(ctx); err != nil {
+	if err := d.negotiating.Acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer d.negotiating.unlock()
+	defer d.negotiating.Unlock()
 	if s := d.session.Load(); s != nil {
 		return s, nil
 	}

@@ -63,7 +63,7 @@ type End struct {
 func NewEnd(config Config) *End {
 	config.Limits = config.Limits.withDefaults()
 	e := &End{config: config}
-	e.receiver = &receiver{Config: &e.config, gate: newGate(), resendAsked: e.stirred.Fire}
+	e.receiver = &receiver{Config: &e.config, gate: wake.NewLock(), resendAsked: e.stirred.Fire}
 	e.sender = &sender{Config: &e.config, inbound: e.receiver}
 	return e
 }
@@ -71,19 +71,3 @@ func NewEnd(config Config) *End {
 func (e *End) head() Head {
 	return Head{Node: e.config.Store.Node(), Store: e.config.Store.StoreID()}
 }
-
-// A gate is a lock that may be held while waiting, and given up on.
-type gate chan struct{}
-
-func newGate() gate { return make(gate, 1) }
-
-func (g gate) lock(ctx context.Context) error {
-	select {
-	case g <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (g gate) unlock() { <-g }

@@ -18,7 +18,7 @@ type receiver struct {
 	resendAsked func()
 
 	// gate is held while a batch is stored, which for a fragment takes several writes.
-	gate   gate
+	gate   wake.Lock
 	tidied bool
 	moved  wake.Signal
 }
@@ -42,10 +42,10 @@ func (r *receiver) load() (mark Mark, stored []byte, err error) {
 
 // report returns the mark, once no batch is half stored.
 func (r *receiver) report(ctx context.Context) (Mark, error) {
-	if err := r.gate.lock(ctx); err != nil {
+	if err := r.gate.Acquire(ctx); err != nil {
 		return Mark{}, err
 	}
-	defer r.gate.unlock()
+	defer r.gate.Unlock()
 	mark, _, err := r.load()
 	if err == nil && !r.tidied && mark.Partial.Offset == 0 {
 		// A crash may have come between storing a message and dropping its fragments.
@@ -81,10 +81,10 @@ func (r *receiver) receive(ctx context.Context, body *Body, limits Limits) (Mark
 }
 
 func (r *receiver) receiveNow(ctx context.Context, body *Body, limits Limits) (Mark, error) {
-	if err := r.gate.lock(ctx); err != nil {
+	if err := r.gate.Acquire(ctx); err != nil {
 		return Mark{}, err
 	}
-	defer r.gate.unlock()
+	defer r.gate.Unlock()
 	mark, stored, err := r.load()
 	if err == nil {
 		err = mark.admits(body.Batch)

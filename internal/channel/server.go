@@ -29,12 +29,12 @@ type Server struct {
 	*End
 	options  ServerOptions
 	sessions sessions
-	slots    gate
+	slots    wake.Lock
 	// attended is closed, or missing, while nothing may be sent.
 	attended atomic.Pointer[<-chan struct{}]
 
 	// gate guards the sender and turn.
-	gate gate
+	gate wake.Lock
 	turn ID
 }
 
@@ -44,7 +44,7 @@ func NewServer(end *End, options ServerOptions) *Server {
 	offer.Dials = options.Dials
 	return &Server{
 		End: end, options: options, sessions: newSessions(end.config.Store.StoreID(), offer),
-		slots: make(gate, offer.InFlight+spareRequests), gate: newGate(), turn: NewID(),
+		slots: wake.NewSlots(offer.InFlight + spareRequests), gate: wake.NewLock(), turn: NewID(),
 	}
 }
 
@@ -59,8 +59,8 @@ func (s *Server) Heartbeat() time.Duration { return s.config.Limits.Heartbeat }
 
 // Close lets go of a payload that was being sent, once no pull is using it.
 func (s *Server) Close() {
-	if !s.options.Dials && s.gate.lock(context.Background()) == nil {
-		defer s.gate.unlock()
+	if !s.options.Dials && s.gate.Acquire(context.Background()) == nil {
+		defer s.gate.Unlock()
 		s.sender.close()
 	}
 }
@@ -80,10 +80,10 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 	}
 	queued, cancel := context.WithTimeout(r.Context(), terms.Timeout)
 	defer cancel()
-	if s.slots.lock(queued) != nil {
+	if s.slots.Acquire(queued) != nil {
 		return hop.Errorf(hop.Unavailable, "the peer has too many requests under way")
 	}
-	defer s.slots.unlock()
+	defer s.slots.Unlock()
 	request, err := Decode(r.Body, terms.Limits)
 	if err == nil {
 		err = s.check(op, request, terms)
@@ -188,10 +188,10 @@ func (s *Server) give(ctx context.Context, op Operation, request, answer *Head, 
 // takeTurn uses up the request's turn. Without turns, the delayed copy of a pull would look like a
 // dialler that was rewound.
 func (s *Server) takeTurn(ctx context.Context, request, answer *Head) error {
-	if err := s.gate.lock(ctx); err != nil {
+	if err := s.gate.Acquire(ctx); err != nil {
 		return err
 	}
-	defer s.gate.unlock()
+	defer s.gate.Unlock()
 	if answer.Again = request.Turn != s.turn; !answer.Again {
 		s.turn = NewID()
 		s.stirred.Fire()
@@ -204,10 +204,10 @@ func (s *Server) takeTurn(ctx context.Context, request, answer *Head) error {
 }
 
 func (s *Server) step(ctx context.Context, op Operation, request, answer *Head, c course) (batch *outgoing, w wakers, err error) {
-	if err := s.gate.lock(ctx); err != nil {
+	if err := s.gate.Acquire(ctx); err != nil {
 		return nil, w, err
 	}
-	defer s.gate.unlock()
+	defer s.gate.Unlock()
 	if answer.Turn != s.turn {
 		answer.Turn, answer.Again = s.turn, true
 		return nil, w, nil

@@ -36,7 +36,7 @@ type Member struct {
 
 	known atomic.Pointer[knowledge]
 	// changing is the lock of those who replace known, and is held across a sync.
-	changing chan struct{}
+	changing wake.Lock
 	// stale holds a token when the register may have more, and looked fires after each look at it.
 	stale  chan struct{}
 	looked wake.Signal
@@ -65,7 +65,7 @@ type knowledge struct {
 // New returns a member that does nothing until Run, or refuses settings that contradict what the home
 // knows. It dials from the host of ctx.
 func New(ctx context.Context, s Settings, front, home *engine.Engine) (*Member, error) {
-	m := &Member{settings: s, front: front, home: home, host: host.From(ctx), changing: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
+	m := &Member{settings: s, front: front, home: home, host: host.From(ctx), changing: wake.NewLock(), stale: make(chan struct{}, 1)}
 	m.transport, m.survey = newTransport(m.host, s.TLS), newSurvey()
 	if err := m.recall(); err != nil {
 		return nil, err
@@ -130,8 +130,8 @@ func (m *Member) recall() error {
 
 // change stores what edit makes of a copy of the knowledge, together with the checkpoints that it returns.
 func (m *Member) change(ctx context.Context, edit func(*knowledge) ([]link.Checkpoint, error)) error {
-	m.changing <- struct{}{}
-	defer func() { <-m.changing }()
+	m.changing.Lock()
+	defer m.changing.Unlock()
 	// A write that is given up on may still happen, so this starts from the journal and is seen through.
 	next := &knowledge{}
 	stored, err := load(m.home, knowledgeKey, next)

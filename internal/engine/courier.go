@@ -59,10 +59,10 @@ func (d *dispatcher) next(ctx context.Context) (taken loan, probe bool) {
 	for ctx.Err() == nil {
 		changed := d.changed.Wait()
 		var wait time.Duration
-		d.gate.lock()
+		d.gate.Lock()
 		wait, probe = d.breaker.permit(time.Now(), d.control.resumptions())
 		newest := probe && d.breaker.wantsNewest()
-		d.gate.unlock()
+		d.gate.Unlock()
 		if d.control.paused() || d.engine.journal.Err() != nil {
 			wait = time.Hour
 		}

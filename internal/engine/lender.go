@@ -23,14 +23,14 @@ type lender struct {
 	engine  *Engine
 	changed wake.Signal
 
-	gate gate
+	gate wake.Lock
 	window
 	// bench holds the lanes that were tried while the link was down, the longest waiting first.
 	bench []*lane
 }
 
 func newLender(e *Engine, queue store.Queue) *lender {
-	return &lender{engine: e, gate: newGate(), window: newWindow(queue)}
+	return &lender{engine: e, gate: wake.NewLock(), window: newWindow(queue)}
 }
 
 // A loan is what one take got. Each parcel must come back through retire or takeBack.
@@ -55,8 +55,8 @@ type taking struct {
 
 // take lends up to count messages. A probe falls back on the bench.
 func (l *lender) take(count int, probe bool) (loan, error) {
-	l.gate.lock()
-	defer l.gate.unlock()
+	l.gate.Lock()
+	defer l.gate.Unlock()
 	if l.engine.links.isFrozen(l.queue) {
 		return loan{}, nil
 	}
@@ -115,8 +115,8 @@ func (l *lender) takeConverted(ctx context.Context, count int) (loan, error) {
 
 // promoteNewest reads as far ahead as the window allows, and puts the lane that is last in line first.
 func (l *lender) promoteNewest() error {
-	l.gate.lock()
-	defer l.gate.unlock()
+	l.gate.Lock()
+	defer l.gate.Unlock()
 	err := l.engine.view(func(r store.Reader) {
 		tail := r.Count(l.queue.Tail())
 		for scans := 0; scans < maxTakeScans && l.canReadAhead(tail); scans++ {
@@ -204,8 +204,8 @@ func (l *lender) unbench(count int) {
 // with changes the window, and has whoever waits look at it again.
 func (l *lender) with(change func()) {
 	defer l.changed.Fire()
-	l.gate.lock()
-	defer l.gate.unlock()
+	l.gate.Lock()
+	defer l.gate.Unlock()
 	change()
 }
 
@@ -254,7 +254,7 @@ func (l *lender) exclusively(f func(isOut func(store.Reader, uint64) bool)) {
 
 // lentCount implements consumer.
 func (l *lender) lentCount() int {
-	l.gate.lock()
-	defer l.gate.unlock()
+	l.gate.Lock()
+	defer l.gate.Unlock()
 	return len(l.lent)
 }

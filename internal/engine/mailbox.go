@@ -101,7 +101,7 @@ func (m *mailbox) grant(ctx context.Context, parcels []*parcel, duration time.Du
 // again, or a restart would find both leases. It returns how many more messages may be lent.
 func (m *mailbox) expireLeases(ctx context.Context) (room int, next time.Duration, err error) {
 	var ended []*lease
-	m.gate.lock()
+	m.gate.Lock()
 	now := store.At(m.engine.now())
 	room, next = maxLeased-len(m.lent), time.Hour
 	for _, l := range m.leases {
@@ -113,7 +113,7 @@ func (m *mailbox) expireLeases(ctx context.Context) (room int, next time.Duratio
 			l.ending, ended, room = make(chan struct{}), append(ended, l), room+len(l.parcels)
 		}
 	}
-	m.gate.unlock()
+	m.gate.Unlock()
 	if len(ended) == 0 {
 		return room, next, nil
 	}
@@ -165,17 +165,17 @@ func (e *Engine) Ack(ctx context.Context, reader, name, leaseID string, refusals
 // claim returns a live lease for the caller to end, or nil.
 func (m *mailbox) claim(id string) *lease {
 	for {
-		m.gate.lock()
+		m.gate.Lock()
 		l := m.leases[id]
 		if l == nil || l.ending == nil {
 			if l != nil {
 				l.ending = make(chan struct{})
 			}
-			m.gate.unlock()
+			m.gate.Unlock()
 			return l
 		}
 		ending := l.ending
-		m.gate.unlock()
+		m.gate.Unlock()
 		<-ending
 	}
 }
@@ -241,9 +241,9 @@ func (e *Engine) Leased(reader, name, leaseID string, number uint64) (link.Messa
 		return link.Message{}, err
 	}
 	defer e.mailboxes.release(m)
-	m.gate.lock()
+	m.gate.Lock()
 	l := m.leases[leaseID]
-	m.gate.unlock()
+	m.gate.Unlock()
 	if l == nil {
 		return link.Message{}, errLeaseUnknown()
 	}

@@ -50,8 +50,8 @@ func (all *mailboxes) acquire(e *Engine, queue store.Queue) (*mailbox, error) {
 	m.users++
 	all.mu.Unlock()
 
-	m.gate.lock()
-	defer m.gate.unlock()
+	m.gate.Lock()
+	defer m.gate.Unlock()
 	if m.leases == nil {
 		if err := e.view(m.restoreLeases); err != nil {
 			all.release(m)

@@ -11,6 +11,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
 )
 
 // marks are a stream's durable positions; see the counters of store.Queue.
@@ -40,7 +41,7 @@ type stream struct {
 	queue store.Queue
 
 	// gate is held across each write, so that memory and disk agree whenever it is free.
-	gate gate
+	gate wake.Lock
 	marks
 	resumed bool
 	// read is the number up to which the queue has been read, and pending what of that is unconfirmed.
@@ -51,7 +52,7 @@ type stream struct {
 }
 
 func newStream(c *control, queue store.Queue, r store.Reader) *stream {
-	s := &stream{control: c, queue: queue, gate: newGate(), marks: readMarks(r, queue)}
+	s := &stream{control: c, queue: queue, gate: wake.NewLock(), marks: readMarks(r, queue)}
 	s.read = s.confirmed
 	s.withdrawals.Store(r.Count(queue.Withdrawals()))
 	return s
@@ -63,8 +64,8 @@ func (e *Engine) Stream(kind Kind, name string) link.Stream {
 }
 
 func (s *stream) Marks() (confirmed, offered uint64) {
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	return s.confirmed, s.offered
 }
 
@@ -92,8 +93,8 @@ func (s *stream) move(ctx context.Context, next marks, decide func(*change)) err
 }
 
 func (s *stream) Resume(ctx context.Context, mark uint64) error {
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	if mark < s.confirmed || mark > s.offered {
 		return &link.MarkError{Mark: mark, Confirmed: s.confirmed, Offered: s.offered}
 	}
@@ -106,8 +107,8 @@ func (s *stream) Rewind(ctx context.Context, mark uint64) (uint64, error) {
 			return 0, err
 		}
 	}
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	if err := s.engine.view(func(r store.Reader) { mark = min(mark, r.Count(s.queue.Tail())) }); err != nil {
 		return 0, err
 	}
@@ -145,8 +146,8 @@ func (s *stream) restart(ctx context.Context, mark, exposed uint64) error {
 }
 
 func (s *stream) Confirm(ctx context.Context, through uint64) error {
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	if !s.resumed || through > s.offered {
 		return fmt.Errorf("message %d of %s cannot be confirmed: it is not under way", through, s.name)
 	}
@@ -195,8 +196,8 @@ func (s *stream) Ready() <-chan struct{} {
 	changed, tail := s.changed.Wait(), uint64(math.MaxUint64)
 	// If the journal cannot be read, Next says why.
 	_ = s.engine.view(func(r store.Reader) { tail = r.Count(s.queue.Tail()) })
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	if tail > s.read && s.isOpen() {
 		return fired()
 	}
@@ -207,8 +208,8 @@ func (s *stream) Ready() <-chan struct{} {
 func (s *stream) isOpen() bool { return !s.paused() && !s.engine.links.isFrozen(s.queue) }
 
 func (s *stream) Refuse(ctx context.Context, number uint64, why *hop.Error) error {
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	if i := s.pendingBelow(number); i == len(s.pending) || s.pending[i].number != number {
 		return fmt.Errorf("message %d of %s cannot be refused: it is not under way", number, s.name)
 	}
@@ -248,16 +249,23 @@ func (c *change) refuse(queue store.Queue, number uint64, why *hop.Error) {
 
 // exclusively implements consumer.
 func (s *stream) exclusively(f func(isOut func(store.Reader, uint64) bool)) {
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	f(func(_ store.Reader, number uint64) bool { return number <= s.carried() })
 }
 
 // lentCount implements consumer. A stream lends nothing: what it has in doubt shows in its marks.
 func (s *stream) lentCount() int {
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	return 0
 }
 
 var errNotResumed = errors.New("the stream must be resumed before it is read")
+
+// fired returns a channel that is already closed.
+func fired() <-chan struct{} {
+	now := make(chan struct{})
+	close(now)
+	return now
+}

@@ -16,8 +16,8 @@ func (s *stream) Next(ctx context.Context, limit link.Limit) ([]link.Message, er
 	var grown int64
 	for _, p := range parcels {
 		if grown > limit.Bytes {
-			s.gate.lock()
-			defer s.gate.unlock()
+			s.gate.Lock()
+			defer s.gate.Unlock()
 			return messages, s.withdraw(ctx, p.number, func(*change) {})
 		}
 		if why := s.engine.convert(p); why != nil {
@@ -39,8 +39,8 @@ type batch struct {
 // offer reads a batch. In one write it parks what may not go, which must be durable before a mark
 // passes it, and records the rest as in doubt.
 func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error) {
-	s.gate.lock()
-	defer s.gate.unlock()
+	s.gate.Lock()
+	defer s.gate.Unlock()
 	if !s.resumed {
 		return nil, errNotResumed
 	}

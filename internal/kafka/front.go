@@ -52,7 +52,7 @@ type Front struct {
 // NewFront returns a link that does nothing until Run.
 func NewFront(cluster *Cluster, options FrontOptions, stream link.Stream, store PeerStore) (*Front, error) {
 	f := &Front{options: options, store: store, health: &peerHealth{Stream: stream}}
-	f.out = NewLink(cluster, LinkOptions{Name: "peer/" + options.Peer, Log: options.Log})
+	f.out = newLink(cluster, LinkOptions{Name: "peer/" + options.Peer, Log: options.Log}, "peer/"+options.Peer)
 	err := f.out.Attach(f.health, store)
 	f.out.ledger = newLedger(cluster, store.Node(), frontSegment, store.StoreID())
 	return f, err

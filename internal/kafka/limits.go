@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
 )
 
 const (
@@ -26,13 +27,13 @@ type sizeLimits struct {
 	// known holds the limits that are not Kafka's default. A stored map is never changed.
 	known atomic.Pointer[map[string]int32]
 	// saving is the lock of those who replace known.
-	saving chan struct{}
+	saving wake.Lock
 	// doubted receives the topics whose limit has turned a sender away.
 	doubted chan string
 }
 
 func newSizeLimits(name string) *sizeLimits {
-	s := &sizeLimits{key: "kafka/limits/" + name, saving: make(chan struct{}, 1), doubted: make(chan string, 4)}
+	s := &sizeLimits{key: "kafka/limits/" + name, saving: wake.NewLock(), doubted: make(chan string, 4)}
 	s.known.Store(&map[string]int32{})
 	return s
 }
@@ -61,12 +62,10 @@ func (s *sizeLimits) learn(ctx context.Context, topic string, settings map[strin
 	if stated <= 0 || limit == s.of(topic) {
 		return nil
 	}
-	select {
-	case s.saving <- struct{}{}:
-		defer func() { <-s.saving }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := s.saving.Acquire(ctx); err != nil {
+		return err
 	}
+	defer s.saving.Unlock()
 	old, err := s.checkpoints.Load(s.key)
 	if err != nil {
 		return err

@@ -51,10 +51,15 @@ type Link struct {
 
 // NewLink returns a link that does nothing until Attach and Run.
 func NewLink(cluster *Cluster, options LinkOptions) *Link {
+	return newLink(cluster, options, "kafka/"+options.Name)
+}
+
+// newLink takes the name under which operators see the link.
+func newLink(cluster *Cluster, options LinkOptions, shown string) *Link {
 	return &Link{
 		cluster: cluster,
 		options: options,
-		log:     options.Log.With().Str("link", options.Name).Logger(),
+		log:     options.Log.With().Str("link", shown).Logger(),
 		limits:  newSizeLimits(options.Name),
 		barred:  barredTopics{},
 	}

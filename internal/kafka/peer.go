@@ -57,10 +57,10 @@ type Peer struct {
 // NewPeer returns a link that does nothing until Run. It belongs before intake starts.
 func NewPeer(cluster *Cluster, options PeerOptions, stream link.Stream, store PeerStore) (*Peer, error) {
 	p := &Peer{options: options, store: store, health: &peerHealth{Stream: stream}, greeted: make(chan struct{}, 1)}
-	p.out = NewLink(cluster, LinkOptions{
+	p.out = newLink(cluster, LinkOptions{
 		Name: "peer/" + options.Name, Topic: options.Send,
 		Partitions: options.Partitions, PinPartitions: options.PinPartitions, Log: options.Log,
-	})
+	}, "peer/"+options.Name)
 	err := p.out.Attach(p.health, store)
 	p.out.ledger = newLedger(cluster, store.Node(), peerSegment(options.Name), store.StoreID())
 	return p, err

@@ -1,4 +1,4 @@
-// Package wake has the two ways in which this program's loops wait for news.
+// Package wake has the ways in which this program's goroutines wait: for news, and for their turn.
 package wake
 
 import (
