@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/checker"
 	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/interpreter"
@@ -102,9 +102,9 @@ func Compile(text string) (link.Filter, error) {
 // anySize has an estimate take every value for as large as it can be.
 type anySize struct{}
 
-func (anySize) EstimateSize(checker.AstNode) *checker.SizeEstimate { return nil }
+func (anySize) EstimateSize(cost.AstNode) *cost.SizeEstimate { return nil }
 
-func (anySize) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
+func (anySize) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
 	return nil
 }
 
