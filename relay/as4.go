@@ -36,12 +36,16 @@ type AS4 struct {
 
 // An AS4Value is a value of ebMS with an optional type. A file may give the value alone.
 type AS4Value struct {
+	_ growing
+
 	Value string `yaml:"value,short"`
 	Type  string `yaml:"type"`
 }
 
 // An AS4Key is an RSA key with its certificate: two PEM files, or one of PKCS#12.
 type AS4Key struct {
+	_ growing
+
 	Cert     string `yaml:"cert,path"`
 	Key      string `yaml:"key,path"`
 	PKCS12   string `yaml:"pkcs12,path"`

@@ -76,6 +76,8 @@ type AS4Agreement struct {
 
 // An AS4Pull is a partner's channel. A file may give the channel alone.
 type AS4Pull struct {
+	_ growing
+
 	// Channel is an MPC, or "default".
 	Channel string `yaml:"channel,short"`
 	// Every is the pause after the channel was found empty. The default is 10 seconds.

@@ -14,6 +14,8 @@ import (
 
 // An AS4Link sends each message to a party's AS4 gateway, or keeps it for that gateway to pull.
 type AS4Link struct {
+	_ growing
+
 	// Party has the AS4Agreement. The default is the route's To.
 	Party string `yaml:"party"`
 	// Service and Action are given to messages that name none. The default service is that of AS4, and the

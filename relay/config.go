@@ -68,6 +68,8 @@ type Admin struct {
 
 // Log configures the node's log, which never holds a secret or a payload.
 type Log struct {
+	_ growing
+
 	// Level is "debug", "info" (the default), "warn", "error" or "off".
 	Level string `yaml:"level"`
 	// Format is "json" or "text". The default, "auto", is text on a terminal and JSON elsewhere.
@@ -101,3 +103,6 @@ const (
 	defaultMinFree      Size = 256 << 20
 	defaultDrainTimeout      = 20 * time.Second
 )
+
+// growing keeps programs from comparing a struct of settings with ==, so that a later release can give it a list or a map.
+type growing [0]func()

@@ -11,6 +11,8 @@ import (
 // Convert changes payloads for a recipient that cannot take them as they came. The journal keeps
 // the original. What cannot be converted exactly becomes a dead letter.
 type Convert struct {
+	_ growing
+
 	// Gunzip undoes the content encoding gzip, or the content type application/gzip.
 	Gunzip bool `yaml:"gunzip"`
 	// UTF8 turns text into UTF-8, from the charset that its byte order mark, content type or XML declaration names.

@@ -32,6 +32,8 @@ type Kafka struct {
 
 // KafkaSASL is the user as whom a node authenticates to Kafka.
 type KafkaSASL struct {
+	_ growing
+
 	// Mechanism is "PLAIN", "SCRAM-SHA-256" or "SCRAM-SHA-512".
 	Mechanism string `yaml:"mechanism"`
 	Username  string `yaml:"username"`
@@ -40,6 +42,8 @@ type KafkaSASL struct {
 
 // A KafkaLink writes each message to a topic as one record, keyed by its group.
 type KafkaLink struct {
+	_ growing
+
 	// Topic is where they go. The default is the topic that is named like the message's recipient.
 	Topic string `yaml:"topic"`
 	// Partitions is the size of a topic that the link creates. The default is 12.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/relay/relay/internal/engine"
@@ -14,6 +15,8 @@ import (
 
 // A KafkaPeer is the two topics between this node and a peer, which nothing else may write to.
 type KafkaPeer struct {
+	_ growing
+
 	// Send is the topic that this node writes, and that the peer has as its Receive.
 	Send string `yaml:"send"`
 	// Receive is the topic that the peer writes.
@@ -27,7 +30,7 @@ func (p *plan) planKafkaPeer(at settings.Field, name string, far Peer) {
 	if far.URL != "" || far.TLS != nil || far.Proxy != "" || len(far.Tokens)+len(far.Certificates)+len(far.Subjects) > 0 {
 		at.Fail("is reached through kafka, so it takes no url, tls, proxy, token, certificate or subject; the topics' ACLs say who it is")
 	}
-	if far.Limits != (PeerLimits{Message: far.Limits.Message}) {
+	if !reflect.DeepEqual(far.Limits, PeerLimits{Message: far.Limits.Message}) {
 		at.Key("limits").Fail("takes only message for a peer that is reached through kafka")
 	}
 	limits := p.planPeerLimits(at.Key("limits"), far.Limits)

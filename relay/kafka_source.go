@@ -29,6 +29,8 @@ type Source struct {
 
 // KafkaSource is the topic that a source reads.
 type KafkaSource struct {
+	_ growing
+
 	Topic string `yaml:"topic"`
 	// Start is where the source begins the first time: "earliest" (the default) or "latest".
 	Start string `yaml:"start"`
@@ -36,6 +38,8 @@ type KafkaSource struct {
 
 // SourceRecipient says whom a source's messages are for. A file may give the name alone.
 type SourceRecipient struct {
+	_ growing
+
 	// Name is the recipient of every record that lacks Header.
 	Name string `yaml:"name,short"`
 	// Header, if set, is the record's header that names its recipient.
@@ -44,6 +48,8 @@ type SourceRecipient struct {
 
 // SourceHeader names a header of a record, in any letter case.
 type SourceHeader struct {
+	_ growing
+
 	Header string `yaml:"header"`
 }
 

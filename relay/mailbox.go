@@ -10,6 +10,8 @@ import (
 
 // A MailboxLink keeps each recipient's messages until the recipient pulls and acknowledges them.
 type MailboxLink struct {
+	_ growing
+
 	// Lease is how long a pull holds its messages before they are offered again, unless the pull
 	// says. The default is 30 seconds.
 	Lease time.Duration `yaml:"lease"`

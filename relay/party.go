@@ -39,6 +39,8 @@ type Party struct {
 
 // An Override changes a party's terms towards the recipients that match the pattern To.
 type Override struct {
+	_ growing
+
 	To string `yaml:"to"`
 	Terms
 }

@@ -50,12 +50,16 @@ type Peer struct {
 
 // PeerRetry says how a peer that is down is tried again, which it is for ever.
 type PeerRetry struct {
+	_ growing
+
 	// Probe is the longest wait between attempts. The default is 2 seconds.
 	Probe time.Duration `yaml:"probe"`
 }
 
 // PeerLimits are this node's offer to a peer. The lower of the two ends' values holds, except for Timeout.
 type PeerLimits struct {
+	_ growing
+
 	// Message is the largest payload; a larger one becomes a dead letter. The default is Config.MaxPayload.
 	Message Size `yaml:"message"`
 	// Request is the largest body of a request or response, from 128 KiB to 16 MiB. The default, 1 MB,
@@ -73,6 +77,8 @@ type PeerLimits struct {
 
 // HopListener gives the hop protocol a listener of its own, which partners need not be able to reach.
 type HopListener struct {
+	_ growing
+
 	// Listen is its host and port.
 	Listen string `yaml:"listen"`
 	// TLS, if set, makes it speak HTTPS only. Its ClientCA vouches for Peer.Subjects.

@@ -13,6 +13,8 @@ import (
 
 // A Route leads recipients to exactly one link: set one of the link fields.
 type Route struct {
+	_ growing
+
 	// To is a recipient's name, or a pattern in which * stands for any run of characters.
 	To string `yaml:"to"`
 	// Name identifies the route's queue, so it must stay the same when To changes. The default is To.
@@ -63,6 +65,8 @@ func ifSet[L interface {
 // Retry says when a message that failed is tried again, and when it becomes a dead letter.
 // A link that is down is tried for ever, and that does not count against its messages.
 type Retry struct {
+	_ growing
+
 	// Attempts is how many are made at most. The default, zero, sets no limit.
 	Attempts int `yaml:"attempts"`
 	// For is how long after the first failure they go on. The default is 72 hours; zero sets no limit.

@@ -13,6 +13,8 @@ import (
 // Terms are the part of an agreement that may differ by recipient. A field that is nil or empty
 // is inherited: by an override from its party, and by a party from Config.Defaults.
 type Terms struct {
+	_ growing
+
 	// Idempotent says whether handling a message twice is harmless: "true", "false" or
 	// "perMessage" (the default). A message that says otherwise is refused.
 	Idempotent string `yaml:"idempotent"`
@@ -53,6 +55,8 @@ type Terms struct {
 
 // Extract says where in a JSON payload the id and the group stand, as JSON Pointers such as /order/number.
 type Extract struct {
+	_ growing
+
 	// ID may also be "digest", which makes the payload's digest the id.
 	ID    string `yaml:"id"`
 	Group string `yaml:"group"`

@@ -13,6 +13,8 @@ import (
 
 // ServerTLS makes a listener speak TLS 1.2 or later. Its fields name PEM files.
 type ServerTLS struct {
+	_ growing
+
 	// Cert holds the certificate, followed by its chain, and Key its private key.
 	Cert string `yaml:"cert,path"`
 	Key  string `yaml:"key,path"`
@@ -22,6 +24,8 @@ type ServerTLS struct {
 
 // ClientTLS says how a link secures the connections that it dials, with TLS 1.2 or later.
 type ClientTLS struct {
+	_ growing
+
 	// CA is a PEM file of the authorities to trust in place of the system's.
 	CA string `yaml:"ca,path"`
 	// Cert and Key are PEM files of a client certificate and its private key.

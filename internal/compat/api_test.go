@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -32,6 +33,36 @@ func TestPublicGoAPIOnlyGrows(t *testing.T) {
 		lines = append(lines, l.lines...)
 	}
 	testkit.Promised(t, "testdata/api.txt", lines)
+}
+
+// One that could be compared with == could never gain a key that takes a list.
+func TestStructsOfSettingsCanGrow(t *testing.T) {
+	found := 0
+	for _, p := range publicPackages(t) {
+		for _, name := range p.Scope().Names() {
+			object := p.Scope().Lookup(name)
+			if !object.Exported() || !holdsSettings(object.Type()) {
+				continue
+			}
+			found++
+			if types.Comparable(object.Type()) {
+				t.Errorf("%s.%s can be compared; give it the field `_ growing`", p.Name(), name)
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("found no struct of settings")
+	}
+}
+
+func holdsSettings(kind types.Type) bool {
+	fields, ok := kind.Underlying().(*types.Struct)
+	for i := 0; ok && i < fields.NumFields(); i++ {
+		if reflect.StructTag(fields.Tag(i)).Get("yaml") != "" {
+			return true
+		}
+	}
+	return false
 }
 
 func publicPackages(t *testing.T) (packages []*types.Package) {
