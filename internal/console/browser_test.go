@@ -74,7 +74,11 @@ func evaluate[T any](b browser, script string) T {
 
 func (b browser) text(selector string) string {
 	b.t.Helper()
-	return evaluate[string](b, fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ''`, selector))
+	return evaluate[string](b, textOf(selector))
+}
+
+func textOf(selector string) string {
+	return fmt.Sprintf(`document.querySelector(%q)?.innerText ?? ''`, selector)
 }
 
 // reads waits until an element's text holds the parts, in that order.
@@ -82,7 +86,12 @@ func (b browser) reads(selector string, parts ...string) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
-	if testkit.Await(ctx, func() bool { return holdsInOrder(b.text(selector), parts) }) != nil {
+	holds := func() bool {
+		// A script fails if the tab goes to another document meanwhile.
+		text, err := chromedp.Run(ctx, chromedp.Evaluate[string](textOf(selector)))
+		return err == nil && holdsInOrder(text, parts)
+	}
+	if testkit.Await(ctx, holds) != nil {
 		b.t.Fatalf("%s never read %q; the page says:\n%s", selector, parts, b.text("body"))
 	}
 }
@@ -95,22 +104,36 @@ func holdsInOrder(text string, parts []string) bool {
 	return found
 }
 
-// press works a control by keyboard: it puts the focus on the first within scope whose text or label is name, and presses Enter or Space.
-func (b browser) press(scope, name string) {
+// focus puts the focus on the first control within scope whose text or label is name, and returns its type.
+func (b browser) focus(scope, name string) string {
 	b.t.Helper()
 	script := fmt.Sprintf(`(() => {
 		const control = [...document.querySelectorAll(%q + ' :is(a, button, input)')].find((c) => (c.ariaLabel ?? c.innerText.split('\n')[0]) === %q);
 		control?.focus();
 		return control === document.activeElement ? control.type : 'absent';
 	})()`, scope, name)
-	switch evaluate[string](b, script) {
-	case "absent":
+	kind := evaluate[string](b, script)
+	if kind == "absent" {
 		b.t.Fatalf("%s has no control %q; the page says:\n%s", scope, name, b.text("body"))
-	case "checkbox":
-		b.do(chromedp.KeyEvent(" "))
-	default:
-		b.do(chromedp.KeyEvent(kb.Enter))
 	}
+	return kind
+}
+
+// press works a control by keyboard.
+func (b browser) press(scope, name string) {
+	b.t.Helper()
+	key := kb.Enter
+	if b.focus(scope, name) == "checkbox" {
+		key = " "
+	}
+	b.do(chromedp.KeyEvent(key))
+}
+
+// confirm answers the dialog, and waits until it is gone: the page behind it may show the effect sooner, but takes no focus.
+func (b browser) confirm(verb string) {
+	b.t.Helper()
+	b.press("dialog", verb)
+	b.do(chromedp.WaitNotPresent(chromedp.CSS("dialog")))
 }
 
 // enter types a line wherever the focus is.

@@ -179,10 +179,10 @@ func pauseALink(b browser) {
 	b.press("nav", "Overview")
 	b.reads(".links", "peer", "mailbox")
 	b.press("main", "Pause mailbox/acme")
-	b.press("dialog", "Pause")
+	b.confirm("Pause")
 	b.reads(".links", "mailbox", "Paused", "peer")
 	b.press("main", "Resume mailbox/acme")
-	b.press("dialog", "Resume")
+	b.confirm("Resume")
 	b.reads("main", "Every link is up")
 }
 
@@ -203,7 +203,7 @@ func retryADeadLetter(b browser, n *network) {
 	n.mu.Unlock()
 	b.press("thead", "Select all")
 	b.press(".bar", "Retry 1")
-	b.press("dialog", "Retry")
+	b.confirm("Retry")
 	b.reads("main", "No dead letters")
 	n.awaitOrders(b.t, "order-1", "order-2")
 }
@@ -212,6 +212,6 @@ func skipAGap(b browser) {
 	b.press("nav", "Gaps")
 	b.reads("tbody", "notices", "#1 to #2", "notice-3")
 	b.press("tbody", "Skip")
-	b.press("dialog", "Skip")
+	b.confirm("Skip")
 	b.reads("main", "No gaps")
 }

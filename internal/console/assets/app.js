@@ -48,13 +48,16 @@ async function showPage(shell, summary, signal) {
   shell.drawMenu(pages, entry, summary);
   replace(shell.main, root);
   scrollTo(0, 0);
+  const cameFrom = document.activeElement;
   try {
     if (show) await show({root, params, signal});
     else replace(root, empty('search', 'There is no such page', h('a', {href: href('')}, 'Go to the overview')));
   } catch (error) {
     replace(root, failure(error));
   }
-  if (!signal.aborted && document.activeElement?.id !== 'find') shell.focusPage();
+  // A page can take long to load: an operator who has moved on meanwhile, or is typing, keeps the focus.
+  const focused = document.activeElement, moved = focused !== cameFrom && focused !== document.body;
+  if (!signal.aborted && !moved && focused?.id !== 'find') shell.focusPage();
 }
 
 /** Runs the console until the operator signs out, or the node stops taking the token. @param {HTMLElement} target */
