@@ -4,7 +4,7 @@ package e2e
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -38,11 +38,25 @@ type run struct {
 }
 
 func newRun(t *testing.T) *run {
-	ctx, cancel := context.WithTimeoutCause(t.Context(), patience, errors.New("the test ran out of time"))
-	t.Cleanup(cancel)
 	r := &run{t: t, plan: workload.Plan{Seed: 1, Groups: groups, MaxFill: 1024}, history: new(workload.History)}
-	r.ctx, r.abort = context.WithCancelCause(ctx)
+	r.ctx, r.abort = context.WithCancelCause(t.Context())
+	go r.abortOnStall()
 	return r
+}
+
+func (r *run) abortOnStall() {
+	progress := func() int {
+		acknowledged, received := r.history.Progress()
+		return acknowledged + received
+	}
+	for r.ctx.Err() == nil {
+		before := progress()
+		ctx, cancel := context.WithTimeout(r.ctx, patience)
+		if testkit.Await(ctx, func() bool { return progress() > before }) != nil {
+			r.abort(fmt.Errorf("nothing was acknowledged or received for %v", patience))
+		}
+		cancel()
+	}
 }
 
 // background starts work, and returns a function that waits for it to succeed.
