@@ -53,10 +53,11 @@ type Cluster struct {
 	// Authority signed the certificates of a secure cluster, and is nil otherwise.
 	Authority *testkit.Authority
 
-	options   Options
-	dir       string
-	classpath string
-	brokers   []*broker
+	options     Options
+	dir         string
+	classpath   string
+	archiveFlag string
+	brokers     []*broker
 }
 
 type broker struct {
@@ -74,11 +75,15 @@ func Launch(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	return launch(ctx, options, classpath, "-XX:SharedArchiveFile="+classArchive(ctx, classpath))
+}
+
+func launch(ctx context.Context, options Options, classpath, archiveFlag string) (*Cluster, error) {
 	dir, err := os.MkdirTemp("", "relay-kafka-")
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{options: options, dir: dir, classpath: classpath}
+	c := &Cluster{options: options, dir: dir, classpath: classpath, archiveFlag: archiveFlag}
 	if err = c.create(ctx); err == nil {
 		err = c.Restart(ctx)
 	}
@@ -126,7 +131,7 @@ func (c *Cluster) create(ctx context.Context) (err error) {
 
 func (c *Cluster) java(ctx context.Context, class string, args ...string) *exec.Cmd {
 	flags := []string{
-		"-Xmx512m", "-XX:-UsePerfData", "-cp", c.classpath,
+		"-Xmx512m", "-XX:-UsePerfData", "-cp", c.classpath, c.archiveFlag,
 		"-Djava.io.tmpdir=" + c.dir,
 		"-Dorg.slf4j.simpleLogger.showDateTime=true",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
