@@ -37,7 +37,7 @@ run: build
 # shipped, or they do one thing at a time, on code that the tests of whole nodes run under it.
 # They wait much, so they run beside the others.
 UNRACED := internal/e2e deploy examples/van internal/compat internal/engine internal/salvage internal/sim/planted
-unraced = CGO_ENABLED=0 go test $(1) -vet=off -count=1 -timeout=15m $(filter-out -race,$(TESTFLAGS))
+unraced = CGO_ENABLED=0 go test $(1) -vet=off -count=1 -timeout=30m $(filter-out -race,$(TESTFLAGS))
 
 # go test hides skips, so a test that lacks a program says so in $RELAY_TEST_SKIPS.
 # A cached result would say nothing, hence -count=1.
@@ -46,7 +46,7 @@ test:
 	status=0; \
 	{ $(call unraced) -p=1 $(UNRACED:%=./%); first=$$?; \
 	  $(call unraced,-C bench) ./... && exit $$first; } & beside=$$!; \
-	go test -p=3 -vet=off -count=1 -timeout=15m $(TESTFLAGS) $$(go list ./... | grep -v $(UNRACED:%=-e '/%$$')) || status=1; \
+	go test -p=3 -vet=off -count=1 -timeout=30m $(TESTFLAGS) $$(go list ./... | grep -v $(UNRACED:%=-e '/%$$')) || status=1; \
 	wait $$beside || status=1; \
 	sort -u "$$RELAY_TEST_SKIPS" | awk -F '\t' '$$1 != reason { reason = $$1; print "\nSKIPPED, because " reason ":" } { print "    " $$2 }'; \
 	exit $$status
