@@ -6,20 +6,25 @@ type bug struct {
 	edits        []edit
 }
 
-// An edit replaces the one place where a file has some text, and may add declarations at its end.
-// In the new text, PLANTED is true only while this bug is the one on trial.
-type edit struct{ file, old, new, declarations string }
+// An edit replaces some text in a function, wherever in the shipped code that function is. It may add
+// declarations to the same file. In the new text, PLANTED is true only while this bug is the one on trial.
+type edit struct {
+	function, old, new, declarations string
+	// uses names the packages that the new code needs. The file need not import them already.
+	uses []string
+}
 
 // before puts a statement ahead of some text, to be run while the bug is on trial.
-func before(file, text, statement string) edit {
-	return edit{file: file, old: text, new: "if PLANTED {\n" + statement + "\n}\n" + text}
+func before(function, text, statement string, uses ...string) edit {
+	return edit{function: function, old: text, new: "if PLANTED {\n" + statement + "\n}\n" + text, uses: uses}
 }
 
 var bugs = []bug{
 	{"a receipt before the sync", "lost", []edit{{
-		file: "internal/engine/accept.go",
-		old:  "err := e.update(ctx,",
-		new:  "err := e.updateHastily(PLANTED && request.Way == link.FromParty, ctx,",
+		function: "admitAll",
+		uses:     []string{"context", "link"},
+		old:      "err := e.update(ctx,",
+		new:      "err := e.updateHastily(PLANTED && request.Way == link.FromParty, ctx,",
 		declarations: `func (e *Engine) updateHastily(hasty bool, ctx context.Context, decide func(*change) error) error {
 			if !hasty {
 				return e.update(ctx, decide)
@@ -37,16 +42,17 @@ var bugs = []bug{
 	}}},
 
 	// The link notices that Kafka is ahead of the journal, and stops.
-	{"forwarding above the durable mark", "stuck", []edit{before("journal/writer.go", "go func(synced chan<- error)", `
+	{"forwarding above the durable mark", "stuck", []edit{before("commit", "go func(synced chan<- error)", `
 		w.mark.swap(w.mark.capture(w.db)).release()
 		for _, wake := range w.syncing.onSync {
 			wake()
 		}
 		w.syncing.onSync = nil`,
 	), {
-		file: "internal/engine/stream_next.go",
-		old:  "s.move(ctx, next,",
-		new:  "s.moveHastily(PLANTED && len(b.diverted) == 0, ctx, next,",
+		function: "offer",
+		uses:     []string{"context"},
+		old:      "s.move(ctx, next,",
+		new:      "s.moveHastily(PLANTED && len(b.diverted) == 0, ctx, next,",
 		declarations: `func (s *stream) moveHastily(hasty bool, ctx context.Context, next marks, decide func(*change)) error {
 			if !hasty {
 				return s.move(ctx, next, decide)
@@ -61,11 +67,11 @@ var bugs = []bug{
 	}}},
 
 	{"a commit after a failed record", "lost", []edit{
-		before("internal/kafka/producer.go", "complete, err := written ==", "written, refused, failed = len(records)+1, nil, nil"),
+		before("transact", "complete, err := written ==", "written, refused, failed = len(records)+1, nil, nil"),
 	}},
 
 	{"a mark read only to the last stable offset", "doubled", []edit{
-		before("internal/kafka/state.go", "fetches := client.PollFetches(ctx)", `
+		before("scan", "fetches := client.PollFetches(ctx)", `
 			idle, cancel := context.WithTimeout(ctx, time.Second)
 			stable := client.PollFetches(idle)
 			cancel()
@@ -78,28 +84,28 @@ var bugs = []bug{
 			if stable.Err() != nil {
 				return found, ctx.Err()
 			}
-			continue`),
+			continue`, "context", "time"),
 	}},
 
 	{"a lease that ignores groups", "reordered", []edit{
-		before("internal/engine/window.go", "l := w.groups[string(key)]", "key = nil"),
+		before("lane", "l := w.groups[string(key)]", "key = nil"),
 	}},
 
 	{"a repeat taken for a new message", "doubled", []edit{
-		{file: "internal/engine/accept.go", old: "if !a.fresh {", new: "if !a.fresh && !PLANTED {"},
+		{function: "store", old: "if !a.fresh {", new: "if !a.fresh && !PLANTED {"},
 	}},
 
 	{"a commit in doubt taken for failed", "doubled", []edit{
-		before("internal/kafka/recover.go", "err = s.stream.Resume(ctx, mark)", "mark, _ = s.stream.Marks()"),
+		before("recover", "err = s.stream.Resume(ctx, mark)", "mark, _ = s.stream.Marks()"),
 	}},
 
 	{"a number that does not wait for its turn", "reordered", []edit{
-		before("internal/engine/sequence.go", "g, turn, err := c.arrive(&m.Envelope)", "m.Sequenced = true\nc.enqueue(m, route)\nreturn nil"),
+		before("sequence", "g, turn, err := c.arrive(&m.Envelope)", "m.Sequenced = true\nc.enqueue(m, route)\nreturn nil"),
 	}},
 
 	{"a source that reads aborted records", "never sent", []edit{
 		{
-			file: "internal/kafka/reader.go", old: "readCommitted(", new: "readAnything(PLANTED)(",
+			function: "read", old: "readCommitted(", new: "readAnything(PLANTED)(", uses: []string{"kgo"},
 			declarations: `func readAnything(anything bool) func(...kgo.Opt) []kgo.Opt {
 				if !anything {
 					return readCommitted
@@ -110,10 +116,10 @@ var bugs = []bug{
 	}},
 
 	{"a failure that is not reported back", "misreported", []edit{
-		before("internal/engine/report.go", "c.outcomes[peer] = append(", "if outcome.State == hop.Failed {\nreturn\n}"),
+		before("owe", "c.outcomes[peer] = append(", "if outcome.State == hop.Failed {\nreturn\n}", "hop"),
 	}},
 
 	{"a payload that loses a final zero", "altered", []edit{
-		before("internal/kafka/session.go", "records = append(records, r)", "if n := len(r.Value); n > 0 && r.Value[n-1] == 0 {\nr.Value = r.Value[:n-1]\n}"),
+		before("records", "records = append(records, r)", "if n := len(r.Value); n > 0 && r.Value[n-1] == 0 {\nr.Value = r.Value[:n-1]\n}"),
 	}},
 }

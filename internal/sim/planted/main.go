@@ -1,6 +1,5 @@
 // Command planted shows that the simulator can fail. It builds the simulator on a copy of the code
 // with bugs in it, and runs seeds against each bug until the checker reports the expected breach.
-// Run it in the root of the module.
 package main
 
 import (
@@ -15,7 +14,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/relay/relay/internal/testkit"
 )
+
+// simulatorTest is the test that runs the seeds.
+const simulatorTest = "TestPromiseHoldsUnderFaults"
 
 func main() {
 	seeds := flag.Int("seeds", 2000, "the most seeds for one bug")
@@ -35,8 +39,8 @@ func run(seeds int, only string) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	simulator := filepath.Join(scratch, "sim.test")
-	if err := withBugs(ctx, ".", scratch, "test", "-vet=off", "-c", "-o", simulator, "./internal/sim"); err != nil {
+	simulator, err := buildSimulator(ctx, scratch)
+	if err != nil {
 		return err
 	}
 	var escaped []error
@@ -53,28 +57,52 @@ func run(seeds int, only string) error {
 	return errors.Join(escaped...)
 }
 
-// withBugs runs a go command on the module in root as it is with the bugs planted.
-func withBugs(ctx context.Context, root, scratch, verb string, arguments ...string) error {
-	root, err := filepath.Abs(root)
+// buildSimulator writes the simulator's test binary into scratch, with the bugs planted, and returns its path.
+func buildSimulator(ctx context.Context, scratch string) (string, error) {
+	overlay, err := plantInShipped(ctx, scratch)
 	if err != nil {
-		return err
+		return "", err
 	}
-	overlay, err := writeOverlay(root, scratch)
+	dir, err := findSimulator(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
-	command := exec.CommandContext(ctx, "go", append([]string{verb, "-overlay", overlay}, arguments...)...)
-	command.Dir = root
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("go %s: %w\n%s", verb, err, output)
+	binary := filepath.Join(scratch, "sim.test")
+	_, err = testkit.Go(ctx, "test", "-overlay", overlay, "-vet=off", "-c", "-o", binary, dir)
+	return binary, err
+}
+
+// plantInShipped returns a file for go's -overlay flag that puts every bug into the shipped code.
+func plantInShipped(ctx context.Context, scratch string) (string, error) {
+	shipped, err := testkit.Shipped(ctx)
+	if err != nil {
+		return "", err
 	}
-	return nil
+	planted, err := plant(shipped, bugs)
+	if err != nil {
+		return "", err
+	}
+	return writeOverlay(scratch, planted)
+}
+
+// findSimulator returns the folder that has simulatorTest.
+func findSimulator(ctx context.Context) (string, error) {
+	tests, err := testkit.Tests(ctx)
+	if err != nil {
+		return "", err
+	}
+	for path, text := range tests {
+		if strings.Contains(text, "\nfunc "+simulatorTest+"(") {
+			return filepath.Dir(path), nil
+		}
+	}
+	return "", fmt.Errorf("no package has %s", simulatorTest)
 }
 
 // try returns the first seed whose verdict has the bug's breach.
 func try(ctx context.Context, simulator string, b bug, seeds int) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	command := exec.CommandContext(ctx, simulator, "-test.v", "-test.run", "UnderFaults", fmt.Sprint("-sim.seeds=", seeds), fmt.Sprint("-sim.failures=", seeds))
+	command := exec.CommandContext(ctx, simulator, "-test.v", "-test.run", simulatorTest, fmt.Sprint("-sim.seeds=", seeds), fmt.Sprint("-sim.failures=", seeds))
 	command.Env = append(os.Environ(), trialVariable+"="+b.name)
 	command.Stderr = os.Stderr
 	output, err := command.StdoutPipe()
