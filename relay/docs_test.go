@@ -4,15 +4,18 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/relay/relay/internal/as4test"
+	"github.com/relay/relay/internal/testkit"
 )
 
 var (
@@ -107,21 +110,15 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 }
 
 func TestEveryTestThatTheDocsNameExists(t *testing.T) {
-	var tests strings.Builder
-	for _, pattern := range []string{"../*/*_test.go", "../*/*/*_test.go"} {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			text, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			tests.Write(text)
-		}
+	files, err := testkit.Tests(t.Context())
+	if err != nil {
+		t.Fatal(err)
 	}
+	tests := strings.Join(slices.Collect(maps.Values(files)), "")
 	pages := docPages(t)
 	for path, page := range pages {
 		for _, name := range docTest.FindAllStringSubmatch(page, -1) {
-			if !strings.Contains(tests.String(), "\nfunc "+name[1]+"(") {
+			if !strings.Contains(tests, "\nfunc "+name[1]+"(") {
 				t.Errorf("%s names %s, which does not exist", path, name[1])
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"go/types"
 	"io"
 	"os"
-	"os/exec"
 	"reflect"
 	"regexp"
 	"strings"
@@ -16,7 +15,7 @@ import (
 	"github.com/relay/relay/internal/testkit"
 )
 
-const module = "github.com/relay/relay/"
+const module = testkit.Module + "/"
 
 var private = regexp.MustCompile(`(^|/)(internal|examples|cmd|deploy)(/|$)`)
 
@@ -66,14 +65,18 @@ func holdsSettings(kind types.Type) bool {
 }
 
 func publicPackages(t *testing.T) (packages []*types.Package) {
+	all, err := testkit.Packages(t.Context(), module+"...")
+	must(t, err)
 	var paths []string
-	for _, path := range goList(t, module+"...") {
-		if !private.MatchString(strings.TrimPrefix(path, module)) {
-			paths = append(paths, path)
+	for _, p := range all {
+		if !private.MatchString(strings.TrimPrefix(p.ImportPath, module)) {
+			paths = append(paths, p.ImportPath)
 		}
 	}
+	exports, err := testkit.Go(t.Context(), append([]string{"list", "-deps", "-export", "-f={{.ImportPath}}={{.Export}}"}, paths...)...)
+	must(t, err)
 	compiled := map[string]string{}
-	for _, line := range goList(t, append([]string{"-deps", "-export", "-f={{.ImportPath}}={{.Export}}"}, paths...)...) {
+	for line := range strings.SplitSeq(exports, "\n") {
 		path, file, _ := strings.Cut(line, "=")
 		compiled[path] = file
 	}
@@ -84,14 +87,6 @@ func publicPackages(t *testing.T) (packages []*types.Package) {
 		packages = append(packages, p)
 	}
 	return packages
-}
-
-func goList(t *testing.T, args ...string) []string {
-	list := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
-	list.Env, list.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr // as the command is built, so that nothing is compiled twice
-	output, err := list.Output()
-	must(t, err)
-	return strings.Split(strings.TrimSpace(string(output)), "\n")
 }
 
 type listing struct {

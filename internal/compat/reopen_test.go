@@ -24,18 +24,9 @@ import (
 	"github.com/relay/relay/journal"
 )
 
-func source(t *testing.T, path, pattern string) (matches [][]string) {
-	text, err := os.ReadFile(filepath.Join("../..", path))
-	must(t, err)
-	if matches = regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1); matches == nil {
-		t.Fatalf("%s has no %s", path, pattern)
-	}
-	return matches
-}
-
 func TestAllThatAnyReleaseLeftIsFinishedByThisOne(t *testing.T) {
 	fresh := leaveUnfinished(t)
-	latest := "testdata/format-" + source(t, "journal/identity.go", `const format = (\d+)`)[0][1] + ".zip"
+	latest := fmt.Sprintf("testdata/format-%d.zip", formatOf(t, fresh))
 	if _, err := os.Stat(latest); err != nil && testkit.Recording() && !t.Failed() {
 		must(t, os.WriteFile(latest, fresh.zip(t), 0o644))
 	}
@@ -56,19 +47,42 @@ func TestAllThatAnyReleaseLeftIsFinishedByThisOne(t *testing.T) {
 	}
 }
 
-func checkTables(t *testing.T, a archive) {
+// viewHub reads the journal of an archive's hub.
+func viewHub(t *testing.T, a archive, read func(*journal.Reader) error) {
 	j, err := journal.Open(host.With(t.Context(), host.Host{Disk: a.disk(t, "hub")}), journal.Options{Dir: "/data", Node: "hub"})
 	must(t, err)
 	defer j.Close()
-	tables := source(t, "internal/store/store.go", `(\w+) +table = '(.)'`)
-	must(t, j.View(func(r *journal.Reader) error {
+	must(t, j.View(read))
+}
+
+// formatOf reads the number where every release keeps it: in JSON, under the key that is one zero byte.
+func formatOf(t *testing.T, a archive) int {
+	var identity struct{ Format int }
+	viewHub(t, a, func(r *journal.Reader) error { return json.Unmarshal(r.Get([]byte{0}), &identity) })
+	return identity.Format
+}
+
+// tableDeclaration matches a table's name and the first byte of its keys, as the store declares them.
+var tableDeclaration = regexp.MustCompile(`(\w+) +table = '(.)'`)
+
+func checkTables(t *testing.T, a archive) {
+	shipped, err := testkit.Shipped(t.Context())
+	must(t, err)
+	var tables [][]string
+	for _, text := range shipped {
+		tables = append(tables, tableDeclaration.FindAllStringSubmatch(text, -1)...)
+	}
+	if len(tables) == 0 {
+		t.Fatalf("no shipped file declares a table as %s", tableDeclaration)
+	}
+	viewHub(t, a, func(r *journal.Reader) error {
 		for _, table := range tables {
 			if first := table[2][0]; !r.Range([]byte{first}, []byte{first + 1}).Next() {
 				t.Errorf("nothing is in %s", table[1])
 			}
 		}
 		return nil
-	}))
+	})
 }
 
 func (w *world) finish(s story) {
