@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"iter"
+	"math"
 	"slices"
 	"strings"
 
@@ -71,6 +72,9 @@ type Picker struct {
 	cursor *journal.Cursor
 	last   uint64
 	inARow int
+	// missing are numbers that a cursor has found to have no record. To find that it steps over each
+	// one that was deleted, so asking again would make a backlog that has moved away cost its size squared.
+	missing Span
 }
 
 // stepFrom is how many records in a row are worth a cursor.
@@ -81,6 +85,9 @@ func (r Reader) Pick(q Queue) *Picker { return &Picker{reader: r, queue: q} }
 
 // Record returns the record with a number, or nil.
 func (p *Picker) Record(number uint64) *Record {
+	if p.missing.Holds(number) {
+		return nil
+	}
 	if number != p.last+1 {
 		p.stop()
 	}
@@ -90,7 +97,12 @@ func (p *Picker) Record(number uint64) *Record {
 	if p.cursor == nil {
 		p.cursor = p.reader.numbered(p.queue.prefix(tableQueues), number)
 	}
-	if !p.cursor.Next() || lastNumber(p.cursor.Key()) != number {
+	next := uint64(math.MaxUint64)
+	if p.cursor.Next() {
+		next = lastNumber(p.cursor.Key())
+	}
+	if next != number {
+		p.missing = Span{First: number, Last: next - 1}
 		p.stop()
 		return nil
 	}
