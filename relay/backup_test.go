@@ -2,6 +2,7 @@ package relay
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -88,8 +89,8 @@ func TestBackupUnderLoadRestoresAllThatWasAcknowledgedAndUnsettled(t *testing.T)
 	node := serveText(t, fmt.Sprintf("retention: 0s\nroutes: [{to: busy, webhook: {url: '%s'}}, {to: b, mailbox: {}}]", got.url))
 	large := bytes.Repeat([]byte("large "), 300_000)
 	node.post(t, "/v1/to/b?id=large", string(large), http.StatusAccepted)
-	_, stopBusy := flood(t, node.Node, "a", "busy")
-	sent, stop := flood(t, node.Node, "a", "b")
+	_, stopBusy := flood(t, node.Node, "busy", got.admit)
+	sent, stop := flood(t, node.Node, "b", func(ctx context.Context) bool { return ctx.Err() == nil })
 	await(t, "a backlog", func() bool { return sent.Load() >= 200 })
 	got.await(t, "", 20)
 	acknowledged := int(sent.Load())

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,7 +15,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/testkit"
 )
@@ -59,68 +57,6 @@ func (r reloadable) become(text string) (changes Changes) {
 	return changes
 }
 
-// flood has each of four groups send its numbers, one after the other, until stop returns how many there were.
-func flood(t *testing.T, n *Node, from, to string) (sent *atomic.Int64, stop func() int) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var senders sync.WaitGroup
-	sent = new(atomic.Int64)
-	for group := range 4 {
-		senders.Go(func() {
-			for i := 0; ctx.Err() == nil; i++ {
-				envelope := hop.Envelope{From: from, To: to, Group: strconv.Itoa(group)}
-				if _, err := n.Send(t.Context(), envelope, strings.NewReader(strconv.Itoa(i))); err != nil {
-					t.Errorf("sending: %v", err)
-					return
-				}
-				sent.Add(1)
-			}
-		})
-	}
-	stop = func() int {
-		cancel()
-		senders.Wait()
-		return int(sent.Load())
-	}
-	t.Cleanup(func() { stop() })
-	return sent, stop
-}
-
-// A tally fails its test unless it gets each number of a flood once and in order, at whichever path.
-type tally struct {
-	url    string
-	mu     sync.Mutex
-	next   map[string]int
-	byPath map[string]int
-}
-
-func newTally(t *testing.T) *tally {
-	got := &tally{next: map[string]int{}, byPath: map[string]int{}}
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		group := r.Header.Get("Relay-Group")
-		got.mu.Lock()
-		defer got.mu.Unlock()
-		if string(body) != strconv.Itoa(got.next[group]) {
-			t.Errorf("group %s: got %s at %s, want %d", group, body, r.URL.Path, got.next[group])
-		}
-		got.next[group]++
-		got.byPath[r.URL.Path]++
-		got.byPath[""]++
-	}))
-	t.Cleanup(server.Close)
-	got.url = server.URL
-	return got
-}
-
-func (got *tally) await(t *testing.T, path string, count int) {
-	t.Helper()
-	await(t, fmt.Sprint(count, " messages at ", path), func() bool {
-		got.mu.Lock()
-		defer got.mu.Unlock()
-		return got.byPath[path] >= count
-	})
-}
-
 func TestAddingAPartnerToAHubOfAThousandFailsNoRequest(t *testing.T) {
 	got := newTally(t)
 	hub := func(partners int) string {
@@ -134,10 +70,11 @@ func TestAddingAPartnerToAHubOfAThousandFailsNoRequest(t *testing.T) {
 	n := serveFile(t, hub(1000))
 	var senders sync.WaitGroup
 	var sent atomic.Int64
-	var done atomic.Bool
+	sending, stop := context.WithCancel(t.Context())
+	defer stop()
 	for i := range 8 {
 		senders.Go(func() {
-			for number := 0; !done.Load(); number++ {
+			for number := 0; got.admit(sending); number++ {
 				status, answer := exchange(http.DefaultClient, http.MethodPost, fmt.Sprintf("%s/v1/to/p%d?group=%[2]d", n.url, i),
 					strconv.Itoa(number), "Authorization", fmt.Sprint("Bearer token-of-partner-", i))
 				if sent.Add(1); status != http.StatusAccepted {
@@ -156,7 +93,7 @@ func TestAddingAPartnerToAHubOfAThousandFailsNoRequest(t *testing.T) {
 		n.post(t, "/v1/to/"+name+"?group="+name, "0", http.StatusAccepted, "Authorization", fmt.Sprint("Bearer token-of-partner-", partners-1))
 		got.await(t, "/"+name, 1)
 	}
-	done.Store(true)
+	stop()
 	senders.Wait()
 	got.await(t, "", int(sent.Load())+3)
 }
@@ -167,7 +104,7 @@ func TestRouteThatChangesItsLinkTakesItsBacklogAlongInOrder(t *testing.T) {
 		return fmt.Sprintf("{to: '%s', name: %s, webhook: {url: '%s%s'}}", to, name, got.url, path)
 	}
 	n := serveFile(t, "routes: [{to: '*', mailbox: {}}]")
-	sent, stop := flood(t, n.Node, "a", "b")
+	sent, stop := flood(t, n.Node, "b", got.admit)
 	await(t, "a backlog", func() bool { return sent.Load() > 700 })
 	for _, step := range []struct{ routes, path string }{
 		{webhook("*", "all", "/from-a-mailbox"), "/from-a-mailbox"},
@@ -199,7 +136,7 @@ func TestPeerIsAddedChangedAndRemovedUnderLoad(t *testing.T) {
 		return edgeParties + fmt.Sprintf("peers: {hub: {url: '%s', token: %s, retry: {probe: 10ms}, limits: {%s}}}\nroutes: [{to: b, peer: hub}]", hub.url, token, limits)
 	}
 	edge := serveFile(t, edgeParties)
-	sent, stop := flood(t, edge.Node, "a", "b")
+	sent, stop := flood(t, edge.Node, "b", got.admit)
 	for _, step := range []func(){
 		func() { edge.become(edgeWith("")) },
 		func() { hub.become(hubWith("batch: 7")) },
