@@ -60,7 +60,7 @@ func Admin(o AdminOptions) http.Handler {
 	}
 	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, log: o.Log}
 	a.parties, a.member, a.scanning = o.Parties, o.Member, wake.NewLock()
-	r := newRouter(defaultPace, o.Log)
+	r := newRouter(o.Log)
 	r.describe(openapi.Admin)
 	r.get("/healthz", a.health)
 	r.get("/readyz", a.readiness)

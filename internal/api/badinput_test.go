@@ -1,15 +1,16 @@
 package api
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -161,51 +162,52 @@ func TestFullDiskRefusesIntakeWhileDrainingGoesOn(t *testing.T) {
 	equal(t, bodies(c.drain("erp")), []string{"before"})
 }
 
-const testPeriod = 400 * time.Millisecond
-
-func hurried(o *PartnerOptions) { o.pace = pace{1 << 10, testPeriod} }
-
 func TestSteadyUploadOutlastsTheDeadlineAndATrickleDoesNot(t *testing.T) {
-	c := start(t, engine.Config{}, hurried)
-	const pieces = 30
-	upload := func(piece string) answer {
-		w := c.dial("POST /v1/to/erp", fmt.Sprint("Content-Length: ", pieces*len(piece)))
-		go func() {
-			for range pieces {
-				time.Sleep(testPeriod / 10)
-				if _, err := io.WriteString(w, piece); err != nil {
-					return
+	simulate(t, engine.Config{}, http1, func(t *testing.T, c client) {
+		const pieces = 30
+		var uploads sync.WaitGroup
+		defer uploads.Wait()
+		upload := func(piece string) answer {
+			conn, err := c.server.Client().Transport.(*http.Transport).DialContext(t.Context(), "", "")
+			must(t, err)
+			defer conn.Close()
+			fmt.Fprintf(conn, "POST /v1/to/erp HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", pieces*len(piece))
+			uploads.Go(func() {
+				for range pieces {
+					time.Sleep(defaultPace.period / 10)
+					if _, err := io.WriteString(conn, piece); err != nil {
+						return
+					}
 				}
-			}
-		}()
-		return w.answer()
-	}
-	upload("x").refused(408, tooSlow, "1024 bytes")
-	c.storedNothing()
-	upload(strings.Repeat("x", 1<<10)).receipt()
+			})
+			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+			return readAnswer(t, response, err)
+		}
+		upload("x").refused(408, tooSlow, "32768 bytes")
+		c.storedNothing()
+		upload(strings.Repeat("x", defaultPace.bytes)).receipt()
+	})
 }
 
 func TestWaitingIsNotMistakenForASlowClient(t *testing.T) {
-	plain := start(t, engine.Config{}, hurried)
-	http2 := plain
-	http2.server = httptest.NewUnstartedServer(nil)
-	http2.server.Config, http2.server.EnableHTTP2 = NewServer(plain.server.Config.Handler, zerolog.Nop()), true
-	http2.server.StartTLS()
-	defer http2.server.Close()
-	for _, c := range []client{plain, http2} {
-		for path, status := range map[string]int{"/v1/to/erp": 202, "/v1/mailboxes/idle/pull?wait=600ms": 200} {
-			began := time.Now()
-			equal(t, c.post(path, "{}", "Relay-Wait: delivered", "Relay-Wait-Timeout: 600ms").status, status)
-			if waited := time.Since(began); waited < 600*time.Millisecond {
-				t.Errorf("%s ended after %s", path, waited)
+	wait := defaultPace.period * 3 / 2
+	for _, over := range []protocol{http1, http2} {
+		simulate(t, engine.Config{}, over, func(t *testing.T, c client) {
+			for path, status := range map[string]int{"/v1/to/erp": 202, "/v1/mailboxes/idle/pull?wait=" + wait.String(): 200} {
+				began := time.Now()
+				equal(t, c.post(path, "{}", "Relay-Wait: delivered", "Relay-Wait-Timeout: "+wait.String()).status, status)
+				if waited := time.Since(began); waited < wait {
+					t.Errorf("%s over %s ended after %s", path, over, waited)
+				}
 			}
-		}
+		})
 	}
 }
 
 func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	failed := make(chan error, 1)
-	r := newRouter(pace{1 << 10, testPeriod}, zerolog.Nop())
+	r := newRouter(zerolog.Nop())
+	r.pace.period = 400 * time.Millisecond
 	r.get("/", func(x *exchange) error {
 		_, err := x.Write(make([]byte, 64<<20))
 		failed <- err

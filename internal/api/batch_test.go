@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -175,7 +176,7 @@ func TestBudgetRefusesInTimeAndForgetsIdleParties(t *testing.T) {
 	var b budgets
 	release, err := b.reserve(t.Context(), "acme", batchBudget, patience)
 	must(t, err)
-	_, err = b.reserve(t.Context(), "acme", 1, testPeriod/100)
+	_, err = b.reserve(t.Context(), "acme", 1, time.Millisecond)
 	equal(t, hop.CodeOf(err), hop.QuotaExceeded)
 	release()
 	equal(t, len(b.inUse), 0)

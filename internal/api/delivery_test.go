@@ -22,21 +22,22 @@ func (c client) refuse(mailbox, lease, id string) engine.Ack {
 }
 
 func TestMailboxRepeatsWhatWasNotAcknowledged(t *testing.T) {
-	c := openNode(t)
-	equal(t, c.post("/v1/mailboxes/erp/pull", "").body, `{"lease":"","lease_expires":null,"messages":[]}`+"\n")
-	polled := c.later("/v1/mailboxes/erp/pull?wait=15&lease=100ms&max=1", "")
-	c.post("/v1/batch", `{"to":"erp","id":1,"group":"g","body":"a"} {"to":"erp","id":2,"group":"g","body":"b"}`).receipts()
-	lapsed := decode[leaseAnswer](<-polled, 200)
-	equal(t, bodies(lapsed.Messages), []string{"a"})
+	simulate(t, engine.Config{}, http1, func(t *testing.T, c client) {
+		equal(t, c.post("/v1/mailboxes/erp/pull", "").body, `{"lease":"","lease_expires":null,"messages":[]}`+"\n")
+		polled := c.later("/v1/mailboxes/erp/pull?wait=15&lease=100ms&max=1", "")
+		c.post("/v1/batch", `{"to":"erp","id":1,"group":"g","body":"a"} {"to":"erp","id":2,"group":"g","body":"b"}`).receipts()
+		lapsed := decode[leaseAnswer](<-polled, 200)
+		equal(t, bodies(lapsed.Messages), []string{"a"})
 
-	lease := c.pull("erp", "wait=15S")
-	equal(t, bodies(lease.Messages), []string{"a", "b"})
-	c.post("/v1/mailboxes/erp/ack", `{"lease":"`+lapsed.Lease+`"}`).refused(410, hop.LeaseUnknown, "")
-	equal(t, c.ack("erp", lease.Lease), engine.Ack{Delivered: 2})
-	equal(t, c.ack("erp", lease.Lease), engine.Ack{Delivered: 2})
-	status := decode[engine.Status](c.get("/v1/messages/1"), 200)
-	equal(t, status.State, hop.Delivered)
-	equal(t, status.Trail[len(status.Trail)-1].Event, "delivered")
+		lease := c.pull("erp", "wait=15S")
+		equal(t, bodies(lease.Messages), []string{"a", "b"})
+		c.post("/v1/mailboxes/erp/ack", `{"lease":"`+lapsed.Lease+`"}`).refused(410, hop.LeaseUnknown, "")
+		equal(t, c.ack("erp", lease.Lease), engine.Ack{Delivered: 2})
+		equal(t, c.ack("erp", lease.Lease), engine.Ack{Delivered: 2})
+		status := decode[engine.Status](c.get("/v1/messages/1"), 200)
+		equal(t, status.State, hop.Delivered)
+		equal(t, status.Trail[len(status.Trail)-1].Event, "delivered")
+	})
 }
 
 func TestBadPullsAcksAndListsAreRefusedByName(t *testing.T) {
@@ -78,10 +79,12 @@ func TestLateMessageIsListedAsOverdue(t *testing.T) {
 }
 
 func TestExpiredMessageFailsVisibly(t *testing.T) {
-	got := openNode(t).post("/v1/to/erp", "x", "Relay-Expires: 200ms", "Relay-Wait: delivered", "Relay-Wait-Timeout: 15s")
-	status := decode[engine.Status](got, 202)
-	equal(t, status.State, hop.Failed)
-	equal(t, status.Trail[len(status.Trail)-1].Code, hop.Expired)
+	simulate(t, engine.Config{}, http1, func(t *testing.T, c client) {
+		got := c.post("/v1/to/erp", "x", "Relay-Expires: 200ms", "Relay-Wait: delivered", "Relay-Wait-Timeout: 15s")
+		status := decode[engine.Status](got, 202)
+		equal(t, status.State, hop.Failed)
+		equal(t, status.Trail[len(status.Trail)-1].Code, hop.Expired)
+	})
 }
 
 func TestLargePayloadStreamsOutWholeOrByRange(t *testing.T) {
@@ -170,13 +173,14 @@ func TestWaitingCallerGetsTheReplyInsteadOfItsMailbox(t *testing.T) {
 }
 
 func TestOnlyTheRecipientCanReplyAndALateReplyIsStillDelivered(t *testing.T) {
-	c := start(t, withParties(nil))
-	asked := c.as("acme").later("/v1/to/erp?id=q", "question", "Relay-Wait: reply", "Relay-Wait-Timeout: 500ms")
-	c.as("erp").pull("erp", "wait=15s")
-	c.as("globex").post("/v1/to/acme", "forged", "Relay-In-Reply-To: q").receipt()
-	equal(t, (<-asked).receipt().ID, "q")
-	c.as("erp").post("/v1/to/acme", "late", "Relay-In-Reply-To: q").receipt()
-	equal(t, bodies(c.as("acme").drain("acme")), []string{"forged", "late"})
+	simulate(t, withParties(nil), http1, func(t *testing.T, c client) {
+		asked := c.as("acme").later("/v1/to/erp?id=q", "question", "Relay-Wait: reply", "Relay-Wait-Timeout: 500ms")
+		c.as("erp").pull("erp", "wait=15s")
+		c.as("globex").post("/v1/to/acme", "forged", "Relay-In-Reply-To: q").receipt()
+		equal(t, (<-asked).receipt().ID, "q")
+		c.as("erp").post("/v1/to/acme", "late", "Relay-In-Reply-To: q").receipt()
+		equal(t, bodies(c.as("acme").drain("acme")), []string{"forged", "late"})
+	})
 }
 
 func TestDrainEndsWaitsAndLongPolls(t *testing.T) {

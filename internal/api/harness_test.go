@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -19,6 +20,7 @@ import (
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/enginetest"
 	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/journal"
 )
 
@@ -54,6 +56,37 @@ func withParties(change func(*engine.Terms)) engine.Config {
 
 func start(t *testing.T, config engine.Config, changes ...func(*PartnerOptions)) client {
 	t.Helper()
+	options := partnerOptions(t, config, changes...)
+	return listen(t, options.Engine, Partner(options))
+}
+
+type protocol string
+
+const (
+	http1 protocol = "HTTP/1.1"
+	http2 protocol = "HTTP/2"
+)
+
+// simulate is start in simulated time, for a test that must get somewhere before a time is up.
+// On the real clock a busy machine would decide that.
+func simulate(t *testing.T, config engine.Config, over protocol, test func(*testing.T, client)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		options, listener := partnerOptions(t, config), testkit.NewListener("127.0.0.1:80")
+		server := &httptest.Server{Listener: listener, Config: NewServer(Partner(options), zerolog.Nop()), EnableHTTP2: over == http2}
+		if over == http2 {
+			server.StartTLS()
+		} else {
+			server.Start()
+		}
+		t.Cleanup(server.Close)
+		server.Client().Transport.(*http.Transport).DialContext = listener.Dial
+		test(t, client{t: t, engine: options.Engine, server: server})
+	})
+}
+
+func partnerOptions(t *testing.T, config engine.Config, changes ...func(*PartnerOptions)) PartnerOptions {
+	t.Helper()
 	if config.Routes == nil {
 		config.Routes = mailboxes()
 	}
@@ -67,7 +100,7 @@ func start(t *testing.T, config engine.Config, changes ...func(*PartnerOptions))
 	for _, change := range changes {
 		change(&options)
 	}
-	return listen(t, options.Engine, Partner(options))
+	return options
 }
 
 // startOnDisk runs an open node on the real disk, until stop or the end of the test.

@@ -28,7 +28,7 @@ type HopOptions struct {
 
 // Hop returns the handler of the hop protocol, for the partner listener or for one of its own.
 func Hop(o HopOptions) http.Handler {
-	r := newRouter(pace{}, o.Log)
+	r := newRouter(o.Log)
 	for _, op := range [...]channel.Operation{channel.Negotiate, channel.Push, channel.Pull, channel.Exchange, channel.Report} {
 		r.post(channel.Path+string(op), func(x *exchange) error {
 			peer, err := identify(o.Peers, x.request)

@@ -37,7 +37,7 @@ func (m *Membership) sides(log zerolog.Logger) (front, home *partner) {
 // Members returns the handler of all under cluster.Path: the members' own calls, and the partners'
 // requests that they pass on.
 func Members(m *Membership, log zerolog.Logger) http.Handler {
-	r := newRouter(pace{}, log)
+	r := newRouter(log)
 	front, home := m.sides(log)
 	front.routeMessages(r, cluster.Path+string(frontSide))
 	home.routeHome(r, cluster.Path+string(homeSide))

@@ -28,8 +28,6 @@ type PartnerOptions struct {
 	// Members, if set, is given all under cluster.Path, as Hop is.
 	Members http.Handler
 	Log     zerolog.Logger
-
-	pace pace
 }
 
 // Anonymous is the sender, on an open node, of a message that names none.
@@ -48,7 +46,7 @@ type partner struct {
 // Partner returns the handler of the partner listener.
 func Partner(o PartnerOptions) http.Handler {
 	p := &partner{engine: o.Engine, parties: o.Parties, log: o.Log}
-	r := newRouter(o.pace, o.Log)
+	r := newRouter(o.Log)
 	r.describe(openapi.Partner)
 	if o.Membership != nil {
 		routeDoor(r, p, o.Membership)

@@ -22,11 +22,8 @@ type router struct {
 // A handler either answers and returns nil, or writes nothing and returns why.
 type handler func(x *exchange) error
 
-func newRouter(p pace, log zerolog.Logger) *router {
-	if p == (pace{}) {
-		p = defaultPace
-	}
-	r := &router{chi.NewMux(), p, log}
+func newRouter(log zerolog.Logger) *router {
+	r := &router{chi.NewMux(), defaultPace, log}
 	r.NotFound(r.serve(notFound))
 	r.MethodNotAllowed(r.serve(r.wrongMethod))
 	return r
@@ -90,7 +87,7 @@ func (r *router) describe(document func() (json.RawMessage, error)) {
 
 // Refusing returns a handler that answers every request with the problem for err.
 func Refusing(err error) http.Handler {
-	return newRouter(pace{}, zerolog.Nop()).serve(func(*exchange) error { return err })
+	return newRouter(zerolog.Nop()).serve(func(*exchange) error { return err })
 }
 
 func notFound(x *exchange) error {

@@ -33,6 +33,16 @@ func (l *Listener) Offer(ctx context.Context, conn net.Conn) error {
 	}
 }
 
+// Dial connects to the listener, whatever address it is given.
+func (l *Listener) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	near, far, cut := Pipe(func() bool { return true })
+	if err := l.Offer(ctx, far); err != nil {
+		cut()
+		return nil, err
+	}
+	return near, nil
+}
+
 // Accept implements net.Listener.
 func (l *Listener) Accept() (net.Conn, error) {
 	select {

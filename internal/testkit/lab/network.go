@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -48,38 +47,14 @@ func (m *machine) dial(ctx context.Context, _, address string) (net.Conn, error)
 	if l == nil || m.power.Err() != nil || l.machine.power.Err() != nil {
 		return nil, fmt.Errorf("dial %s: %w", address, syscall.ECONNREFUSED)
 	}
-	near, nearLine := net.Pipe()
-	far, farLine := net.Pipe()
-	cut := func() { _, _ = nearLine.Close(), farLine.Close() }
+	near, far, cut := testkit.Pipe(func() bool { return m.power.Err() == nil && l.machine.power.Err() == nil })
 	context.AfterFunc(m.power, cut)
 	context.AfterFunc(l.machine.power, cut)
-	working := func() bool { return m.power.Err() == nil && l.machine.power.Err() == nil }
-	go carry(nearLine, farLine, working)
-	go carry(farLine, nearLine, working)
 	if err := l.Offer(ctx, far); err != nil {
 		cut()
 		return nil, fmt.Errorf("dial %s: %w", address, err)
 	}
 	return near, nil
-}
-
-// carry is one direction of a connection. It buffers as TCP does, so that both ends can write at once.
-func carry(from, to net.Conn, working func() bool) {
-	chunks := make(chan []byte, 64)
-	go func() {
-		defer close(chunks)
-		for buffer := make([]byte, 32<<10); ; {
-			n, err := from.Read(buffer)
-			if err != nil || !working() {
-				return
-			}
-			chunks <- bytes.Clone(buffer[:n])
-		}
-	}()
-	for chunk := range chunks {
-		_, _ = to.Write(chunk) // the other direction tells the writer
-	}
-	_ = to.Close()
 }
 
 type listener struct {
