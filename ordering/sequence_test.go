@@ -1,9 +1,7 @@
 package ordering
 
 import (
-	"flag"
 	"maps"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -11,14 +9,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit"
 )
 
-// TestMain fixes the seed. -rapid.seed=0 tries a new one, and a failure prints the one to replay.
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.checks", "500")
-	_ = flag.Set("rapid.nofailfile", "true")
-	os.Exit(m.Run())
+	testkit.FixRapidSeed()
+	m.Run()
 }
 
 // sequenceModel keeps everything, and derives the rest.

@@ -15,6 +15,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/hop/client"
 	"github.com/relay/relay/internal/channel"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -134,7 +135,7 @@ func (m *mortal) Save(ctx context.Context, state []byte, pulled client.Batch) er
 func TestProgramThatKeepsCrashingPushesAndPullsExactlyOnce(t *testing.T) {
 	texts := invoices(40)
 	texts[20] = "a large one: " + strings.Repeat("0123456789", 40_000)
-	for seed := range uint64(6) {
+	for seed := range testkit.Seeds(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			runSite(t, "limits: {batch: 3, request: 128KiB}", func(t *testing.T, s *site) {
 				s.sendToProgram(texts...)

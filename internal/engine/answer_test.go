@@ -103,20 +103,21 @@ func TestRouteReportsWhatIsOverdue(t *testing.T) {
 }
 
 func TestEvidenceOutlivesItsMessageUntilItsOwnTime(t *testing.T) {
-	run(t, routed(engine.AS4, func(c *engine.Config) { c.Defaults.Window.Time = time.Minute }), func(t *testing.T, n *node) {
+	brief := func(c *engine.Config) { c.Defaults.Window.Time, c.Routes[0].Retention = time.Minute, time.Minute }
+	run(t, routed(engine.AS4, brief), func(t *testing.T, n *node) {
 		n.send("m")
 		for _, data := range []string{"first", "second"} {
-			n.check(n.Issue(t.Context(), ref("m"), &link.Evidence{Data: []byte(data), Keep: 3 * time.Hour}))
+			n.check(n.Issue(t.Context(), ref("m"), &link.Evidence{Data: []byte(data), Keep: 30 * time.Minute}))
 			kept, err := n.Issued(ref("m"))
 			n.check(err)
 			n.want([]string{string(kept.Data)}, "first")
 		}
 		n.check(n.Answer(t.Context(), ref("m"), link.Result{Verdict: link.Done}))
-		time.Sleep(2 * time.Hour)
+		time.Sleep(20 * time.Minute)
 		_, err := n.Status(ref("m"))
 		n.refused(err, hop.NotFound)
 		n.want(n.evidence(ref("m")), "m issued first")
-		time.Sleep(2 * time.Hour)
+		time.Sleep(20 * time.Minute)
 		n.want(n.evidence(engine.Ref{From: "a"}))
 	})
 }

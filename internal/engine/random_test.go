@@ -10,6 +10,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/testkit"
 )
 
 // A walk does random things to a node, and checks each delivery against the order of sending.
@@ -138,7 +139,7 @@ func TestEveryKindOfLinkDeliversOnceAndInOrderWhateverFails(t *testing.T) {
 	for kind, read := range map[engine.Kind]func(*walk, int){
 		engine.Mailbox: (*walk).readMailbox, engine.Kafka: (*walk).readStream, engine.Webhook: (*walk).readByCourier,
 	} {
-		for seed := range uint64(12) {
+		for seed := range testkit.Seeds(12) {
 			t.Run(fmt.Sprint(kind, "/", seed), func(t *testing.T) {
 				run(t, routed(kind, withQuota(1<<20)), func(t *testing.T, n *node) {
 					w := &walk{node: n, random: rand.New(rand.NewPCG(seed, 0)), owed: map[string][]string{}}

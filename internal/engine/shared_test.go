@@ -12,6 +12,7 @@ import (
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/pattern"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/journal"
 )
 
@@ -48,7 +49,7 @@ func TestSharedPayloadLivesExactlyAsLongAsItsLastCopy(t *testing.T) {
 	for _, name := range mailboxes {
 		config.Routes = append(config.Routes, engine.Route{To: pattern.Pattern(name), Kind: engine.Mailbox, Name: name, Retention: 3 * time.Second})
 	}
-	for seed := range uint64(5) {
+	for seed := range testkit.Seeds(5) {
 		run(t, config, func(t *testing.T, n *node) {
 			random, sent, settled := rand.New(rand.NewPCG(seed, 0)), 0, 0
 			pick := func() string { return mailboxes[random.IntN(len(mailboxes))] }

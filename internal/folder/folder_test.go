@@ -19,7 +19,13 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/internal/testkit"
 )
+
+func TestMain(m *testing.M) {
+	testkit.FixRapidSeed()
+	m.Run()
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()

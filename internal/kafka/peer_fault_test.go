@@ -13,10 +13,11 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/testkit"
 )
 
 func TestPeersKeepOnceAndOrderThroughRandomFaults(t *testing.T) {
-	for seed := range uint64(2) {
+	for seed := range testkit.Seeds(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			withFake(t, func(t *testing.T, k *testCluster) {
 				random := rand.New(rand.NewPCG(seed, 0))

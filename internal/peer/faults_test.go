@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -46,7 +47,7 @@ func TestEachFaultOfTheNetworkLosesAndDoublesNothing(t *testing.T) {
 }
 
 func TestAllFaultsTogetherWithPowerCutsLoseAndDoubleNothing(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range testkit.Seeds(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			lab.Run(t, func(t *testing.T, l *lab.Lab) {
 				d, random := startDMZ(l, "limits: {batch: 2}", ""), rand.New(rand.NewPCG(seed, 1))
