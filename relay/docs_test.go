@@ -24,6 +24,8 @@ var (
 	docVariable = regexp.MustCompile(`\$\{(\w+)\}`)
 	docFile     = regexp.MustCompile(`\$\{file:([^}]+)\}`)
 	docPEM      = regexp.MustCompile(`[\w./-]+\.(pem|crt|key)\b`)
+	docWord     = regexp.MustCompile(`\w+`)
+	docKey      = regexp.MustCompile("^[`.]\\w+[`.:]|^\\W?\\w+:\\s")
 	docTest     = regexp.MustCompile("`((?:Test|Fuzz)\\w+)`")
 	docLink     = regexp.MustCompile(`\]\(([\w./-]*)(#[\w-]+)?\)`)
 	docHeading  = regexp.MustCompile(`(?m)^#+ (.+)$`)
@@ -102,8 +104,15 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	for _, page := range docPages(t) {
 		manual.WriteString(page)
 	}
+	text, mentioned := manual.String(), map[string]bool{}
+	for _, span := range docWord.FindAllStringIndex(text, -1) {
+		around := text[max(0, span[0]-1):min(len(text), span[1]+2)]
+		if docKey.MatchString(around) {
+			mentioned[text[span[0]:span[1]]] = true
+		}
+	}
 	for _, key := range keysOf(reflect.TypeFor[Config]()) {
-		if !regexp.MustCompile("[`.]" + key + "[`.:]|\\b" + key + ":\\s").MatchString(manual.String()) {
+		if !mentioned[key] {
 			t.Errorf("no page mentions %s", key)
 		}
 	}
