@@ -52,6 +52,7 @@ type Proxy struct {
 	mu     sync.Mutex
 	random *rand.Rand
 	oneIn  int
+	drawn  int
 	struck map[Fault]int
 	latest map[string]*response // by path
 }
@@ -104,15 +105,17 @@ func (p *Proxy) Struck() map[Fault]int {
 	return maps.Clone(p.struck)
 }
 
-// draw picks among the faults that have struck least, and picks often until each has, so that a short run sees them all.
+// draw picks among the faults that have struck least. Until each has, it picks for every other
+// request, so that a short run sees them all whatever the seed.
 func (p *Proxy) draw() (Fault, time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	oneIn := p.oneIn
-	if len(p.struck) < len(Faults) {
-		oneIn = min(oneIn, 3)
+	if p.oneIn == 0 {
+		return "", 0
 	}
-	if oneIn == 0 || p.random.IntN(oneIn) > 0 {
+	p.drawn++
+	catchingUp := len(p.struck) < len(Faults) && p.drawn%2 == 0
+	if !catchingUp && p.random.IntN(p.oneIn) > 0 {
 		return "", 0
 	}
 	faults := slices.Clone(Faults)
