@@ -1,4 +1,4 @@
-# Extra arguments, as in: make test TESTFLAGS=-race, or make bench BENCHFLAGS='-run intake-64'.
+# Extra arguments, as in: make test TESTFLAGS='-v -run Mailbox', or make bench BENCHFLAGS='-run intake-64'.
 TESTFLAGS ?=
 RUNFLAGS ?=
 KAFKAFLAGS ?=
@@ -22,10 +22,16 @@ GOLANGCI_LINT_VERSION := 2.12.2
 # Rules differ between versions of the linter, so name only a build of this one.
 LINT ?= go run $(GOLANGCI_LINT)@v$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build dist run test lint kafka bench faults
+TYPESCRIPT_VERSION := 7.1.2
+
+# The command is shipped without cgo. All else is built the same way, so that no package is compiled twice.
+export CGO_ENABLED = 0
+
+.PHONY: build dist run lint typecheck kafka bench
+.PHONY: test test-real test-race soak test-harness test-volume test-race-all faults sim planted
 
 build:
-	CGO_ENABLED=0 go build -o bin/relay ./cmd/relay
+	go build -o bin/relay ./cmd/relay
 
 dist:
 	@TARGETS='$(TARGETS)' VERSION='$(VERSION)' DIST='$(DIST)' DISTFLAGS='$(DISTFLAGS)' deploy/dist
@@ -33,31 +39,44 @@ dist:
 run: build
 	bin/relay serve $(RUNFLAGS)
 
-# The race detector would only slow these down: their nodes are processes of the command as it is
-# shipped, or they do one thing at a time, on code that the tests of whole nodes run under it.
-# They wait much, so they run beside the others.
-UNRACED := internal/e2e deploy examples/van internal/compat internal/engine internal/salvage internal/sim/planted
-unraced = CGO_ENABLED=0 go test $(1) -vet=off -count=1 -timeout=30m $(filter-out -race,$(TESTFLAGS))
-
-# go test hides skips, so a test that lacks a program says so in $RELAY_TEST_SKIPS.
-# A cached result would say nothing, hence -count=1.
+# docs/testing.md says which tier to run when. Lint does the work of go vet.
 test:
-	@RELAY_TEST_SKIPS=$$(mktemp) && export RELAY_TEST_SKIPS && trap 'rm -f "$$RELAY_TEST_SKIPS"' EXIT; \
-	status=0; \
-	{ $(call unraced) -p=1 $(UNRACED:%=./%); first=$$?; \
-	  $(call unraced,-C bench) ./... && exit $$first; } & beside=$$!; \
-	go test -p=3 -vet=off -count=1 -timeout=30m $(TESTFLAGS) $$(go list ./... | grep -v $(UNRACED:%=-e '/%$$')) || status=1; \
-	wait $$beside || status=1; \
-	sort -u "$$RELAY_TEST_SKIPS" | awk -F '\t' '$$1 != reason { reason = $$1; print "\nSKIPPED, because " reason ":" } { print "    " $$2 }'; \
-	exit $$status
+	go test -vet=off $(TESTFLAGS) ./...
 
-# Without cgo, as the command is built, so that both use the same compiled packages.
-lint: export CGO_ENABLED = 0
+# These tests wait much, so more of them run at once than there are cores.
+test-real:
+	go run ./internal/testkit/tier real -vet=off -p=3 -parallel=4 $(TESTFLAGS)
+
+# The race detector needs cgo. The tag pebblegozstd keeps Pebble from then compiling a zstd in C, which is not shipped.
+test-race test-race-all: export CGO_ENABLED = 1
+
+# Only make soak races these. They start no goroutines of their own, or repeat at length what others cover.
+UNRACED := compat convert deploy extract filter planted salvage sim van xmltree
+# One thread for each package takes a third less work, and the detector goes by order, not by overlap.
+test-race:
+	go test -race -tags=pebblegozstd -vet=off -short -cpu=1 $(TESTFLAGS) $$(go list ./... | grep -v $(UNRACED:%=-e '/%$$'))
+
+# One part after another, even under make -j, since each takes the whole machine.
+soak:
+	$(MAKE) -j1 --keep-going test-harness test-volume planted faults test-race-all sim
+
+test-harness:
+	go run ./internal/testkit/tier soak -vet=off $(TESTFLAGS)
+	go test -C bench -vet=off -count=1 $(TESTFLAGS) ./...
+
+test-volume:
+	go test -v -vet=off -count=1 -timeout=30m -parallel=1 -tags=real $(TESTFLAGS) ./internal/e2e -e2e.full
+
+test-race-all:
+	go test -race -tags=pebblegozstd -vet=off -count=1 -timeout=30m $(TESTFLAGS) ./...
+	go run ./internal/testkit/tier real -race -tags=pebblegozstd,real -vet=off $(TESTFLAGS)
+
 lint:
-	go vet ./...
-	go vet -C bench ./...
 	$(LINT) run ./...
 	cd bench && $(LINT) run ./...
+
+typecheck:
+	npx --yes --package=typescript@$(TYPESCRIPT_VERSION) tsc -p internal/console/jsconfig.json
 
 kafka:
 	@go run ./internal/kafkatest/serve $(KAFKAFLAGS)
@@ -68,7 +87,6 @@ bench:
 faults:
 	@go run ./internal/testkit/faults $(FAULTSFLAGS)
 
-.PHONY: sim planted
 sim:
 	go test -v -count=1 -timeout=0 -run UnderFaults ./internal/sim -sim.first=$(FIRST) -sim.seeds=$(SEEDS) -sim.workers=$$(getconf _NPROCESSORS_ONLN) $(SIMFLAGS)
 

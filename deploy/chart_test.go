@@ -1,3 +1,5 @@
+//go:build real
+
 package deploy
 
 import (
@@ -41,14 +43,6 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 		if out, err := helm(t, "template", chart, "--set", set).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("--set %s: %v, want an error with %q\n%.500s", set, err, want, out)
 		}
-	}
-}
-
-// A chart can only read files of its own.
-func TestChartHasTheAlertRules(t *testing.T) {
-	const source, inChart = "examples/monitoring/alerts.yaml", chart + "/files/alerts.yaml"
-	if read(t, source) != read(t, inChart) {
-		t.Errorf("they differ; run: cp %s %s", source, inChart)
 	}
 }
 

@@ -1,3 +1,5 @@
+//go:build real
+
 package deploy
 
 import (
@@ -72,20 +74,6 @@ func TestComposeIsValidAndPublishesOnlyOnLoopback(t *testing.T) {
 		}
 		if target := service.Build.Target; target != "" && !strings.Contains(read(t, "Dockerfile"), " AS "+target+"\n") {
 			t.Errorf("the Dockerfile has no stage %q", target)
-		}
-	}
-}
-
-func TestDockerIsGivenEverySource(t *testing.T) {
-	sources := output(t, inRoot(t, "go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{slice .ImportPath (len .Module.Path)}}{{end}}", "./cmd/relay", "./examples/receiver"))
-	given := regexp.MustCompile(`(?m)^!(.+)`).FindAllStringSubmatch(read(t, ".dockerignore"), -1)
-	for dir := range strings.FieldsSeq(string(sources)) {
-		found := false
-		for _, match := range given {
-			found = found || strings.HasPrefix(dir+"/", "/"+match[1]+"/")
-		}
-		if !found {
-			t.Errorf(".dockerignore leaves out %s", dir)
 		}
 	}
 }

@@ -1,3 +1,5 @@
+//go:build real
+
 package deploy
 
 import (
@@ -20,10 +22,7 @@ import (
 	"github.com/relay/relay/internal/testkit/partner"
 )
 
-const (
-	chart     = "charts/relay"
-	namespace = "b2b"
-)
+const namespace = "b2b"
 
 func helm(t *testing.T, args ...string) *exec.Cmd {
 	cmd := inRoot(t, testkit.NeedConda(t, "helm", "kubernetes-helm"), args...)

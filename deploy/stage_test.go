@@ -1,4 +1,5 @@
-// Package deploy tests the chart, the Compose file and the release archives, without containers.
+//go:build real
+
 package deploy
 
 import (
@@ -25,39 +26,6 @@ const patience = 4 * time.Minute
 func TestMain(m *testing.M) {
 	defer nodeproc.RemoveBinary()
 	m.Run()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// read takes a path from the repository's root.
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", path))
-	must(t, err)
-	return string(text)
-}
-
-// inRoot returns a command that runs in the repository's root.
-func inRoot(t *testing.T, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Dir = ".."
-	return cmd
-}
-
-func output(t *testing.T, cmd *exec.Cmd) []byte {
-	t.Helper()
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s%s", cmd, err, out, &stderr)
-	}
-	return out
 }
 
 // A stage runs what was written for containers as plain processes. It changes their addresses and paths, and nothing else.
@@ -190,4 +158,22 @@ func (s *stage) pass(sender, reader *partner.Client, to, id string) {
 	must(s.t, err)
 	s.collect(reader, to, order(id))
 	must(s.t, sender.AwaitDelivered(s.ctx, id))
+}
+
+// inRoot returns a command that runs in the repository's root.
+func inRoot(t *testing.T, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Dir = ".."
+	return cmd
+}
+
+func output(t *testing.T, cmd *exec.Cmd) []byte {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd, err, out, &stderr)
+	}
+	return out
 }

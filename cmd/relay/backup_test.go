@@ -12,7 +12,7 @@ import (
 
 func TestBackupIsRestoredAndABrokenOneReplacesNothing(t *testing.T) {
 	node := startServe(t)
-	node.paste(t)
+	node.deliver(t, "Hello, Relay")
 	admin, dir := "http://"+node.ready.AdminListen, t.TempDir()
 	file, data := filepath.Join(dir, "node.backup"), filepath.Join(t.TempDir(), "data")
 	expectRun(t, 0, "Backed up node", "backup", "--admin", admin, file)

@@ -19,7 +19,7 @@ func expectRun(t *testing.T, code int, want string, args ...string) {
 
 func TestDamagedJournalStopsServeAndIsSalvaged(t *testing.T) {
 	node := startServe(t)
-	node.paste(t)
+	node.deliver(t, "Hello, Relay")
 	data, salvaged := node.ready.Data, filepath.Join(t.TempDir(), "salvaged")
 	expectRun(t, exitFailure, "another node is using", "journal", "verify", "--data", data)
 	if err := node.Stop(30 * time.Second); err != nil {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
-	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/ordering"
 )
 
@@ -38,23 +36,6 @@ func TestPayloadAndEnvelopeArriveAsSent(t *testing.T) {
 		Idempotent: true, Expires: time.Date(2999, 1, 1, 0, 0, 0, 0, time.UTC), Properties: map[string]string{"colour": "Red"},
 		TraceParent: parent, ContentType: "text/plain; charset=IBM037", ContentEncoding: "br", Size: int64(len(payload)), Digest: digestOf(payload),
 	})
-}
-
-func TestPlainCurlWorks(t *testing.T) {
-	testkit.Need(t, "curl", "curl")
-	c := openNode(t)
-	// Above 1 MiB curl sends Expect: 100-continue.
-	for _, payload := range []string{"id=1&group=%zz\r\n", "", strings.Repeat("x", 2<<20)} {
-		curl := exec.CommandContext(t.Context(), "curl", "-q", "-sS", "--noproxy", "*", "--data-binary", "@-", c.server.URL+"/v1/to/erp")
-		curl.Stdin = strings.NewReader(payload)
-		out, err := curl.Output()
-		must(t, err)
-		receipt := answer{t: t, status: http.StatusAccepted, body: string(out)}.receipt()
-		got := c.drain("erp")
-		if len(got) != 1 || got[0].ID != receipt.ID || got[0].From != Anonymous || got[0].Digest != digestOf(payload) {
-			t.Errorf("%.20q: got %s and %d messages", payload, out, len(got))
-		}
-	}
 }
 
 func TestRepeatGetsItsReceiptAndOtherContentIsRefused(t *testing.T) {

@@ -1,3 +1,5 @@
+//go:build real
+
 package as4_test
 
 import (

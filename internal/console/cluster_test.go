@@ -1,3 +1,5 @@
+//go:build real
+
 package console_test
 
 import (

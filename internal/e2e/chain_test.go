@@ -1,3 +1,5 @@
+//go:build real
+
 package e2e
 
 import (
@@ -16,6 +18,7 @@ import (
 )
 
 func TestThreeHopsDeliverOnceAndInOrderThroughKillsAndABadNetwork(t *testing.T) {
+	t.Parallel()
 	kafkatest.NeedJava(t)
 	testkit.Need(t, "nginx", "nginx-light")
 	c, err := chain.Launch(t.Context(), t.TempDir(), 1, kafkatest.Options{})
@@ -28,8 +31,8 @@ func TestThreeHopsDeliverOnceAndInOrderThroughKillsAndABadNetwork(t *testing.T) 
 			t.Log(c.Logs())
 		}
 	})
-	if t.Run("100,000 messages", func(t *testing.T) { chainRun{newRun(t), c}.manyMessages() }) {
-		t.Run("200 MiB", func(t *testing.T) { chainRun{newRun(t), c}.largePayload() })
+	if t.Run("many messages", func(t *testing.T) { chainRun{newRun(t), c}.manyMessages() }) {
+		t.Run("a large payload", func(t *testing.T) { chainRun{newRun(t), c}.largePayload() })
 	}
 }
 
@@ -41,7 +44,7 @@ type chainRun struct {
 func (r chainRun) manyMessages() {
 	const clients, readers = 50, 2
 	r.mistreat(10)
-	mailbox := partner.Mailbox{Client: r.ERP, Name: "erp", Max: 500, Lease: 2 * time.Second}
+	mailbox := partner.Mailbox{Client: r.ERP, Name: "erp", Max: pullSize(), Lease: 2 * time.Second}
 	for range readers {
 		r.background(func() error { return mailbox.Read(r.ctx, r.history) })
 	}
@@ -56,18 +59,24 @@ func (r chainRun) manyMessages() {
 	}
 	rand.New(rand.NewPCG(1, 0)).Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	perRound := (messages - groups) / len(faults)
+	outstanding := 0
 	for round, fault := range faults {
-		// The chain keeps up with its senders, so half a round is dammed at the edge. The fault
-		// strikes as the first of it arrives, when every hop is at work.
+		// The chain keeps up with its senders, so half a round is dammed at the edge. The other half
+		// sets out as the first of it arrives, and the fault strikes then, when every hop is at work.
 		span := workload.Span{From: round * perRound, To: (round + 1) * perRound}
 		r.awaitReceived(span.From)
 		r.Outer.HoldAfter(0)
-		wait := send(span)
-		r.must(testkit.Await(r.ctx, func() bool { return r.acknowledged() >= span.Middle() }))
+		send(workload.Span{From: span.From, To: span.Middle()})()
 		r.Outer.Mend()
 		r.awaitReceived(span.From + 1)
+		wait := send(workload.Span{From: span.Middle(), To: span.To})
+		r.must(testkit.Await(r.ctx, func() bool { return r.acknowledged() > span.Middle() }))
+		outstanding += r.outstanding()
 		fault()
 		wait()
+	}
+	if outstanding <= 0 {
+		r.t.Error("no fault met a backlog")
 	}
 
 	// Whatever the last fault made a node repeat would come ahead of these, one for each group.
@@ -88,7 +97,7 @@ func (r chainRun) manyMessages() {
 }
 
 func (r chainRun) largePayload() {
-	const size = 200 << 20
+	size := largePayloadSize
 	r.mistreat(5)
 	large := workload.Message{ID: "large", Group: "scans", Payload: make([]byte, size)}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large.Payload)

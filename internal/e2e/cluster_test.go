@@ -1,3 +1,5 @@
+//go:build real
+
 package e2e
 
 import (
@@ -19,9 +21,7 @@ import (
 	"github.com/relay/relay/internal/testkit/workload"
 )
 
-const (
-	clusterMessages = 200_000
-	clusterConfig   = `
+const clusterConfig = `
 kafka: {brokers: [%q]}
 cluster:
   token: the-token-of-the-members
@@ -31,7 +31,6 @@ parties:
   acme: {token: the-token-of-acme, may_send_to: ["*"]}
   reader: {token: the-token-of-the-reader, may_read: ["*"]}
 `
-)
 
 var recipients = []string{"erp", "shop", "crm"}
 
@@ -44,6 +43,7 @@ type clusterRun struct {
 }
 
 func TestClusterDeliversOnceAndInOrderThroughKillsAndMoves(t *testing.T) {
+	t.Parallel()
 	testkit.Need(t, "nginx", "nginx-light")
 	c := clusterRun{kafka: kafkatest.Start(t, kafkatest.Options{}), members: map[string]*nodeproc.Node{}}
 	addresses := []string{testkit.Address(t), testkit.Address(t), testkit.Address(t)}
@@ -63,7 +63,7 @@ func TestClusterDeliversOnceAndInOrderThroughKillsAndMoves(t *testing.T) {
 	for i, part := range []struct {
 		name string
 		test func(clusterRun)
-	}{{"200,000 messages", clusterRun.manyMessages}, {"a member is down", clusterRun.memberDown}, {"Kafka is down", clusterRun.kafkaDown}} {
+	}{{"many messages", clusterRun.manyMessages}, {"a member is down", clusterRun.memberDown}, {"Kafka is down", clusterRun.kafkaDown}} {
 		if !t.Run(part.name, func(t *testing.T) {
 			c.run = newRun(t)
 			c.plan.Seed += uint64(i)
@@ -76,12 +76,13 @@ func TestClusterDeliversOnceAndInOrderThroughKillsAndMoves(t *testing.T) {
 
 func (c clusterRun) read() {
 	for _, name := range recipients {
-		mailbox := partner.Mailbox{Client: c.reader, Name: name, Max: 500, Lease: 3 * time.Second}
+		mailbox := partner.Mailbox{Client: c.reader, Name: name, Max: pullSize(), Lease: 3 * time.Second}
 		c.background(func() error { return mailbox.Read(c.ctx, c.history) })
 	}
 }
 
 func (c clusterRun) manyMessages() {
+	count := 2 * messages
 	c.read()
 	faults := []func(){
 		func() { c.kill("a") },
@@ -93,7 +94,7 @@ func (c clusterRun) manyMessages() {
 		func() { c.move("erp", "a", "a") },
 		func() { c.kill("c") },
 	}
-	perRound := clusterMessages / len(faults)
+	perRound := count / len(faults)
 	for round, fault := range faults {
 		span := workload.Span{From: round * perRound, To: (round + 1) * perRound}
 		wait := c.background(func() error { return c.send(span) })
@@ -101,8 +102,8 @@ func (c clusterRun) manyMessages() {
 		fault()
 		wait()
 	}
-	c.finish(clusterMessages)
-	if delivered := c.awaitCount("delivered", clusterMessages); delivered != clusterMessages {
+	c.finish(count)
+	if delivered := c.awaitCount("delivered", count); delivered != count {
 		c.t.Errorf("the cluster lists %d messages as delivered", delivered)
 	}
 	if c.t.Logf("senders repeated %d requests", c.acme.Retries()); c.acme.Retries() == 0 {
@@ -111,7 +112,7 @@ func (c clusterRun) manyMessages() {
 }
 
 // send gives each group a client. A quarter of them send singly, and the others in batches, half of those with numbers.
-// Every hundredth request is made again, as if its answer had been lost.
+// Some requests are made again, as if their answers had been lost.
 func (c clusterRun) send(span workload.Span) error {
 	clients, ctx := errgroup.WithContext(c.ctx)
 	for group := range groups {
@@ -126,7 +127,7 @@ func (c clusterRun) send(span workload.Span) error {
 				if batch = append(batch, m); len(batch) < size && number+groups < span.To {
 					continue
 				}
-				if err := c.post(ctx, recipients[group%len(recipients)], requests%100 == 0, batch...); err != nil {
+				if err := c.post(ctx, recipients[group%len(recipients)], requests%(groups/2) == 0, batch...); err != nil {
 					return err
 				}
 				batch, requests = nil, requests+1

@@ -1,3 +1,5 @@
+//go:build real
+
 package e2e
 
 import (
@@ -5,10 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"github.com/relay/relay/internal/kafkatest"
 	"github.com/relay/relay/internal/testkit"
+	"github.com/relay/relay/internal/testkit/faulty"
 	"github.com/relay/relay/internal/testkit/nodeproc"
 	"github.com/relay/relay/internal/testkit/partner"
 	"github.com/relay/relay/internal/testkit/workload"
@@ -25,32 +26,43 @@ routes:
 
 func TestMessagesReachKafkaOnceAndInOrderThroughKillsAndAnOutage(t *testing.T) {
 	const token = "acme-token-for-this-test"
-	cluster := kafkatest.Start(t, kafkatest.Options{})
+	t.Parallel()
+	var line *faulty.Line
+	cluster := kafkatest.Start(t, kafkatest.Options{Via: func(broker string) (address string, err error) {
+		if line, err = faulty.Forward(broker); err != nil {
+			return "", err
+		}
+		t.Cleanup(func() { line.Close() })
+		return line.Addr().String(), nil
+	}})
 	topic := cluster.Topic(t, partitions)
 	node := nodeproc.Start(t, nodeproc.Options{Config: fmt.Sprintf(routeConfig, strings.Join(cluster.Addrs, ","), token, topic)})
 	r := routeRun{run: newRun(t), cluster: cluster, topic: topic, acme: partner.New(node.URL, token)}
 	kill := func() { r.must(node.Crash(r.ctx)) }
+	tenth := messages / 10
 
 	// Waiting for delivery makes sure that the next fault meets a link at work.
-	r.sendThrough(20_000, kill)
+	r.sendThrough(2*tenth, kill)
 	r.awaitDelivery()
-	r.sendThrough(20_000, kill)
+	r.sendThrough(2*tenth, kill)
 	r.awaitDelivery()
 
 	// Intake goes on with the broker gone, and a node starts without it.
-	r.sendThrough(10_000, func() { cluster.Stop() })
-	r.sendThrough(30_000, kill)
-	if receipt, err := r.acme.Status(r.ctx, r.plan.Message(r.sent-1).ID); err != nil || receipt.State != "stored" {
-		t.Errorf("with no broker, a message is %q (%v)", receipt.State, err)
-	}
+	r.sendThrough(tenth, func() { cluster.Stop() })
+	r.sendThrough(3*tenth, kill)
+	r.expectBacklog()
 
-	// This kill comes as the backlog begins to drain.
+	// This kill comes as the backlog drains. Its payloads are random, and half of MaxFill on average,
+	// so the line holds it up less than halfway.
+	line.HoldAfter(int64(tenth * r.plan.MaxFill / 2))
 	r.must(cluster.Restart(r.ctx))
-	r.awaitRecords(55_000)
+	r.must(testkit.Await(r.ctx, line.Held))
+	r.expectBacklog()
 	kill()
+	line.Mend()
 	r.awaitDelivery()
 
-	r.sendThrough(20_000, kill)
+	r.sendThrough(2*tenth, kill)
 	r.repeatSome()
 	r.awaitDelivery()
 	r.must(node.Shutdown())
@@ -91,22 +103,18 @@ func (r *routeRun) awaitDelivery() {
 	}
 }
 
-// awaitRecords waits until the topic holds count records, committed or not.
-func (r *routeRun) awaitRecords(count int64) {
+// expectBacklog wants the last message to be waiting for Kafka.
+func (r *routeRun) expectBacklog() {
 	r.t.Helper()
-	admin := r.cluster.Admin(r.t)
-	r.must(testkit.Await(r.ctx, func() bool {
-		ends, _ := admin.ListEndOffsets(r.ctx, r.topic)
-		var total int64
-		ends.Each(func(end kadm.ListedOffset) { total += end.Offset })
-		return total >= count
-	}))
+	if receipt, err := r.acme.Status(r.ctx, r.plan.Message(r.sent-1).ID); err != nil || receipt.State != "stored" {
+		r.t.Errorf("a message that Kafka cannot have is %q (%v)", receipt.State, err)
+	}
 }
 
 // repeatSome sends messages from all through the run again, as a client that lost its receipts would.
 func (r *routeRun) repeatSome() {
 	r.t.Helper()
-	for number := 0; number < r.sent; number += 499 {
+	for number := 0; number < r.sent; number += messages/200 - 1 {
 		receipt, err := r.acme.Send(r.ctx, "orders", r.plan.Message(number))
 		r.must(err)
 		if !receipt.Duplicate {

@@ -1,3 +1,5 @@
+//go:build real
+
 package e2e
 
 import (
@@ -31,6 +33,7 @@ func TestRecordsReachAMailboxOnceAndInOrderThroughKills(t *testing.T) {
 		readers = 2
 		kills   = 5
 	)
+	t.Parallel()
 	cluster := kafkatest.Shared(t)
 	topic := cluster.Topic(t, partitions)
 	brokers, err := json.Marshal(cluster.Addrs)
@@ -40,13 +43,13 @@ func TestRecordsReachAMailboxOnceAndInOrderThroughKills(t *testing.T) {
 	node := nodeproc.Start(t, nodeproc.Options{Config: fmt.Sprintf(sourceConfig, brokers, token, topic)})
 	r := sourceRun{run: newRun(t), producer: cluster.Client(t, kgo.TransactionalID(topic), kgo.DefaultProduceTopic(topic))}
 
-	mailbox := partner.Mailbox{Client: partner.New(node.URL, token), Name: "acme", Max: 500, Lease: 2 * time.Second, IDOf: workload.IDOf}
+	mailbox := partner.Mailbox{Client: partner.New(node.URL, token), Name: "acme", Max: pullSize(), Lease: 2 * time.Second, IDOf: workload.IDOf}
 	for range readers {
 		r.background(func() error { return mailbox.Read(r.ctx, r.history) })
 	}
 
 	// A source keeps up with this producer, so the node is paused to give each kill a backlog to strike.
-	const perKill = (messages - groups) / kills
+	perKill := (messages - groups) / kills
 	outstanding := 0
 	for round := range kills {
 		span := workload.Span{From: round * perKill, To: (round + 1) * perKill}

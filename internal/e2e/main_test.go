@@ -1,9 +1,12 @@
+//go:build real
+
 // Package e2e tests the relay command as it is shipped: real processes and real
 // Kafka, seen only through their ports.
 package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -14,9 +17,19 @@ import (
 	"github.com/relay/relay/internal/testkit/workload"
 )
 
+// The volume of a run. Faults strike at points of progress, so every volume has them all.
+var (
+	messages         = 10_000
+	groups           = 50
+	largePayloadSize = int64(20 << 20)
+)
+
+// pullSize grows with the volume, so that no single pull takes the whole backlog that a fault is to meet.
+func pullSize() int { return messages / 200 }
+
+var full = flag.Bool("e2e.full", false, "run at ten times the volume, as make soak does")
+
 const (
-	messages   = 100_000
-	groups     = 200
 	partitions = 12
 
 	// patience bounds a test that has stopped making progress. It is no measure of speed.
@@ -24,6 +37,10 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if *full {
+		messages, groups, largePayloadSize = 100_000, 200, 200<<20
+	}
 	defer nodeproc.RemoveBinary()
 	kafkatest.Main(m)
 }
@@ -88,6 +105,12 @@ func (r *run) must(err error) {
 func (r *run) acknowledged() int {
 	acknowledged, _ := r.history.Progress()
 	return acknowledged
+}
+
+// outstanding returns how many messages were acknowledged and have not been received.
+func (r *run) outstanding() int {
+	acknowledged, received := r.history.Progress()
+	return acknowledged - received
 }
 
 func (r *run) awaitReceived(count int) {

@@ -63,13 +63,6 @@ func withFake(t *testing.T, test func(*testing.T, *testCluster), options ...kfak
 	})
 }
 
-func realCluster(t *testing.T, brokers *kafkatest.Cluster) *testCluster {
-	return &testCluster{
-		t: t, brokers: brokers.Addrs, stateTopic: kafkatest.Name("state"), direct: brokers.ClientOptions(),
-		network: new(net.Dialer).DialContext, patience: 90 * time.Second,
-	}
-}
-
 func (k *testCluster) cluster() *Cluster {
 	return &Cluster{Brokers: k.brokers, StateTopic: k.stateTopic}
 }

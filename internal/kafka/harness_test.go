@@ -24,8 +24,6 @@ import (
 	"github.com/relay/relay/journal"
 )
 
-func TestMain(m *testing.M) { kafkatest.Main(m) }
-
 const (
 	sender    = "acme"
 	routeName = "out"

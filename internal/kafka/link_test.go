@@ -5,12 +5,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
@@ -299,4 +301,32 @@ func TestCreatedTopicsAreReplicatedSafely(t *testing.T) {
 		n.deliver("weak", "b")
 		n.awaitLog("min.insync.replicas=1")
 	}, kfake.Ports(9092, 9093, 9094))
+}
+
+// turnedAway counts the produce requests that a broker answers with CONCURRENT_TRANSACTIONS.
+// The client tells only its logger of them.
+type turnedAway struct{ atomic.Int64 }
+
+func (*turnedAway) Level() kgo.LogLevel { return kgo.LogLevelDebug }
+
+func (c *turnedAway) Log(_ kgo.LogLevel, message string, fields ...any) {
+	if strings.Contains(message, "produce") && strings.Contains(fmt.Sprint(fields...), kerr.ConcurrentTransactions.Message) {
+		c.Add(1)
+	}
+}
+
+func TestTransactionThatIsTurnedAwayIsSoonRepeated(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		var count turnedAway
+		n := k.node(k.topic(1))
+		n.tuning = []kgo.Opt{kgo.WithLogger(&count)}
+		n.start().deliver("orders", "a")
+		k.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: n.options.Topic, Err: kerr.ConcurrentTransactions, Count: 3})
+		began := time.Now()
+		n.deliver("orders", "b")
+		// Left to itself, the client waits 5 s.
+		if took := time.Since(began); count.Load() == 0 || took > time.Second {
+			t.Errorf("it was turned away %d times, and took %v", count.Load(), took)
+		}
+	})
 }

@@ -104,10 +104,6 @@ func keepsIdentityOrderAndTrail(t *testing.T, k *testCluster) {
 
 func TestPeerKeepsIdentityOrderAndTrail(t *testing.T) { withFake(t, keepsIdentityOrderAndTrail) }
 
-func TestRealKafkaCarriesAHopBetweenPeers(t *testing.T) {
-	keepsIdentityOrderAndTrail(t, sharedKafka(t))
-}
-
 func TestPeersThatRestartDoNotStartOver(t *testing.T) {
 	withPair(t, func(t *testing.T, _ *testCluster, edge, hub *node) {
 		hub.stop()

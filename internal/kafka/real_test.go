@@ -1,25 +1,32 @@
+//go:build real
+
 package kafka
 
 import (
 	"fmt"
+	"net"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/checkup"
 	"github.com/relay/relay/internal/engine"
-	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/kafkatest"
 	"github.com/relay/relay/internal/link"
 )
+
+func TestMain(m *testing.M) { kafkatest.Main(m) }
+
+func realCluster(t *testing.T, brokers *kafkatest.Cluster) *testCluster {
+	return &testCluster{
+		t: t, brokers: brokers.Addrs, stateTopic: kafkatest.Name("state"), direct: brokers.ClientOptions(),
+		network: new(net.Dialer).DialContext, patience: 90 * time.Second,
+	}
+}
 
 func sharedKafka(t *testing.T) *testCluster {
 	t.Helper()
@@ -117,18 +124,6 @@ func TestRealKafkaSourceTakesCommittedRecordsOnce(t *testing.T) {
 	takesCommittedRecordsOnce(sharedKafka(t))
 }
 
-// turnedAway counts the produce requests that a broker answers with CONCURRENT_TRANSACTIONS.
-// The client tells only its logger of them.
-type turnedAway struct{ atomic.Int64 }
-
-func (*turnedAway) Level() kgo.LogLevel { return kgo.LogLevelDebug }
-
-func (c *turnedAway) Log(_ kgo.LogLevel, message string, fields ...any) {
-	if strings.Contains(message, "produce") && strings.Contains(fmt.Sprint(fields...), kerr.ConcurrentTransactions.Message) {
-		c.Add(1)
-	}
-}
-
 func TestRealKafkaThatIsBusyTurnsNoTransactionAway(t *testing.T) {
 	// This broker turns a transaction away at once while the last one's markers are being written,
 	// as a busy one does after 100 ms.
@@ -148,22 +143,6 @@ func TestRealKafkaThatIsBusyTurnsNoTransactionAway(t *testing.T) {
 	if count.Load() > 0 {
 		t.Errorf("%d requests were turned away", count.Load())
 	}
-}
-
-func TestTransactionThatIsTurnedAwayIsSoonRepeated(t *testing.T) {
-	withFake(t, func(t *testing.T, k *testCluster) {
-		var count turnedAway
-		n := k.node(k.topic(1))
-		n.tuning = []kgo.Opt{kgo.WithLogger(&count)}
-		n.start().deliver("orders", "a")
-		k.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: n.options.Topic, Err: kerr.ConcurrentTransactions, Count: 3})
-		began := time.Now()
-		n.deliver("orders", "b")
-		// Left to itself, the client waits 5 s.
-		if took := time.Since(began); count.Load() == 0 || took > time.Second {
-			t.Errorf("it was turned away %d times, and took %v", count.Load(), took)
-		}
-	})
 }
 
 func TestRealKafkaNeedsExactlyTheDocumentedRights(t *testing.T) {
@@ -253,20 +232,6 @@ func TestRealKafkaNeedsExactlyTheDocumentedRights(t *testing.T) {
 	}
 }
 
-func examined(t *testing.T, n *node, needs Needs, level checkup.Level) (text string) {
-	var report checkup.Report
-	n.cluster().Examine(host.With(t.Context(), host.Host{Dial: n.kafka.dial}), n.name, needs, &report)
-	for _, finding := range report.Findings {
-		if finding.Level == level {
-			text += finding.Detail + ": " + finding.Mend + "\n"
-		}
-	}
-	return text
-}
-
-func expectFinding(t *testing.T, n *node, needs Needs, level checkup.Level, want string) {
-	t.Helper()
-	if found := examined(t, n, needs, level); !strings.Contains(found, want) {
-		t.Errorf("no %s has %q in\n%s", level, want, found)
-	}
+func TestRealKafkaCarriesAHopBetweenPeers(t *testing.T) {
+	keepsIdentityOrderAndTrail(t, sharedKafka(t))
 }

@@ -3,7 +3,10 @@ package kafkatest
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -11,8 +14,14 @@ import (
 	"github.com/relay/relay/internal/testkit"
 )
 
+// BrokersVariable names brokers for Shared: host:port, with commas between.
+const BrokersVariable = "RELAY_TEST_BROKERS"
+
+// javaPrograms are what a broker needs, each with its Debian package.
+var javaPrograms = map[string]string{"javac": "default-jdk-headless", "mvn": "maven"}
+
 // Start starts a cluster that belongs to the test and ends with it. It does so
-// even when RELAY_TEST_BROKERS is set, since those brokers are not ours to control.
+// even when BrokersVariable is set, since those brokers are not ours to control.
 func Start(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	NeedJava(t)
@@ -34,8 +43,19 @@ func Start(t testing.TB, options Options) *Cluster {
 // NeedJava skips the test, as testkit.Need does, unless a JDK and Maven are installed.
 func NeedJava(t testing.TB) {
 	t.Helper()
-	testkit.Need(t, "javac", "default-jdk-headless")
-	testkit.Need(t, "mvn", "maven")
+	for _, program := range slices.Sorted(maps.Keys(javaPrograms)) {
+		testkit.Need(t, program, javaPrograms[program])
+	}
+}
+
+// HasJava reports whether NeedJava would let a test run.
+func HasJava() bool {
+	for program := range javaPrograms {
+		if _, err := exec.LookPath(program); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 var shared struct {
@@ -45,15 +65,15 @@ var shared struct {
 	err     error
 }
 
-// Shared returns the cluster that RELAY_TEST_BROKERS names (host:port, with
-// commas between), or else one broker for all the tests of the package, whose
-// TestMain must call Main. It cannot be controlled. Take topic names from Name.
+// Shared returns the cluster that BrokersVariable names, as it does for all packages under
+// make test-real. Otherwise it starts one broker for the tests of this package, whose TestMain
+// must call Main. It cannot be controlled. Take topic names from Name.
 func Shared(t testing.TB) *Cluster {
 	t.Helper()
 	if !shared.inMain {
 		t.Fatal("kafkatest.Shared needs: func TestMain(m *testing.M) { kafkatest.Main(m) }")
 	}
-	if brokers := strings.Fields(strings.ReplaceAll(os.Getenv("RELAY_TEST_BROKERS"), ",", " ")); len(brokers) > 0 {
+	if brokers := strings.Fields(strings.ReplaceAll(os.Getenv(BrokersVariable), ",", " ")); len(brokers) > 0 {
 		return &Cluster{Addrs: brokers}
 	}
 	NeedJava(t)

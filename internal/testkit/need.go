@@ -1,18 +1,22 @@
 // Package testkit holds what tests against real programs share: skipping
-// loudly, ports, child processes and certificates. It imports nothing of the
-// product, so the tests of any package may use it.
+// loudly, ports, child processes, certificates and the project's source. It imports
+// nothing of the product, so the tests of any package may use it.
 package testkit
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"testing"
 )
 
-// skipsVariable names a file that collects the reasons for skipping. go test
-// hides them, so make test sets it and prints the file at the end.
-const skipsVariable = "RELAY_TEST_SKIPS"
+// SkipsVariable names a file that collects the reasons for skipping. go test
+// hides them, so the command that runs a tier sets it, and ends with ReportSkips.
+const SkipsVariable = "RELAY_TEST_SKIPS"
 
 // Need returns the path of program. If it is missing the test is skipped, with
 // the advice to install the Debian package aptPackage; under CI=true it fails.
@@ -36,7 +40,7 @@ func need(t testing.TB, program, advice string) string {
 	return path
 }
 
-// Skip skips a test that this machine cannot run, so that make test reports
+// Skip skips a test that this machine cannot run, so that the run reports
 // it. Under CI=true it fails the test instead: there, everything must run.
 func Skip(t testing.TB, reason string) {
 	t.Helper()
@@ -56,7 +60,7 @@ func SkipOptional(t testing.TB, reason string) {
 }
 
 func recordSkip(test, reason string) error {
-	path := os.Getenv(skipsVariable)
+	path := os.Getenv(SkipsVariable)
 	if path == "" {
 		return nil
 	}
@@ -67,4 +71,23 @@ func recordSkip(test, reason string) error {
 	defer file.Close()
 	_, err = fmt.Fprintf(file, "%s\t%s\n", reason, test)
 	return err
+}
+
+// ReportSkips lists the tests that the file at path has collected, by their reasons.
+func ReportSkips(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	var report strings.Builder
+	var previous string
+	for _, line := range slices.Sorted(strings.Lines(string(text))) {
+		reason, test, _ := strings.Cut(line, "\t")
+		if reason != previous {
+			fmt.Fprintf(&report, "\nSKIPPED, because %s:\n", reason)
+		}
+		report.WriteString("    " + test)
+		previous = reason
+	}
+	return report.String(), nil
 }

@@ -1,7 +1,6 @@
 package testkit_test
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -30,9 +29,9 @@ func TestMissingProgramIsAReportedSkip(t *testing.T) {
 	t.Setenv("CI", "")
 	test := &ending{TB: t}
 	testkit.Need(test, "no-such-program", "its-package")
-	report, _ := os.ReadFile(skips)
-	if test.how != "skipped" || !strings.HasSuffix(string(report), "apt-get install its-package)\t"+t.Name()+"\n") {
-		t.Errorf("the test %s, and reported %q", test.how, report)
+	report, err := testkit.ReportSkips(skips)
+	if test.how != "skipped" || !strings.HasSuffix(report, "apt-get install its-package):\n    "+t.Name()+"\n") {
+		t.Errorf("the test %s, and reported %q (%v)", test.how, report, err)
 	}
 }
 

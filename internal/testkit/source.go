@@ -19,6 +19,9 @@ const (
 	Command = Module + "/cmd/relay"
 )
 
+// TierTags are the build tags of the tests that make test leaves out.
+var TierTags = []string{"real", "soak"}
+
 // Go runs the go command and returns what it printed. It turns cgo off, as the relay command
 // is built, so that no package is compiled a second time.
 func Go(ctx context.Context, args ...string) (string, error) {
@@ -71,6 +74,9 @@ func Packages(ctx context.Context, args ...string) ([]Package, error) {
 	return packages, nil
 }
 
+// TestFiles returns the paths of the package's tests.
+func (p Package) TestFiles() []string { return p.paths(slices.Concat(p.TestGoFiles, p.XTestGoFiles)) }
+
 func (p Package) paths(names []string) (paths []string) {
 	for _, name := range names {
 		paths = append(paths, filepath.Join(p.Dir, name))
@@ -96,13 +102,13 @@ func Shipped(ctx context.Context) (Sources, error) {
 
 // Tests returns the project's test files of every tier.
 func Tests(ctx context.Context) (Sources, error) {
-	packages, err := Packages(ctx, "-tags=real,soak", Module+"/...")
+	packages, err := Packages(ctx, "-tags="+strings.Join(TierTags, ","), Module+"/...")
 	if err != nil {
 		return nil, err
 	}
 	var paths []string
 	for _, p := range packages {
-		paths = append(paths, p.paths(slices.Concat(p.TestGoFiles, p.XTestGoFiles))...)
+		paths = append(paths, p.TestFiles()...)
 	}
 	return readSources(paths)
 }

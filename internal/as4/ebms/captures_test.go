@@ -1,3 +1,5 @@
+//go:build real
+
 package ebms_test
 
 import (
@@ -146,13 +148,6 @@ func (c capture) means(t *testing.T) ebms.Means {
 		}
 	}
 	return means
-}
-
-func codeOf(err error) ebms.Code {
-	if err == nil {
-		return ""
-	}
-	return ebms.AsError(err).Code
 }
 
 func summarise(r *ebms.Received, in *ebms.Inspection) string {

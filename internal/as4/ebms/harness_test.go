@@ -2,11 +2,13 @@ package ebms_test
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/x509"
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +18,8 @@ import (
 	"github.com/relay/relay/internal/as4test"
 	"github.com/relay/relay/internal/link"
 )
+
+const soap11 = "http://schemas.xmlsoap.org/soap/envelope/"
 
 var noon = time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
 
@@ -160,3 +164,36 @@ func wantPayloads(t testing.TB, r *ebms.Received, sent []ebms.Part) {
 }
 
 var envelopeDeclarations = regexp.MustCompile(` xmlns:(env|wsu)="[^"]*"`)
+
+func (w wire) split(t testing.TB) as4test.Message {
+	return as4test.Split(t, w.contentType, []byte(w.body))
+}
+
+func join(m as4test.Message) wire {
+	contentType, body := m.Join()
+	return wire{contentType: contentType, body: string(body)}
+}
+
+// withFlippedPart changes a letter of the plain part "three", or else the end of the first ciphertext.
+func withFlippedPart(m as4test.Message) as4test.Message {
+	m.Parts = slices.Clone(m.Parts)
+	i := max(0, slices.IndexFunc(m.Parts, func(p as4test.Part) bool { return bytes.Contains(p.Content, []byte("three")) }))
+	m.Parts[i].Content = bytes.Clone(m.Parts[i].Content)
+	m.Parts[i].Content[len(m.Parts[i].Content)-4] ^= 1
+	return m
+}
+
+func gzipped(data []byte) []byte {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = w.Write(data)
+	w.Close()
+	return out.Bytes()
+}
+
+func codeOf(err error) ebms.Code {
+	if err == nil {
+		return ""
+	}
+	return ebms.AsError(err).Code
+}

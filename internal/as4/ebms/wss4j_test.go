@@ -1,3 +1,5 @@
+//go:build real
+
 package ebms_test
 
 import (
@@ -22,6 +24,7 @@ const (
 	xmlenc11 = "http://www.w3.org/2009/xmlenc11#"
 	dsig     = "http://www.w3.org/2000/09/xmldsig#"
 	dsigMore = "http://www.w3.org/2001/04/xmldsig-more#"
+	soap12   = "http://www.w3.org/2003/05/soap-envelope"
 
 	orderXML = `<o:order xmlns:o="urn:o"><line>12 &amp; 13</line></o:order>`
 )
@@ -42,29 +45,11 @@ func TestWSS4J(t *testing.T) {
 	}
 }
 
-func (w wire) split(t testing.TB) as4test.Message {
-	return as4test.Split(t, w.contentType, []byte(w.body))
-}
-
-func join(m as4test.Message) wire {
-	contentType, body := m.Join()
-	return wire{contentType: contentType, body: string(body)}
-}
-
 func wantSet(t *testing.T, what string, got []string, want ...string) {
 	t.Helper()
 	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
 		t.Errorf("%s: got %q, want %q", what, got, want)
 	}
-}
-
-// withFlippedPart changes a letter of the plain part "three", or else the end of the first ciphertext.
-func withFlippedPart(m as4test.Message) as4test.Message {
-	m.Parts = slices.Clone(m.Parts)
-	i := max(0, slices.IndexFunc(m.Parts, func(p as4test.Part) bool { return bytes.Contains(p.Content, []byte("three")) }))
-	m.Parts[i].Content = bytes.Clone(m.Parts[i].Content)
-	m.Parts[i].Content[len(m.Parts[i].Content)-4] ^= 1
-	return m
 }
 
 func wss4jOpensUserMessages(t *testing.T, java *as4test.WSS4J) {
@@ -157,11 +142,6 @@ func foreignEnvelope(soap, unit, body string) []byte {
   <S:Body>` + body + `</S:Body>
 </S:Envelope>`)
 }
-
-const (
-	soap12 = "http://www.w3.org/2003/05/soap-envelope"
-	soap11 = "http://schemas.xmlsoap.org/soap/envelope/"
-)
 
 func foreignInfo(more string) string {
 	return `<MessageInfo><Timestamp>2026-03-04T14:00:00.123456789+02:00</Timestamp><MessageId>j<!-- -->@java</MessageId>` + more + `</MessageInfo>`
@@ -284,14 +264,6 @@ func headersFitTheSchema(t *testing.T, java *as4test.WSS4J) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-}
-
-func gzipped(data []byte) []byte {
-	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
-	_, _ = w.Write(data)
-	w.Close()
-	return out.Bytes()
 }
 
 func gunzip(t *testing.T, data []byte) []byte {

@@ -1,16 +1,16 @@
 package nodeproc
 
 import (
-	"bytes"
-	"fmt"
+	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
+
+	"github.com/relay/relay/internal/testkit"
 )
 
-const module = "github.com/relay/relay"
+// BinaryVariable names a relay command that is built already, so that packages of tests can share one.
+const BinaryVariable = "RELAY_TEST_BINARY"
 
 var binary struct {
 	once sync.Once
@@ -18,12 +18,15 @@ var binary struct {
 	err  error
 }
 
-// Binary returns the path of the relay command, which the first call builds as
-// it is shipped: without cgo, and so without the race detector.
+// Binary returns the path of the relay command. Unless BinaryVariable names one, the first
+// call builds it as it is shipped: without cgo, and so without the race detector.
 func Binary() (string, error) {
+	if path := os.Getenv(BinaryVariable); path != "" {
+		return path, nil
+	}
 	binary.once.Do(func() {
 		if binary.dir, binary.err = os.MkdirTemp("", "relay-binary-"); binary.err == nil {
-			binary.err = build(binary.dir)
+			binary.err = build(context.Background(), binary.dir)
 		}
 	})
 	return filepath.Join(binary.dir, "relay"), binary.err
@@ -36,33 +39,11 @@ func RemoveBinary() {
 	}
 }
 
-func build(into string) error {
-	root, err := goCommand("", "list", "-m", "-f", "{{.Dir}}", module)
-	if err != nil {
+func build(ctx context.Context, into string) error {
+	// This makes go test run the caller again once the command has changed.
+	if _, err := testkit.Packages(ctx, "-deps", testkit.Command); err != nil {
 		return err
 	}
-	// go test repeats a cached result unless a file that the test itself opened has changed.
-	sources, err := goCommand(root, "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", "./cmd/relay")
-	if err != nil {
-		return err
-	}
-	for dir := range strings.SplitSeq(sources, "\n") {
-		if _, err := os.ReadDir(dir); err != nil {
-			return err
-		}
-	}
-	_, err = goCommand(root, "build", "-o", into, "./cmd/relay")
+	_, err := testkit.Go(ctx, "build", "-o", into, testkit.Command)
 	return err
-}
-
-func goCommand(dir string, args ...string) (string, error) {
-	var stderr bytes.Buffer
-	cmd := exec.Command("go", args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	output, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("go %s: %w\n%s", strings.Join(args, " "), err, &stderr)
-	}
-	return strings.TrimSpace(string(output)), nil
 }
