@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 const (
@@ -22,12 +23,26 @@ const (
 // TierTags are the build tags of the tests that make test leaves out.
 var TierTags = []string{"real", "soak"}
 
-// Go runs the go command and returns what it printed. It turns cgo off, as the relay command
-// is built, so that no package is compiled a second time.
+// Root returns the project's top folder, also for a caller in the benchmark's own module.
+var Root = sync.OnceValues(func() (string, error) {
+	return goIn(context.Background(), "", "list", "-m", "-f={{.Dir}}", Module)
+})
+
+// Go runs the go command in Root and returns what it printed. It turns cgo off, as the
+// relay command is built, so that no package is compiled a second time.
 func Go(ctx context.Context, args ...string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	return goIn(ctx, root, args...)
+}
+
+func goIn(ctx context.Context, dir string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if err != nil {
@@ -40,7 +55,7 @@ func Go(ctx context.Context, args ...string) (string, error) {
 type Package struct {
 	ImportPath, Dir                                string
 	GoFiles, EmbedFiles, TestGoFiles, XTestGoFiles []string
-	Module                                         struct{ GoMod string }
+	Module                                         struct{ Dir, GoMod string }
 }
 
 // Packages returns those of the project's packages that go list names when it is given args.
@@ -63,8 +78,8 @@ func Packages(ctx context.Context, args ...string) ([]Package, error) {
 		if !strings.HasPrefix(p.ImportPath, Module+"/") {
 			continue
 		}
-		// A folder's own time changes when it gains or loses a file.
-		for _, path := range slices.Concat([]string{p.Dir, p.Module.GoMod}, p.paths(p.GoFiles), p.paths(p.EmbedFiles)) {
+		// A folder's own time changes when it gains or loses a file or a package.
+		for _, path := range slices.Concat([]string{p.Dir, p.Module.Dir, p.Module.GoMod}, p.paths(p.GoFiles), p.paths(p.EmbedFiles)) {
 			if _, err := os.Stat(path); err != nil {
 				return nil, err
 			}

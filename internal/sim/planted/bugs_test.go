@@ -40,7 +40,10 @@ func TestBugFollowsItsFunctionToAnotherFile(t *testing.T) {
 		"in a file without that import": {"renamed.go": head + printing, "moved.go": "package main\n" + greeting},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir, sources := t.TempDir(), testkit.Sources{}
+			// An overlay names files as go sees them, and on macOS the way to a temporary folder has a link.
+			dir, err := filepath.EvalSymlinks(t.TempDir())
+			must(t, err)
+			sources := testkit.Sources{}
 			must(t, os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module greeter\n"), 0o600))
 			for name, text := range files {
 				sources[filepath.Join(dir, name)] = text

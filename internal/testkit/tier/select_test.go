@@ -54,9 +54,9 @@ func TestEveryTestIsInTheTierThatItsFileNames(t *testing.T) {
 // testFiles looks on the disk, since go list would not show what it leaves out.
 // A file for one system says so in its name, and is left out here.
 func testFiles(t *testing.T) (paths []string) {
-	command, err := testkit.Packages(t.Context(), testkit.Command)
+	root, err := testkit.Root()
 	must(t, err)
-	must(t, filepath.WalkDir(filepath.Dir(command[0].Module.GoMod), func(path string, entry fs.DirEntry, err error) error {
+	must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Name() == ".git" && entry.IsDir() {
 			return filepath.SkipDir
 		}
