@@ -59,7 +59,6 @@ func (r chainRun) manyMessages() {
 	}
 	rand.New(rand.NewPCG(1, 0)).Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	perRound := (messages - groups) / len(faults)
-	outstanding := 0
 	for round, fault := range faults {
 		// The chain keeps up with its senders, so half a round is dammed at the edge. The other half
 		// sets out as the first of it arrives, and the fault strikes then, when every hop is at work.
@@ -71,12 +70,11 @@ func (r chainRun) manyMessages() {
 		r.awaitReceived(span.From + 1)
 		wait := send(workload.Span{From: span.Middle(), To: span.To})
 		r.must(testkit.Await(r.ctx, func() bool { return r.acknowledged() > span.Middle() }))
-		outstanding += r.outstanding()
+		if acknowledged, received := r.history.Progress(); acknowledged <= received {
+			r.t.Errorf("fault %d meets no backlog", round)
+		}
 		fault()
 		wait()
-	}
-	if outstanding <= 0 {
-		r.t.Error("no fault met a backlog")
 	}
 
 	// Whatever the last fault made a node repeat would come ahead of these, one for each group.

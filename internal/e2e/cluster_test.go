@@ -112,7 +112,7 @@ func (c clusterRun) manyMessages() {
 }
 
 // send gives each group a client. A quarter of them send singly, and the others in batches, half of those with numbers.
-// Some requests are made again, as if their answers had been lost.
+// Every eleventh request is made again, as if its answer had been lost. At either volume that meets each kind of client.
 func (c clusterRun) send(span workload.Span) error {
 	clients, ctx := errgroup.WithContext(c.ctx)
 	for group := range groups {
@@ -127,7 +127,7 @@ func (c clusterRun) send(span workload.Span) error {
 				if batch = append(batch, m); len(batch) < size && number+groups < span.To {
 					continue
 				}
-				if err := c.post(ctx, recipients[group%len(recipients)], requests%(groups/2) == 0, batch...); err != nil {
+				if err := c.post(ctx, recipients[group%len(recipients)], requests%11 == 0, batch...); err != nil {
 					return err
 				}
 				batch, requests = nil, requests+1

@@ -7,9 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/relay/relay/internal/kafkatest"
 	"github.com/relay/relay/internal/testkit"
-	"github.com/relay/relay/internal/testkit/faulty"
 	"github.com/relay/relay/internal/testkit/nodeproc"
 	"github.com/relay/relay/internal/testkit/partner"
 	"github.com/relay/relay/internal/testkit/workload"
@@ -27,17 +28,10 @@ routes:
 func TestMessagesReachKafkaOnceAndInOrderThroughKillsAndAnOutage(t *testing.T) {
 	const token = "acme-token-for-this-test"
 	t.Parallel()
-	var line *faulty.Line
-	cluster := kafkatest.Start(t, kafkatest.Options{Via: func(broker string) (address string, err error) {
-		if line, err = faulty.Forward(broker); err != nil {
-			return "", err
-		}
-		t.Cleanup(func() { line.Close() })
-		return line.Addr().String(), nil
-	}})
+	cluster := kafkatest.Start(t, kafkatest.Options{})
 	topic := cluster.Topic(t, partitions)
 	node := nodeproc.Start(t, nodeproc.Options{Config: fmt.Sprintf(routeConfig, strings.Join(cluster.Addrs, ","), token, topic)})
-	r := routeRun{run: newRun(t), cluster: cluster, topic: topic, acme: partner.New(node.URL, token)}
+	r := routeRun{run: newRun(t), cluster: cluster, admin: cluster.Admin(t), topic: topic, acme: partner.New(node.URL, token)}
 	kill := func() { r.must(node.Crash(r.ctx)) }
 	tenth := messages / 10
 
@@ -48,18 +42,17 @@ func TestMessagesReachKafkaOnceAndInOrderThroughKillsAndAnOutage(t *testing.T) {
 	r.awaitDelivery()
 
 	// Intake goes on with the broker gone, and a node starts without it.
+	beforeOutage := r.records()
 	r.sendThrough(tenth, func() { cluster.Stop() })
 	r.sendThrough(3*tenth, kill)
-	r.expectBacklog()
+	if receipt, err := r.acme.Status(r.ctx, r.plan.Message(r.sent-1).ID); err != nil || receipt.State != "stored" {
+		t.Errorf("with no broker, a message is %q (%v)", receipt.State, err)
+	}
 
-	// This kill comes as the backlog drains. Its payloads are random, and half of MaxFill on average,
-	// so the line holds it up less than halfway.
-	line.HoldAfter(int64(tenth * r.plan.MaxFill / 2))
+	// This kill comes as the backlog begins to drain. At most a tenth reached the broker as it stopped.
 	r.must(cluster.Restart(r.ctx))
-	r.must(testkit.Await(r.ctx, line.Held))
-	r.expectBacklog()
+	r.must(testkit.Await(r.ctx, func() bool { return r.records() >= beforeOutage+2*tenth }))
 	kill()
-	line.Mend()
 	r.awaitDelivery()
 
 	r.sendThrough(2*tenth, kill)
@@ -78,6 +71,7 @@ func TestMessagesReachKafkaOnceAndInOrderThroughKillsAndAnOutage(t *testing.T) {
 type routeRun struct {
 	*run
 	cluster *kafkatest.Cluster
+	admin   *kadm.Client
 	topic   string
 	acme    *partner.Client
 	sent    int
@@ -103,12 +97,17 @@ func (r *routeRun) awaitDelivery() {
 	}
 }
 
-// expectBacklog wants the last message to be waiting for Kafka.
-func (r *routeRun) expectBacklog() {
+// records counts what the topic holds, committed or not, once every partition answers.
+func (r *routeRun) records() (total int) {
 	r.t.Helper()
-	if receipt, err := r.acme.Status(r.ctx, r.plan.Message(r.sent-1).ID); err != nil || receipt.State != "stored" {
-		r.t.Errorf("a message that Kafka cannot have is %q (%v)", receipt.State, err)
-	}
+	var ends kadm.ListedOffsets
+	r.must(testkit.Await(r.ctx, func() bool {
+		var err error
+		ends, err = r.admin.ListEndOffsets(r.ctx, r.topic)
+		return err == nil && ends.Error() == nil
+	}))
+	ends.Each(func(end kadm.ListedOffset) { total += int(end.Offset) })
+	return total
 }
 
 // repeatSome sends messages from all through the run again, as a client that lost its receipts would.

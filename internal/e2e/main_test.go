@@ -107,12 +107,6 @@ func (r *run) acknowledged() int {
 	return acknowledged
 }
 
-// outstanding returns how many messages were acknowledged and have not been received.
-func (r *run) outstanding() int {
-	acknowledged, received := r.history.Progress()
-	return acknowledged - received
-}
-
 func (r *run) awaitReceived(count int) {
 	r.t.Helper()
 	r.must(testkit.Await(r.ctx, func() bool {
