@@ -25,7 +25,8 @@ LINT ?= go run $(GOLANGCI_LINT)@v$(GOLANGCI_LINT_VERSION)
 TYPESCRIPT_VERSION := 7.1.2
 
 # The command is shipped without cgo. All else is built the same way, so that no package is compiled twice.
-export CGO_ENABLED = 0
+# Only the race detector needs it.
+export CGO_ENABLED = $(if $(filter -race,$(TESTFLAGS)),1,0)
 
 .PHONY: build dist run lint typecheck kafka bench
 .PHONY: test test-real test-race soak test-harness test-volume test-race-all faults sim planted
@@ -47,7 +48,7 @@ test:
 test-real:
 	go run ./internal/testkit/tier real -vet=off -p=3 -parallel=4 $(TESTFLAGS)
 
-# The race detector needs cgo. The tag pebblegozstd keeps Pebble from then compiling a zstd in C, which is not shipped.
+# With cgo on, the tag pebblegozstd keeps Pebble from compiling a zstd in C, which is not shipped.
 test-race test-race-all: export CGO_ENABLED = 1
 
 # Only make soak races these. They start no goroutines of their own, or repeat at length what others cover.
