@@ -55,7 +55,7 @@ test-race test-race-all: export CGO_ENABLED = 1
 UNRACED := compat convert deploy extract filter planted salvage sim van xmltree
 # One thread for each package takes a third less work, and the detector goes by order, not by overlap.
 test-race:
-	go test -race -tags=pebblegozstd -vet=off -short -cpu=1 $(TESTFLAGS) $$(go list ./... | grep -v $(UNRACED:%=-e '/%$$'))
+	GORACE=atexit_sleep_ms=0 go test -race -tags=pebblegozstd -vet=off -short -cpu=1 $(TESTFLAGS) $$(go list ./... | grep -v $(UNRACED:%=-e '/%$$'))
 
 # One part after another, even under make -j, since each takes the whole machine.
 soak:

@@ -85,7 +85,7 @@ func (s served) take(t *testing.T, mailbox string, most int) []pulledMessage {
 }
 
 func TestBackupUnderLoadRestoresAllThatWasAcknowledgedAndUnsettled(t *testing.T) {
-	got := newTally(t)
+	got := newTally(t, 200)
 	node := serveText(t, fmt.Sprintf("retention: 0s\nroutes: [{to: busy, webhook: {url: '%s'}}, {to: b, mailbox: {}}]", got.url))
 	large := bytes.Repeat([]byte("large "), 300_000)
 	node.post(t, "/v1/to/b?id=large", string(large), http.StatusAccepted)

@@ -52,10 +52,6 @@ type tally struct {
 	underWay chan struct{}
 }
 
-// maxUnderWay keeps senders from outrunning delivery. Otherwise each wait for the backlog
-// would let a larger one grow, without end on a busy machine.
-const maxUnderWay = 1000
-
 // admit waits until another message may be sent, and reports false once ctx has ended.
 func (got *tally) admit(ctx context.Context) bool {
 	select {
@@ -65,7 +61,9 @@ func (got *tally) admit(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-func newTally(t *testing.T) *tally {
+// newTally takes how far senders may run ahead of delivery. Without a limit each wait for
+// the backlog would let a larger one grow, without end on a busy machine.
+func newTally(t *testing.T, maxUnderWay int) *tally {
 	got := &tally{next: map[string]int{}, byPath: map[string]int{}, underWay: make(chan struct{}, maxUnderWay)}
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)

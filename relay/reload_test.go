@@ -58,7 +58,7 @@ func (r reloadable) become(text string) (changes Changes) {
 }
 
 func TestAddingAPartnerToAHubOfAThousandFailsNoRequest(t *testing.T) {
-	got := newTally(t)
+	got := newTally(t, 200)
 	hub := func(partners int) string {
 		var parties, routes strings.Builder
 		for i := range partners {
@@ -99,7 +99,7 @@ func TestAddingAPartnerToAHubOfAThousandFailsNoRequest(t *testing.T) {
 }
 
 func TestRouteThatChangesItsLinkTakesItsBacklogAlongInOrder(t *testing.T) {
-	got := newTally(t)
+	got := newTally(t, 1000)
 	webhook := func(to, name, path string) string {
 		return fmt.Sprintf("{to: '%s', name: %s, webhook: {url: '%s%s'}}", to, name, got.url, path)
 	}
@@ -124,7 +124,7 @@ func TestRouteThatChangesItsLinkTakesItsBacklogAlongInOrder(t *testing.T) {
 }
 
 func TestPeerIsAddedChangedAndRemovedUnderLoad(t *testing.T) {
-	got := newTally(t)
+	got := newTally(t, 200)
 	const token = "token-of-both-peers"
 	hubWith := func(limits string) string {
 		return fmt.Sprintf("node: hub\npeers: {edge: {token: %s, may_send_as: [a], may_send_to: [b], limits: {%s}}}\n"+

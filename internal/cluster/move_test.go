@@ -99,7 +99,7 @@ func TestSecondRecipientFromOneTopicRepeatsNothingOfTheFirst(t *testing.T) {
 
 		acme := h.c.As("acme")
 		acme.Send("erp", "leased", "")
-		h.a.As("erp").Call(http.MethodPost, "/v1/mailboxes/erp/pull?wait=10s&lease=5m", "")
+		h.a.As("erp").Call(http.MethodPost, "/v1/mailboxes/erp/pull?wait=10s&lease=1m", "")
 		_, answer := askMove(h.c, "erp", "b")
 		equal(t, answer.Code, http.StatusAccepted)
 		acme.Send("erp", "after the cut", "")

@@ -18,9 +18,15 @@ func must(t *testing.T, err error) {
 
 // This runs in the first tier, so that the change which outdates a bug also mends it. make planted tries them.
 func TestEveryBugCanStillBePlanted(t *testing.T) {
-	overlay, err := plantInShipped(t.Context(), t.TempDir())
+	planted, err := plantInShipped(t.Context())
 	must(t, err)
-	_, err = testkit.Go(t.Context(), "build", "-overlay", overlay, testkit.Module+"/relay")
+	overlay, err := writeOverlay(t.TempDir(), planted)
+	must(t, err)
+	build := []string{"build", "-overlay", overlay}
+	for path := range planted {
+		build = append(build, filepath.Dir(path))
+	}
+	_, err = testkit.Go(t.Context(), build...)
 	must(t, err)
 	_, err = findSimulator(t.Context())
 	must(t, err)

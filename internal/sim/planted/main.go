@@ -59,7 +59,11 @@ func run(seeds int, only string) error {
 
 // buildSimulator writes the simulator's test binary into scratch, with the bugs planted, and returns its path.
 func buildSimulator(ctx context.Context, scratch string) (string, error) {
-	overlay, err := plantInShipped(ctx, scratch)
+	planted, err := plantInShipped(ctx)
+	if err != nil {
+		return "", err
+	}
+	overlay, err := writeOverlay(scratch, planted)
 	if err != nil {
 		return "", err
 	}
@@ -72,17 +76,13 @@ func buildSimulator(ctx context.Context, scratch string) (string, error) {
 	return binary, err
 }
 
-// plantInShipped returns a file for go's -overlay flag that puts every bug into the shipped code.
-func plantInShipped(ctx context.Context, scratch string) (string, error) {
+// plantInShipped returns the files that put every bug into the shipped code.
+func plantInShipped(ctx context.Context) (testkit.Sources, error) {
 	shipped, err := testkit.Shipped(ctx)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	planted, err := plant(shipped, bugs)
-	if err != nil {
-		return "", err
-	}
-	return writeOverlay(scratch, planted)
+	return plant(shipped, bugs)
 }
 
 // findSimulator returns the folder that has simulatorTest.
