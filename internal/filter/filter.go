@@ -25,10 +25,11 @@ const (
 	maxLength = 4096
 	// maxCost is in CEL's units, of which a comparison or a look-up takes about one.
 	maxCost = 50_000
-	// CEL prices a call only once it has returned, and prices comparing two large values as little. So
-	// regular expressions have a size limit, and loops a time limit that no sane filter comes near.
+	// maxNodes is more than maxLength characters can give, other than by macros that repeat their operand.
+	maxNodes     = 2 * maxLength
 	maxRegexSize = 1000
-	maxLoopTime  = 2 * time.Second
+	// maxLoopTime is for work that has too low a price. No sane filter comes near it.
+	maxLoopTime = 2 * time.Second
 )
 
 type field struct {
@@ -59,8 +60,10 @@ var fields = map[string]field{
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	options := []cel.EnvOption{
 		cel.Variable("body", cel.DynType), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true),
-		cel.ParserExpressionSizeLimit(maxLength), cel.RegexProgramSizeLimit(maxRegexSize), cel.ASTValidators(cel.ValidateRegexLiterals()),
+		cel.ParserExpressionSizeLimit(maxLength), cel.ExpressionNodeLimit(maxNodes),
+		cel.RegexProgramSizeLimit(maxRegexSize), cel.ASTValidators(cel.ValidateRegexLiterals()),
 	}
+	options = append(options, pricedFunctions()...)
 	for name, f := range fields {
 		options = append(options, cel.Variable(name, f.kind))
 	}
@@ -73,23 +76,32 @@ func Compile(text string) (link.Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree, issues := env.Compile(text)
-	if issues.Err() != nil {
+	tree, issues := env.Parse(text)
+	if len(issues.Errors()) > 0 {
+		return nil, explain(issues.Errors()[0])
+	}
+	if fault := tame(tree.NativeRep()); fault != nil {
+		return nil, explain(fault)
+	}
+	tree, issues = env.Check(tree)
+	if len(issues.Errors()) > 0 {
 		return nil, explain(issues.Errors()[0])
 	}
 	if kind := tree.OutputType(); kind.Kind() != types.BoolKind && kind.Kind() != types.DynKind {
 		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not true or false", kind)
 	}
 	options := []cel.ProgramOption{cel.InterruptCheckFrequency(1), cel.EvalOptions(cel.OptOptimize)}
+	nodes := ast.NavigateAST(tree.NativeRep())
+	loops := len(ast.MatchDescendants(nodes, ast.KindMatcher(ast.ComprehensionKind))) > 0
 	// Adding up the cost takes longer than a usual filter, which no message can make expensive.
-	if worst, err := env.EstimateCost(tree, anySize{}); err != nil || worst.Max > maxCost {
-		options = append(options, cel.CostLimit(maxCost))
+	if loops || !isCheap(env, tree) {
+		options = append(options, cel.CostTracking(prices{}), cel.CostLimit(maxCost))
 	}
 	program, err := env.Program(tree, options...)
 	if err != nil {
 		return nil, err
 	}
-	if len(ast.MatchDescendants(ast.NavigateAST(tree.NativeRep()), ast.KindMatcher(ast.ComprehensionKind))) == 0 {
+	if !loops {
 		return func(c *link.Candidate) (bool, error) { return verdict(program.Eval(variables{c})) }, nil
 	}
 	return func(c *link.Candidate) (bool, error) {
@@ -99,12 +111,21 @@ func Compile(text string) (link.Filter, error) {
 	}, nil
 }
 
+func isCheap(env *cel.Env, tree *cel.Ast) bool {
+	worst, err := env.EstimateCost(tree, anySize{})
+	return err == nil && worst.Max <= maxCost
+}
+
 // anySize has an estimate take every value for as large as it can be.
 type anySize struct{}
 
 func (anySize) EstimateSize(cost.AstNode) *cost.SizeEstimate { return nil }
 
-func (anySize) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
+func (anySize) EstimateCallCost(function, _ string, _ *cost.AstNode, _ []cost.AstNode) *cost.CallEstimate {
+	switch function {
+	case weighed, listed, scanned, compiled:
+		return &cost.CallEstimate{CostEstimate: cost.UnknownCostEstimate()}
+	}
 	return nil
 }
 
