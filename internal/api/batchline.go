@@ -16,23 +16,23 @@ import (
 
 // A line is one message of a batch, as its sender wrote it.
 type line struct {
-	From            string            `json:"from"`
-	To              scalar            `json:"to"`
-	ID              scalar            `json:"id"`
-	Group           scalar            `json:"group"`
-	Sequence        scalar            `json:"sequence"`
-	Last            bool              `json:"last"`
-	Conversation    scalar            `json:"conversation"`
-	InReplyTo       scalar            `json:"in_reply_to"`
-	Type            string            `json:"type"`
-	ContentType     string            `json:"content_type"`
-	ContentEncoding string            `json:"content_encoding"`
-	Idempotent      *bool             `json:"idempotent"`
-	Expires         string            `json:"expires"`
-	Properties      map[string]scalar `json:"properties"`
-	CloudEvent      map[string]string `json:"cloudevent"`
-	Body            rawBody           `json:"body"`
-	BodyBase64      *string           `json:"body_base64"`
+	From            string             `json:"from"`
+	To              scalar             `json:"to"`
+	ID              scalar             `json:"id"`
+	Group           scalar             `json:"group"`
+	Sequence        scalar             `json:"sequence"`
+	Last            bool               `json:"last"`
+	Conversation    scalar             `json:"conversation"`
+	InReplyTo       scalar             `json:"in_reply_to"`
+	Type            string             `json:"type"`
+	ContentType     string             `json:"content_type"`
+	ContentEncoding string             `json:"content_encoding"`
+	Idempotent      *bool              `json:"idempotent"`
+	Expires         string             `json:"expires"`
+	Properties      attributes[scalar] `json:"properties"`
+	CloudEvent      attributes[string] `json:"cloudevent"`
+	Body            rawBody            `json:"body"`
+	BodyBase64      *string            `json:"body_base64"`
 
 	// offset is where the message begins in the batch.
 	offset int
@@ -102,6 +102,9 @@ func (b *batchParser) message() error {
 	b.lines = append(b.lines, line{offset: b.offset})
 	if err := json.UnmarshalDecode(b.decoder, &b.lines[len(b.lines)-1], strictly); err != nil {
 		b.lines = b.lines[:len(b.lines)-1]
+		if refusal, ok := errors.AsType[*hop.Error](err); ok {
+			return refusal
+		}
 		if errors.Is(err, json.ErrUnknownName) {
 			return invalid("%s; a message has %s", explainJSON(err), lineKeys)
 		}
@@ -124,6 +127,40 @@ func (b *batchParser) take(c byte) bool {
 // skipSpace passes byte order marks too, which joined files have between their lines.
 func (b *batchParser) skipSpace() {
 	b.offset = len(b.text) - len(bytes.TrimLeft(b.text[b.offset:], " \t\r\n"+byteOrderMark))
+}
+
+// maxAttributes is how many properties, and how many attributes of a CloudEvent, hop.Envelope.Validate allows.
+const maxAttributes = 64
+
+// attributes are names and values. Reading them stops at the first that is one too many.
+type attributes[V ~string] map[string]V
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (a *attributes[V]) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if d.PeekKind() != '{' {
+		return errors.ErrUnsupported // the decoder then treats it as any map
+	}
+	if _, err := d.ReadToken(); err != nil {
+		return err
+	}
+	*a = attributes[V]{}
+	for d.PeekKind() != '}' {
+		token, err := d.ReadToken()
+		if err != nil {
+			return err
+		}
+		name := token.String()
+		if len(*a) == maxAttributes {
+			return hop.Errorf(hop.InvalidEnvelope, "%q has too many names; the limit is %d", d.StackPointer().Parent().LastToken(), maxAttributes)
+		}
+		var value V
+		if err := json.UnmarshalDecode(d, &value); err != nil {
+			return err
+		}
+		(*a)[name] = value
+	}
+	_, err := d.ReadToken()
+	return err
 }
 
 // A rawBody is a string's text, or any other JSON value's bytes as they were written.

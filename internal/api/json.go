@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 )
 
@@ -31,10 +32,31 @@ func readJSON[T any](x *exchange, what string, limit int64, form string) (reques
 	if err != nil {
 		return request, err
 	}
+	if hasMoreTokens(body, maxTokens) {
+		return request, hop.Errorf(hop.TooLarge, "%s has more entries than it can use; %s", what, form)
+	}
 	if err := json.Unmarshal(body, &request, strictly); err != nil {
 		return request, invalid("%s; %s", explainJSON(err), form)
 	}
 	return request, nil
+}
+
+// maxTokens is more than any request but a batch needs: the longest names 1,000 messages. A list of
+// empty entries would take fifty times its size in memory.
+const maxTokens = 32_000
+
+// hasMoreTokens counts keys, values and brackets. It leaves faults for the decoder to explain.
+func hasMoreTokens(text []byte, limit int) bool {
+	if len(text) <= limit {
+		return false
+	}
+	d := jsontext.NewDecoder(bytes.NewBuffer(text))
+	for range limit + 1 {
+		if _, err := d.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // asUTF8 returns JSON text without its byte order mark, converting it if the mark says UTF-16.
