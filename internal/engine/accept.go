@@ -117,7 +117,8 @@ func (c *change) admit(a *arrival, firstOfRequest bool) (hop.Receipt, error) {
 	return c.keepUnderAlias(a, asError(err)), nil
 }
 
-// store writes nothing before it refuses, except that it may forget an id whose time is up.
+// store writes nothing before it refuses, except that it may forget an id whose time is up, or
+// a dead letter that the message replaces.
 // owned says that a refused message had the right to its identity, and that this is free.
 func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, owned bool, err error) {
 	if a.fault != nil {
@@ -145,13 +146,19 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 			return receipt, false, hop.Errorf(hop.RoutingLoop, "the message is a copy that this node has made, and would be copied for ever")
 		}
 	}
+	c.replaceRejected(a)
 	if err := c.checkRoom(a, firstOfRequest); err != nil {
 		return receipt, false, err
 	}
 	c.directReply(record, request)
 	m := c.newMessage(a)
 	c.judged = a.judged
-	if err := c.place(m); err != nil {
+	if m.Position == 0 {
+		err = c.place(m)
+	} else {
+		err = c.putBack(m)
+	}
+	if err != nil {
 		return receipt, true, err
 	}
 	c.takeCharge(record)

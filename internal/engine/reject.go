@@ -13,7 +13,9 @@ func (c *change) keepFailed(a *arrival, why *hop.Error) hop.Receipt {
 	// A numbered message holds its group by the gap that it leaves.
 	a.record.Apart = a.record.Apart || a.record.Envelope.Sequence != 0
 	m := c.newMessage(a)
-	m.Position = c.Add(store.Positions, 1)
+	if m.Position == 0 {
+		m.Position = c.Add(store.Positions, 1)
+	}
 	m.identity.To, m.identity.Group = clip(m.identity.To, maxNameInTrail), clip(m.identity.Group, maxNameInTrail)
 	m.identity.Conversation = clip(m.identity.Conversation, maxIDInOutcome)
 	c.takeCharge(m.Record)
@@ -21,23 +23,22 @@ func (c *change) keepFailed(a *arrival, why *hop.Error) hop.Receipt {
 	return receiptOf(m.Ref(), m.identity, hop.Failed)
 }
 
-// keepUnderAlias is keepFailed for a message that is invalid, unauthorised or in conflict. It must
-// touch no id or group of the sender that it names, or a peer could spoil those at will.
+// keepUnderAlias is keepFailed for a message that is invalid, unauthorised or in conflict. It
+// takes no id of the sender that a peer names, so that the message can still come under that id.
 func (c *change) keepUnderAlias(a *arrival, why *hop.Error) hop.Receipt {
 	e := &a.record.Envelope
-	id := derivedID("rejected", e.From, e.ID, e.To, e.Group, strconv.FormatUint(e.Sequence, 10), e.Digest.String())
-	alias := Ref{From: reservedPrefix + "peer:" + a.name, ID: id}
+	alias := a.alias()
 	if a.way != link.FromPeer {
 		// A source speaks for its sender, who should find the record under the id that it has.
 		alias.From, a.record.Source = e.From, a.name
 		own := Ref{From: e.From, ID: e.ID}
 		if (&hop.Envelope{From: "-", To: "-", ID: e.ID}).Validate() == nil {
-			if known := c.remembered(own); known == nil || known.State == hop.Failed && known.Digest == e.Digest {
+			if known := c.remembered(own); known == nil || wasReadBefore(e, known) {
 				alias = own
 			}
 		}
 	}
-	a.record.Alias, a.record.Apart, a.record.Lent = &alias, true, false
+	a.record.Alias, a.record.Apart, a.record.Lent = &alias, !c.holdsItsGroup(a), false
 	if known := c.remembered(alias); known != nil {
 		status := c.engine.status(c.Reader, alias, known)
 		c.owe(a.record.Via, addressed(outcomeOf(status), &a.record))
@@ -45,6 +46,45 @@ func (c *change) keepUnderAlias(a *arrival, why *hop.Error) hop.Receipt {
 		return status.Receipt
 	}
 	return c.keepFailed(a, why)
+}
+
+// wasReadBefore reports whether a source's record is the message that is known under its id. That may
+// have been retried and delivered since, and must not hold its group a second time.
+func wasReadBefore(e *hop.Envelope, known *store.Identity) bool {
+	return known.Digest == e.Digest && (known.State == hop.Failed || known.To == e.To && known.Group == e.Group)
+}
+
+// alias is the identity under which a peer's message is kept if it fails at the door.
+func (a *arrival) alias() Ref {
+	e := &a.record.Envelope
+	id := derivedID("rejected", e.From, e.ID, e.To, e.Group, strconv.FormatUint(e.Sequence, 10), e.Digest.String())
+	return Ref{From: reservedPrefix + "peer:" + a.name, ID: id}
+}
+
+// holdsItsGroup reports whether later messages must wait behind one that failed at the door. Its origin
+// must have the right to send to that group, or a peer could stop the groups of others at will.
+func (c *change) holdsItsGroup(a *arrival) bool {
+	e := &a.record.Envelope
+	names := hop.Envelope{From: e.From, To: e.To, Group: e.Group}
+	if a.forbidden != nil || names.Validate() != nil || !a.record.Grouped() || c.rules.role == home {
+		return false
+	}
+	// A peer has no right to an id that is taken, and what came round a loop has had its place in the group.
+	code := hop.CodeOf(a.refusal)
+	return a.way != link.FromPeer || code != hop.IDConflict && code != hop.RoutingLoop
+}
+
+// replaceRejected lets a peer's sound message take the place of a copy that failed at the door, such as
+// one that was damaged on its way. It would otherwise wait behind itself.
+func (c *change) replaceRejected(a *arrival) {
+	if a.way != link.FromPeer || !a.record.Grouped() || !c.anyHeld() || c.hold(a.record.Lane()).Parked == 0 {
+		return
+	}
+	rejected := c.Identity(a.alias())
+	if rejected == nil || rejected.Place.Area != store.Parked {
+		return
+	}
+	c.makeWayFor(a, message{c.Record(rejected.Place), rejected})
 }
 
 // addressed names an outcome as the previous hop knows the message, which an alias is not.
@@ -62,11 +102,35 @@ func (c *change) readmit(m message) error {
 		a.origin = origin{link.FromPeer, peerOf(m.Via)}
 	}
 	a.record = store.Record{Envelope: m.Envelope, Data: m.Data, File: m.File, Via: m.Via}
-	if c.rules.examine(a); c.rules.role == home {
+	c.rules.examine(a)
+	if c.rules.role == home {
 		a.record.Account = m.Account
 	}
-	c.remove(m)
-	c.Forget(m.Ref(), m.identity)
+	c.makeWayFor(a, m)
 	_, _, err := c.store(a, true)
 	return err
+}
+
+// makeWayFor deletes a dead letter that was kept under an alias, and gives an arrival its room and its
+// place in the group.
+func (c *change) makeWayFor(a *arrival, rejected message) {
+	a.quota = 0
+	if rejected.Grouped() {
+		a.record.Position = rejected.Position
+	}
+	c.remove(rejected)
+	c.Forget(rejected.Ref(), rejected.identity)
+}
+
+// putBack is place for a message that has its position already. Its lane releases it in its turn.
+func (c *change) putBack(m message) error {
+	route, err := c.rules.destination(m.Record)
+	if err != nil {
+		return err
+	}
+	if err := route.admit(&m.Envelope); err != nil {
+		return err
+	}
+	c.park(m)
+	return nil
 }
