@@ -16,6 +16,7 @@ import (
 	"github.com/relay/relay/internal/as4"
 	"github.com/relay/relay/internal/as4/ebms"
 	"github.com/relay/relay/internal/as4/wssec"
+	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -98,11 +99,11 @@ func (p *plan) gateway() as4.Gateway {
 }
 
 // as4Handler returns nil if the node is no gateway.
-func (p *plan) as4Handler() http.Handler {
+func (p *plan) as4Handler(failures *auth.Failures) http.Handler {
 	if p.as4 == nil {
 		return nil
 	}
-	return p.gateway().Handler(p.parties.Identify)
+	return p.gateway().Handler(p.parties.Identify, failures)
 }
 
 func (v AS4Value) typed() ebms.Typed { return ebms.Typed{Type: v.Type, Value: v.Value} }

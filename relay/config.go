@@ -37,6 +37,9 @@ type Config struct {
 	Defaults Terms `yaml:"defaults"`
 	// Subscriptions is what parties inherit as theirs, and what holds for every caller of an open node.
 	Subscriptions Subscriptions `yaml:"subscriptions"`
+	// Open says that the node is meant to ask for no credentials. Without it, a node that has no Parties
+	// and no Peers refuses a journal that has had some, and requests that came through a proxy.
+	Open bool `yaml:"open"`
 	// Parties are the senders and recipients, by name. Without any, and without Peers, the node is open:
 	// it asks for no credentials, and so listens only on loopback.
 	Parties map[string]Party `yaml:"parties"`

@@ -45,7 +45,7 @@ func LoadConfig(path string, edits ...func(*Config)) (Config, error) {
 	if len(problems) > 0 {
 		return Config{}, settings.Join(problems)
 	}
-	config.file = &configFile{path, edits}
+	config.file = &configFile{path, edits, document.Warnings}
 	return config, nil
 }
 
@@ -53,6 +53,8 @@ func LoadConfig(path string, edits ...func(*Config)) (Config, error) {
 type configFile struct {
 	path  string
 	edits []func(*Config)
+	// warnings are about the files, which the Config alone does not show.
+	warnings []settings.Problem
 }
 
 // Validate reports all that would keep Open from using c, one problem a line. It reads the

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/relay/relay/internal/api"
+	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/metrics"
@@ -19,6 +20,7 @@ type Node struct {
 	host        host.Host
 	front, home *half
 	metrics     *metrics.Metrics
+	failures    *auth.Failures
 	// scrapes serves the metrics.
 	scrapes http.Handler
 
@@ -64,7 +66,8 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	}
 	p.scrubbing = p.scrubs()
 	transports := p.inherit(nil)
-	n := &Node{host: host.From(ctx), metrics: metrics.New(), done: make(chan struct{})}
+	n := &Node{host: host.From(ctx), failures: auth.NewFailures(p.log), done: make(chan struct{})}
+	n.metrics = metrics.New(n.failures)
 	if err := n.openHalves(ctx, p); err != nil {
 		return nil, err
 	}
@@ -91,14 +94,15 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 func (n *Node) plan() *plan { return n.serving.Load().plan }
 
 func (n *Node) serveBy(p *plan) {
-	partner := api.PartnerOptions{Engine: n.front.engine, Parties: p.parties, AS4: p.as4Handler(), Membership: n.membership(p), Log: p.log}
-	admin := api.AdminOptions{Engine: n.home.engine, Tokens: p.adminTokens, Parties: p.parties, Member: p.member(), Log: p.log}
+	access := api.Access{Failures: n.failures, TrustProxies: p.config.Open}
+	partner := api.PartnerOptions{Engine: n.front.engine, Parties: p.parties, AS4: p.as4Handler(n.failures), Membership: n.membership(p), Access: access, Log: p.log}
+	admin := api.AdminOptions{Engine: n.home.engine, Tokens: p.adminTokens, Parties: p.parties, Member: p.member(), Access: access, Log: p.log}
 	var members http.Handler
 	if partner.Membership != nil {
-		members = api.Members(partner.Membership, p.log)
-		admin.Front = api.Admin(api.AdminOptions{Engine: n.front.engine, Tokens: p.adminTokens, Parties: p.parties, Log: p.log})
+		members = api.Members(partner.Membership, access, p.log)
+		admin.Front = api.Admin(api.AdminOptions{Engine: n.front.engine, Tokens: p.adminTokens, Parties: p.parties, Access: access, Log: p.log})
 	}
-	peers := p.hopHandler(members)
+	peers := p.hopHandler(members, access)
 	if p.config.Hop == nil {
 		if partner.Members = members; len(p.config.Peers) > 0 {
 			partner.Hop = peers

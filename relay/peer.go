@@ -190,14 +190,14 @@ func checkPeerWait(at settings.Field, wait time.Duration) {
 }
 
 // hopHandler is called once the transports are attached.
-func (p *plan) hopHandler(members http.Handler) http.Handler {
+func (p *plan) hopHandler(members http.Handler, access api.Access) http.Handler {
 	servers := map[string]api.HopServer{}
 	for key, t := range p.transports {
 		if t.server != nil {
 			servers[key.name] = t
 		}
 	}
-	return api.Hop(api.HopOptions{Peers: p.peers, Servers: servers, Members: members, Log: p.log})
+	return api.Hop(api.HopOptions{Peers: p.peers, Servers: servers, Members: members, Access: access, Log: p.log})
 }
 
 // A peerRoute is the name of the peer that a route leads to.

@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -61,7 +62,13 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 		transports:  map[linkKey]*transport{},
 		parts:       partsOf(c),
 	}
+	if c.file != nil {
+		p.report.Warnings = slices.Clone(c.file.warnings)
+	}
 	at := p.report.Root()
+	if c.Open && !c.isOpen() {
+		at.Key("open").Fail("cannot go with parties or peers: a node that has any asks every caller for credentials")
+	}
 	if !nodeName.MatchString(c.Node) {
 		at.Key("node").Bad(c.Node, "is not a name of up to 64 letters, digits, dots, hyphens and underscores")
 	}

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/relay/internal/settings"
 )
 
@@ -102,6 +103,13 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 			return err
 		}
 	}
+	if old.config.isOpen() && !p.config.isOpen() {
+		if err := engine.NoteParties(n.grace, n.home.journal); err != nil {
+			n.stop(err)
+			return err
+		}
+	}
+	p.parties.Replace(old.parties)
 	n.serveBy(p)
 	select {
 	case n.replanned <- struct{}{}:
@@ -155,7 +163,7 @@ func (p *plan) checkReplaces(old *plan) error {
 	p.scrubbing = old.scrubbing
 	// A file that was cut short must not open a node to whoever can reach it through a proxy.
 	if now.isOpen() && !was.isOpen() {
-		at.Key("parties").Fail("is empty, and a node stops asking for credentials only with a restart")
+		at.Key("parties").Fail("is empty, and a node stops asking for credentials only with a restart and open: true")
 	}
 	if len(now.Admin.Tokens) == 0 && len(was.Admin.Tokens) > 0 {
 		at.Key("admin").Key("token").Fail("is missing, and a node stops asking for it only with a restart")

@@ -42,10 +42,11 @@ func openNode(t *testing.T, text string) testNode {
 }
 
 // behind returns the flag of a proxy before the partner listener, in which meddle handles each request.
+// It adds no header, which an open node would refuse.
 func (n testNode) behind(t *testing.T, meddle func(w http.ResponseWriter, r *http.Request, node http.Handler)) string {
 	target, err := url.Parse(n.url)
 	succeed(t, err)
-	node := httputil.NewSingleHostReverseProxy(target)
+	node := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }}
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { meddle(w, r, node) }))
 	t.Cleanup(proxy.Close)
 	return "--url=" + proxy.URL

@@ -29,6 +29,7 @@ type AdminOptions struct {
 	Metrics http.Handler
 	// Reload, if set, reads the node's configuration again and applies it.
 	Reload func(ctx context.Context, actor string) (Changes, error)
+	Access Access
 	Log    zerolog.Logger
 }
 
@@ -44,6 +45,7 @@ type admin struct {
 	engine *engine.Engine
 	open   bool
 	tokens *auth.Directory
+	access Access
 	log    zerolog.Logger
 
 	parties *auth.Directory
@@ -58,7 +60,7 @@ func Admin(o AdminOptions) http.Handler {
 	if err != nil {
 		o.Log.Error().Err(err).Msg("the admin listener refuses every token")
 	}
-	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, log: o.Log}
+	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, access: o.Access, log: o.Log}
 	a.parties, a.member, a.scanning = o.Parties, o.Member, wake.NewLock()
 	r := newRouter(o.Log)
 	r.describe(openapi.Admin)
@@ -91,9 +93,9 @@ func Admin(o AdminOptions) http.Handler {
 func (a *admin) guarded(h handler) handler {
 	return func(x *exchange) (err error) {
 		if a.open {
-			err = guardOpen(x.request)
+			err = a.access.guardOpen(auth.Admin, x.request)
 		} else {
-			_, err = identify(a.tokens, x.request)
+			_, err = a.access.identify(auth.Admin, a.tokens, x.request)
 		}
 		if err != nil {
 			return err

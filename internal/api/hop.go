@@ -23,6 +23,7 @@ type HopOptions struct {
 	Servers map[string]HopServer
 	// Members, if set, is given all under cluster.Path.
 	Members http.Handler
+	Access  Access
 	Log     zerolog.Logger
 }
 
@@ -31,7 +32,7 @@ func Hop(o HopOptions) http.Handler {
 	r := newRouter(o.Log)
 	for _, op := range [...]channel.Operation{channel.Negotiate, channel.Push, channel.Pull, channel.Exchange, channel.Report} {
 		r.post(channel.Path+string(op), func(x *exchange) error {
-			peer, err := identify(o.Peers, x.request)
+			peer, err := o.Access.identify(auth.Peer, o.Peers, x.request)
 			if err != nil {
 				return err
 			}

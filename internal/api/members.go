@@ -36,7 +36,7 @@ func (m *Membership) sides(log zerolog.Logger) (front, home *partner) {
 
 // Members returns the handler of all under cluster.Path: the members' own calls, and the partners'
 // requests that they pass on.
-func Members(m *Membership, log zerolog.Logger) http.Handler {
+func Members(m *Membership, access Access, log zerolog.Logger) http.Handler {
 	r := newRouter(log)
 	front, home := m.sides(log)
 	front.routeMessages(r, cluster.Path+string(frontSide))
@@ -51,7 +51,7 @@ func Members(m *Membership, log zerolog.Logger) http.Handler {
 		return m.Member.Serve(x.request.Context(), x, x.pathValue("operation"), x)
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if err := m.admit(request); err != nil {
+		if err := m.admit(access, request); err != nil {
 			r.serve(func(*exchange) error { return err })(w, request)
 			return
 		}
@@ -60,8 +60,8 @@ func Members(m *Membership, log zerolog.Logger) http.Handler {
 	})
 }
 
-func (m *Membership) admit(r *http.Request) error {
-	if _, err := identify(m.Tokens, r); err != nil {
+func (m *Membership) admit(access Access, r *http.Request) error {
+	if _, err := access.identify(auth.Member, m.Tokens, r); err != nil {
 		return err
 	}
 	if meant := r.Header.Get(cluster.MemberHeader); meant != m.Member.Self() {

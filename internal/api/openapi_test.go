@@ -18,7 +18,9 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/getkin/kin-openapi/routers/legacy"
 	"github.com/go-chi/chi/v5"
+	"github.com/rs/zerolog"
 
+	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/metrics"
@@ -227,7 +229,7 @@ func TestAdminDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 	must(t, err)
 
 	v := newTour(listen(t, node.engine, Admin(AdminOptions{
-		Engine: node.engine, Member: soleMember(t), Metrics: metrics.New().Handler(node.engine, node.engine),
+		Engine: node.engine, Member: soleMember(t), Metrics: metrics.New(auth.NewFailures(zerolog.Nop())).Handler(node.engine, node.engine),
 		Reload: func(context.Context, string) (Changes, error) {
 			return Changes{[]string{"parties.a"}, []string{}, []string{}, []string{}}, nil
 		},

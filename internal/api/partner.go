@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/rs/zerolog"
@@ -27,6 +28,7 @@ type PartnerOptions struct {
 	Membership *Membership
 	// Members, if set, is given all under cluster.Path, as Hop is.
 	Members http.Handler
+	Access  Access
 	Log     zerolog.Logger
 }
 
@@ -36,6 +38,7 @@ const Anonymous = "anonymous"
 type partner struct {
 	engine  *engine.Engine
 	parties *auth.Directory
+	access  Access
 	// vouched says that a member has authenticated the caller, and member is set at a home.
 	vouched bool
 	member  *cluster.Member
@@ -45,7 +48,7 @@ type partner struct {
 
 // Partner returns the handler of the partner listener.
 func Partner(o PartnerOptions) http.Handler {
-	p := &partner{engine: o.Engine, parties: o.Parties, log: o.Log}
+	p := &partner{engine: o.Engine, parties: o.Parties, access: o.Access, log: o.Log}
 	r := newRouter(o.Log)
 	r.describe(openapi.Partner)
 	if o.Membership != nil {
@@ -76,7 +79,7 @@ func (p *partner) routeMessages(r *router, prefix string) {
 
 // routeHome routes what a last hop answers.
 func (p *partner) routeHome(r *router, prefix string) {
-	r.post(prefix+"/v1/mailboxes/{name}/pull", p.asParty(p.pull))
+	r.post(prefix+"/v1/mailboxes/{name}/pull", p.asParty(p.untilRevoked(p.pull)))
 	r.post(prefix+"/v1/mailboxes/{name}/ack", p.asParty(p.ack))
 	r.get(prefix+"/v1/mailboxes/{name}/leases/{lease}/{number}", p.asParty(p.leasedBody))
 	p.routeSubscriptions(r, prefix)
@@ -102,6 +105,17 @@ func (p *partner) asSender(h func(x *exchange, party string) error) handler {
 	})
 }
 
+// untilRevoked ends a long poll when a reload takes a credential from its caller, who may have used that one.
+func (p *partner) untilRevoked(h func(x *exchange, party string) error) func(x *exchange, party string) error {
+	return func(x *exchange, party string) error {
+		ctx, cancel := context.WithCancel(x.request.Context())
+		defer cancel()
+		defer context.AfterFunc(p.parties.Standing(party), cancel)()
+		x.request = x.request.WithContext(ctx)
+		return h(x, party)
+	}
+}
+
 func (p *partner) caller(r *http.Request) (string, error) {
 	claimed, err := envelope.Single(r.Header, envelope.From)
 	if err != nil || p.vouched {
@@ -111,9 +125,9 @@ func (p *partner) caller(r *http.Request) (string, error) {
 		if claimed == "" {
 			claimed = Anonymous
 		}
-		return claimed, guardOpen(r)
+		return claimed, p.access.guardOpen(auth.Party, r)
 	}
-	party, err := identify(p.parties, r)
+	party, err := p.access.identify(auth.Party, p.parties, r)
 	if err != nil {
 		return "", err
 	}

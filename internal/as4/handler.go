@@ -3,6 +3,7 @@ package as4
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -10,15 +11,16 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/relay/relay/internal/as4/ebms"
+	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
 )
 
 // Handler serves partners' requests. identify names the party whose HTTP credentials a request has, which
 // count where the agreement has neither signatures nor a password.
-func (g Gateway) Handler(identify func(*http.Request) (string, error)) http.Handler {
+func (g Gateway) Handler(identify func(*http.Request) (string, error), failures *auth.Failures) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		x := &exchange{Gateway: g, w: w, request: request, identify: identify}
+		x := &exchange{Gateway: g, w: w, request: request, identify: identify, failures: failures}
 		if err := x.serve(request.Context()); err != nil {
 			x.refuse(request.Context(), refusalOf(err))
 		}
@@ -31,10 +33,13 @@ type exchange struct {
 	w        http.ResponseWriter
 	request  *http.Request
 	identify func(*http.Request) (string, error)
+	failures *auth.Failures
 
 	// id and partner are what the request claims, as far as it has been read.
 	id      string
 	partner *Partner
+	// unproven is set once the request has made a claim, until it has proved that.
+	unproven bool
 	// channel is the route that it pulls from, and owed the receipt that it has earned.
 	channel *Route
 	owed    *debt
@@ -72,12 +77,14 @@ func (x *exchange) read(ctx context.Context) error {
 	}
 	defer r.Close()
 	x.id = r.ID()
+	x.unproven = true
 	if err := x.findPartner(&r.Message); x.partner == nil {
 		return err
 	}
 	if err := x.authenticate(ctx, r); err != nil {
 		return err
 	}
+	x.unproven = false
 	if err := x.takeAnswers(ctx, x.partner, r); err != nil {
 		return err
 	}
@@ -195,8 +202,16 @@ func (x *exchange) refuse(ctx context.Context, refusal *ebms.Error) {
 	x.write(status, packedWire(packed))
 }
 
-// logRefusal keeps strangers out of the usual log.
+// logRefusal lets only a partner write to the usual log without a limit.
 func (x *exchange) logRefusal(refusal *ebms.Error) {
+	if x.unproven && !refusal.Code.Temporary() {
+		var reason error = refusal
+		if x.partner != nil {
+			reason = fmt.Errorf("it claims to be %s: %w", x.partner.Name, refusal)
+		}
+		x.failures.Note(auth.AS4, x.request, reason)
+		return
+	}
 	level, party := zerolog.DebugLevel, ""
 	if x.partner != nil && refusal != errNotYet {
 		level, party = zerolog.WarnLevel, x.partner.Name

@@ -26,12 +26,13 @@ type Credentials struct {
 // Tokens are looked up by hash, so the time that a look-up takes says nothing about a token.
 type fingerprint = [sha256.Size]byte
 
-// A Directory maps credentials to names. It never changes. A nil Directory knows nobody.
+// A Directory maps credentials to names. It never changes once it is in use. A nil Directory knows nobody.
 type Directory struct {
 	tokens       map[fingerprint]string
 	certificates map[fingerprint]string
 	subjects     map[string]string
 	holdings     map[string]Holdings
+	standings    map[string]standing
 }
 
 // Holdings counts a name's credentials, and tells nothing else of them.
@@ -51,7 +52,7 @@ func (d *Directory) Holdings(name string) Holdings {
 
 // NewDirectory fails if a credential is empty, or if two names share one.
 func NewDirectory(names map[string]Credentials) (*Directory, error) {
-	d := &Directory{map[fingerprint]string{}, map[fingerprint]string{}, map[string]string{}, map[string]Holdings{}}
+	d := &Directory{map[fingerprint]string{}, map[fingerprint]string{}, map[string]string{}, map[string]Holdings{}, map[string]standing{}}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if err := d.add(name, names[name]); err != nil {
 			return nil, err
@@ -62,6 +63,7 @@ func NewDirectory(names map[string]Credentials) (*Directory, error) {
 
 func (d *Directory) add(name string, c Credentials) error {
 	d.holdings[name] = Holdings{len(c.Tokens), len(c.Certificates), len(c.Subjects)}
+	d.standings[name] = newStanding()
 	for _, token := range c.Tokens {
 		if token == "" || token != strings.TrimSpace(token) {
 			return fmt.Errorf("a token of %q is empty, or begins or ends with white space", name)

@@ -34,6 +34,7 @@ var (
 	gapAge         = gauge("relay_gap_oldest_age_seconds", "How long the oldest gap has been open.")
 	reloaded       = gauge("relay_config_last_reload_successful", "0 if the latest reload was refused.")
 	certificateEnd = gauge("relay_certificate_expiry_timestamp_seconds", "When a certificate that is in force expires.", "setting")
+	authFailures   = counter("relay_auth_failures_total", "Requests that did not prove who made them.", "caller", "credentials")
 
 	linkHealth    = gauge("relay_link_health", "1 for the health that a link or source has, and 0 for the others.", "link", "health")
 	linkBacklog   = gauge("relay_link_backlog", "Unsettled messages in a link's queue.", "link")
@@ -76,7 +77,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-// settings collects what is known of the configuration.
+// settings collects what the engine does not know.
 type settings struct{ *Metrics }
 
 func (settings) Describe(chan<- *prometheus.Desc) {}
@@ -84,6 +85,9 @@ func (settings) Describe(chan<- *prometheus.Desc) {}
 func (c settings) Collect(metrics chan<- prometheus.Metric) {
 	out := scrape(metrics)
 	out.add(reloaded, oneIf(!c.reloadFailed.Load()))
+	for kind, count := range c.failures.Counts() {
+		out.add(authFailures, float64(count), string(kind.Caller), kind.Credentials)
+	}
 	for setting, expiry := range *c.certificates.Load() {
 		out.add(certificateEnd, float64(expiry.Unix()), setting)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 )
 
@@ -20,13 +21,14 @@ const maxScrapesAtOnce = 4
 // Metrics hold what the engine does not know of its node. They outlive reloads.
 type Metrics struct {
 	syncs        prometheus.Histogram
+	failures     *auth.Failures
 	reloadFailed atomic.Bool
 	certificates atomic.Pointer[map[string]time.Time]
 }
 
 // New returns metrics that share nothing with another node's, or with the program's.
-func New() *Metrics {
-	m := &Metrics{syncs: prometheus.NewHistogram(prometheus.HistogramOpts{
+func New(failures *auth.Failures) *Metrics {
+	m := &Metrics{failures: failures, syncs: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name:    "relay_journal_sync_duration_seconds",
 		Help:    "How long the journal's syncs took.",
 		Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10},

@@ -141,7 +141,7 @@ func (d decoder) mapping(node *yaml.Node, path string, into reflect.Value) {
 func (d decoder) structure(node *yaml.Node, path string, into reflect.Value) {
 	keys, fields := fieldsOf(into)
 	if path == "" {
-		keys = append(keys, "include")
+		keys = append(keys, includeKey)
 	}
 	for _, field := range fields {
 		if field.isShort && node.Kind == yaml.ScalarNode && !isNull(node) {
@@ -158,7 +158,7 @@ func (d decoder) structure(node *yaml.Node, path string, into reflect.Value) {
 		field, known := fields[e.key.Value]
 		kind := field.value.Kind()
 		switch {
-		case child == "include":
+		case child == includeKey:
 			d.include(e.value, into)
 		case !known:
 			d.unknown(e.key, path, keys)

@@ -1,18 +1,13 @@
 package settings
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // A Document remembers where each setting was written, and what could not be read.
 type Document struct {
-	Problems []Problem
+	Problems, Warnings []Problem
 	// Unreadable says that a whole file could not be parsed, so that checking the rest would mislead.
 	Unreadable bool
 
@@ -74,57 +69,4 @@ func (d *Document) Locate(p Problem) (Problem, bool) {
 
 func valueOf(references []string) string {
 	return "the value with " + strings.Join(references, " and ")
-}
-
-func (d decoder) include(node *yaml.Node, into reflect.Value) {
-	const key = "include"
-	if d.file != d.main {
-		d.fail(node, key, "an included file cannot include others")
-		return
-	}
-	var patterns []string
-	d.decode(node, key, reflect.ValueOf(&patterns).Elem(), false)
-	main, _ := os.Stat(d.main)
-	for _, pattern := range patterns {
-		paths, err := glob(filepath.Dir(d.main), pattern)
-		if err != nil {
-			d.fail(node, key, "%v", err)
-		}
-		for _, path := range paths {
-			if info, err := os.Stat(path); err != nil || !os.SameFile(info, main) {
-				d.read(path, into)
-			}
-		}
-	}
-}
-
-// glob returns the files that pattern names, in order. Wildcards count only in its last element,
-// and pass over hidden files, such as an editor's. A folder that is missing holds nothing; one that
-// cannot be read is an error, since parties would vanish with it.
-func glob(dir, pattern string) ([]string, error) {
-	if pattern == "" {
-		return nil, nil
-	}
-	if strings.ContainsAny(filepath.Dir(pattern), "*?") {
-		return nil, fmt.Errorf("%q has a wildcard in a folder's name; only the file's name may have one", pattern)
-	}
-	folder, name := filepath.Split(resolve(dir, pattern))
-	if !strings.ContainsAny(name, "*?[") {
-		return []string{folder + name}, nil
-	}
-	entries, err := os.ReadDir(filepath.Clean(folder))
-	if err != nil && !os.IsNotExist(err) {
-		return nil, err
-	}
-	var paths []string
-	for _, entry := range entries {
-		matched, err := filepath.Match(name, entry.Name())
-		if err != nil {
-			return nil, fmt.Errorf("%q: %w", pattern, err)
-		}
-		if matched && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
-			paths = append(paths, folder+entry.Name())
-		}
-	}
-	return paths, nil
 }

@@ -1,0 +1,54 @@
+package relay_test
+
+import (
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit/lab"
+	"github.com/relay/relay/relay"
+)
+
+func TestLongPollDoesNotOutlastItsToken(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		node := l.Start("hub", "parties: {shop: {may_send_to: '*'}, a: {token: first-token-of-party-a}, b: {token: first-token-of-party-b}}")
+		poll := func(party string) <-chan string {
+			answered := make(chan string, 1)
+			go func() {
+				request := httptest.NewRequest(http.MethodPost, "/v1/mailboxes/"+party+"/pull?wait=1m", nil)
+				request.Header.Set("Authorization", "Bearer first-token-of-party-"+party)
+				answer := httptest.NewRecorder()
+				node.Handler().ServeHTTP(answer, request)
+				answered <- answer.Body.String()
+			}()
+			return answered
+		}
+		replace := func(party string, tokens ...relay.Secret) {
+			node.Config.Parties = maps.Clone(node.Config.Parties)
+			node.Config.Parties[party] = relay.Party{Tokens: tokens}
+			if _, err := node.Reconfigure(t.Context(), node.Config); err != nil {
+				t.Fatal(err)
+			}
+			synctest.Wait()
+		}
+		ofA, ofB := poll("a"), poll("b")
+		synctest.Wait()
+		replace("b", "first-token-of-party-b", "second-token-of-party-b")
+		replace("a", "second-token-of-party-a")
+		for _, to := range []string{"a", "b"} {
+			if _, err := node.Send(t.Context(), hop.Envelope{From: "shop", To: to, ID: "for-" + to}, nil); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got := <-ofA; strings.Contains(got, "for-a") {
+			t.Errorf("the replaced token was given %s", got)
+		}
+		if got := <-ofB; !strings.Contains(got, "for-b") {
+			t.Errorf("the token that was kept was given %s", got)
+		}
+	})
+}
