@@ -46,6 +46,10 @@ type peerMark struct {
 	For   string `json:"for"`
 	// Read is how far this node had read. A journal that has read less is an older copy.
 	Read int64 `json:"read"`
+	// Written counts the records in each partition since either epoch changed; see serial.
+	Written map[int32]uint64 `json:"written,omitempty"`
+	// Outcomes is the position up to which those are written. It goes with Written.
+	Outcomes uint64 `json:"outcomes,omitempty"`
 	// Upload is how much is committed of the payload of the message after the mark.
 	Upload *upload `json:"upload,omitempty"`
 }
@@ -110,10 +114,15 @@ func (p *Peer) settleEpoch(ctx context.Context, found findings) (string, error) 
 // compare returns how the ledger contradicts the journal, if it does.
 func (p *Peer) compare(entry *stateEntry, epoch string, read int64) (*breach, error) {
 	far, _, err := p.farGreeting()
+	if err != nil {
+		return nil, err
+	}
+	outcomes, err := p.store.Outcomes(p.options.Name).Confirmed()
+	if err != nil {
+		return nil, err
+	}
 	confirmed, offered := p.health.Marks()
 	switch {
-	case err != nil:
-		return nil, err
 	case entry == nil || entry.Peer == nil:
 		return &breach{fmt.Sprintf("state topic %q has no mark for this link: Kafka has lost data, or is another cluster", p.out.cluster.stateTopic()), lostInKafka}, nil
 	case entry.Peer.Epoch != epoch:
@@ -128,6 +137,8 @@ func (p *Peer) compare(entry *stateEntry, epoch string, read int64) (*breach, er
 		return &breach{"this node was rewound: it has since held back messages that it counts as sent", lostHere}, nil
 	case *entry.Mark < confirmed:
 		return &breach{fmt.Sprintf("Kafka has lost data: it had confirmed messages up to %d, and holds %d", confirmed, *entry.Mark), lostInKafka}, nil
+	case entry.Peer.Written != nil && entry.Peer.Outcomes < outcomes:
+		return &breach{fmt.Sprintf("Kafka has lost data: it had confirmed outcomes up to %d, and holds %d", outcomes, entry.Peer.Outcomes), lostInKafka}, nil
 	}
 	return nil, nil
 }

@@ -32,6 +32,11 @@ func (p *Peer) newReader(epoch string) *reader {
 func (in *peerReceiver) request(ctx context.Context, origin identity, records []*kgo.Record) (link.Request, error) {
 	request := link.Request{Way: link.FromPeer, Name: in.options.Name, Messages: make([]link.Submission, 0, len(records))}
 	in.assembled, in.newGreeting = nil, false
+	serials, err := in.checkSerials(records)
+	if err != nil {
+		return request, err
+	}
+	request.Checkpoints = []link.Checkpoint{serials}
 	var last *greeting
 	for _, r := range records {
 		head, outcomes, err := readPeerRecord(r)
@@ -69,7 +74,7 @@ func (in *peerReceiver) request(ctx context.Context, origin identity, records []
 	}
 	known, stored, err := in.farGreeting()
 	if in.newGreeting = known != *last; in.newGreeting {
-		request.Checkpoints = []link.Checkpoint{replacing(in.key("greeting"), stored, *last)}
+		request.Checkpoints = append(request.Checkpoints, replacing(in.key("greeting"), stored, *last))
 	}
 	return request, err
 }
@@ -108,9 +113,14 @@ func (in *peerReceiver) accepted(ctx context.Context) {
 		_ = in.store.Fragments().Drop(ctx, key) // What is not dropped expires.
 	}
 	if in.newGreeting {
-		select {
-		case in.greeted <- struct{}{}:
-		default:
-		}
+		in.noteGreeting()
+	}
+}
+
+// noteGreeting has the sender take up the stored greeting.
+func (p *Peer) noteGreeting() {
+	select {
+	case p.greeted <- struct{}{}:
+	default:
 	}
 }

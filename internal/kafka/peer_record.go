@@ -12,11 +12,12 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
-// A record between peers has two headers: its format's version in decimal, and its head in CBOR.
+// A record between peers has three headers: its format's version in decimal, and its head and serial in CBOR.
 // The CBOR keys below are part of the format: never reuse or renumber one.
 const (
 	headerPeerVersion = "relay-hop"
 	headerPeerHead    = "relay-hop-head"
+	headerPeerSerial  = "relay-hop-serial"
 	peerVersion       = "1"
 
 	// newsPartition takes greetings and outcomes. Sharing one keeps a node's last outcomes ahead of

@@ -37,13 +37,18 @@ func (s *peerSender) connect(ctx context.Context) (found findings, err error) {
 }
 
 // run goes on from the ledger's entry, and sends until something fails.
-func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) error {
+func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (err error) {
 	if entry != nil && entry.Peer != nil {
 		s.mark, s.state = *entry.Mark, *entry.Peer
+	}
+	if s.outcomes, err = s.peer.store.Outcomes(s.peer.options.Name).Confirmed(); err != nil {
+		return err
 	}
 	if err := s.greet(ctx, epoch, true); err != nil {
 		return err
 	}
+	rollCall := time.NewTicker(rollCallInterval)
+	defer rollCall.Stop()
 	unanswered := time.NewTimer(greetingPatience)
 	defer unanswered.Stop()
 	for {
@@ -65,6 +70,8 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) e
 			case <-s.peer.store.Outcomes(s.peer.options.Name).Ready(s.outcomes):
 			case <-s.peer.greeted:
 				err = s.greet(ctx, epoch, false)
+			case <-rollCall.C:
+				err = s.commit(ctx, s.rollCall())
 			case <-unanswered.C:
 				if s.far.Epoch == "" {
 					s.stream.Down(fmt.Errorf("peer %q has not answered on topic %q", s.peer.options.Name, s.peer.options.Receive))
@@ -72,9 +79,14 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) e
 			case <-ctx.Done():
 				err = ctx.Err()
 			}
-		} else if len(s.peer.greeted) > 0 {
-			<-s.peer.greeted
-			err = s.greet(ctx, epoch, false)
+		} else {
+			select {
+			case <-s.peer.greeted:
+				err = s.greet(ctx, epoch, false)
+			case <-rollCall.C:
+				err = s.commit(ctx, s.rollCall())
+			default:
+			}
 		}
 		if err != nil {
 			return err
@@ -106,8 +118,7 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 	if err != nil {
 		return err
 	}
-	hello := s.news(peerHead{Greeting: &greeting{epoch, s.peer.options.MaxPayload}}, nil)
-	if err := s.commit(ctx, []*kgo.Record{hello}); err != nil {
+	if err := s.commit(ctx, s.rollCall()); err != nil {
 		return err
 	}
 	s.peer.unannounced = ""
@@ -143,6 +154,15 @@ func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent boo
 		if len(outcomes) == 0 {
 			break
 		}
+		// These may answer an epoch whose greeting is not taken up yet, and which could not check their serial.
+		far, _, err := s.peer.farGreeting()
+		if err != nil {
+			return false, err
+		}
+		if far.Epoch != s.far.Epoch {
+			s.peer.noteGreeting()
+			break
+		}
 		value, _ := peerEncoding.Marshal(outcomes) // Every outcome can be encoded.
 		all, s.outcomes = append(all, s.news(peerHead{Outcomes: true}, value)), through
 	}
@@ -165,5 +185,7 @@ func (s *peerSender) commit(ctx context.Context, records []*kgo.Record) (err err
 	if s.state.Read, _, err = s.peer.readSoFar(); err != nil {
 		return err
 	}
+	s.state.Outcomes = s.outcomes
+	s.state.number(records)
 	return s.commitWithMark(ctx, records)
 }

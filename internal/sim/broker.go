@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/relay/relay/internal/testkit/unread"
 	"github.com/relay/relay/relay"
 )
 
@@ -30,6 +31,9 @@ type broker struct {
 	client  *kgo.Client
 	topics  []string
 	readers sync.Map // by topic, a func(*kgo.Record)
+
+	tails      *unread.Tails
+	peerTopics []peerTopic
 
 	mu sync.Mutex
 	// stores has the store that last wrote for each link, and marks what each has committed.
@@ -62,6 +66,7 @@ func newBroker(w *world) *broker {
 	var err error
 	b.cluster, err = kfake.NewCluster(kfake.Ports(9092), kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.socket, nil }))
 	must(err)
+	b.tails = unread.Watch(b.cluster)
 	must(b.cluster.CreateTopic(stateTopic, 1, map[string]string{"cleanup.policy": "compact"}))
 	b.client = b.connect(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumeTopics(stateTopic), kgo.FetchMaxWait(time.Second))
 	b.read(stateTopic, b.noteState)

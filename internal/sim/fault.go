@@ -57,12 +57,13 @@ const (
 	cutOff      kind = "cutoff"
 	paused      kind = "pause"
 	openTxn     kind = "txn"
+	lostTail    kind = "tail"
 	clockJump   kind = "clock"
 	restored    kind = "restore"
 	wiped       kind = "wipe"
 )
 
-var kinds = []kind{powerCut, stopped, syncError, diskAtFloor, diskFull, lost, delayed, repeated, cutOff, paused, openTxn, clockJump, restored, wiped}
+var kinds = []kind{powerCut, stopped, syncError, diskAtFloor, diskFull, lost, delayed, repeated, cutOff, paused, openTxn, lostTail, clockJump, restored, wiped}
 
 func (k kind) onWire() bool    { return k == lost || k == delayed || k == repeated }
 func (k kind) losesDisk() bool { return k == restored || k == wiped }
@@ -125,6 +126,8 @@ func (f *fault) inflict(l *life, struck func()) {
 				w.problem("another producer's transaction: %w", err)
 			}
 		})
+	case lostTail:
+		w.kafka.loseTail(f, struck)
 	case lost, delayed, repeated:
 		struck()
 	}

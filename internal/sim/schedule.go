@@ -57,7 +57,7 @@ func (s *schedule) armRound() {
 
 func (s *schedule) draw() strike {
 	for {
-		next := strike{oneOf(s.random, append([]kind{powerCut, powerCut}, kinds...)...), oneOf(s.random, s.offered...)}
+		next := strike{oneOf(s.random, append([]kind{powerCut, powerCut, lostTail, lostTail}, kinds...)...), oneOf(s.random, s.offered...)}
 		if next.possible() && s.allows(next.kind) && !slices.Contains(s.spared, next.kind) {
 			s.drawn = append(s.drawn, next.kind)
 			return next
@@ -70,7 +70,10 @@ func (s *schedule) allows(k kind) bool {
 	diskLost := slices.ContainsFunc(s.drawn, kind.losesDisk)
 	switch k {
 	case restored, wiped:
-		return !diskLost && !slices.Contains(s.drawn, paused)
+		return !diskLost && !slices.Contains(s.drawn, paused) && !slices.Contains(s.drawn, lostTail)
+	case lostTail:
+		// What Kafka loses, only its sender's disk still has.
+		return !diskLost && s.world.kafka != nil && len(s.world.kafka.peerTopics) > 0
 	case paused:
 		return !diskLost
 	case clockJump:

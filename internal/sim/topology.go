@@ -40,7 +40,8 @@ func dialling(w *world, far *machine, entry *relay.Peer) {
 func throughKafka(w *world, near, far *machine, entry *relay.Peer) {
 	entry.Kafka = &relay.KafkaPeer{Send: near.name() + ".to." + far.name(), Receive: far.name() + ".to." + near.name()}
 	entry.Tokens, entry.Limits = nil, relay.PeerLimits{}
-	w.useKafka(near, entry.Kafka.Send)
+	b := w.useKafka(near, entry.Kafka.Send)
+	b.peerTopics = append(b.peerTopics, peerTopic{entry.Kafka.Send, far})
 	w.schedule.offer(beforeProduce, afterProduce, beforeCommit, afterCommit, afterFencing, afterFetch)
 }
 

@@ -1,0 +1,96 @@
+package kafka
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// A broker can lose the end of a partition before anybody has read it, and offsets then show nothing.
+// So a writer numbers its records in each partition, and its peer starts over at a number that is missing.
+
+// rollCallInterval is how often a writer adds a record to each partition that it has used. Without
+// that, a loss would stay hidden until the partition's next message.
+const rollCallInterval = 30 * time.Second
+
+// A serial is a record's number in its partition. Numbers begin at 1 when either end's epoch changes.
+// Its JSON is a stored format.
+type serial struct {
+	Writer string `cbor:"1,keyasint" json:"writer"`
+	Reader string `cbor:"2,keyasint" json:"reader"`
+	Number uint64 `cbor:"3,keyasint" json:"number"`
+}
+
+// number gives each record the next serial of its partition. Until the peer has greeted, nobody could check them.
+func (m *peerMark) number(records []*kgo.Record) {
+	if m.For == "" {
+		return
+	}
+	if m.Written == nil {
+		m.Written = map[int32]uint64{}
+	}
+	for _, r := range records {
+		m.Written[r.Partition]++
+		value, _ := peerEncoding.Marshal(serial{m.Epoch, m.For, m.Written[r.Partition]}) // Text and a number cannot fail.
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: headerPeerSerial, Value: value})
+	}
+}
+
+// rollCall returns a greeting, in case the last was lost, and an empty record for every other partition in use.
+func (s *peerSender) rollCall() []*kgo.Record {
+	records := []*kgo.Record{s.news(peerHead{Greeting: &greeting{s.state.Epoch, s.peer.options.MaxPayload}}, nil)}
+	noOutcomes, _ := peerEncoding.Marshal([]hop.Outcome{}) // An empty array cannot fail.
+	for _, partition := range slices.Sorted(maps.Keys(s.state.Written)) {
+		// A topic that was created anew may have fewer partitions.
+		if partition != newsPartition && partition < s.destination.partitions {
+			r := s.news(peerHead{Outcomes: true}, noOutcomes)
+			r.Partition = partition
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
+// lastSerials holds the last serial that was read in each partition. Its JSON is a stored format.
+type lastSerials map[int32]serial
+
+// follow notes a record's serial, and returns a *breach if that is not the next one. It passes over
+// records for another epoch, and those of releases that number nothing.
+func (last lastSerials) follow(r *kgo.Record, epoch string) error {
+	var got serial
+	if peerDecoding.Unmarshal(header(r, headerPeerSerial), &got) != nil || got.Reader != epoch {
+		return nil
+	}
+	want := serial{got.Writer, epoch, 1}
+	if before := last[r.Partition]; before.Writer == got.Writer && before.Reader == epoch {
+		want.Number = before.Number + 1
+	}
+	if got != want {
+		return &breach{fmt.Sprintf("%s has number %d where %d was due: Kafka has lost records", describeRecord(r), got.Number, want.Number), lostInKafka}
+	}
+	last[r.Partition] = got
+	return nil
+}
+
+// checkSerials returns the checkpoint that passes records, or a *breach if any before them is missing.
+func (in *peerReceiver) checkSerials(records []*kgo.Record) (link.Checkpoint, error) {
+	last := lastSerials{}
+	stored, err := loadCheckpoint(in.store, in.key("serials"), &last)
+	if err != nil {
+		return link.Checkpoint{}, err
+	}
+	for _, r := range records {
+		if err := last.follow(r, in.epoch); err != nil {
+			return link.Checkpoint{}, err
+		}
+	}
+	encoded, _ := json.Marshal(last) // Text and numbers cannot fail.
+	return link.Checkpoint{Key: in.key("serials"), Old: stored, New: encoded}, nil
+}
