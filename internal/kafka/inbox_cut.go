@@ -74,7 +74,7 @@ func (in *Inbox) BackTo(first Cut, others ...Cut) ([]link.Checkpoint, error) {
 	if first.Resume == nil {
 		return checkpoints, nil
 	}
-	resume := progress{first.Resume.identity, maps.Clone(first.Resume.Partitions)}
+	resume := progress{identity: first.Resume.identity, Partitions: maps.Clone(first.Resume.Partitions)}
 	for _, other := range others {
 		if other.Resume == nil {
 			return checkpoints, nil

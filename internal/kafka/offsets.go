@@ -16,6 +16,8 @@ import (
 type progress struct {
 	identity
 	Partitions map[int32]place `json:"partitions"`
+	// Histories are kept by sources only.
+	Histories histories `json:"histories,omitempty"`
 }
 
 // A place is the next offset to read, with the leader epoch of the record before it: the epoch
@@ -92,7 +94,7 @@ func plan(t topic, extents []extent, stored *progress, start link.Edge, chosen *
 		return progress{}, fmt.Errorf("topic %q is said to have %d partitions, but had %d", t.name, len(extents), len(stored.Partitions))
 	}
 
-	planned := progress{t.identity, map[int32]place{}}
+	planned := progress{identity: t.identity, Partitions: map[int32]place{}}
 	for i, held := range extents {
 		partition := int32(i)
 		at := place{0, noEpoch} // A partition that was added is read from its first record.

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,8 @@ type reader struct {
 	translate func(ctx context.Context, origin identity, records []*kgo.Record) (link.Request, error)
 	// accepted, if set, is called once the last translation is stored.
 	accepted func(context.Context)
+	// keepsHistory is set for a source, which goes on after a partition was cut back.
+	keepsHistory bool
 
 	control     link.Control
 	intake      link.Intake
@@ -91,8 +94,16 @@ func (r *reader) locate(ctx context.Context) error {
 		return err
 	}
 	chosen := r.control.Position()
+	if r.keepsHistory && known != nil && known.matches(t.identity) && len(known.Partitions) <= len(extents) {
+		if err := r.passCuts(ctx, client, extents, known, chosen != nil); err != nil {
+			return err
+		}
+	}
 	if r.progress, err = plan(t, extents, known, r.start, chosen); err != nil {
 		return err
+	}
+	if r.keepsHistory {
+		r.progress.Histories = known.historiesAt(r.progress)
 	}
 	if checkpoint := replacing(r.key, r.stored, r.progress); !bytes.Equal(checkpoint.New, r.stored) {
 		if err := r.checkpoints.Save(ctx, checkpoint); err != nil {
@@ -106,14 +117,20 @@ func (r *reader) locate(ctx context.Context) error {
 	return nil
 }
 
-// read returns nil when the topic has changed, so that locate must look at it again.
-func (r *reader) read(ctx context.Context) error {
-	client, err := r.cluster.connect(ctx, readCommitted(
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topic: r.progress.offsets()}),
+// connectAt returns a client that reads the topic's committed records from some offsets on.
+func (r *reader) connectAt(ctx context.Context, offsets map[int32]kgo.Offset, more ...kgo.Opt) (*kgo.Client, error) {
+	options := readCommitted(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topic: offsets}),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		// The offset must pass a transaction's marker, or its expiry would look like lost records.
 		kgo.KeepControlRecords(),
-	)...)
+	)
+	return r.cluster.connect(ctx, append(options, more...)...)
+}
+
+// read returns nil when the topic has changed, so that locate must look at it again.
+func (r *reader) read(ctx context.Context) error {
+	client, err := r.connectAt(ctx, r.progress.offsets())
 	if err != nil {
 		return err
 	}
@@ -137,6 +154,9 @@ func (r *reader) readAwhile(ctx context.Context, client *kgo.Client) error {
 	defer cancel()
 	for awhile.Err() == nil {
 		records, err := r.check(client.PollRecords(awhile, maxPollRecords), awhile.Err())
+		if cut, ok := errors.AsType[*cutBack](err); ok && r.keepsHistory {
+			return cmp.Or(r.suspect(ctx, r.progress, cut), err)
+		}
 		if err != nil {
 			return err
 		}
@@ -153,7 +173,7 @@ func (r *reader) check(fetches kgo.Fetches, interrupted error) ([]*kgo.Record, e
 	var failed error
 	for _, fault := range fetches.Errors() {
 		if loss, ok := errors.AsType[*kgo.ErrDataLoss](fault.Err); ok {
-			return nil, sourceStop("%s/%d was cut back to offset %d after it was read up to %d", r.topic, loss.Partition, loss.ResetTo, loss.ConsumedTo)
+			return nil, newCutBack(r.topic, loss.Partition, loss.ResetTo, loss.ConsumedTo)
 		}
 		// An offset that is out of range ends the session too. The next one finds out why, and stops.
 		if interrupted == nil || !errors.Is(fault.Err, interrupted) {
@@ -173,7 +193,7 @@ func (r *reader) check(fetches kgo.Fetches, interrupted error) ([]*kgo.Record, e
 	records := fetches.Records()
 	for _, record := range records {
 		if next := r.progress.Partitions[record.Partition].Offset; record.Offset < next {
-			return nil, sourceStop("%s/%d went back to offset %d after it was read up to %d", r.topic, record.Partition, record.Offset, next)
+			return nil, newCutBack(r.topic, record.Partition, record.Offset, next)
 		}
 	}
 	return records, nil
@@ -213,6 +233,9 @@ func withinBytes(records []*kgo.Record) []*kgo.Record {
 // accept is safe to repeat: if an attempt that failed was stored after all, the checkpoint is stale.
 func (r *reader) accept(ctx context.Context, records []*kgo.Record) error {
 	next := r.progress.after(records)
+	if r.keepsHistory {
+		next.Histories = next.Histories.after(records)
+	}
 	checkpoint := replacing(r.key, r.stored, next)
 	data := slices.DeleteFunc(slices.Clone(records), func(record *kgo.Record) bool { return record.Attrs.IsControl() })
 	request, err := r.translate(ctx, next.identity, data)

@@ -36,31 +36,43 @@ func (s *Source) Run(ctx context.Context, control link.Control, intake link.Inta
 	r := &reader{
 		cluster: s.Cluster, topic: s.Topic, start: cmp.Or(s.Start, link.Earliest),
 		key:     "kafka/source/" + s.Topic + "/" + s.Name,
-		control: control, intake: intake, checkpoints: checkpoints,
-		translate: s.request,
+		control: control, intake: intake, checkpoints: checkpoints, keepsHistory: true,
+	}
+	r.translate = func(_ context.Context, _ identity, records []*kgo.Record) (link.Request, error) {
+		return s.request(r.progress, records), nil
 	}
 	control.Run(ctx, r.session)
 }
 
-func (s *Source) request(_ context.Context, origin identity, records []*kgo.Record) (link.Request, error) {
+// request has one message for each record.
+func (s *Source) request(read progress, records []*kgo.Record) link.Request {
 	request := link.Request{Way: link.FromSource, Name: s.Name, Messages: make([]link.Submission, len(records))}
 	for i, r := range records {
-		request.Messages[i] = s.submission(origin, r)
+		request.Messages[i] = s.submission(read, r)
 	}
-	return request, nil
+	return request
 }
 
-// offsetID is the id of a record that brings none.
+// offsetID names the place of a record.
 func offsetID(origin identity, r *kgo.Record) string {
 	return fmt.Sprintf("kafka:%s:%d:%d", cmp.Or(origin.TopicID, r.Topic), r.Partition, r.Offset)
+}
+
+// recordID is the id of a record that brings none.
+func recordID(read progress, r *kgo.Record) string {
+	id := offsetID(read.identity, r)
+	if generation := read.Histories[r.Partition].generation(r); generation > 0 {
+		return fmt.Sprintf("%s:%d", id, generation)
+	}
+	return id
 }
 
 func describeRecord(r *kgo.Record) string {
 	return fmt.Sprintf("the record at offset %d of %s/%d", r.Offset, r.Topic, r.Partition)
 }
 
-func (s *Source) submission(origin identity, r *kgo.Record) link.Submission {
-	placeID := offsetID(origin, r)
+func (s *Source) submission(read progress, r *kgo.Record) link.Submission {
+	placeID := recordID(read, r)
 	e := hop.Envelope{
 		ID:    cmp.Or(string(header(r, s.IDHeader)), placeID),
 		From:  s.From,
@@ -70,6 +82,8 @@ func (s *Source) submission(origin identity, r *kgo.Record) link.Submission {
 	if s.GroupHeader != "" {
 		e.Group = groupOf(header(r, s.GroupHeader))
 	}
+	// A dead letter keeps only what is valid, so that it can be listed, found and retried.
+	kept := e
 	readHeaders(&e, r)
 
 	problem := e.Validate()
@@ -80,13 +94,36 @@ func (s *Source) submission(origin identity, r *kgo.Record) link.Submission {
 	if problem == nil {
 		return link.Submission{Envelope: e, Payload: link.Bytes(r.Value)}
 	}
-	// The dead letter keeps what is sure to be valid, so that it can be listed and found.
-	kept := hop.Envelope{ID: placeID, From: s.From, To: e.To, Group: e.Group}
-	if kept.Validate() != nil {
-		kept.To = ""
-	}
+	kept.ID, kept.To = placeID, validName(kept.To)
+	readHeaders(&kept, withValidHeaders(r))
 	fault := hop.Errorf(code, "%s: %s", describeRecord(r), strings.TrimPrefix(problem.Error(), string(code)+": "))
 	return link.Submission{Envelope: kept, Payload: link.Bytes(r.Value), Fault: fault}
+}
+
+// validName returns a recipient's name, or "" if it cannot be one.
+func validName(to string) string {
+	probe := hop.Envelope{From: "-", To: to}
+	if probe.Validate() != nil {
+		return ""
+	}
+	return to
+}
+
+// maxHeadersTried is more than the headers that an envelope can hold.
+const maxHeadersTried = 256
+
+// withValidHeaders returns a record without the headers that would make its envelope invalid.
+func withValidHeaders(r *kgo.Record) *kgo.Record {
+	valid := &kgo.Record{Value: r.Value}
+	for _, h := range r.Headers[:min(len(r.Headers), maxHeadersTried)] {
+		valid.Headers = append(valid.Headers, h)
+		probe := hop.Envelope{From: "-", To: "-"}
+		readHeaders(&probe, valid)
+		if probe.Validate() != nil {
+			valid.Headers = valid.Headers[:len(valid.Headers)-1]
+		}
+	}
+	return valid
 }
 
 // header returns the last value under name, in any letter case.

@@ -227,3 +227,22 @@ func TestTruncatedPartitionStopsTheSource(t *testing.T) {
 		n.start().awaitStopped(engine.Source, "cut back to offset 1")
 	})
 }
+
+func TestInvalidRecordHoldsItsKeyAndIsRetriedWithItsSoundHeaders(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic := k.topic(1)
+		k.produce(
+			withHeaders(topic, "1"),
+			withHeaders(topic, "2", "relay-property-x", "\x00\xff", "relay-property-y", "sound", "content-type", "text/xml"),
+			withHeaders(topic, "3"),
+			&kgo.Record{Topic: topic, Key: []byte("another"), Value: []byte("4")},
+		)
+		n := k.reading(topic).start()
+		n.expectInbox("1", "4")
+		must(t, n.engine.Retry(t.Context(), "operator", engine.Ref{From: sender, ID: k.offsetID(topic, 1)}))
+		m := n.pull(2)
+		if m[0].ID != k.offsetID(topic, 1) || m[0].ContentType != "text/xml" || !maps.Equal(m[0].Properties, map[string]string{"y": "sound"}) {
+			t.Errorf("after the retry came %+v", m)
+		}
+	})
+}

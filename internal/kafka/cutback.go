@@ -1,0 +1,183 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/internal/link"
+)
+
+// A cutBack stops a reader whose partition has lost records that it had read, from an offset on.
+type cutBack struct {
+	stop      *link.Stop
+	partition int32
+	offset    int64
+}
+
+func newCutBack(topic string, partition int32, offset, read int64) *cutBack {
+	stop := sourceStop("%s/%d was cut back to offset %d after it was read up to %d: what was read there has vanished", topic, partition, offset, read)
+	return &cutBack{stop, partition, offset}
+}
+
+func (c *cutBack) Error() string { return c.stop.Error() }
+func (c *cutBack) Unwrap() error { return c.stop }
+
+// suspect stores where partitions seem to be cut back. They may have grown over that by the time the source is resumed.
+func (r *reader) suspect(ctx context.Context, known progress, cuts ...*cutBack) error {
+	known.Histories = known.Histories.clone()
+	for _, cut := range cuts {
+		h := known.Histories[cut.partition]
+		h.Suspected = &cut.offset
+		known.Histories[cut.partition] = h
+	}
+	return r.checkpoints.Save(ctx, replacing(r.key, r.stored, known))
+}
+
+// passCuts stops a source whose partitions were cut back. Once an operator has resumed it, it moves
+// known's places back to where the new records begin.
+func (r *reader) passCuts(ctx context.Context, client *kgo.Client, extents []extent, known *progress, positioned bool) error {
+	ctx, cancel := context.WithTimeout(ctx, lookInterval+stepTimeout)
+	defer cancel()
+	cuts, err := r.findCuts(ctx, client, extents, known)
+	if err != nil {
+		return err
+	}
+	resumed := positioned
+	known.Histories = known.Histories.clone()
+	for partition, h := range known.Histories {
+		resumed = resumed || h.Suspected != nil
+		h.Suspected = nil
+		known.Histories[partition] = h
+	}
+	if len(cuts) > 0 && !resumed {
+		if err := r.suspect(ctx, *known, cuts...); err != nil {
+			return err
+		}
+		return cuts[0]
+	}
+	for _, cut := range cuts {
+		at, h := known.Partitions[cut.partition], known.Histories[cut.partition]
+		known.Histories[cut.partition] = h.leaving(at, cut.offset)
+		next, err := r.firstNewOffset(ctx, client, cut, h.timeBound)
+		if err != nil {
+			return err
+		}
+		known.Partitions[cut.partition] = place{next, noEpoch}
+	}
+	return nil
+}
+
+// findCuts compares the places with the topic. A partition that has grown again shows its cut only in
+// the record before the place, which is then another.
+func (r *reader) findCuts(ctx context.Context, client *kgo.Client, extents []extent, known *progress) ([]*cutBack, error) {
+	last, err := r.lastRecords(ctx, extents, known)
+	if err != nil {
+		return nil, err
+	}
+	var cuts []*cutBack
+	for _, partition := range slices.Sorted(maps.Keys(known.Partitions)) {
+		at, h, record := known.Partitions[partition], known.Histories[partition], last[partition]
+		cut := min(at.Offset, extents[partition].end)
+		if h.Suspected != nil {
+			cut = min(cut, *h.Suspected)
+		}
+		switch {
+		case record == nil:
+		case h.Last == fingerprint(record):
+			continue // Whatever a broker said before, nothing is lost.
+		case h.Last != 0 || record.LeaderEpoch != at.Epoch:
+			cut = min(cut, record.Offset)
+		}
+		if cut == at.Offset {
+			continue
+		}
+		epochEnd, err := r.endOfEpoch(ctx, client, partition, at)
+		if err != nil {
+			return nil, err
+		}
+		cuts = append(cuts, newCutBack(r.topic, partition, min(cut, epochEnd), at.Offset))
+	}
+	return cuts, nil
+}
+
+// lastRecords fetches the record before each place that has been read to, where Kafka still has one.
+func (r *reader) lastRecords(ctx context.Context, extents []extent, known *progress) (map[int32]*kgo.Record, error) {
+	wanted := map[int32]kgo.Offset{}
+	for partition, at := range known.Partitions {
+		wasRead := at.Epoch != noEpoch || known.Histories[partition].Last != 0
+		if held := extents[partition]; wasRead && held.start < at.Offset && at.Offset <= held.end {
+			wanted[partition] = kgo.NewOffset().At(at.Offset - 1)
+		}
+	}
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	// What stands there now may be part of an open or aborted transaction.
+	client, err := r.connectAt(ctx, wanted, kgo.FetchIsolationLevel(kgo.ReadUncommitted()), kgo.FetchMaxPartitionBytes(64<<10))
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	// Compaction can leave nothing to fetch.
+	awhile, cancel := context.WithTimeout(ctx, lookInterval)
+	defer cancel()
+	last, answered := map[int32]*kgo.Record{}, map[int32]bool{}
+	for len(answered) < len(wanted) {
+		fetches := client.PollFetches(awhile)
+		if awhile.Err() != nil {
+			return last, ctx.Err()
+		}
+		if err := fetches.Err(); err != nil {
+			return nil, fmt.Errorf("reading topic %q: %w", r.topic, err)
+		}
+		for record := range fetches.RecordsAll() {
+			if record.Offset == known.Partitions[record.Partition].Offset-1 {
+				last[record.Partition] = record
+			}
+			if !answered[record.Partition] {
+				answered[record.Partition] = true
+				client.PauseFetchPartitions(map[string][]int32{r.topic: {record.Partition}})
+			}
+		}
+	}
+	return last, nil
+}
+
+// endOfEpoch returns where the leader epoch of a place now ends, or the place's offset if Kafka does not know.
+func (r *reader) endOfEpoch(ctx context.Context, client *kgo.Client, partition int32, at place) (int64, error) {
+	if at.Epoch == noEpoch {
+		return at.Offset, nil
+	}
+	ends, err := kadm.NewClient(client).OffsetForLeaderEpoch(ctx, kadm.OffsetForLeaderEpochRequest{r.topic: {partition: at.Epoch}})
+	end, answered := ends[r.topic][partition]
+	if err := errors.Join(err, end.Err); err != nil {
+		return 0, fmt.Errorf("asking where %s/%d was cut back: %w", r.topic, partition, err)
+	}
+	if !answered || end.EndOffset < 0 {
+		return at.Offset, nil
+	}
+	return end.EndOffset, nil
+}
+
+// firstNewOffset returns where to go on after a cut. Without a new leader epoch, only the timestamps
+// show the records that were written before the cut was noticed.
+func (r *reader) firstNewOffset(ctx context.Context, client *kgo.Client, cut *cutBack, read timeBound) (int64, error) {
+	if read.Newest == 0 {
+		return cut.offset, nil
+	}
+	listed, err := kadm.NewClient(client).ListOffsetsAfterMilli(ctx, read.Newest+1, r.topic)
+	newer, answered := listed.Lookup(r.topic, cut.partition)
+	if err := errors.Join(err, newer.Err); err != nil {
+		return 0, fmt.Errorf("looking for the new records of %s/%d: %w", r.topic, cut.partition, err)
+	}
+	if !answered || newer.Offset < read.Since {
+		return cut.offset, nil
+	}
+	return min(cut.offset, newer.Offset), nil
+}
