@@ -8,7 +8,7 @@ import (
 )
 
 // format numbers the layout of all that a node stores. A release opens its own format and older ones.
-const format = 1
+const format = 2
 
 // Keys below firstUserKey are the journal's own.
 const (
@@ -60,6 +60,11 @@ func (j *Journal) identify(ctx context.Context) error {
 		if j.identity.Node != j.options.Node {
 			return fmt.Errorf("it belongs to node %q, not %q: Kafka and peers know it by that name, so set node to it or use another directory",
 				j.identity.Node, j.options.Node)
+		}
+		// Each format only adds to the one before, so the new number is all of the upgrade. It keeps older releases out.
+		if j.identity.Format < format {
+			j.identity.Format = format
+			return tx.batch.Set(identityKey, j.identity.encode(), nil)
 		}
 		return nil
 	})
