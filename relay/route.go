@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -88,6 +89,7 @@ func (r Retry) over(policy engine.RetryPolicy, at settings.Field) engine.RetryPo
 	policy.MaxInterval = cmp.Or(r.MaxInterval, max(policy.MaxInterval, policy.Interval))
 	policy.Backoff = cmp.Or(r.Backoff, policy.Backoff)
 	policy.Probe = cmp.Or(notNegative(at.Key("probe"), r.Probe), policy.Probe)
+	policy.NeedsProof = policy.NeedsProof && reflect.ValueOf(r).IsZero()
 	if policy.MaxInterval < policy.Interval {
 		at.Key("max_interval").Fail("must be at least the interval, which is %s", policy.Interval)
 	}

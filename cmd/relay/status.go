@@ -27,7 +27,7 @@ func statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show a node's links, and what is stuck",
 		Long: `Status lists every link and source with its health and backlog, and counts dead letters, held
-groups and gaps. It also lists the subscriptions that are not active.
+groups and gaps. It names the messages that keep failing, and lists the subscriptions that are not active.
 
 It exits with 4 if the node refuses messages, a link is down or stopped, a subscription is full or
 revoked, or there is a dead letter. A pause, a backlog, and a group that waits are shown, but are no fault.`,
@@ -102,6 +102,16 @@ func (s *nodeStatus) print(out io.Writer) error {
 			cause = link.LastError
 		}
 		t.row(link.Name, string(link.Health), strconv.FormatUint(link.Backlog, 10), oldest, cause)
+	}
+	for i, m := range s.MostTried {
+		if i == 0 {
+			t.row()
+			t.row("FAILING MESSAGE", "LINK", "ATTEMPTS", "TO", "CAUSE")
+		}
+		t.row(m.From+"/"+m.ID, m.Link, strconv.Itoa(m.Attempts), m.To, m.Error)
+	}
+	if more := s.Failing - len(s.MostTried); more > 0 {
+		t.row(fmt.Sprintf("and %s%d more", atLeast, more))
 	}
 	for i, one := range s.Inactive {
 		if i == 0 {

@@ -135,6 +135,14 @@ func (d *door) ack(x *exchange, party string) error {
 	return d.at(d.lessor(request.Lease), x, party, d.home.ack)
 }
 
+func (d *door) extend(x *exchange, party string) error {
+	request, err := peek(x, "an extension", maxPullBytes, readExtension)
+	if err != nil {
+		return err
+	}
+	return d.at(d.lessor(request.Lease), x, party, d.home.extend)
+}
+
 func (d *door) leasedBody(x *exchange, party string) error {
 	if member := d.lessor(x.pathValue("lease")); member != d.member.Self() {
 		return d.pass(x.request.Context(), x, party, member, homeSide)

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	maxLease     = 12 * time.Hour
 	maxPullBytes = 1 << 10
 	// maxAckBytes has room for a refusal of every message of a lease.
 	maxAckBytes = 4 << 20
@@ -88,7 +87,7 @@ func readPull(x *exchange) (pull engine.Pull, err error) {
 	if pull.Wait, err = parseDuration("wait", values.Get("wait"), 0, MaxWait); err != nil {
 		return pull, err
 	}
-	if pull.Lease, err = parseDuration("lease", values.Get("lease"), 0, maxLease); err != nil {
+	if pull.Lease, err = parseDuration("lease", values.Get("lease"), 0, engine.MaxLease); err != nil {
 		return pull, err
 	}
 	// Only once the body is read does net/http notice a caller who leaves, and who must get no lease.
@@ -100,12 +99,14 @@ func readPull(x *exchange) (pull engine.Pull, err error) {
 }
 
 type ackRequest struct {
-	Lease  string           `json:"lease"`
-	Refuse []engine.Refusal `json:"refuse"`
+	Lease  string            `json:"lease"`
+	Refuse []engine.Refusal  `json:"refuse"`
+	Later  []engine.HandBack `json:"later"`
 }
 
 func readAck(x *exchange) (ackRequest, error) {
-	const form = `an acknowledgement is {"lease":"…"}, optionally with "refuse":[{"from":"…","id":"…","reason":"…"}]`
+	const form = `an acknowledgement is {"lease":"…"}, optionally with "refuse":[{"from":"…","id":"…","reason":"…"}]` +
+		` and "later":[{"from":"…","id":"…","after":"5m","reason":"…"}]`
 	request, err := readJSON[ackRequest](x, "an acknowledgement", maxAckBytes, form)
 	if err != nil {
 		return request, err
@@ -118,6 +119,11 @@ func readAck(x *exchange) (ackRequest, error) {
 			return request, invalid("refusal %d lacks its from or its id; %s", i+1, form)
 		}
 	}
+	for i, back := range request.Later {
+		if back.From == "" || back.ID == "" || back.After < 0 {
+			return request, invalid("entry %d of later lacks its from or its id, or has a negative after; %s", i+1, form)
+		}
+	}
 	return request, nil
 }
 
@@ -126,11 +132,42 @@ func (p *partner) ack(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
-	ack, err := p.engine.Ack(x.request.Context(), party, x.pathValue("name"), p.leaseID(request.Lease), request.Refuse)
+	ack, err := p.engine.Ack(x.request.Context(), party, x.pathValue("name"), p.leaseID(request.Lease), request.Refuse, request.Later...)
 	if err != nil {
 		return err
 	}
 	return x.answer(http.StatusOK, ack)
+}
+
+type extendRequest struct {
+	Lease string          `json:"lease"`
+	For   engine.Duration `json:"for"`
+}
+
+type extendAnswer struct {
+	Lease   string    `json:"lease"`
+	Expires time.Time `json:"lease_expires"`
+}
+
+func readExtension(x *exchange) (extendRequest, error) {
+	const form = `an extension is {"lease":"…"}, optionally with "for":"2m"`
+	request, err := readJSON[extendRequest](x, "an extension", maxPullBytes, form)
+	if err == nil && (request.Lease == "" || request.For < 0) {
+		err = invalid("the lease is missing, or for is negative; %s", form)
+	}
+	return request, err
+}
+
+func (p *partner) extend(x *exchange, party string) error {
+	request, err := readExtension(x)
+	if err != nil {
+		return err
+	}
+	expires, err := p.engine.Extend(x.request.Context(), party, x.pathValue("name"), p.leaseID(request.Lease), time.Duration(request.For))
+	if err != nil {
+		return err
+	}
+	return x.answer(http.StatusOK, extendAnswer{request.Lease, expires})
 }
 
 func (p *partner) leasedBody(x *exchange, party string) error {

@@ -8,94 +8,197 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// outageGroups is how many different groups must fail in a row for the link to count as down.
-const outageGroups = 10
+const (
+	// outageGroups is how many different groups must fail in a row for a link to count as down, or a flow as failing.
+	outageGroups = 10
+	// resumedFailures is how many failures in a row are put down to their messages once an operator has
+	// resumed a link that such failures brought down.
+	resumedFailures = 10_000
 
-// resumedFailures is how many failures in a row are put down to their messages once an operator has
-// resumed a link that such failures brought down.
-const resumedFailures = 10_000
+	// While a link is down and its messages may be to blame, each flow gets maxTrials messages tried
+	// without waiting for a probe. Such calls are trialInterval apart.
+	maxTrials     = 3
+	trialInterval = 250 * time.Millisecond
+
+	// proofLifetime is how long one flow's success shows that another's failures are not the receiver's.
+	proofLifetime = time.Minute
+	// failingInterval is the pause between the calls of flows that keep failing on a link that is up.
+	failingInterval = 10 * time.Millisecond
+)
+
+// A purpose says why a call is made.
+type purpose uint8
+
+const (
+	// ordinary is a call on a link that is up.
+	ordinary purpose = iota
+	// probe is the one call at a time that asks whether a link is still down.
+	probe
+	// trial asks whether a link that is down for one flow is so for another.
+	trial
+)
 
 // An attempt is one call of a courier.
 type attempt struct {
 	*parcel
 	link.Result
-	began store.Time
-	probe bool
+	began   store.Time
+	purpose purpose
 	// local says that no call was made, so that the result tells nothing of the link.
 	local bool
 }
 
-// A breaker tells a link that is down from a message that is bad. While the link is down it allows
-// one call at a time, the probe, and only the probe's result can bring the link up.
+// mayBeTheMessage reports whether the call failed in a way that its message could have caused.
+func (a *attempt) mayBeTheMessage() bool {
+	return a.Verdict == link.Retry || a.Verdict == link.Unanswered
+}
+
+// flowHealth is what a breaker knows of one flow.
+type flowHealth struct {
+	// failures counts the different messages that have failed, from failingSince to failedAt, with no success between.
+	failures               int
+	failingSince, failedAt store.Time
+	// notBefore is the time that the receiver last asked for.
+	notBefore time.Time
+	probes    int
+}
+
+func (h *flowHealth) isFailing() bool { return h.failures >= outageGroups }
+
+// A breaker tells a link that is down from a flow that is failing, and both from a message that is bad.
+// Only a probe or a trial can bring a link up.
 type breaker struct {
 	policy  RetryPolicy
 	down    bool
 	probing bool
 	probes  int
-	probeAt time.Time
+	// probeAt, trialAt and failingAt are the earliest times for a probe, a trial, and a call of a failing flow.
+	probeAt, trialAt, failingAt time.Time
 	// streak lists the groups that have failed since the last success.
 	streak []store.Lane
 	// excused is what is left of resumedFailures.
 	excused int
 	// unsure says that the messages tried so far, and not the link, may be what is wrong.
 	unsure bool
-	// proven is when the latest successful call began.
+	// proven is when the latest successful call began. It speaks for the receiver until proofEnds.
 	proven      store.Time
+	proofEnds   time.Time
 	resumptions int
 }
 
-// permit returns how long to wait before a call, and whether that call is a probe. An operator who
-// resumes the link cuts the wait short.
-func (b *breaker) permit(now time.Time, resumptions int) (wait time.Duration, probe bool) {
-	if resumptions != b.resumptions {
-		b.resumptions, b.probes, b.probeAt = resumptions, 0, now
-		if len(b.streak) >= outageGroups {
-			b.streak, b.excused = b.streak[:0], resumedFailures
-		}
+// heedOperator cuts the wait short if an operator has resumed the link.
+func (b *breaker) heedOperator(now time.Time, resumptions int) {
+	if resumptions == b.resumptions {
+		return
 	}
-	switch {
-	case !b.down:
-		return 0, false
-	case b.probing:
-		return time.Hour, true
+	b.resumptions, b.probes, b.probeAt = resumptions, 0, now
+	if len(b.streak) >= outageGroups {
+		b.streak, b.excused = b.streak[:0], resumedFailures
 	}
-	return max(b.probeAt.Sub(now), 0), true
 }
 
-func (b *breaker) beginProbe() { b.probing = true }
+// permit returns what a flow's next call would be for, and how long it has to wait.
+func (b *breaker) permit(w *window, now time.Time) (purpose, time.Duration) {
+	until := func(at time.Time) time.Duration { return max(at.Sub(now), 0) }
+	switch {
+	case !b.down && (!w.health.isFailing() || b.excused > 0):
+		return ordinary, 0
+	case !b.down && w.out > 0:
+		return ordinary, time.Hour
+	case !b.down:
+		return ordinary, until(b.failingAt)
+	}
+	wait := until(b.probeAt)
+	if b.probing {
+		wait = time.Hour
+	}
+	if b.unsure && w.health.failures < maxTrials && w.out == 0 && (len(w.ready) > 0 || len(w.bench) == 0) {
+		if sooner := max(until(b.trialAt), until(w.health.notBefore)); sooner < wait {
+			return trial, sooner
+		}
+	}
+	return probe, wait
+}
 
-// wantsNewest has every other probe taken from the far end of the backlog, past a run of bad messages.
-func (b *breaker) wantsNewest() bool { return b.unsure && b.probes%2 == 1 }
+// begin records that a call is about to be made.
+func (b *breaker) begin(w *window, why purpose, now time.Time) {
+	switch why {
+	case probe:
+		b.probing = true
+		w.health.probes++
+	case trial:
+		b.trialAt = now.Add(trialInterval)
+	case ordinary:
+	}
+}
+
+// wantsNewest has every other probe of a flow taken from the far end of its backlog, past a run of bad messages.
+func (b *breaker) wantsNewest(w *window) bool { return b.unsure && w.health.probes%2 == 0 }
 
 // judge reports whether the link is to blame for how a call ended.
 func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
-	if call.probe {
+	if call.purpose == probe {
 		b.probing = false
 	}
 	if call.local {
 		return false
 	}
-	if blamed = b.blames(call, now); !blamed {
-		if call.probe {
+	asked := now.Add(min(call.RetryAfter, maxRetryAfter))
+	if call.mayBeTheMessage() {
+		b.noteFailure(call, now, asked)
+	}
+	if !b.blames(call, now) {
+		if call.purpose != ordinary {
 			b.down, b.probes = false, 0
 		}
 		return false
 	}
 	// Calls that were under way when the link went down tell nothing new.
-	if call.probe || !b.down {
-		b.down, b.probes, b.unsure = true, b.probes+1, call.Verdict == link.Retry || call.Verdict == link.Unanswered
+	if call.purpose != ordinary || !b.down {
+		b.unsure = call.mayBeTheMessage()
+	}
+	if call.purpose == probe || !b.down {
+		b.down, b.probes = true, b.probes+1
 		b.probeAt = now.Add(b.policy.probeDelay(b.probes))
 	}
-	if asked := now.Add(min(call.RetryAfter, maxRetryAfter)); asked.After(b.probeAt) {
+	if asked.After(b.probeAt) {
 		b.probeAt = asked
 	}
 	return true
 }
 
+func (b *breaker) noteFailure(call *attempt, now, asked time.Time) {
+	health := &call.lane.window.health
+	if health.failingSince == 0 {
+		health.failingSince = store.At(now)
+	}
+	health.failedAt, health.notBefore = store.At(now), asked
+	if call.Attempts() > 0 {
+		return
+	}
+	// A flow that was getting through has stopped doing so, which may be the receiver's fault.
+	if health.failures == 0 {
+		b.proofEnds = now
+	}
+	health.failures++
+}
+
+// failsAlone reports whether a flow keeps failing while the receiver takes the messages of another.
+func (b *breaker) failsAlone(health *flowHealth, now time.Time) bool {
+	return !b.down && health.isFailing() && b.proven >= health.failingSince && now.Before(b.proofEnds)
+}
+
 func (b *breaker) blames(call *attempt, now time.Time) bool {
+	health := &call.lane.window.health
+	if call.mayBeTheMessage() && b.failsAlone(health, now) {
+		b.failingAt = now.Add(failingInterval)
+		return false
+	}
 	switch call.Verdict {
 	case link.Done, link.Sent:
-		b.streak, b.excused, b.proven = b.streak[:0], 0, max(b.proven, call.began)
+		b.streak, b.excused = b.streak[:0], 0
+		b.proven, b.proofEnds = max(b.proven, call.began), now.Add(proofLifetime)
+		*health = flowHealth{}
 		return false
 	case link.Refuse:
 		return false
@@ -104,7 +207,9 @@ func (b *breaker) blames(call *attempt, now time.Time) bool {
 			b.excused--
 			return false
 		}
-		if lane := call.Lane(); len(b.streak) < outageGroups && call.Failures == 0 && !slices.Contains(b.streak, lane) {
+		// A failing flow's retries count too, or a backlog of them would go on at full speed for ever.
+		counts := call.Failures == 0 || health.isFailing()
+		if lane := call.Lane(); len(b.streak) < outageGroups && counts && !slices.Contains(b.streak, lane) {
 			b.streak = append(b.streak, lane)
 		}
 		return len(b.streak) >= outageGroups

@@ -13,37 +13,27 @@ import (
 	"github.com/relay/relay/internal/wake"
 )
 
-// A dispatcher feeds a courier from its link's queue.
-type dispatcher struct {
-	*lender
-	control *control
-	courier link.Courier
-	breaker breaker
-}
-
 // RunCourier delivers a route's messages until ctx ends, and returns once the calls under way are settled.
 // Those go on until calls ends. One that is cut off is made again after the next start.
 func (e *Engine) RunCourier(ctx, calls context.Context, kind Kind, route string, courier link.Courier, concurrency int) {
 	control := e.links.get(linkName(kind, route))
-	d := &dispatcher{lender: control.lender, control: control, courier: courier}
+	d := &dispatcher{lender: control.lender, control: control, courier: courier, concurrency: max(concurrency, 1)}
 	d.breaker.policy = control.policy()
 	// A new breaker takes the link to be up, so what an earlier one has benched is ready.
-	d.with(func() { d.unbench(len(d.bench)) })
+	d.with(d.unbenchAll)
 
 	var running sync.WaitGroup
-	slots := make(chan struct{}, max(concurrency, 1))
-	for ctx.Err() == nil {
-		select {
-		case slots <- struct{}{}:
-		case <-ctx.Done():
-			continue
+	defer running.Wait()
+	for {
+		found, ok := d.next(ctx)
+		if !ok {
+			return
 		}
-		taken, probe := d.next(ctx)
 		running.Go(func() {
-			defer func() { <-slots }()
-			err := d.divert(calls, taken.diverted)
-			for _, p := range taken.parcels {
-				err = errors.Join(err, d.carry(calls, p, probe))
+			defer d.with(func() { d.running-- })
+			err := d.divert(calls, found.diverted)
+			for _, p := range found.parcels {
+				err = errors.Join(err, d.carry(calls, p, found.purpose))
 			}
 			if err != nil {
 				e.warn(ctx, err, "settling a message")
@@ -51,50 +41,16 @@ func (e *Engine) RunCourier(ctx, calls context.Context, kind Kind, route string,
 			}
 		})
 	}
-	running.Wait()
 }
 
-// next waits for something to do. It returns nothing once ctx has ended.
-func (d *dispatcher) next(ctx context.Context) (taken loan, probe bool) {
-	for ctx.Err() == nil {
-		changed := d.changed.Wait()
-		var wait time.Duration
-		d.gate.Lock()
-		wait, probe = d.breaker.permit(time.Now(), d.control.resumptions())
-		newest := probe && d.breaker.wantsNewest()
-		d.gate.Unlock()
-		if d.control.paused() || d.engine.journal.Err() != nil {
-			wait = time.Hour
-		}
-		if wait == 0 {
-			var err error
-			if newest {
-				err = d.promoteNewest()
-			}
-			if err == nil {
-				taken, err = d.take(1, probe)
-			}
-			if err != nil {
-				d.engine.warn(ctx, err, "reading a queue")
-				wait, changed = time.Second, nil
-			} else if len(taken.parcels)+len(taken.diverted) > 0 {
-				if probe = probe && len(taken.parcels) > 0; probe {
-					d.with(d.breaker.beginProbe)
-				}
-				return taken, probe
-			} else if !taken.more {
-				wait = time.Hour
-			}
-		}
-		if wait > 0 {
-			wake.Sleep(ctx, wait, changed)
-		}
+func (d *dispatcher) unbenchAll() {
+	for _, w := range d.flows.turns {
+		w.unbench(len(w.bench))
 	}
-	return loan{}, false
 }
 
-func (d *dispatcher) carry(ctx context.Context, p *parcel, probe bool) error {
-	call := attempt{parcel: p, probe: probe, began: store.At(time.Now())}
+func (d *dispatcher) carry(ctx context.Context, p *parcel, why purpose) error {
+	call := attempt{parcel: p, purpose: why, began: store.At(time.Now())}
 	if why := d.engine.convert(p); why != nil {
 		call.Result, call.local = link.Result{Verdict: link.Refuse, Code: why.Code, Reason: why.Detail}, true
 	} else {
@@ -111,25 +67,45 @@ func (d *dispatcher) carry(ctx context.Context, p *parcel, probe bool) error {
 	if call.Verdict == link.Gone {
 		err = d.control.stop(ctx, call.Reason)
 	}
-	if d.blameLink(&call) {
-		return err
+	if !d.blameLink(&call) {
+		return d.conclude(ctx, []*parcel{p}, func(c *change) error { return c.applyResult(d.queue, &call, d.breaker.policy) })
 	}
-	return d.conclude(ctx, []*parcel{p}, func(c *change) error { return c.applyResult(d.queue, &call, d.breaker.policy) })
+	defer d.giveBack([]*parcel{p})
+	if call.mayBeTheMessage() {
+		return d.engine.update(context.WithoutCancel(ctx), func(c *change) error {
+			c.noteUncounted(d.queue, &call)
+			return nil
+		})
+	}
+	return err
 }
 
-// blameLink lets the breaker judge a call. If the link is to blame, the message is put back as it was.
+// blameLink lets the breaker judge a call. If the link is to blame, the message's lane waits on the bench.
 func (d *dispatcher) blameLink(call *attempt) (blamed bool) {
 	d.with(func() {
-		if blamed = d.breaker.judge(call, time.Now()); blamed {
-			call.lane.benched, d.bench = true, append(d.bench, call.lane)
-			d.takeBack(call.parcel)
+		wasDown := d.breaker.down
+		blamed = d.breaker.judge(call, time.Now())
+		switch w := call.lane.window; {
+		case blamed:
+			call.lane.benched, w.bench = true, append(w.bench, call.lane)
 			d.control.Down(errors.New(call.Reason))
-		} else if !d.breaker.down {
-			d.unbench(len(d.bench))
+		case !d.breaker.down:
+			if wasDown {
+				d.unbenchAll()
+			}
 			d.control.Up()
 		}
 	})
 	return blamed
+}
+
+// noteUncounted shows the sender an attempt that uses up no retries, since the link may be to blame.
+func (c *change) noteUncounted(queue store.Queue, call *attempt) {
+	m := c.load(c.reload(queue, call.number).Record)
+	m.Uncounted++
+	c.noteFailedAttempt(m, call.Reason)
+	c.rewrite(m)
+	c.reportAttempt(m)
 }
 
 func (c *change) applyResult(queue store.Queue, call *attempt, policy RetryPolicy) error {

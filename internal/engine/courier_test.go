@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -222,7 +223,9 @@ func TestMessageThatTakesItsLinkDownCanBeDiscarded(t *testing.T) {
 			n.check(n.Discard(t.Context(), "test", ref("bad")))
 			n.check(n.Resume(t.Context(), "test", "webhook/b", nil))
 			n.deliverTo(r, time.Minute)
-			n.wantTrail("bad", hop.Failed, "stored", "failed:Refused", "discarded")
+			// The trail keeps 16 events, and shows no call that the message cannot have spoilt.
+			attempts := map[link.Verdict]int{link.Unanswered: 14}[verdict]
+			n.wantTrail("bad", hop.Failed, slices.Concat([]string{"stored"}, slices.Repeat([]string{"retrying"}, attempts), []string{"failed:Refused", "discarded"})...)
 			n.wantTrail("2", hop.Delivered, "stored", "delivered")
 			n.want(n.deadLetters())
 			if status := n.link("webhook/b"); status.Health != engine.Up || status.Backlog != 0 || len(n.heldGroups()) > 0 {

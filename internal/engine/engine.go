@@ -82,6 +82,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	e.background.Go(func() { e.runTimers(life) })
 	e.background.Go(func() { e.keepHouse(life) })
 	e.background.Go(func() { e.sweep(life) })
+	e.background.Go(func() { e.watchLeases(life) })
 	e.background.Go(func() { e.handOver(life) })
 	return e, nil
 }

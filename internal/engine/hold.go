@@ -63,7 +63,7 @@ func (c *change) parkQuietly(m message, h *heldLane) {
 			h.Floor = m.Position
 		}
 	}
-	follower := !m.Dead && !m.Lent && m.Failures == 0
+	follower := !m.Dead && !m.Lent && m.Failures == 0 && m.RetryAt == 0
 	if follower && !slices.ContainsFunc(m.identity.Events, func(e hop.Event) bool { return e.Event == eventParked }) {
 		c.note(m, c.event(eventParked, nil))
 	}
@@ -150,7 +150,8 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		c.TakeOut(m.identity.Place)
 		c.putInQueue(m, route)
 		// One that has failed goes alone: its followers would only be parked again.
-		if out = append(out, position); record.Failures > 0 {
+		out = append(out, position)
+		if record.Failures > 0 || record.LeaseLimit == 1 {
 			break
 		}
 	}

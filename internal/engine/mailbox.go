@@ -19,8 +19,8 @@ const (
 	maxLeased = 20_000
 	// pullPatience is how long even a pull that does not wait may spend parking and reading ahead.
 	pullPatience = time.Second
-	// ackMemory is how long the repeat of an acknowledgement is recognised.
-	ackMemory = time.Hour
+	// MaxLease is the longest that a lease can last, with its extensions.
+	MaxLease = 12 * time.Hour
 )
 
 // A mailbox lends its queue to readers. Its leases are on disk too, and outlive a restart.
@@ -34,11 +34,13 @@ type mailbox struct {
 }
 
 type lease struct {
+	store.Lease
 	id      string
-	expires store.Time
 	parcels []*parcel
-	// ending is set, and later closed, while the lease's end is being written.
-	ending chan struct{}
+	// extended says that the lease may have lapsed before.
+	extended bool
+	// claimed is set, and later closed, while a change of the lease is being written.
+	claimed chan struct{}
 }
 
 // Pull leases a mailbox's oldest messages, of groups that are in no other lease.
@@ -69,7 +71,7 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 		case err != nil:
 			return Lease{}, err
 		case len(taken.parcels) > 0:
-			return m.grant(ctx, taken.parcels, cmp.Or(pull.Lease, route.Lease))
+			return m.grant(ctx, e.rules().otherReader(reader, name), taken.parcels, cmp.Or(pull.Lease, route.Lease))
 		case (taken.more || len(taken.diverted) > 0) && ctx.Err() == nil && (waiting.Err() == nil || time.Since(start) < pullPatience):
 		case !wake.Sleep(waiting, nextExpiry, changed):
 			return Lease{}, nil
@@ -77,16 +79,26 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 	}
 }
 
-func (m *mailbox) grant(ctx context.Context, parcels []*parcel, duration time.Duration) (Lease, error) {
-	l := &lease{id: rand.Text(), expires: store.At(m.engine.now().Add(duration)), parcels: parcels}
-	granted := Lease{ID: l.id, Expires: l.expires.Time(), Messages: make([]link.Message, len(parcels))}
+// otherReader returns the reader of a mailbox if the trail is to name it, because it is not the recipient.
+func (r *rules) otherReader(reader, mailbox string) string {
+	if r.open || reader == mailbox {
+		return ""
+	}
+	return reader
+}
+
+func (m *mailbox) grant(ctx context.Context, reader string, parcels []*parcel, duration time.Duration) (Lease, error) {
+	now := store.At(m.engine.now())
+	l := &lease{id: rand.Text(), parcels: parcels, Lease: store.Lease{Granted: now, Expires: now.Add(duration), Reader: reader}}
+	granted := Lease{ID: l.id, Expires: l.Expires.Time(), Messages: make([]link.Message, len(parcels))}
 	spans := make([]store.Span, len(parcels))
 	for i, p := range parcels {
 		granted.Messages[i], spans[i] = p.message, store.Span{First: p.number, Last: p.number}
 		p.slim()
 	}
+	l.Spans = store.Join(spans)
 	err := m.engine.update(ctx, func(c *change) error {
-		c.PutLease(m.queue.Lease(l.id), &store.Lease{Expires: l.expires, Spans: store.Join(spans)})
+		c.PutLease(m.queue.Lease(l.id), &l.Lease)
 		return nil
 	})
 	if err != nil {
@@ -97,141 +109,69 @@ func (m *mailbox) grant(ctx context.Context, parcels []*parcel, duration time.Du
 	return granted, nil
 }
 
-// expireLeases ends the leases whose time is up. They end on disk before their messages are lent
-// again, or a restart would find both leases. It returns how many more messages may be lent.
-func (m *mailbox) expireLeases(ctx context.Context) (room int, next time.Duration, err error) {
-	var ended []*lease
-	m.gate.Lock()
-	now := store.At(m.engine.now())
-	room, next = maxLeased-len(m.lent), time.Hour
-	for _, l := range m.leases {
-		switch {
-		case l.ending != nil:
-		case l.expires > now:
-			next = min(next, l.expires.Sub(now))
-		default:
-			l.ending, ended, room = make(chan struct{}), append(ended, l), room+len(l.parcels)
-		}
-	}
-	m.gate.Unlock()
-	if len(ended) == 0 {
-		return room, next, nil
-	}
-	err = m.engine.update(ctx, func(c *change) error {
-		for _, l := range ended {
-			c.DeleteLease(m.queue.Lease(l.id))
-		}
-		return nil
-	})
-	for _, l := range ended {
-		m.end(l, err, m.takeBack)
-	}
-	return room, next, err
-}
-
-// end finishes what setting l.ending began. If the write has failed, the lease lives on.
-func (m *mailbox) end(l *lease, err error, each func(*parcel)) {
-	m.with(func() {
-		if err == nil {
-			delete(m.leases, l.id)
-			for _, p := range l.parcels {
-				each(p)
-			}
-		}
-		close(l.ending)
-		l.ending = nil
-	})
-}
-
-// Ack settles a lease. It is honoured after the lease's time too, until another pull has ended it.
-func (e *Engine) Ack(ctx context.Context, reader, name, leaseID string, refusals []Refusal) (ack Ack, err error) {
+// Extend has a lease last for a time from now, or zero for the route's, and returns when it runs out.
+// Like Ack, it is honoured until another pull has ended the lease.
+func (e *Engine) Extend(ctx context.Context, reader, name, leaseID string, duration time.Duration) (time.Time, error) {
 	m, err := e.openMailbox(reader, name)
 	if err != nil {
-		return ack, err
+		return time.Time{}, err
 	}
 	defer e.mailboxes.release(m)
 	l := m.claim(leaseID)
 	if l == nil {
-		return m.earlierAck(ctx, leaseID)
+		return time.Time{}, errLeaseUnknown()
 	}
-	err = e.update(ctx, func(c *change) (err error) {
-		ack, err = c.acknowledge(m.queue, l, refusals)
-		return err
+	next := l.Lease
+	err = e.update(ctx, func(c *change) error {
+		next.Granted = cmp.Or(next.Granted, c.now)
+		next.Expires = min(c.now.Add(cmp.Or(duration, c.rules.mailboxOf(name).Lease)), next.Granted.Add(MaxLease))
+		next.Lapsed = next.Lapsed && next.Expires <= c.now
+		c.PutLease(m.queue.Lease(l.id), &next)
+		return nil
 	})
-	m.end(l, err, m.retire)
-	return ack, err
+	m.unclaim(l, err, func() { l.Lease, l.extended = next, true })
+	return next.Expires.Time(), err
 }
 
-// claim returns a live lease for the caller to end, or nil.
+// claim returns a live lease for the caller to change, or nil. The caller must unclaim it.
 func (m *mailbox) claim(id string) *lease {
 	for {
 		m.gate.Lock()
 		l := m.leases[id]
-		if l == nil || l.ending == nil {
+		if l == nil || l.claimed == nil {
 			if l != nil {
-				l.ending = make(chan struct{})
+				l.claimed = make(chan struct{})
 			}
 			m.gate.Unlock()
 			return l
 		}
-		ending := l.ending
+		claimed := l.claimed
 		m.gate.Unlock()
-		<-ending
+		<-claimed
 	}
 }
 
-// earlierAck answers for a lease that is not live. To call it unknown promises that its messages come again,
-// so a write must first show that the disk is still this node's: a replacement may have settled the lease.
-func (m *mailbox) earlierAck(ctx context.Context, id string) (Ack, error) {
-	var ack *Ack
-	key := m.queue.Lease(id)
-	err := m.engine.update(ctx, func(c *change) error {
-		if ack = c.Ack(key); ack == nil {
-			c.DeleteLease(key)
+// unclaim has memory follow what was written of a lease. If the write has failed, the lease lives on as it was.
+func (m *mailbox) unclaim(l *lease, err error, follow func()) {
+	m.with(func() {
+		if err == nil {
+			follow()
 		}
-		return nil
+		close(l.claimed)
+		l.claimed = nil
 	})
-	switch {
-	case err != nil:
-		return Ack{}, err
-	case ack == nil:
-		return Ack{}, errLeaseUnknown()
+}
+
+// end forgets a lease. The caller holds the gate.
+func (m *mailbox) end(l *lease, each func(*window, *parcel)) {
+	delete(m.leases, l.id)
+	for _, p := range l.parcels {
+		each(p.lane.window, p)
 	}
-	return *ack, nil
 }
 
 func errLeaseUnknown() error {
 	return hop.Errorf(hop.LeaseUnknown, "this lease has run out or never existed; its messages will be pulled again, with the same ids")
-}
-
-func (c *change) acknowledge(queue store.Queue, l *lease, refusals []Refusal) (ack Ack, err error) {
-	refused := make(map[Ref]string, len(refusals))
-	for _, refusal := range refusals {
-		refused[refusal.Ref] = cmp.Or(refusal.Reason, "the recipient refused it")
-	}
-	held := map[*lane]bool{}
-	for _, p := range l.parcels {
-		// A reader that refused a message may have passed over its followers: losing one is worse than a repeat.
-		if reason, ok := refused[p.Ref()]; ok {
-			delete(refused, p.Ref())
-			ack.Failed, held[p.lane] = ack.Failed+1, true
-			c.divert(queue, c.reload(queue, p.number), hop.Errorf(hop.Refused, "%s", reason))
-		} else if held[p.lane] {
-			ack.Held++
-			c.divert(queue, c.reload(queue, p.number), nil)
-		} else {
-			ack.Delivered++
-			c.deliver(queue, p.entry)
-		}
-	}
-	for ref := range refused {
-		return Ack{}, hop.Errorf(hop.InvalidRequest, "message %.200q from %.200q is not in this lease; nothing was settled", ref.ID, ref.From)
-	}
-	key := queue.Lease(l.id)
-	c.DeleteLease(key)
-	c.PutAck(key, &ack)
-	c.setTimer(c.now.Add(ackMemory), store.AckTimer, string(key))
-	return ack, nil
 }
 
 // Leased returns one message of a live lease, as the pull did.

@@ -36,7 +36,7 @@ func TestLeaseThatRunsOutRepeatsItsMessagesAndSettlesNothing(t *testing.T) {
 			}
 			next, err := n.Pull(t.Context(), "b", "b", engine.Pull{Max: 10, Wait: time.Hour})
 			n.check(err)
-			n.want(ids(next.Messages), "1", "2", "3")
+			n.want(ids(next.Messages), "1")
 			if time.Since(start) != engine.DefaultLease {
 				t.Errorf("the long poll ended after %s", time.Since(start))
 			}
@@ -45,7 +45,9 @@ func TestLeaseThatRunsOutRepeatsItsMessagesAndSettlesNothing(t *testing.T) {
 			n.refused(err, hop.LeaseUnknown)
 			_, err = n.Ack(t.Context(), "a", "a", next.ID, nil)
 			n.refused(err, hop.LeaseUnknown)
-			n.wantTrail("1", hop.Stored, "stored")
+			n.wantTrail("1", hop.Stored, "stored", "retrying")
+			n.ack("b", next)
+			n.want(ids(n.drain("b")), "2", "3")
 		})
 	}
 }

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -62,10 +64,11 @@ func (all *mailboxes) acquire(e *Engine, queue store.Queue) (*mailbox, error) {
 }
 
 func (m *mailbox) restoreLeases(r store.Reader) {
-	m.window = newWindow(m.queue)
+	m.flows = newFlows(m.queue)
+	w := m.flows.whole()
 	leases := map[string]*lease{}
 	for id, stored := range r.Leases(m.queue) {
-		l := &lease{id: id, expires: stored.Expires}
+		l := &lease{id: id, Lease: *stored}
 		for _, span := range stored.Spans {
 			for number, raw := range r.Unsettled(m.queue, span.First) {
 				if number > span.Last {
@@ -73,7 +76,7 @@ func (m *mailbox) restoreLeases(r store.Reader) {
 				}
 				p := &parcel{entry: entry{number, r.Decode(raw)}}
 				p.slim()
-				m.lend(p, m.lane(r.LaneOf(raw)))
+				w.lend(p, w.lane(r.LaneOf(raw)))
 				l.parcels = append(l.parcels, p)
 			}
 		}
@@ -86,6 +89,48 @@ func (all *mailboxes) release(m *mailbox) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	m.users, m.used = m.users-1, time.Now()
+}
+
+// openLeased brings the mailboxes that have leases into memory.
+func (all *mailboxes) openLeased(e *Engine) error {
+	var leased []store.Queue
+	if err := e.view(func(r store.Reader) { leased = r.LeasedQueues() }); err != nil {
+		return err
+	}
+	for _, queue := range leased {
+		m, err := all.acquire(e, queue)
+		if err != nil {
+			return err
+		}
+		all.release(m)
+	}
+	return nil
+}
+
+// acquireAll returns the mailboxes that are in memory. The caller must leave each.
+func (all *mailboxes) acquireAll() []*mailbox {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, m := range all.open {
+		m.users++
+	}
+	return slices.Collect(maps.Values(all.open))
+}
+
+// leave is release for a caller that is no reader. The mailbox stays in memory only for a lease that may yet lapse.
+func (all *mailboxes) leave(m *mailbox) {
+	var running bool
+	m.gate.Lock()
+	for _, l := range m.leases {
+		running = running || !l.Lapsed
+	}
+	m.gate.Unlock()
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	m.users--
+	if running {
+		m.used = time.Now()
+	}
 }
 
 // wake wakes one mailbox, or all if queue is "".

@@ -52,7 +52,7 @@ func (e *Engine) detail(r store.Reader, ref Ref, identity *store.Identity) *Deta
 	record := r.Record(identity.Place)
 	if record != nil {
 		// A pointer into the record would keep its payload in memory, for every message of a page.
-		d.Envelope, d.Failures, d.NextAttempt = new(record.Envelope), record.Failures, record.RetryAt.Time()
+		d.Envelope, d.Failures, d.NextAttempt = new(record.Envelope), record.Attempts(), record.RetryAt.Time()
 		d.Position = record.Position
 	}
 	switch {

@@ -17,6 +17,8 @@ type RetryPolicy struct {
 	Backoff               float64
 	// Probe is the longest wait while the link is down.
 	Probe time.Duration
+	// NeedsProof has a mailbox's lapsed leases count only while its reader acknowledges others.
+	NeedsProof bool
 }
 
 // DefaultRetry returns the policy of a link whose route says nothing.
@@ -25,6 +27,7 @@ func DefaultRetry(kind Kind) RetryPolicy {
 	if kind == Webhook || kind == AS4 {
 		policy.Probe = 10 * time.Second
 	}
+	policy.NeedsProof = kind == Mailbox
 	return policy
 }
 

@@ -31,6 +31,7 @@ func (c *change) settle(queue store.Queue, e entry) {
 	}
 	c.settlement(queue, retention).Add(e.number, e.Record)
 	c.charge(e.Record, -1)
+	c.unlistFailing(e.Record)
 	c.countCopyOut(queue.Place(e.number), e.Record)
 	c.leaveHold(e.Record)
 	c.news = append(c.news, e.Ref())
@@ -52,7 +53,7 @@ func (c *change) writeSettlements() {
 		c.Add(s.Queue.Departed(), int64(len(s.Spans)))
 		s.Spans = store.Join(s.Spans)
 		for _, span := range s.Spans {
-			c.PutRun(s.Queue, store.Settled, store.Run{Span: span, At: c.now})
+			c.PutRun(s.Queue, store.Settled, store.Run{Span: span, At: c.now, By: c.takenBy})
 		}
 		c.Retain(&s.Retained)
 		c.engine.moved.add(s.Queue)
@@ -75,7 +76,7 @@ func (c *change) deliver(queue store.Queue, e entry) {
 	}
 	status := Status{
 		Receipt: receiptOf(m.Ref(), m.identity, hop.Delivered), Group: m.identity.Group, Sequence: m.identity.Sequence,
-		Trail: append(c.engine.ownTrail(m.identity), c.event(string(hop.Delivered), nil)),
+		Trail: append(c.engine.ownTrail(m.identity), c.event(string(hop.Delivered), &hop.Error{Detail: takenBy(c.takenBy)})),
 	}
 	c.report(m, status)
 }
@@ -100,12 +101,9 @@ func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, resu
 		c.applyAnswer(queue, m, answer)
 		return
 	}
-	if m.Failures++; m.Failures == 1 {
-		m.FirstFailure = c.now
-	}
-	m.LastFailure = c.now
+	c.countFailure(m)
 	if policy.exhausted(m.Failures, c.now.Sub(m.FirstFailure)) {
-		why := hop.Errorf(cmp.Or(result.Code, hop.RetriesExhausted), "given up after attempt %d: %s", m.Failures, result.Reason)
+		why := hop.Errorf(cmp.Or(result.Code, hop.RetriesExhausted), "given up after attempt %d: %s", m.Attempts(), result.Reason)
 		if result.Verdict != link.Sent {
 			c.fail(m, why)
 			return
@@ -114,11 +112,22 @@ func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, resu
 	}
 	m.RetryAt = c.now.Add(max(policy.delay(m.Failures), min(result.RetryAfter, maxRetryAfter)))
 	if result.Verdict == link.Sent {
-		c.note(m, c.event(eventSent, hop.Errorf("", "attempt %d", m.Failures)))
-	} else {
-		c.note(m, c.event(eventRetrying, hop.Errorf("", "attempt %d: %s", m.Failures, result.Reason)))
+		c.note(m, c.event(eventSent, hop.Errorf("", "attempt %d", m.Attempts())))
+		c.park(m)
+		return
 	}
+	c.noteFailedAttempt(m, result.Reason)
 	c.park(m)
+	c.reportAttempt(m)
+}
+
+// countFailure counts an attempt against the retry policy.
+func (c *change) countFailure(m message) {
+	m.Failures++
+	m.LastFailure = c.now
+	if m.Failures == 1 {
+		m.FirstFailure = c.now
+	}
 }
 
 // A failure is logged once its change is synced, off the writer.
@@ -145,6 +154,7 @@ func (c *change) keepDead(m message) {
 
 func (c *change) markFailed(m message, why *hop.Error) {
 	m.identity.State = hop.Failed
+	c.unlistFailing(m.Record)
 	c.note(m, c.event(string(hop.Failed), why))
 	c.trouble(m.Ref(), m.identity)
 	c.failures = append(c.failures, failure{m.Ref(), m.identity.To, why})
@@ -153,7 +163,7 @@ func (c *change) markFailed(m message, why *hop.Error) {
 // revive undoes fail, leaving the message parked.
 func (c *change) revive(m message) {
 	if m.Dead {
-		m.Dead = false
+		m.Dead, m.Uncounted, m.FirstLapse = false, 0, 0
 		c.Unlist(store.DeadIndex, m.Ref())
 		c.Add(store.DeadLetters, -1)
 	}

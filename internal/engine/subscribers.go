@@ -104,6 +104,7 @@ func (s *subscriber) isFull(r store.Reader) bool { return s.quota > 0 && s.usage
 
 func retryOf(retry store.Retry, kind Kind) RetryPolicy {
 	policy := DefaultRetry(kind)
+	policy.NeedsProof = policy.NeedsProof && retry == store.Retry{}
 	policy.Attempts, policy.Backoff = retry.Attempts, cmp.Or(retry.Backoff, policy.Backoff)
 	policy.Interval = cmp.Or(time.Duration(retry.Interval), policy.Interval)
 	policy.MaxInterval = cmp.Or(time.Duration(retry.MaxInterval), max(policy.MaxInterval, policy.Interval))
@@ -210,7 +211,7 @@ func (r *rules) mailboxOf(name string) *Route {
 	return &unroutedMailbox
 }
 
-var unroutedMailbox = Route{Kind: Mailbox, Name: subscriptionLinks, Lease: DefaultLease}
+var unroutedMailbox = Route{Kind: Mailbox, Name: subscriptionLinks, Lease: DefaultLease, Retry: DefaultRetry(Mailbox)}
 
 func (r *rules) subscriberTerms(party string) SubscriberTerms {
 	if agreed, known := r.Parties[party]; known {

@@ -24,10 +24,13 @@ type Summary struct {
 	DeadLetters uint64 `json:"dead_letters"`
 	HeldGroups  int    `json:"held_groups"`
 	Gaps        int    `json:"gaps"`
+	// Failing counts the messages that have had attempts without success and are still tried. MostTried names some.
+	Failing   int              `json:"failing"`
+	MostTried []FailingMessage `json:"most_tried"`
 	// OldestHold and OldestGap are when the first of those began.
 	OldestHold time.Time `json:"oldest_hold,omitzero"`
 	OldestGap  time.Time `json:"oldest_gap,omitzero"`
-	// Partial says that there may be more held groups or gaps than were counted.
+	// Partial says that there may be more held groups, gaps or failing messages than were counted.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -55,7 +58,8 @@ func (e *Engine) Summary() (Summary, error) {
 				break
 			}
 		}
-		s.Partial = holds == maxCounted || s.Gaps == maxCounted
+		s.Failing, s.MostTried = e.failing(r)
+		s.Partial = holds == maxCounted || s.Gaps == maxCounted || s.Failing == maxCounted
 	})
 	return s, err
 }

@@ -63,6 +63,14 @@ func (c *change) note(m message, event hop.Event) {
 	m.identity.Events = shorten(append(m.identity.Events, event), maxOwnEvents)
 }
 
+// takenBy words who took a message out of another's mailbox. It is empty if nobody did.
+func takenBy(reader string) string {
+	if reader == "" {
+		return ""
+	}
+	return "taken by " + reader
+}
+
 // ownTrail returns the events of this node that do not follow from a message's place.
 func (e *Engine) ownTrail(identity *store.Identity) []hop.Event {
 	trail := make([]hop.Event, 1, len(identity.Events)+len(identity.Beyond)+2)
@@ -75,10 +83,11 @@ func (e *Engine) status(r store.Reader, ref Ref, identity *store.Identity) Statu
 	state, trail := hop.Stored, e.ownTrail(identity)
 	// The run that gives the time may be gone, or not yet written.
 	reached := func(stage store.Stage, at time.Time) {
+		event := hop.Event{Node: e.Node(), Event: string(state), At: at}
 		if run := r.Run(identity.Place.Queue(), stage, identity.Place.Number); run != nil {
-			at = run.At.Time()
+			event.At, event.Reason = run.At.Time(), takenBy(run.By)
 		}
-		trail = append(trail, hop.Event{Node: e.Node(), Event: string(state), At: at})
+		trail = append(trail, event)
 		slices.SortStableFunc(trail[1:], func(a, b hop.Event) int { return a.At.Compare(b.At) })
 	}
 	switch queue, last := identity.Place.Queue(), trail[len(trail)-1].At; {

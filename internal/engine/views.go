@@ -85,5 +85,13 @@ type Refusal struct {
 	Reason string `json:"reason"`
 }
 
+// A HandBack names a leased message that its recipient wants again later.
+type HandBack struct {
+	Ref
+	// After is how long it waits; zero leaves that to the retry policy.
+	After  Duration `json:"after"`
+	Reason string   `json:"reason"`
+}
+
 // An Ack says what acknowledging a lease did. A repeat gets the same answer.
 type Ack = store.Ack

@@ -7,33 +7,38 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// Bounds on a window. It holds numbers, not records, so they are generous.
+// Bounds on a queue's windows together. They hold numbers, not records, so the bounds are generous.
 const (
 	scanStep       = 1024
 	maxReadyLanes  = 4096
 	maxLaneNumbers = 4096
 	maxNumbers     = 128 << 10
-	// minLaneNumbers are a lane's however full the window is.
+	// minReadyLanes are a window's however many flows there are, and minLaneNumbers a lane's however full its window is.
+	minReadyLanes  = 8
 	minLaneNumbers = 32
 )
 
-// A window is the part of a queue that is known in memory, sorted into lanes. It reads ahead only
-// when no lane is ready. A lane with too many messages falls behind and is read again later, so a
-// busy group neither fills the window nor hides the groups after it.
+// A window is the part of one flow that is known in memory, sorted into lanes. A lane with too many
+// messages falls behind and is read again later, so a busy group neither fills the window nor hides
+// the groups after it.
 type window struct {
-	queue store.Queue
-	// scanned is the number up to which the queue has been read.
+	flows *flows
+	key   flowKey
+	// scanned is the number up to which the queue has been read for this flow.
 	scanned uint64
 	groups  map[string]*lane
 	behind  map[*lane]struct{}
 	ready   laneHeap
-	numbers int
-	// lent holds the numbers that are out. Nothing but their borrower may move them.
-	lent map[uint64]struct{}
+	// bench holds the lanes that were tried while the link was down, the longest waiting first.
+	bench []*lane
+	// numbers counts the messages that wait in its lanes, and out those that are lent.
+	numbers, out int
+	health       flowHealth
 }
 
 // A lane is a group's messages in a window, or one message without a group.
 type lane struct {
+	window  *window
 	key     string
 	numbers []uint64
 	// resume is where reading goes on for a lane that is behind, and otherwise zero.
@@ -50,15 +55,24 @@ type lane struct {
 	doubted store.Time
 }
 
-func newWindow(queue store.Queue) window {
-	return window{queue: queue, groups: map[string]*lane{}, behind: map[*lane]struct{}{}, lent: map[uint64]struct{}{}}
+func (w *window) isFull() bool {
+	return len(w.ready)+len(w.bench) >= max(maxReadyLanes/len(w.flows.turns), minReadyLanes)
+}
+
+func (w *window) isEmpty() bool {
+	return w.numbers+w.out+len(w.behind)+len(w.bench) == 0 && w.scanned == w.flows.scanned
+}
+
+func (w *window) canReadAhead(tail uint64) bool {
+	return !w.isFull() && (w.scanned < w.flows.scanned || w.flows.canDiscover(tail))
 }
 
 // lane returns the lane of a group, or a new one for an empty key.
 func (w *window) lane(key []byte) *lane {
 	l := w.groups[string(key)]
 	if l == nil {
-		if l = (&lane{key: string(key), index: -1}); len(key) > 0 {
+		l = &lane{window: w, key: string(key), index: -1}
+		if len(key) > 0 {
 			w.groups[l.key] = l
 		}
 	}
@@ -85,7 +99,7 @@ func (w *window) offer(l *lane) {
 
 // add reports whether the lane had room for the number.
 func (w *window) add(l *lane, number uint64) bool {
-	if held := len(l.numbers); held >= maxLaneNumbers || held >= minLaneNumbers && w.numbers >= maxNumbers {
+	if held := len(l.numbers); held >= maxLaneNumbers || held >= minLaneNumbers && w.numbers >= maxNumbers/len(w.flows.turns) {
 		return false
 	}
 	l.numbers = append(l.numbers, number)
@@ -99,33 +113,35 @@ func (w *window) shift(l *lane) {
 	w.numbers--
 }
 
-// readAhead reads one step beyond scanned.
-func (w *window) readAhead(r store.Reader, tail uint64) {
-	read := 0
-	for number, raw := range r.Unsettled(w.queue, w.scanned+1) {
-		if read++; read > scanStep {
-			return
-		}
-		if _, lent := w.lent[number]; !lent {
-			if l := w.lane(r.LaneOf(raw)); l.resume == 0 && !w.add(l, number) {
-				l.resume, w.behind[l] = number, struct{}{}
-			}
-		}
-		w.scanned = number
+// sort takes the flow's next record into its lane.
+func (w *window) sort(number uint64, laneKey []byte) {
+	w.scanned = number
+	if _, lent := w.flows.lent[number]; lent {
+		return
 	}
-	w.scanned = tail
+	if l := w.lane(laneKey); l.resume == 0 && !w.add(l, number) {
+		l.resume, w.behind[l] = number, struct{}{}
+	}
+}
+
+func (w *window) unbench(count int) {
+	for _, benched := range w.bench[:count] {
+		benched.benched = false
+		w.offer(benched)
+	}
+	w.bench = w.bench[count:]
 }
 
 // catchUp reads one step from a number on, for every lane that is behind from there or later.
 func (w *window) catchUp(r store.Reader, from uint64) {
 	full, read, through := map[*lane]bool{}, 0, w.scanned
-	for number, raw := range r.Unsettled(w.queue, from) {
+	for number, raw := range r.Unsettled(w.flows.queue, from) {
 		if read++; read > scanStep || number > w.scanned {
 			through = min(number-1, w.scanned)
 			break
 		}
 		l := w.groups[string(r.LaneOf(raw))]
-		if _, lent := w.lent[number]; lent || l == nil || l.resume < from || l.resume > number || full[l] {
+		if _, lent := w.flows.lent[number]; lent || l == nil || l.resume < from || l.resume > number || full[l] {
 			continue
 		}
 		if l.resume = number + 1; !w.add(l, number) {
@@ -145,12 +161,14 @@ func (w *window) catchUp(r store.Reader, from uint64) {
 func (w *window) lend(p *parcel, l *lane) {
 	p.lane = l
 	l.lent++
-	w.lent[p.number] = struct{}{}
+	w.out++
+	w.flows.lent[p.number] = struct{}{}
 }
 
 // retire ends a loan whose record has left the queue or is settled.
 func (w *window) retire(p *parcel) {
-	delete(w.lent, p.number)
+	delete(w.flows.lent, p.number)
+	w.out--
 	p.lane.lent--
 	w.offer(p.lane)
 }

@@ -140,6 +140,7 @@ const (
 	FullIndex     = Index(tableIdentities)
 	TroubledIndex = Index(tableTroubled)
 	DeadIndex     = Index(tableDead)
+	FailingIndex  = Index(tableFailing)
 )
 
 // List adds an identity to an index other than FullIndex.

@@ -1,6 +1,10 @@
 package store
 
-import "iter"
+import (
+	"iter"
+	"slices"
+	"strings"
+)
 
 // A LeaseKey names one lease of one mailbox.
 type LeaseKey string
@@ -13,21 +17,40 @@ func (q Queue) Lease(id string) LeaseKey { return LeaseKey(string(q) + "\x00" + 
 type Lease struct {
 	Expires Time   `cbor:"1,keyasint"`
 	Spans   []Span `cbor:"2,keyasint"`
+	Granted Time   `cbor:"3,keyasint,omitempty"`
+	// Reader is the party that pulled it, unless that is the recipient.
+	Reader string `cbor:"4,keyasint,omitempty"`
+	// Lapsed says that its running out has been counted as an attempt.
+	Lapsed bool `cbor:"5,keyasint,omitempty"`
 }
 
 // An Ack says what acknowledging a lease did. It is kept for a while, so that a repeat gets the same answer.
 type Ack struct {
 	Delivered int `json:"delivered" cbor:"1,keyasint,omitempty"`
 	Failed    int `json:"failed" cbor:"2,keyasint,omitempty"`
-	// Held counts the messages that followed a refused one in its group. They will come again.
+	// Held counts the messages that followed a refused or handed-back one in its group. They will come again.
 	Held int `json:"held" cbor:"3,keyasint,omitempty"`
+	// Later counts those that were handed back.
+	Later int `json:"later,omitzero" cbor:"4,keyasint,omitempty"`
 }
+
+// LastAck is the time of a mailbox's latest acknowledgement.
+func (q Queue) LastAck() Counter { return Counter("acknowledged/" + q) }
 
 func (k LeaseKey) key(t table) key { return t.key().name(string(k)) }
 
 // Leases yields a queue's leases, by id.
 func (r Reader) Leases(q Queue) iter.Seq2[string, *Lease] {
 	return named[string, Lease](r, tableLeases.key().name(string(q)), "")
+}
+
+// LeasedQueues returns the queues that have leases.
+func (r Reader) LeasedQueues() (queues []Queue) {
+	for key := range names[string](r, tableLeases.key(), "") {
+		queue, _, _ := strings.Cut(key, "\x00")
+		queues = append(queues, Queue(queue))
+	}
+	return slices.Compact(queues)
 }
 
 // PutLease stores a lease.

@@ -179,8 +179,11 @@ func Join(spans []Span) []Span {
 type Run struct {
 	Span
 	At Time
+	// By is the party that took the span from another's mailbox, if one did.
+	By string
 }
 
+// A storedRun is followed by the bytes of Run.By.
 type storedRun struct {
 	_     struct{} `cbor:",toarray"`
 	First uint64
@@ -198,7 +201,7 @@ const (
 
 // PutRun records a run.
 func (t Tx) PutRun(q Queue, stage Stage, run Run) {
-	put(t, q.prefix(table(stage)).number(run.Last), &storedRun{First: run.First, At: run.At})
+	t.tx.Set(q.prefix(table(stage)).number(run.Last), encode(t.Reader, &storedRun{First: run.First, At: run.At}), []byte(run.By))
 }
 
 // Run returns the run that holds a queue's number, or nil.
@@ -215,8 +218,8 @@ func (r Reader) nextRun(runs *journal.Cursor) *Run {
 	if !runs.Next() {
 		return nil
 	}
-	stored, _ := decode[storedRun](r, runs.Value())
-	return &Run{Span{First: stored.First, Last: lastNumber(runs.Key())}, stored.At}
+	stored, by := decode[storedRun](r, runs.Value())
+	return &Run{Span{First: stored.First, Last: lastNumber(runs.Key())}, stored.At, string(by)}
 }
 
 // IsSettled reports whether the record that was given a place in a queue is settled there.

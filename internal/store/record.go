@@ -68,6 +68,11 @@ type Record struct {
 	Failures     int  `cbor:"10,keyasint,omitempty"`
 	FirstFailure Time `cbor:"11,keyasint,omitempty"`
 	LastFailure  Time `cbor:"12,keyasint,omitempty"`
+	// Uncounted are the failed attempts, besides Failures, that may not have been the message's fault.
+	Uncounted int `cbor:"50,keyasint,omitempty"`
+	// FirstLapse is when a lease that held it first ran out. LeaseLimit is then the size of the largest that may hold it.
+	FirstLapse Time `cbor:"51,keyasint,omitempty"`
+	LeaseLimit int  `cbor:"52,keyasint,omitempty"`
 	// RetryAt keeps a parked message from being released earlier, and Dead until an operator says so.
 	RetryAt Time `cbor:"13,keyasint,omitempty"`
 	Dead    bool `cbor:"14,keyasint,omitempty"`
@@ -89,6 +94,9 @@ type Record struct {
 
 // Charge is what the record counts against a quota: its payload, and something for itself so that empty ones count too.
 func (r *Record) Charge() int64 { return r.Envelope.Size + 256 }
+
+// Attempts is how many have been made without settling the record.
+func (r *Record) Attempts() int { return r.Failures + r.Uncounted }
 
 // Ref returns the identity under which the record is kept.
 func (r *Record) Ref() Ref {
@@ -156,6 +164,13 @@ func (r Reader) split(raw RawRecord) (head recordHead, rest []byte) {
 func (r Reader) LaneOf(raw RawRecord) []byte {
 	head, _ := r.split(raw)
 	return head.lane
+}
+
+// PartiesOf returns a record's sender and recipient, without reading its payload.
+func (r Reader) PartiesOf(raw RawRecord) (from, to string) {
+	_, rest := r.split(raw)
+	record, _ := unpack[Record](r, rest)
+	return record.Envelope.From, record.Envelope.To
 }
 
 // Weight is about how much memory a record takes once it is decoded.

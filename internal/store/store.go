@@ -48,6 +48,7 @@ const (
 	tableMisses        table = 'B' // a subscription's number, kind -> Misses
 	tableCheckpoints   table = 'c' // a transport's key -> its bytes
 	tableDead          table = 'd' // from, id
+	tableFailing       table = 'e' // from, id of a message that is still tried after a failed attempt
 	tableFragments     table = 'f' // a transport's key -> Fragments
 	tableGroups        table = 'g' // lane -> Group
 	tableGaps          table = 'G' // lane of a group in which something waits

@@ -531,7 +531,7 @@ components:
   schemas:
     Summary:
       type: object
-      required: [node, store_id, time, open, headroom, dead_letters, held_groups, gaps]
+      required: [node, store_id, time, open, headroom, dead_letters, held_groups, gaps, failing, most_tried]
       properties:
         node: {type: string}
         store_id: {type: string}
@@ -543,9 +543,23 @@ components:
         dead_letters: {type: integer}
         held_groups: {type: integer}
         gaps: {type: integer}
+        failing: {type: integer, description: "Messages that have had attempts without success, and are still tried."}
+        most_tried:
+          type: array
+          description: Up to 12 of those, and 3 of one sender.
+          items:
+            type: object
+            required: [from, id, to, link, attempts, error]
+            properties:
+              from: {type: string}
+              id: {type: string}
+              to: {type: string}
+              link: {type: string}
+              attempts: {type: integer}
+              error: {type: string}
         oldest_hold: {type: string, format: date-time}
         oldest_gap: {type: string, format: date-time}
-        partial: {type: boolean, description: There were too many holds or gaps to look at them all.}
+        partial: {type: boolean, description: There were too many holds, gaps or failing messages to look at them all.}
     Cluster:
       type: object
       required: [name, self, members, homes]

@@ -134,6 +134,16 @@ paths:
                   type: array
                   items: {allOf: [{$ref: "#/components/schemas/Ref"}, {type: object, properties: {reason: {type: string}}}]}
                   description: These become dead letters.
+                later:
+                  type: array
+                  items:
+                    allOf:
+                      - {$ref: "#/components/schemas/Ref"}
+                      - type: object
+                        properties:
+                          after: {type: string, description: "As in 5m, up to 24h. The default is the route's retry interval."}
+                          reason: {type: string}
+                  description: These come again later, and hold their groups until then.
       responses:
         "200":
           description: It is on disk. A repeat gets the same answer.
@@ -145,7 +155,8 @@ paths:
                 properties:
                   delivered: {type: integer}
                   failed: {type: integer}
-                  held: {type: integer, description: "Followers of a refused message, which will come again."}
+                  held: {type: integer, description: "Followers of a refused or handed-back message, which will come again."}
+                  later: {type: integer, description: "Messages that were handed back, if any were."}
         default: {$ref: "#/components/responses/Problem"}
   "/v1/mailboxes/{name}/leases/{lease}/{number}":
     get:

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/relay/relay/internal/store"
+)
+
+// maxFlows bounds the windows on one queue. Further flows wait until one of those is empty.
+const maxFlows = 4096
+
+// A flowKey names a flow: what one sender sends to one recipient.
+type flowKey struct{ from, to string }
+
+// flows is what memory holds of a queue: a window for each flow. One flow's backlog, however long,
+// thus hides no other's messages.
+type flows struct {
+	queue store.Queue
+	// divided is false for a mailbox, which has one window for all and lends its oldest messages first.
+	divided bool
+	// scanned is the number up to which every flow of the queue is known. A window may be behind it.
+	scanned uint64
+	byKey   map[flowKey]*window
+	// turns lists the windows, and first the one that has waited longest for its turn.
+	turns []*window
+	// lent holds the numbers that are out. Nothing but their borrower may move them.
+	lent map[uint64]struct{}
+	// first is the flow that was seen first, and mixed says that there has been another since.
+	first flowKey
+	mixed bool
+}
+
+func newFlows(queue store.Queue) *flows {
+	f := &flows{queue: queue, byKey: map[flowKey]*window{}, lent: map[uint64]struct{}{}}
+	if kind, _ := splitQueue(queue); kind == Mailbox {
+		f.open(flowKey{}, 0)
+	} else {
+		f.divided = true
+	}
+	return f
+}
+
+// whole returns the one window of a queue that is not divided.
+func (f *flows) whole() *window { return f.turns[0] }
+
+// open adds a window for a flow that has nothing up to a number.
+func (f *flows) open(key flowKey, scanned uint64) *window {
+	if f.first == (flowKey{}) {
+		f.first = key
+	}
+	f.mixed = f.mixed || key != f.first
+	w := &window{flows: f, key: key, scanned: scanned, groups: map[string]*lane{}, behind: map[*lane]struct{}{}}
+	f.byKey[key] = w
+	f.turns = append(f.turns, w)
+	return w
+}
+
+// closeEmpty forgets the flows that have no message, and that spare has no use for.
+func (f *flows) closeEmpty(spare func(*window) bool) {
+	f.turns = slices.DeleteFunc(f.turns, func(w *window) bool {
+		if !w.isEmpty() || spare(w) {
+			return false
+		}
+		delete(f.byKey, w.key)
+		return true
+	})
+}
+
+// served sends a window to the back of the line.
+func (f *flows) served(w *window) {
+	i := slices.Index(f.turns, w)
+	f.turns = append(slices.Delete(f.turns, i, i+1), w)
+}
+
+func (f *flows) keyOf(r store.Reader, raw store.RawRecord) (key flowKey) {
+	if f.divided {
+		key.from, key.to = r.PartiesOf(raw)
+	}
+	return key
+}
+
+// canDiscover reports whether reading on may show another flow.
+func (f *flows) canDiscover(tail uint64) bool { return f.scanned < tail && len(f.turns) < maxFlows }
+
+// readAfter reads one step of the queue, for every window that has come as far and has room.
+func (f *flows) readAfter(r store.Reader, after, tail uint64) {
+	full, read, through := map[*window]bool{}, 0, tail
+	for number, raw := range r.Unsettled(f.queue, after+1) {
+		read++
+		key := f.keyOf(r, raw)
+		w := f.byKey[key]
+		isNew := w == nil && number > f.scanned
+		if read > scanStep || isNew && len(f.turns) == maxFlows {
+			through = number - 1
+			break
+		}
+		if isNew {
+			w = f.open(key, number-1)
+		}
+		switch {
+		case w == nil || w.scanned < after || w.scanned >= number || full[w]:
+		case w.isFull():
+			w.scanned, full[w] = number-1, true
+		default:
+			w.sort(number, r.LaneOf(raw))
+		}
+	}
+	f.scanned = max(f.scanned, through)
+	for _, w := range f.turns {
+		if w.scanned >= after && !full[w] {
+			w.scanned = max(w.scanned, through)
+		}
+	}
+}

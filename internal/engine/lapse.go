@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/internal/wake"
+)
+
+// A lease lapses when its time runs out. That counts as an attempt at once, but the lease ends only
+// when its messages are wanted again, so that a slow reader's late acknowledgement still spares a repeat.
+//
+// Nobody knows which message of a lapsed lease stopped its reader. So each is next lent in a lease of
+// half the size, until the bad one is alone. Only then does the retry policy apply to it.
+
+// watchLeases counts lapses in the mailboxes that no reader comes back to.
+func (e *Engine) watchLeases(ctx context.Context) {
+	e.warn(ctx, e.mailboxes.openLeased(e), "reading leases")
+	for wake.Sleep(ctx, housekeepingInterval, nil) {
+		for _, m := range e.mailboxes.acquireAll() {
+			_, _, err := m.reviewLeases(ctx, false)
+			e.warn(ctx, err, "counting leases that ran out")
+			e.mailboxes.leave(m)
+		}
+	}
+}
+
+// expireLeases ends the leases whose time is up. It returns how many more messages may be lent, and when the next lease runs out.
+func (m *mailbox) expireLeases(ctx context.Context) (room int, next time.Duration, err error) {
+	return m.reviewLeases(ctx, true)
+}
+
+// reviewLeases counts the lapses that are new. If wanted is set, it also ends all that have lapsed.
+func (m *mailbox) reviewLeases(ctx context.Context, wanted bool) (room int, next time.Duration, err error) {
+	for {
+		var due *lease
+		due, room, next = m.claimLapsed(wanted)
+		if due == nil {
+			return room, next, nil
+		}
+		if err := m.lapse(ctx, due, wanted); err != nil {
+			return 0, 0, err
+		}
+	}
+}
+
+func (m *mailbox) claimLapsed(wanted bool) (due *lease, room int, next time.Duration) {
+	m.gate.Lock()
+	defer m.gate.Unlock()
+	now, next := store.At(m.engine.now()), time.Hour
+	for _, l := range m.leases {
+		switch {
+		case l.claimed != nil:
+		case l.Expires > now:
+			next = min(next, l.Expires.Sub(now))
+		case wanted || !l.Lapsed:
+			l.claimed = make(chan struct{})
+			return l, 0, 0
+		}
+	}
+	return nil, maxLeased - len(m.flows.lent), next
+}
+
+// lapse ends a lease on disk before its messages are lent again, or a restart would find both leases.
+func (m *mailbox) lapse(ctx context.Context, l *lease, wanted bool) error {
+	// left says that the lease's one message is no longer in the queue.
+	var left bool
+	counted := l.Lease
+	counted.Lapsed = true
+	err := m.engine.update(ctx, func(c *change) error {
+		if !l.Lapsed {
+			left = c.countLapse(m.queue, l)
+		}
+		if wanted && !left && len(l.parcels) == 1 {
+			left = c.putOff(m.queue, l)
+		}
+		if wanted || left {
+			c.DeleteLease(m.queue.Lease(l.id))
+		} else {
+			c.PutLease(m.queue.Lease(l.id), &counted)
+		}
+		return nil
+	})
+	m.unclaim(l, err, func() {
+		switch {
+		case left:
+			m.end(l, (*window).retire)
+		case wanted:
+			m.end(l, (*window).takeBack)
+		default:
+			l.Lease = counted
+		}
+	})
+	return err
+}
+
+// countLapse counts an attempt for each message of a lease, and reports whether that made its only one a dead letter.
+func (c *change) countLapse(queue store.Queue, l *lease) (dead bool) {
+	reason := "its lease ran out"
+	if l.Reader != "" {
+		reason = "its lease to " + l.Reader + " ran out"
+	}
+	for _, p := range l.parcels {
+		m := c.load(c.reload(queue, p.number).Record)
+		policy := c.mailboxPolicy(queue, m.Record)
+		if len(l.parcels) == 1 && c.isToBlame(queue, m.Record, policy) {
+			c.countFailure(m)
+		} else {
+			m.Uncounted++
+		}
+		m.LeaseLimit = (len(l.parcels) + 1) / 2
+		if m.FirstLapse == 0 {
+			m.FirstLapse = c.now
+		}
+		if len(l.parcels) == 1 && m.Failures > 0 && policy.exhausted(m.Failures, c.now.Sub(m.FirstFailure)) {
+			c.divert(queue, entry{p.number, m.Record}, hop.Errorf(hop.RetriesExhausted, "given up after attempt %d: %s", m.Attempts(), reason))
+			return true
+		}
+		c.noteFailedAttempt(m, reason)
+		c.rewrite(m)
+		c.reportAttempt(m)
+	}
+	return false
+}
+
+func (c *change) mailboxPolicy(queue store.Queue, record *store.Record) RetryPolicy {
+	if route := c.rules.routeOf(record); route != nil && record.Copy != nil {
+		return route.Retry
+	}
+	_, name := splitQueue(queue)
+	return c.rules.mailboxOf(name).Retry
+}
+
+// isToBlame reports whether the lapse of a message that was lent alone counts against it. Unless a
+// policy was set, it does so only once the reader has shown that it still acknowledges others.
+func (c *change) isToBlame(queue store.Queue, record *store.Record, policy RetryPolicy) bool {
+	acknowledged := store.Time(c.Count(queue.LastAck()))
+	return !policy.NeedsProof || record.Failures > 0 || record.FirstLapse != 0 && acknowledged >= record.FirstLapse
+}
+
+// putOff takes the one message of a lapsed lease out of the others' way, and reports whether it did.
+// A reader that it crashes would otherwise be given it first every time. One lapse alone is no sign of that.
+func (c *change) putOff(queue store.Queue, l *lease) bool {
+	e := c.reload(queue, l.parcels[0].number)
+	if e.Failures == 0 && e.Attempts() < 2 {
+		return false
+	}
+	m := c.takeFromQueue(queue.Place(e.number), e.Record)
+	m.RetryAt = l.Expires
+	if m.Failures > 0 {
+		m.RetryAt = l.Expires.Add(c.mailboxPolicy(queue, m.Record).delay(m.Failures))
+	}
+	c.park(m)
+	return true
+}
