@@ -86,6 +86,7 @@ linters:
             - github.com/relay/relay/journal$
             - github.com/relay/relay/internal/host$
             - github.com/relay/relay/internal/link$
+            - github.com/relay/relay/internal/memory$
             - github.com/relay/relay/internal/pattern$
             - github.com/relay/relay/internal/store$
             - github.com/relay/relay/internal/wake$

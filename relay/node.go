@@ -102,7 +102,7 @@ func (n *Node) serveBy(p *plan) {
 		members = api.Members(partner.Membership, access, p.log)
 		admin.Front = api.Admin(api.AdminOptions{Engine: n.front.engine, Tokens: p.adminTokens, Parties: p.parties, Access: access, Log: p.log})
 	}
-	peers := p.hopHandler(members, access)
+	peers := p.hopHandler(members, access, n.front.engine.Memory())
 	if p.config.Hop == nil {
 		if partner.Members = members; len(p.config.Peers) > 0 {
 			partner.Hop = peers

@@ -13,6 +13,7 @@ import (
 	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/checkup"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/peer"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -190,14 +191,14 @@ func checkPeerWait(at settings.Field, wait time.Duration) {
 }
 
 // hopHandler is called once the transports are attached.
-func (p *plan) hopHandler(members http.Handler, access api.Access) http.Handler {
+func (p *plan) hopHandler(members http.Handler, access api.Access, budget *memory.Budget) http.Handler {
 	servers := map[string]api.HopServer{}
 	for key, t := range p.transports {
 		if t.server != nil {
 			servers[key.name] = t
 		}
 	}
-	return api.Hop(api.HopOptions{Peers: p.peers, Servers: servers, Members: members, Access: access, Log: p.log})
+	return api.Hop(api.HopOptions{Peers: p.peers, Servers: servers, Members: members, Memory: budget, Access: access, Log: p.log})
 }
 
 // A peerRoute is the name of the peer that a route leads to.

@@ -100,6 +100,7 @@ func (a *admin) guarded(h handler) handler {
 		if err != nil {
 			return err
 		}
+		x.chargeTo(a.engine.Memory(), engine.Operator)
 		return h(x)
 	}
 }

@@ -43,6 +43,11 @@ func (p *partner) sendBatch(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
+	size := b.receiptsMemory(len(receipts))
+	for i := range receipts {
+		size += int64(len(receipts[i].ID) + len(receipts[i].To))
+	}
+	x.held.Resize(size)
 	ctx, cancel := b.wait.context(x.request)
 	defer cancel()
 	for i, receipt := range receipts {
@@ -96,26 +101,51 @@ func readBatchHeaders(r *http.Request, party string) (b batch, err error) {
 	return b, err
 }
 
-// acceptBatch holds the batch in memory, within its party's budget, until it is stored or refused.
+// What a message of a batch takes in memory, in bytes, besides its text.
+const (
+	shortestLine    = len(`{"to":"a"}`)
+	receiptMemory   = 190
+	lineMemory      = 1536
+	attributeMemory = 100
+)
+
+// receiptsMemory is about what the answer to so many messages takes.
+func (b *batch) receiptsMemory(messages int) int64 {
+	return int64(min(messages, maxBatchMessages) * (receiptMemory + len(b.from) + len(b.key)))
+}
+
+// workFor is about what it takes to parse a batch and store it: its payloads twice, and the rest.
+func workFor(text []byte, messages, attributes int) int64 {
+	return int64(2*len(text) + min(messages, maxBatchMessages)*lineMemory + attributes*attributeMemory)
+}
+
+// acceptBatch holds the batch in memory, within the node's budget, until it is stored or refused.
 func (p *partner) acceptBatch(x *exchange, b *batch) ([]hop.Receipt, error) {
 	ctx, size := x.request.Context(), x.request.ContentLength
 	if size < 0 || b.gzipped {
 		size = maxBatchBytes
 	}
-	// The wait must end before the server's own deadline for reading does.
-	release, err := p.batches.reserve(ctx, b.from, size, x.pace.period/2)
-	if err != nil {
+	if err := x.hold(max(size, b.receiptsMemory(int(size)/shortestLine))); err != nil {
 		return nil, err
 	}
-	defer release()
 	text, err := b.readText(x)
 	if err != nil {
 		return nil, err
 	}
+	// Until it is parsed, any brace may begin a message, and any colon be a property's.
+	if err := x.work(workFor(text, bytes.Count(text, []byte("{")), bytes.Count(text, []byte(":")))); err != nil {
+		return nil, err
+	}
+	defer x.working.Release()
 	lines, err := parseBatch(text)
 	if err != nil {
 		return nil, err
 	}
+	attributes := 0
+	for i := range lines {
+		attributes += len(lines[i].Properties) + len(lines[i].CloudEvent)
+	}
+	x.working.Resize(workFor(text, len(lines), attributes))
 	refuse := func(i int, err error) error {
 		return &placedError{place{1 + lineBreaks(text[:lines[i].offset]), i + 1}, err}
 	}

@@ -7,13 +7,13 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 )
 
 func gzipped(t *testing.T, text string) string {
@@ -158,9 +158,9 @@ func TestAgreementExtractsFromBatchLinesToo(t *testing.T) {
 
 func TestStalledBatchesKeepOnlyTheirOwnPartyWaiting(t *testing.T) {
 	c := start(t, withParties(nil))
-	const one = `{"to":"erp"}`
+	one := `{"to":"erp","body":"` + strings.Repeat("x", memory.Small) + `"}`
 	var stalled wire
-	for range batchBudget / maxBatchBytes {
+	for range memory.Share / maxBatchBytes {
 		stalled = c.as("acme").dial("POST /v1/batch", "Expect: 100-continue", fmt.Sprint("Content-Length: ", maxBatchBytes))
 		equal(t, stalled.answer().status, http.StatusContinue)
 	}
@@ -170,14 +170,4 @@ func TestStalledBatchesKeepOnlyTheirOwnPartyWaiting(t *testing.T) {
 	equal(t, len(waiting), 0)
 	must(t, stalled.Close())
 	(<-waiting).receipts()
-}
-
-func TestBudgetRefusesInTimeAndForgetsIdleParties(t *testing.T) {
-	var b budgets
-	release, err := b.reserve(t.Context(), "acme", batchBudget, patience)
-	must(t, err)
-	_, err = b.reserve(t.Context(), "acme", 1, time.Millisecond)
-	equal(t, hop.CodeOf(err), hop.QuotaExceeded)
-	release()
-	equal(t, len(b.inUse), 0)
 }

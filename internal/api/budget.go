@@ -2,62 +2,98 @@ package api
 
 import (
 	"context"
-	"sync"
-	"time"
+	"encoding/json"
+	"net/http"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 )
 
-// batchBudget is how many bytes of one party's batches are in memory at once.
-const batchBudget = 2 * maxBatchBytes
+// About what some work takes in memory, in bytes.
+const (
+	pageWork    = 2 << 20
+	compileWork = 2 << 20
+	dryRunWork  = 8 << 20
+)
 
-// budgets bounds the memory of batches. Each party has its own, so a slow one keeps only itself waiting.
-type budgets struct {
-	mu    sync.Mutex
-	inUse map[string]*budget
+// An account is an exchange's part of the node's memory budget.
+type account struct {
+	// budget is nil until the caller is known. Nothing large is read or written before that.
+	budget *memory.Budget
+	holder string
+	// held is for what the exchange sends and receives, and working for what it does in between.
+	held, working *memory.Claim
 }
 
-type budget struct {
-	bytes *semaphore.Weighted
-	users int
+func (a *account) chargeTo(budget *memory.Budget, holder string) {
+	a.budget, a.holder = budget, holder
 }
 
-// reserve waits, for at most patience, until the party has room for size bytes.
-func (b *budgets) reserve(ctx context.Context, party string, size int64, patience time.Duration) (release func(), err error) {
-	own := b.join(party)
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (a *account) release() {
+	a.working.Release()
+	a.held.Release()
+}
+
+// claim waits for room. The wait must end before the server's own deadline for reading does.
+func (x *exchange) claim(pool *memory.Pool, size int64) (*memory.Claim, error) {
+	ctx, cancel := context.WithTimeout(x.request.Context(), x.pace.period/2)
 	defer cancel()
-	if own.bytes.Acquire(ctx, size) != nil {
-		b.leave(party, own)
-		return nil, hop.Errorf(hop.QuotaExceeded, "too many of this sender's batches are under way; together they may have %d bytes", batchBudget)
-	}
-	return func() {
-		own.bytes.Release(size)
-		b.leave(party, own)
-	}, nil
+	return pool.Claim(ctx, x.holder, size)
 }
 
-func (b *budgets) join(party string) *budget {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	own := b.inUse[party]
-	if own == nil {
-		if b.inUse == nil {
-			b.inUse = map[string]*budget{}
-		}
-		own = &budget{bytes: semaphore.NewWeighted(batchBudget)}
-		b.inUse[party] = own
+// hold waits until the exchange may keep size bytes while it waits for the network. Only its first claim counts.
+func (x *exchange) hold(size int64) (err error) {
+	if size > memory.Small && x.held == nil && x.budget != nil {
+		x.held, err = x.claim(x.budget.Transfers, size)
 	}
-	own.users++
-	return own
+	return err
 }
 
-func (b *budgets) leave(party string, own *budget) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if own.users--; own.users == 0 {
-		delete(b.inUse, party)
+// holdNow is hold for what is already in memory, and so cannot wait. It reports whether there was room.
+func (x *exchange) holdNow(size int64) bool {
+	if size > memory.Small && x.held == nil {
+		x.held = x.budget.Transfers.Empty(x.holder)
 	}
+	return x.held.Resize(size)
+}
+
+// work waits until the exchange may use size bytes, which it keeps until it answers.
+func (x *exchange) work(size int64) (err error) {
+	x.working, err = x.claim(x.budget.Work, size)
+	return err
+}
+
+// holdMessage loads a message once there is room for any, and goes on holding what that one takes.
+func (x *exchange) holdMessage(load func() (link.Message, error)) (link.Message, error) {
+	if err := x.hold(engine.MessageMemory); err != nil {
+		return link.Message{}, err
+	}
+	m, err := load()
+	if err == nil {
+		x.held.Resize(engine.MemoryOf(&m))
+	}
+	return m, err
+}
+
+// answerPage answers with a part of a list, unless there is no room to keep it until it is read.
+func answerPage[T any](x *exchange, work int64, list func() (T, error)) error {
+	if err := x.work(work); err != nil {
+		return err
+	}
+	page, err := list()
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(page)
+	if err != nil {
+		return err
+	}
+	if !x.holdNow(int64(len(text))) {
+		return memory.ErrFull()
+	}
+	x.beginJSON(http.StatusOK, plainJSON)
+	_, err = x.Write(append(text, '\n'))
+	abortOn(err)
+	return nil
 }

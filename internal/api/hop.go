@@ -9,6 +9,7 @@ import (
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/cluster"
+	"github.com/relay/relay/internal/memory"
 )
 
 // A HopServer answers one peer's requests, as channel.Server does.
@@ -23,8 +24,19 @@ type HopOptions struct {
 	Servers map[string]HopServer
 	// Members, if set, is given all under cluster.Path.
 	Members http.Handler
+	Memory  *memory.Budget
 	Access  Access
 	Log     zerolog.Logger
+}
+
+// hopRequestMemory is what a peer's request counts for. A batch waits for the one before it, so all
+// that a peer may have in flight must fit in its share. Only an operator can allow larger requests than that.
+func hopRequestMemory(r *http.Request) int64 {
+	const most = memory.Share / channel.MaxInFlight
+	if r.ContentLength < 0 {
+		return most
+	}
+	return min(r.ContentLength, most)
 }
 
 // Hop returns the handler of the hop protocol, for the partner listener or for one of its own.
@@ -39,6 +51,10 @@ func Hop(o HopOptions) http.Handler {
 			server := o.Servers[peer]
 			if server == nil {
 				return hop.Errorf(hop.Forbidden, "peer %q is not reached over HTTP", peer)
+			}
+			x.chargeTo(o.Memory, "peer/"+peer)
+			if err := x.hold(hopRequestMemory(x.request)); err != nil {
+				return err
 			}
 			request := *x.request
 			request.Body = pacedBody{x}

@@ -38,8 +38,7 @@ func (p *partner) list(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
-	list, err := p.listOf(party, query)
-	return answerWith(x, http.StatusOK, list, err)
+	return answerPage(x, pageWork, func() (messageList, error) { return p.listOf(party, query) })
 }
 
 func (p *partner) listOf(party string, query engine.Query) (messageList, error) {

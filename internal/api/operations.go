@@ -84,8 +84,10 @@ func paged[T any](list func(engine.Paging) (engine.Page[T], error), parameters .
 		if err != nil {
 			return err
 		}
-		page, err := list(paging)
-		return answerWith(x, http.StatusOK, itemList[T](page), err)
+		return answerPage(x, pageWork, func() (itemList[T], error) {
+			page, err := list(paging)
+			return itemList[T](page), err
+		})
 	}
 }
 
@@ -140,7 +142,7 @@ func (a *admin) inspect(x *exchange) error {
 }
 
 func (a *admin) payload(x *exchange) error {
-	m, err := a.engine.Message(x.messageRef())
+	m, err := x.holdMessage(func() (link.Message, error) { return a.engine.Message(x.messageRef()) })
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/memory"
 )
 
 // A pace is the least that a client must send or take: so many bytes in each period.
@@ -27,6 +29,7 @@ type exchange struct {
 	http.ResponseWriter
 	request *http.Request
 	pace    pace
+	account
 
 	// The bytes left until the deadline moves.
 	readDue, writeDue int
@@ -105,12 +108,29 @@ func (x *exchange) finish() {
 	}
 }
 
-// readAll returns a body of at most limit bytes.
+// readAll returns a body of at most limit bytes, which counts against the caller's memory until the exchange ends.
 func (x *exchange) readAll(what string, limit int64) ([]byte, error) {
 	if x.request.ContentLength > limit {
 		return nil, tooLarge(what, limit)
 	}
-	return readAtMost(x, what, limit)
+	var body bytes.Buffer
+	size := x.request.ContentLength
+	if size < 0 {
+		// Most bodies are small, and need no room for the largest.
+		if _, err := body.ReadFrom(io.LimitReader(x, min(memory.Small, limit))); err != nil || x.readErr != nil {
+			return body.Bytes(), err
+		}
+		size = limit
+	}
+	if err := x.hold(size); err != nil {
+		return nil, err
+	}
+	body.Grow(int(max(x.request.ContentLength, 0)) + bytes.MinRead)
+	_, err := body.ReadFrom(io.LimitReader(x, limit+1-int64(body.Len())))
+	if int64(body.Len()) > limit {
+		return nil, tooLarge(what, limit)
+	}
+	return body.Bytes(), err
 }
 
 func readAtMost(r io.Reader, what string, limit int64) ([]byte, error) {

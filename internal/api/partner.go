@@ -42,7 +42,6 @@ type partner struct {
 	// vouched says that a member has authenticated the caller, and member is set at a home.
 	vouched bool
 	member  *cluster.Member
-	batches budgets
 	log     zerolog.Logger
 }
 
@@ -92,6 +91,7 @@ func (p *partner) asParty(h func(x *exchange, party string) error) handler {
 		if err != nil {
 			return err
 		}
+		x.chargeTo(p.engine.Memory(), party)
 		return h(x, party)
 	}
 }

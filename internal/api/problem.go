@@ -148,13 +148,23 @@ func (x *exchange) answer(status int, body any) error {
 }
 
 func (x *exchange) writeJSON(status int, contentType []string, body any) {
+	x.beginJSON(status, contentType)
+	abortOn(json.NewEncoder(x).Encode(body))
+}
+
+// beginJSON ends the exchange's work, since from here on it waits for the network.
+func (x *exchange) beginJSON(status int, contentType []string) {
+	x.working.Release()
 	x.Header()["Content-Type"] = contentType
 	if x.request.Method != http.MethodPost {
 		x.Header().Set("Cache-Control", "no-store")
 	}
 	x.WriteHeader(status)
-	if err := json.NewEncoder(x).Encode(body); err != nil {
-		// The status has gone out. Only a broken connection keeps the client from believing it.
+}
+
+// abortOn is for an error after the status has gone out. Only a broken connection keeps the client from believing that.
+func abortOn(err error) {
+	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
 }

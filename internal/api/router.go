@@ -40,6 +40,7 @@ func (r *router) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 func (r *router) serve(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		x := &exchange{ResponseWriter: w, request: request, pace: r.pace}
+		defer x.release()
 		if err := h(x); err != nil {
 			x.refuse(err, &r.log)
 		}

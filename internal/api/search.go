@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"time"
 
@@ -24,8 +23,10 @@ func (a *admin) search(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	page, err := a.searchInTurn(x.request.Context(), values.Get("from"), query)
-	return answerWith(x, http.StatusOK, searchAnswer{page.Items, page.Next}, err)
+	return answerPage(x, pageWork, func() (searchAnswer, error) {
+		page, err := a.searchInTurn(x.request.Context(), values.Get("from"), query)
+		return searchAnswer{page.Items, page.Next}, err
+	})
 }
 
 // searchInTurn lets one walk run at a time, so that operators take one core from intake at most.

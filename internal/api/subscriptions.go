@@ -134,6 +134,9 @@ func (s subscriptions) put(x *exchange, asked engine.SubscriptionChange) error {
 			return invalid("a PUT does not pause a subscription; leave out paused and state, and post to the path with /pause added")
 		}
 	}
+	if err := x.work(compileWork); err != nil {
+		return err
+	}
 	status, created, err := s.engine.Subscribe(x.request.Context(), asked, wanted.Definition)
 	if err == nil && s.member != nil {
 		s.member.Announce(x.request.Context())
@@ -184,6 +187,7 @@ func (s subscriptions) dryRun(x *exchange, asked engine.SubscriptionChange) erro
 		}
 		proposed.Recipient = present.Recipient
 	}
-	run, err := s.engine.DryRun(x.request.Context(), asked.Party, proposed.Recipient, proposed.Filter, paging)
-	return answerWith(x, http.StatusOK, run, err)
+	return answerPage(x, dryRunWork, func() (engine.DryRun, error) {
+		return s.engine.DryRun(x.request.Context(), asked.Party, proposed.Recipient, proposed.Filter, paging)
+	})
 }

@@ -76,9 +76,13 @@ func reached(receipt hop.Receipt, status engine.Status, err error) engine.Status
 func (p *partner) answerWithReply(ctx context.Context, x *exchange, receipt hop.Receipt, expectation *engine.Expectation) error {
 	handedOver := false
 	defer func() { expectation.Close(handedOver) }()
-	if reply, err := expectation.Wait(ctx); err == nil && reply != nil && x.request.Context().Err() == nil {
-		handedOver = p.writeReply(x, reply)
-		return nil
+	// The reply is read only once it has come and has room, so that waiting costs no memory.
+	if expectation.Answered(ctx) && x.hold(engine.MessageMemory) == nil {
+		if reply, err := expectation.Wait(ctx); err == nil && reply != nil && x.request.Context().Err() == nil {
+			x.held.Resize(engine.MemoryOf(reply))
+			handedOver = p.writeReply(x, reply)
+			return nil
+		}
 	}
 	status, err := p.engine.Status(refOf(receipt))
 	return x.answer(http.StatusAccepted, reached(receipt, status, err))

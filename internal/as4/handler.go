@@ -71,7 +71,12 @@ func (x *exchange) serve(ctx context.Context) error {
 
 // read takes in all that the request holds, so that no wait holds a payload.
 func (x *exchange) read(ctx context.Context) error {
-	r, err := ebms.Read(ctx, x.request.Header.Get("Content-Type"), x.request.Body, x.storage())
+	// Who sends an envelope is known only once it has been read, so all large ones have one share of memory.
+	room := x.engine.Memory().Transfers.Empty("as4/")
+	defer room.Release()
+	storage := x.storage()
+	storage.Hold = room.Resize
+	r, err := ebms.Read(ctx, x.request.Header.Get("Content-Type"), x.request.Body, storage)
 	if err != nil {
 		return err
 	}
@@ -151,6 +156,13 @@ func (x *exchange) lend(ctx context.Context) error {
 	if _, err := x.security(x.partner, &ebms.Message{User: &ebms.UserMessage{}}, x.now()); err != nil {
 		return err
 	}
+	waiting, cancel := context.WithTimeout(ctx, responsePatience)
+	defer cancel()
+	room, err := x.engine.Memory().Transfers.Claim(waiting, x.partner.Name, engine.MessageMemory)
+	if err != nil {
+		return err
+	}
+	defer room.Release()
 	for {
 		m, err := x.engine.Lend(ctx, engine.AS4, x.channel.Name, x.partner.awaited())
 		if err != nil {
@@ -161,6 +173,7 @@ func (x *exchange) lend(ctx context.Context) error {
 		}
 		wrapped, err := x.packer(x.partner).wrap(ctx, x.channel, m, asResponse)
 		if err == nil {
+			room.Resize(engine.MemoryOf(m))
 			x.write(http.StatusOK, packedWire(wrapped.Packed))
 			wrapped.close()
 			return nil

@@ -114,9 +114,17 @@ func (e *Engine) ExpectReply(ref Ref) *Expectation {
 	return &Expectation{engine: e, ref: ref}
 }
 
+func endsExpectation(s Status) bool { return s.Reply != "" || s.State == hop.Failed || replyDropped(s) }
+
+// Answered waits as Wait does, and reports whether there is a reply without reading it.
+func (x *Expectation) Answered(ctx context.Context) bool {
+	status, err := x.engine.await(ctx, x.ref, endsExpectation)
+	return err == nil && status.Reply != ""
+}
+
 // Wait returns the reply, or nil if the message has failed, ctx has ended, or the reply is not kept.
 func (x *Expectation) Wait(ctx context.Context) (*link.Message, error) {
-	status, err := x.engine.await(ctx, x.ref, func(s Status) bool { return s.Reply != "" || s.State == hop.Failed || replyDropped(s) })
+	status, err := x.engine.await(ctx, x.ref, endsExpectation)
 	if err != nil || status.Reply == "" {
 		return nil, err
 	}

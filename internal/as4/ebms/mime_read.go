@@ -2,6 +2,7 @@ package ebms
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/base64"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"mime/quotedprintable"
 	"strings"
 
+	"github.com/relay/relay/internal/as4/xmltree"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -73,11 +75,33 @@ func (m *mimeReader) envelope(ctx context.Context, contentType string, body io.R
 }
 
 func (m *mimeReader) readEnvelope(r io.Reader) ([]byte, error) {
+	if m.storage.Hold != nil {
+		r = &heldReader{Reader: r, hold: m.storage.Hold}
+	}
 	data, err := io.ReadAll(io.LimitReader(r, MaxEnvelope+1))
 	if len(data) > MaxEnvelope {
 		return nil, Errorf(InvalidHeader, "the envelope is larger than %d bytes", MaxEnvelope)
 	}
 	return data, m.explain(err)
+}
+
+// A heldReader asks for room for the XML that it has read. Each node of a tree begins with < or has a =.
+type heldReader struct {
+	io.Reader
+	hold         func(bytes int64) bool
+	bytes, nodes int
+}
+
+func (h *heldReader) Read(p []byte) (int, error) {
+	// A usual envelope needs no room, so that strangers who send large ones keep no partner out.
+	const perNode, usual = 200, 256 << 10
+	n, err := h.Reader.Read(p)
+	h.bytes += n
+	h.nodes += bytes.Count(p[:n], []byte("<")) + bytes.Count(p[:n], []byte("="))
+	if size := 3*h.bytes + perNode*min(h.nodes, xmltree.MaxNodes); size > usual && !h.hold(int64(size)) {
+		return 0, Errorf(Other, "too many large envelopes are under way")
+	}
+	return n, err
 }
 
 // rest reads and stores the attachments that follow the envelope.

@@ -18,6 +18,8 @@ type Storage struct {
 	Spool func(ctx context.Context, r io.Reader, size int64) (p link.Payload, release func(), err error)
 	// MaxPayload bounds the payloads of a received message together, after decompression.
 	MaxPayload int64
+	// Hold, if set, is asked for room as an envelope is read, with what that and its tree take so far.
+	Hold func(bytes int64) bool
 	// Buffers bounds the memory of encryption and decryption. Nil sets no bound.
 	Buffers *Buffers
 }

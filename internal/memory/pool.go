@@ -1,0 +1,195 @@
+package memory
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/relay/relay/hop"
+)
+
+// limits are in bytes.
+type limits struct {
+	// share is the most that one holder may have, and common the most that large holders may have together.
+	share, common int64
+	// A holder may have its allowance for as long as total is not reached, whatever the large ones do.
+	allowance, total int64
+}
+
+// A Pool is memory that holders, such as parties, claim and give back. It is safe for concurrent use.
+type Pool struct {
+	limits
+
+	mu      sync.Mutex
+	used    int64
+	holders map[string]*holder
+	// line has the holders that wait, the one whose turn is next first.
+	line []*holder
+	// saving says that the common part is kept for a holder in the line. Smaller claims would
+	// otherwise pass a large one for ever.
+	saving bool
+}
+
+type holder struct {
+	name    string
+	held    int64
+	claims  int
+	waiting []*Claim
+}
+
+// A Claim is part of a pool. A nil one holds nothing, and has room for anything.
+type Claim struct {
+	pool   *Pool
+	holder *holder
+	size   int64
+	// These are for a claim that waits.
+	least, most int64
+	granted     chan struct{}
+}
+
+func newPool(l limits) *Pool { return &Pool{limits: l, holders: map[string]*holder{}} }
+
+// ErrFull is the refusal of a request for which there is no room.
+func ErrFull() error {
+	return hop.Errorf(hop.QuotaExceeded, "too much is under way: finish sending requests and reading their answers, then try again")
+}
+
+// Claim waits for room for size bytes, and fails with ErrFull once ctx has ended. What is larger than a
+// holder's share counts as that share, and so has it to itself.
+func (p *Pool) Claim(ctx context.Context, name string, size int64) (*Claim, error) {
+	return p.ClaimUpTo(ctx, name, size, size)
+}
+
+// ClaimUpTo is Claim for work that can make do with less. It takes as much as there is room for.
+func (p *Pool) ClaimUpTo(ctx context.Context, name string, least, most int64) (*Claim, error) {
+	c := p.Empty(name)
+	c.least, c.most = min(least, p.share), most
+	if p.grantOrQueue(c) {
+		return c, nil
+	}
+	select {
+	case <-c.granted:
+		return c, nil
+	case <-ctx.Done():
+		c.Release()
+		return nil, ErrFull()
+	}
+}
+
+// Empty returns a claim of no bytes, for work that cannot wait and grows with Resize.
+func (p *Pool) Empty(name string) *Claim {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h := p.holders[name]
+	if h == nil {
+		h = &holder{name: name}
+		p.holders[name] = h
+	}
+	h.claims++
+	return &Claim{pool: p, holder: h}
+}
+
+func (p *Pool) grantOrQueue(c *Claim) (granted bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h := c.holder
+	if len(h.waiting) == 0 {
+		if p.grant(c) {
+			return true
+		}
+		p.line = append(p.line, h)
+	}
+	c.granted = make(chan struct{})
+	h.waiting = append(h.waiting, c)
+	p.serve()
+	return false
+}
+
+// room is how much more a holder may have now.
+func (p *Pool) room(h *holder) int64 {
+	room := max(0, min(p.allowance-h.held, p.total-p.used))
+	if p.saving {
+		return room
+	}
+	return max(room, min(p.share-h.held, p.common-p.used))
+}
+
+func (p *Pool) grant(c *Claim) bool {
+	room := p.room(c.holder)
+	if room < c.least {
+		return false
+	}
+	c.set(min(room, c.most))
+	return true
+}
+
+// serve grants what it can. A holder that is served goes to the end of the line.
+func (p *Pool) serve() {
+	p.saving = false
+	for i := 0; i < len(p.line); {
+		h := p.line[i]
+		next := h.waiting[0]
+		if !p.grant(next) {
+			p.saving = p.saving || h.held+next.least <= p.share
+			i++
+			continue
+		}
+		close(next.granted)
+		h.waiting = h.waiting[1:]
+		p.line = slices.Delete(p.line, i, i+1)
+		if len(h.waiting) > 0 {
+			p.line = append(p.line, h)
+		}
+	}
+}
+
+func (c *Claim) set(size int64) {
+	c.pool.used += size - c.size
+	c.holder.held += size - c.size
+	c.size = size
+}
+
+// Size is how many bytes the claim holds.
+func (c *Claim) Size() int64 { return c.size }
+
+// Resize makes the claim one of size bytes, without waiting. If there is no room to grow, it reports false and changes nothing.
+func (c *Claim) Resize(size int64) bool {
+	if c == nil {
+		return true
+	}
+	p := c.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	size = min(size, p.share)
+	if size-c.size > p.room(c.holder) {
+		return false
+	}
+	c.set(size)
+	p.serve()
+	return true
+}
+
+// Release gives the memory back. Calling it again is harmless.
+func (c *Claim) Release() {
+	if c == nil {
+		return
+	}
+	p := c.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h := c.holder
+	if h == nil {
+		return
+	}
+	c.set(0)
+	c.holder = nil
+	if c.granted != nil {
+		h.waiting = slices.DeleteFunc(h.waiting, func(other *Claim) bool { return other == c })
+		p.line = slices.DeleteFunc(p.line, func(other *holder) bool { return len(other.waiting) == 0 })
+	}
+	h.claims--
+	if h.claims == 0 {
+		delete(p.holders, h.name)
+	}
+	p.serve()
+}
