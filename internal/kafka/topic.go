@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -92,9 +91,6 @@ func describeTopic(ctx context.Context, client *kgo.Client, name string) (topic,
 	return t, nil
 }
 
-// errNotCreated says that a topic is missing, and that the configuration leaves it to the operator.
-var errNotCreated = errors.New("it does not exist, and create_topics is off")
-
 // writableTopic describes a topic that the user may write to, and first creates it if it is missing.
 func (c *Cluster) writableTopic(ctx context.Context, client *kgo.Client, name string, partitions int32, settings map[string]string) (topic, error) {
 	t, err := describeTopic(ctx, client, name)
@@ -111,49 +107,6 @@ func (c *Cluster) writableTopic(ctx context.Context, client *kgo.Client, name st
 		err = fmt.Errorf("writing to topic %q: %w", name, kerr.TopicAuthorizationFailed)
 	}
 	return t, err
-}
-
-// A creation says whether a topic is made, or the cluster is only asked whether it could be.
-type creation bool
-
-const forReal, onlyValidate creation = true, false
-
-func (c *Cluster) createTopic(ctx context.Context, client *kgo.Client, name string, partitions int32, settings map[string]string, how creation) error {
-	if c.NeverCreate {
-		return errNotCreated
-	}
-	admin := kadm.NewClient(client)
-	replication := c.Replication
-	if replication == 0 {
-		cluster, err := admin.BrokerMetadata(ctx)
-		if err != nil {
-			return err
-		}
-		replication = int16(min(len(cluster.Brokers), safeReplicas))
-	}
-	configs := map[string]*string{}
-	for key, value := range settings {
-		configs[key] = &value
-	}
-	if replication >= safeReplicas {
-		configs[minInSyncSetting] = new(strconv.Itoa(safeInSync))
-	}
-	create := admin.CreateTopics
-	if how == onlyValidate {
-		create = admin.ValidateCreateTopics
-	}
-	responses, err := create(ctx, partitions, replication, configs, name)
-	if err != nil {
-		return err
-	}
-	created, err := responses.On(name, func(r *kadm.CreateTopicResponse) error { return r.Err })
-	switch {
-	case err == nil, errors.Is(err, kerr.TopicAlreadyExists):
-		return nil
-	case created.ErrMessage != "":
-		return fmt.Errorf("%w (%s)", err, created.ErrMessage)
-	}
-	return err
 }
 
 func topicSettings(ctx context.Context, client *kgo.Client, name string) (map[string]string, error) {
