@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// A session's transactions start small and grow, so that a network too slow for the largest still
-	// makes progress, and a run of refused records does not have a large batch searched for each.
+	// A session's transactions start small and grow, so that a run of refused records does not have
+	// a large batch searched for each.
 	firstWindow, maxWindow = 512, 8192
 	windowGrowth           = 4
 	bytesPerWindowSlot     = 1 << 10
@@ -29,6 +29,7 @@ const (
 // leaves it, lies between what was confirmed and what was taken.
 type feed struct {
 	stream link.Stream
+	pace   *pace
 	window int
 	// lead is how long it lately took to take a batch.
 	lead time.Duration
@@ -46,7 +47,7 @@ type taken struct {
 }
 
 func (f *feed) limit() link.Limit {
-	return link.Limit{Messages: f.window, Bytes: int64(f.window) * bytesPerWindowSlot}
+	return link.Limit{Messages: f.window, Bytes: min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes())}
 }
 
 func (f *feed) widen() { f.window = min(f.window*windowGrowth, maxWindow) }

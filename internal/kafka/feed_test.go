@@ -70,8 +70,8 @@ func TestOnlyABusyLinkThatHasCaughtUpGathers(t *testing.T) {
 		{"backlog of large ones", maxWindow, 127, 64 << 10, 0},
 		{"backlog in a new session", firstWindow, 430, 1024, 0},
 	} {
-		f := feed{window: c.window}
-		if got := gatherAfter(c.messages, int64(c.messages*c.size), f.limit()); got != c.want {
+		limit := link.Limit{Messages: c.window, Bytes: int64(c.window) * bytesPerWindowSlot}
+		if got := gatherAfter(c.messages, int64(c.messages*c.size), limit); got != c.want {
 			t.Errorf("%s: waits %v more, want %v", c.name, got, c.want)
 		}
 	}

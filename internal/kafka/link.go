@@ -44,6 +44,7 @@ type Link struct {
 
 	// These outlive a session, and only sessions use them.
 	ledger     *ledger
+	pace       pace
 	barred     barredTopics
 	rival      error
 	rivalUntil time.Time

@@ -19,6 +19,8 @@ const (
 	// for the markers, and makes a transaction that comes before them wait four times as long.
 	transactionPause = 5 * time.Millisecond
 	abortTimeout     = 2 * time.Second
+	// deliveryTimeout has a record that the broker keeps turning away fail under its topic's name, before the step's time is up.
+	deliveryTimeout = stepTimeout - 3*time.Second
 )
 
 // A producer writes records in transactions, and knows nothing of messages.
@@ -34,13 +36,22 @@ type producer struct {
 	// abortable says that a transaction is open, and that no commit was asked for.
 	abortable   bool
 	committedAt time.Time
+	throttle    *throttle
+	// pace is the link's, and is told how each transaction went.
+	pace *pace
 }
 
 // openProducer returns once every earlier producer with this id is fenced, and its last transaction
 // is decided. batchBytes gives a topic's limit, and is asked once for each.
-func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenTopics, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
+func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenTopics, pace *pace, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
 	ctx, cancel := context.WithCancel(ctx)
+	throttled := &throttle{}
 	client, err := c.connect(ctx, append([]kgo.Opt{
+		kgo.WithHooks(throttled),
+		// A transaction then goes to each broker in as few requests as can be. A broker takes a request
+		// whatever the quota, and makes only the next one wait.
+		kgo.ManualFlushing(),
+		kgo.MaxBufferedRecords(2 * maxWindow),
 		kgo.TransactionalID(id),
 		kgo.TransactionTimeout(transactionTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
@@ -49,14 +60,13 @@ func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenT
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.StopProducerOnDataLossDetected(),
 		kgo.UnknownTopicRetries(10),
-		// A record that the broker keeps turning away then fails under its topic's name, before the step's time is up.
-		kgo.RecordDeliveryTimeout(stepTimeout - 3*time.Second),
+		kgo.RecordDeliveryTimeout(deliveryTimeout),
 	}, more...)...)
 	if err != nil {
 		cancel()
 		return nil, err
 	}
-	p := &producer{client: client, ctx: ctx, cancel: cancel}
+	p := &producer{client: client, ctx: ctx, cancel: cancel, throttle: throttled, pace: pace}
 	if err := p.take(id, written); err != nil {
 		p.close()
 		return nil, fmt.Errorf("taking transactional id %q: %w", id, err)
@@ -93,6 +103,9 @@ func (p *producer) step() (context.Context, func()) {
 
 // pause waits until the broker is likely to take at once a transaction that begins after lead.
 func (p *producer) pause(ctx context.Context, lead time.Duration) error {
+	if err := p.throttle.wait(ctx); err != nil {
+		return err
+	}
 	if left := transactionPause - lead - time.Since(p.committedAt); left > 0 {
 		return sleep(ctx, left)
 	}
@@ -113,8 +126,23 @@ func isRefusedForGood(err error) bool {
 
 // commit writes records and state, all or none. After an error other than a *refusal, nobody knows which.
 func (p *producer) commit(records []*kgo.Record, state *kgo.Record) error {
+	if err := p.throttle.wait(p.ctx); err != nil {
+		return err
+	}
 	ctx, done := p.step()
 	defer done()
+	began := time.Now()
+	err := p.transactGuarded(ctx, records, state)
+	switch took := time.Since(began); {
+	case err == nil:
+		p.pace.committed(records, took)
+	case len(records) > 0 && took >= deliveryTimeout:
+		p.pace.timedOut()
+	}
+	return err
+}
+
+func (p *producer) transactGuarded(ctx context.Context, records []*kgo.Record, state *kgo.Record) error {
 	if p.guard == nil {
 		return p.transact(ctx, records, state)
 	}

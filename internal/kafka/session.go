@@ -36,7 +36,7 @@ type session struct {
 }
 
 func (l *Link) newSession(ctx context.Context) *session {
-	s := &session{Link: l, feed: feed{stream: l.stream, window: firstWindow}}
+	s := &session{Link: l, feed: feed{stream: l.stream, pace: &l.pace, window: firstWindow}}
 	s.work, s.endWork = outlasting(ctx, stopGrace)
 	return s
 }
@@ -92,7 +92,7 @@ func (s *session) renewProducer() (err error) {
 	if err := written.load(); err != nil {
 		return err
 	}
-	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, written, s.limits.of, s.clientOptions...)
+	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, written, &s.pace, s.limits.of, s.clientOptions...)
 	return err
 }
 

@@ -17,7 +17,8 @@ import (
 const (
 	// statePartition is fixed, so that adding partitions to the state topic cannot hide a mark.
 	statePartition = 0
-	// scanTimeout outlasts another node's abandoned transaction, which hides all that follows it.
+	// scanTimeout is how long a scan waits for its next records; under a broker's quota, all of it can take
+	// far longer. It outlasts another node's abandoned transaction, which hides all that follows it.
 	scanTimeout = transactionTimeout + 25*time.Second
 )
 
@@ -104,8 +105,6 @@ func (l *ledger) read(ctx context.Context, p *producer) (findings, error) {
 	if err := p.commit(nil, barrier); err != nil {
 		return findings{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
-	defer cancel()
 	// The mark is nearly always close to the end, so the scan starts there and reaches ever further back.
 	for span := int64(1 << 10); ; span <<= 5 {
 		from := max(barrier.Offset-span, 0)
@@ -136,8 +135,10 @@ func (l *ledger) scan(ctx context.Context, from int64, barrier *kgo.Record) (fin
 	defer client.Close()
 	var found findings
 	for {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		waiting, cancel := context.WithTimeout(ctx, scanTimeout)
+		fetches := client.PollFetches(waiting)
+		cancel()
+		if err := fetches.Err(); errors.Is(err, context.DeadlineExceeded) {
 			return findings{}, errors.New("timed out; another producer's open transaction on that topic may hide it")
 		} else if err != nil {
 			return findings{}, err

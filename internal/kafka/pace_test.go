@@ -1,0 +1,174 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// A quota imitates a broker's producer_byte_rate, which kfake lacks. The broker takes every request.
+// If the last ten seconds have brought too much, it answers with a throttle, and reads nothing more
+// from that connection for so long.
+type quota struct {
+	bytesPerSecond int
+
+	mu       sync.Mutex
+	requests []meteredRequest
+}
+
+type meteredRequest struct {
+	at   time.Time
+	size int
+}
+
+func (k *testCluster) imposeQuota(bytesPerSecond int) {
+	q, network := &quota{bytesPerSecond: bytesPerSecond}, k.network
+	k.network = func(ctx context.Context, kind, address string) (net.Conn, error) {
+		conn, err := network(ctx, kind, address)
+		if err != nil {
+			return nil, err
+		}
+		return &meteredConn{Conn: conn, quota: q}, nil
+	}
+}
+
+func (q *quota) throttle(size int) time.Duration {
+	const window = 10 * time.Second
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.requests = append(q.requests, meteredRequest{time.Now(), size})
+	recent := 0
+	for _, r := range q.requests {
+		if time.Since(r.at) < window {
+			recent += r.size
+		}
+	}
+	return max(time.Duration(recent)*time.Second/time.Duration(q.bytesPerSecond)-window, 0)
+}
+
+type meteredConn struct {
+	net.Conn
+	quota      *quota
+	mutedUntil time.Time
+	// throttles has the throttle of each produce request, by its correlation id.
+	throttles sync.Map
+	unread    bytes.Reader
+}
+
+// Write is given one whole request: its size, key, version, correlation id, and the rest.
+func (c *meteredConn) Write(request []byte) (int, error) {
+	time.Sleep(time.Until(c.mutedUntil))
+	if kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.Produce {
+		throttle := c.quota.throttle(len(request))
+		c.mutedUntil = time.Now().Add(throttle)
+		c.throttles.Store(binary.BigEndian.Uint32(request[8:]), throttle)
+	}
+	return c.Conn.Write(request)
+}
+
+func (c *meteredConn) Read(p []byte) (int, error) {
+	if c.unread.Len() > 0 {
+		return c.unread.Read(p)
+	}
+	size := make([]byte, 4)
+	if _, err := io.ReadFull(c.Conn, size); err != nil {
+		return 0, err
+	}
+	answer := make([]byte, binary.BigEndian.Uint32(size))
+	if _, err := io.ReadFull(c.Conn, answer); err != nil {
+		return 0, err
+	}
+	if throttle, produced := c.throttles.LoadAndDelete(binary.BigEndian.Uint32(answer)); produced {
+		// The answer ends with the throttle and an empty list of tags.
+		binary.BigEndian.PutUint32(answer[len(answer)-5:], uint32(throttle.(time.Duration).Milliseconds()))
+	}
+	c.unread.Reset(append(size, answer...))
+	return c.unread.Read(p)
+}
+
+// acceptSized stores messages of one group, each with a payload of the size.
+func (n *node) acceptSized(to string, size int, ids ...string) {
+	n.t.Helper()
+	var messages []link.Submission
+	for _, id := range ids {
+		messages = append(messages, sized(message(to, "g", id), size))
+	}
+	must(n.t, n.offer(messages...))
+}
+
+func (n *node) expectNeverDown() {
+	n.t.Helper()
+	if strings.Contains(n.log.String(), "the link is down") {
+		n.t.Error("the link went down")
+	}
+}
+
+func TestLinkKeepsUpWithABrokersQuota(t *testing.T) {
+	for name, c := range map[string]struct{ quota, links, messages, size int }{
+		"256 KiB a second":        {256 << 10, 1, 320, 64 << 10},
+		"shared by several links": {256 << 10, 6, 64, 64 << 10},
+		"far below one record":    {16 << 10, 1, 4, 900 << 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFake(t, func(t *testing.T, k *testCluster) {
+				k.imposeQuota(c.quota)
+				k.patience = 10 * time.Minute
+				ids, began := numbered("m", c.messages), time.Now()
+				var nodes []*node
+				for range c.links {
+					n := k.node(k.topic(1)).start()
+					n.acceptSized("orders", c.size, ids...)
+					nodes = append(nodes, n)
+				}
+				for _, n := range nodes {
+					n.await(ids[len(ids)-1], hop.Delivered)
+					n.expectNeverDown()
+				}
+				took, allowed := time.Since(began), time.Duration(c.links*c.messages*c.size/c.quota)*time.Second
+				if took > allowed*5/4 {
+					t.Errorf("it took %v of virtual time, and the quota allows it in %v", took, allowed)
+				}
+				for _, n := range nodes {
+					k.expect(n.options.Topic, ids...)
+				}
+			})
+		})
+	}
+}
+
+// A slowConn takes its time to write, as a thin line does. No broker tells of that.
+type slowConn struct {
+	net.Conn
+	bytesPerSecond int
+}
+
+func (c slowConn) Write(p []byte) (int, error) {
+	time.Sleep(time.Duration(len(p)) * time.Second / time.Duration(c.bytesPerSecond))
+	return c.Conn.Write(p)
+}
+
+func TestLinkFindsATransactionSizeThatASlowLineCarries(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		network := k.network
+		k.network = func(ctx context.Context, kind, address string) (net.Conn, error) {
+			conn, err := network(ctx, kind, address)
+			return slowConn{conn, 20 << 10}, err
+		}
+		n := k.node(k.topic(1)).start()
+		ids := numbered("m", 128)
+		n.acceptSized("orders", 8<<10, ids...)
+		n.await(ids[len(ids)-1], hop.Delivered)
+		k.expect(n.options.Topic, ids...)
+	})
+}
