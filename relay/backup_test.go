@@ -208,7 +208,7 @@ func wantRecords(t *testing.T, client *kgo.Client, ids ...string) {
 	}
 }
 
-func TestRestoredKafkaRouteRepeatsWhatWasUnconfirmedUnlessItIsGivenAPosition(t *testing.T) {
+func TestRestoredKafkaRouteSendsAllThatItHadNeverOfferedWhateverItsPosition(t *testing.T) {
 	node, client := serveWithKafka(t, "routes: [{to: orders, kafka: {}}]")
 	node.send(t, "a", "orders", "1")
 	node.awaitState(t, "a", "1", hop.Delivered)
@@ -228,5 +228,5 @@ func TestRestoredKafkaRouteRepeatsWhatWasUnconfirmedUnlessItIsGivenAPosition(t *
 		t.Fatal(answer)
 	}
 	node.send(t, "a", "orders", "5")
-	wantRecords(t, client, "5")
+	wantRecords(t, client, "2", "3", "5")
 }

@@ -34,11 +34,15 @@ func (e *Engine) Backup(ctx context.Context, actor string, write func(j *journal
 }
 
 // restoredPosition is where a link of a restored store goes on, unless its operator gives another.
-// Kafka has no mark for the new store, which a link without a position would take for lost data.
+// Kafka has no mark for the new store, which a link that finds its own place would take for lost data.
 func (c *change) restoredPosition(control *control) *link.Position {
 	was := c.Link(control.name)
-	if control.kind != Kafka || was.Stopped || was.Position != nil {
+	switch {
+	case control.kind != Kafka, was.Position != nil && was.Position.After != nil:
 		return was.Position
+	case was.Stopped, was.Position != nil:
+		// It had a fault that the restore has not mended, so it is to stop again and say so.
+		return nil
 	}
 	return &link.Position{After: new(c.Count(store.Queue(control.name).Mark()))}
 }

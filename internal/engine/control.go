@@ -65,7 +65,7 @@ func (c *control) Run(ctx context.Context, session func(context.Context) error) 
 		case ctx.Err() != nil:
 			return
 		case stopped:
-			if c.stop(ctx, stop.Reason) == nil {
+			if c.stopAt(ctx, stop.Reason, stop.Position) == nil {
 				continue
 			}
 			wait, changed = c.policy().Probe, nil
@@ -181,12 +181,15 @@ func (c *control) Positioned(ctx context.Context) error {
 }
 
 // stop pauses the link on its own word.
-func (c *control) stop(ctx context.Context, reason string) error {
+func (c *control) stop(ctx context.Context, reason string) error { return c.stopAt(ctx, reason, nil) }
+
+// stopAt also says where the link goes on if it is resumed without a position.
+func (c *control) stopAt(ctx context.Context, reason string, position *link.Position) error {
 	if !c.paused() {
 		c.log.Error().Str("error", reason).Msg("the link has stopped until an operator resumes it")
 	}
 	return c.engine.update(ctx, func(ch *change) error {
-		c.set(ch, store.Link{Paused: true, Stopped: true, Reason: reason, Since: ch.now}, false)
+		c.set(ch, store.Link{Paused: true, Stopped: true, Reason: reason, Since: ch.now, Position: position}, false)
 		return nil
 	})
 }

@@ -171,6 +171,9 @@ func (e *Engine) pauseIfTold(ctx context.Context) error {
 			state := store.Link{Paused: true, Stopped: true, Since: c.now, Reason: reason + mayRepeat}
 			if told == store.PauseRestored {
 				state.Position = c.restoredPosition(control)
+			} else if control.kind == Kafka {
+				// Kafka may be ahead of a salvaged journal. The operator has been told, so that is no cause for a second stop.
+				state.Position = &link.Position{}
 			}
 			if control.kind != PeerLink {
 				control.set(c, state, false)

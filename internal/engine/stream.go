@@ -109,8 +109,8 @@ func (s *stream) Rewind(ctx context.Context, mark uint64) (uint64, error) {
 	}
 	s.gate.Lock()
 	defer s.gate.Unlock()
-	if err := s.engine.view(func(r store.Reader) { mark = min(mark, r.Count(s.queue.Tail())) }); err != nil {
-		return 0, err
+	if mark > s.carried() {
+		mark = s.highest
 	}
 	return mark, s.restart(ctx, mark, max(s.exposed, s.offered))
 }

@@ -85,7 +85,12 @@ func (l *Link) Run(ctx context.Context) {
 			if err := l.awaitWork(ctx); err != nil {
 				return err
 			}
-			if err := l.send(ctx); err != nil {
+			err := l.send(ctx)
+			if stop, ok := errors.AsType[*link.Stop](err); ok {
+				// The operator who resumes the link has been told why it stopped, so it then finds its own place.
+				stop.Position = &link.Position{}
+			}
+			if err != nil {
 				return l.explain(err)
 			}
 		}

@@ -18,7 +18,7 @@ func (s *session) recover(ctx context.Context) error {
 		return err
 	}
 	if position := s.stream.Position(); position != nil {
-		return s.reposition(ctx, position)
+		return s.reposition(ctx, position.After)
 	}
 	found, err := s.ledger.read(ctx, s.producer)
 	if err != nil {
@@ -30,21 +30,18 @@ func (s *session) recover(ctx context.Context) error {
 	if found.disputed {
 		return s.stopForCopy()
 	}
-	var mark uint64
-	if found.entry != nil {
-		mark = *found.entry.Mark
-		if confirmed, offered := s.stream.Marks(); mark <= offered && found.entry.Withdrawals > s.stream.Withdrawals() {
-			return &link.Stop{Reason: fmt.Sprintf(
-				"Kafka's mark for this link, at number %d, may pass messages that were held back after this journal had offered them: "+
-					"the data directory is an older copy. Resume the link after %d to send all that is queued, which may repeat messages",
-				mark, confirmed)}
-		}
+	if err := s.checkDoubt(found.entry); err != nil {
+		return err
 	}
+	mark := found.mark()
 	err = s.stream.Resume(ctx, mark)
 	if contradiction, ok := errors.AsType[*link.MarkError](err); ok {
 		return s.stopFor(contradiction)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.becomeOfferingRun(ctx)
 }
 
 // refence renews the producer in the middle of a batch. That fences a node which has replaced this one
@@ -80,30 +77,33 @@ func (s *session) fence() error {
 	return nil
 }
 
-// reposition takes an operator's word for the mark. Nothing is sent until the position is cleared,
-// so doing this again after a crash repeats no message.
-func (s *session) reposition(ctx context.Context, position *link.Position) error {
-	if position.After == nil {
-		return &link.Stop{Reason: `a Kafka link's position is "after", a queue number; edges and offsets are for sources`}
+// checkDoubt stops the link if a mark would settle messages in doubt that it may not stand for.
+func (s *session) checkDoubt(entry *stateEntry) error {
+	confirmed, offered := s.stream.Marks()
+	if entry == nil || *entry.Mark > offered {
+		return nil
 	}
-	mark, err := s.stream.Rewind(ctx, *position.After)
+	if entry.Withdrawals > s.stream.Withdrawals() {
+		return stopForOlderCopy("Kafka's mark for this link, at number %d, may pass messages that were held back after this journal had offered them", *entry.Mark)
+	}
+	run, err := s.offeringRun()
 	if err != nil {
 		return err
 	}
-	record := s.ledger.markRecord(mark, s.stream.Withdrawals())
-	if err := s.producer.commit(nil, record); err != nil {
-		return err
+	if *entry.Mark > confirmed && run != "" && entry.Run != run {
+		return stopForOlderCopy("Kafka's mark for this link, at number %d, was written from another copy of the journal, and may count other messages", *entry.Mark)
 	}
-	s.ledger.barrier = record.Offset
-	return s.stream.Positioned(ctx)
+	return nil
+}
+
+func stopForOlderCopy(format string, args ...any) *link.Stop {
+	return &link.Stop{Reason: fmt.Sprintf(format, args...) + ": the data directory is an older copy, or damaged. " +
+		"Resume the link to send all that is queued. What was already queued when the copy was made may then reach Kafka a second time"}
 }
 
 func (s *session) stopFor(e *link.MarkError) *link.Stop {
 	if e.Mark > e.Offered {
-		return &link.Stop{Reason: fmt.Sprintf(
-			"Kafka holds this link's messages up to number %d, but the journal has sent only %d: the data directory is an older copy, or damaged. "+
-				"Resume the link after %d to send all that is queued, which may repeat messages, or after the last number that you know Kafka to hold",
-			e.Mark, e.Offered, e.Confirmed)}
+		return stopForOlderCopy("Kafka holds more of this link's messages than the journal has sent (%d against %d)", e.Mark, e.Offered)
 	}
 	held := fmt.Sprintf("has this link's mark at number %d", e.Mark)
 	if e.Mark == 0 {
@@ -111,8 +111,8 @@ func (s *session) stopFor(e *link.MarkError) *link.Stop {
 	}
 	return &link.Stop{Reason: fmt.Sprintf(
 		"state topic %q %s, but Kafka had confirmed %d: it has lost data, or this is another cluster or state topic. "+
-			"Resume the link after %d to send again what is still retained, or after %[3]d if the messages themselves are safe",
-		s.cluster.stateTopic(), held, e.Confirmed, e.Mark)}
+			"Resume the link to send again all that is still retained after that mark, or resume it after %[3]d if the messages themselves are safe",
+		s.cluster.stateTopic(), held, e.Confirmed)}
 }
 
 // noticeOthers reports other nodes that use this one's name. Two stores only slow each other, since
@@ -121,7 +121,7 @@ func (s *session) noticeOthers(found findings) error {
 	node := s.checkpoints.Node()
 	switch {
 	case found.rivalStore == s.ledger.store:
-		// This stops the copy too, after a restart as well, and keeps a plain resume from believing the mark.
+		// This stops the copy too, after a restart as well, and keeps either from believing the mark.
 		if err := s.producer.commit(nil, s.ledger.dispute()); err != nil {
 			return err
 		}
@@ -138,7 +138,7 @@ func (s *session) noticeOthers(found findings) error {
 
 func (s *session) stopForCopy() *link.Stop {
 	return &link.Stop{Reason: fmt.Sprintf("another node named %q is running on a copy of this data directory: "+
-		"stop one for good, and resume the link after the last number that you know Kafka to hold", s.checkpoints.Node())}
+		"stop one for good, and resume the link; a peer's needs the position edge latest. What the other node has sent may be sent again", s.checkpoints.Node())}
 }
 
 func (s *session) showHealth() {

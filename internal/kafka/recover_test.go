@@ -117,7 +117,7 @@ func TestCopyFromBeforeARefusalDoesNotTakeTheMessageForDelivered(t *testing.T) {
 		n.disk = whileOffered()
 		n.start().awaitStopped(engine.Kafka, "older copy")
 		n.expectStored("refused", "follower")
-		n.resume(engine.Kafka, &link.Position{After: new(uint64)})
+		n.resume(engine.Kafka, nil)
 		n.awaitFailure("refused", hop.Refused)
 		n.await("other", hop.Delivered)
 		n.start().deliver(good, "after a restart")
@@ -171,9 +171,12 @@ func TestLiveCopyOfTheStoreStopsTheLink(t *testing.T) {
 		// The twin's mark has this message's number.
 		n.accept("orders", "b")
 		n.awaitStopped(engine.Kafka, "copy of this data directory")
-		n.start().resume(engine.Kafka, nil)
-		n.awaitStopped(engine.Kafka, "copy of this data directory")
+		n.start().awaitStopped(engine.Kafka, "copy of this data directory")
 		n.expectStored("b")
+		twin.stop()
+		n.resume(engine.Kafka, nil)
+		n.await("b", hop.Delivered)
+		k.expect("orders", "a", "twin's", "b")
 	})
 }
 
@@ -254,6 +257,10 @@ func TestUnreadableMarkIsNotTakenForNone(t *testing.T) {
 		n.start().accept("orders", "b")
 		n.awaitDown("something other than a mark")
 		k.expect("orders", "a")
+		must(t, n.engine.Pause(t.Context(), "operator", n.linkName(engine.Kafka)))
+		n.resume(engine.Kafka, &link.Position{After: new(uint64(1))})
+		n.await("b", hop.Delivered)
+		k.expect("orders", "a", "b")
 	})
 }
 

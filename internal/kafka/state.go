@@ -94,13 +94,31 @@ type findings struct {
 	otherStore string
 	// rivalStore is the id of a store whose node has done so while this one ran. It may be this store's.
 	rivalStore string
+	// ofRun is the last mark that the run soughtRun has written, for this store or one that it was restored from.
+	soughtRun string
+	ofRun     *stateEntry
 }
+
+// mark is zero if there is none.
+func (f findings) mark() uint64 {
+	if f.entry == nil {
+		return 0
+	}
+	return *f.entry.Mark
+}
+
+var errNotAMark = errors.New("something other than a mark")
 
 // read finds the last committed mark. p has fenced its predecessors, so no later one can appear.
 //
 // A read_committed reader stops at anybody's open transaction, and cannot tell that from the end.
 // So read commits a barrier, and believes only a scan that reaches it.
 func (l *ledger) read(ctx context.Context, p *producer) (findings, error) {
+	return l.readWithRun(ctx, p, "")
+}
+
+// readWithRun also looks for the last mark of a run, unless that is empty.
+func (l *ledger) readWithRun(ctx context.Context, p *producer, run string) (findings, error) {
 	barrier := l.record(l.id+"/barrier", stateEntry{Nonce: rand.Text()})
 	if err := p.commit(nil, barrier); err != nil {
 		return findings{}, err
@@ -108,11 +126,12 @@ func (l *ledger) read(ctx context.Context, p *producer) (findings, error) {
 	// The mark is nearly always close to the end, so the scan starts there and reaches ever further back.
 	for span := int64(1 << 10); ; span <<= 5 {
 		from := max(barrier.Offset-span, 0)
-		found, err := l.scan(ctx, from, barrier)
+		found, err := l.scan(ctx, from, barrier, run)
 		if err != nil {
 			return findings{}, fmt.Errorf("reading the mark from topic %q: %w", barrier.Topic, err)
 		}
-		if found.entry != nil || found.disputed || from == 0 {
+		complete := (found.entry != nil || found.disputed) && (run == "" || found.ofRun != nil)
+		if complete || from == 0 {
 			// A copy of this store stays in evidence until an operator has given a position.
 			if found.rivalStore != l.store {
 				l.barrier = barrier.Offset
@@ -122,7 +141,7 @@ func (l *ledger) read(ctx context.Context, p *producer) (findings, error) {
 	}
 }
 
-func (l *ledger) scan(ctx context.Context, from int64, barrier *kgo.Record) (findings, error) {
+func (l *ledger) scan(ctx context.Context, from int64, barrier *kgo.Record, run string) (findings, error) {
 	client, err := l.cluster.connect(ctx, readCommitted(
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{barrier.Topic: {statePartition: kgo.NewOffset().At(from)}}),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
@@ -133,7 +152,7 @@ func (l *ledger) scan(ctx context.Context, from int64, barrier *kgo.Record) (fin
 		return findings{}, err
 	}
 	defer client.Close()
-	var found findings
+	found := findings{soughtRun: run}
 	for {
 		waiting, cancel := context.WithTimeout(ctx, scanTimeout)
 		fetches := client.PollFetches(waiting)
@@ -167,11 +186,14 @@ func (l *ledger) note(found *findings, r *kgo.Record) error {
 	if key == l.markKey() {
 		// A tombstone deletes the mark. Anything else that is no mark must not pass for "none".
 		if r.Value != nil && (!readable || entry.Mark == nil && !entry.Disputed) {
-			return fmt.Errorf("offset %d holds something other than a mark under key %q", r.Offset, key)
+			return fmt.Errorf("offset %d holds %w under key %q", r.Offset, errNotAMark, key)
 		}
 		if found.entry, found.disputed = nil, entry.Disputed; entry.Mark != nil {
 			found.entry = &entry
 		}
+	}
+	if readable && entry.Mark != nil && entry.Run == found.soughtRun {
+		found.ofRun = &entry
 	}
 	if readable && entry.Store != l.store {
 		found.otherStore = entry.Store

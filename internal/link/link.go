@@ -40,13 +40,19 @@ type Control interface {
 
 // A Stop is a fault that trying again would make worse. The link stays stopped, across restarts,
 // until an operator resumes it.
-type Stop struct{ Reason string }
+type Stop struct {
+	Reason string
+	// Position, if set, is where the link goes on when it is resumed without one.
+	Position *Position
+}
 
 func (s *Stop) Error() string { return s.Reason }
 
-// A Position is an operator's choice of where a stopped Kafka link or source goes on. One field is set.
+// A Position is an operator's choice of where a stopped Kafka link or source goes on. One field is set,
+// or none for a link that is to find its own place.
 type Position struct {
 	// After, for a link, is the queue number up to which Kafka is taken to hold everything.
+	// It counts only if the link has offered that number.
 	After *uint64 `json:"after,omitempty" cbor:"1,keyasint,omitempty"`
 	// Edge, for a source, is Earliest or Latest in every partition.
 	Edge Edge `json:"edge,omitempty" cbor:"2,keyasint,omitempty"`

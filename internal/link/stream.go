@@ -26,7 +26,8 @@ type Stream interface {
 	Resume(ctx context.Context, mark uint64) error
 	// Rewind is Resume without the check, for a far end that lost what it held or an operator's word.
 	// A peer is then offered again what has no final outcome; a last hop, all that is still retained.
-	// It returns the mark that now holds, which is never beyond the end of the queue.
+	// It returns the mark that now holds. A mark beyond all that was ever offered cannot be about this
+	// journal's messages, so the highest that was confirmed takes its place.
 	Rewind(ctx context.Context, mark uint64) (uint64, error)
 
 	// Ready returns a channel that is closed when Next may have something to give.

@@ -66,6 +66,8 @@ func (m *mender) mendQueues(tx store.Tx) {
 			m.find(Unreadable, "%d unsettled message(s) of %s, with their ids; their senders will find them unknown", backlog-found, queue)
 		}
 		tail := max(counted.last, tx.Count(queue.Tail()), tx.Count(queue.Cursor()), tx.Count(queue.HighestMark()), tx.Count(queue.LastUncounted()))
+		// A far end's mark may pass any number that was offered, so no new message may get one of those.
+		tail = max(tail, tx.Count(queue.Offered()), tx.Count(queue.Exposed()))
 		m.counts[queue.Tail()], m.counts[queue.Departed()] = tail, tail-counted.unsettled
 	}
 }
