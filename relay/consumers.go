@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -84,8 +85,10 @@ func (p *plan) consumerTransport(l engine.ConsumerLink) (t *transport) {
 			t.fingerprint = settings.FingerprintOf([]any{p.config.Subscriptions.Networks, p.config.Parties[l.Party].Subscriptions.Networks})
 		}
 	case l.Consumer.Kafka != nil && p.kafka != nil:
-		t = p.kafkaTransport(kafka.LinkOptions{Name: l.Name, Topic: l.Consumer.Kafka.Topic, Log: p.log})
-		t.fingerprint = p.parts["kafka"]
+		topic := l.Consumer.Kafka.Topic
+		namedByParty := l.Party != engine.Operator && !slices.Contains(p.rightsOf(l.Party).topics, topic)
+		t = p.kafkaTransport(kafka.LinkOptions{Name: l.Name, Topic: topic, NamedByParty: func(string) bool { return namedByParty }, Log: p.log})
+		t.fingerprint = settings.FingerprintOf([]any{p.config.Kafka, namedByParty})
 	}
 	return t
 }

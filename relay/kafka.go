@@ -11,6 +11,7 @@ import (
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
+	"github.com/relay/relay/internal/pattern"
 	"github.com/relay/relay/relay/internal/settings"
 )
 
@@ -24,9 +25,11 @@ type Kafka struct {
 	// StateTopic is the compacted topic in which links record what Kafka holds. Nodes may share it.
 	// The default is "relay-state".
 	StateTopic string `yaml:"state_topic"`
-	// CreateTopics lets links create the topics that they miss. The default is true.
+	// CreateTopics lets links create the topics that they miss, of those that the configuration spells out.
+	// The default is true.
 	CreateTopics *bool `yaml:"create_topics"`
-	// Replication is the replication factor of created topics. The default is 3, or every broker of a smaller cluster.
+	// Replication is the replication factor of created topics. The default is 3, or every broker of a
+	// smaller cluster, counting those that are down.
 	Replication int `yaml:"replication"`
 }
 
@@ -46,6 +49,9 @@ type KafkaLink struct {
 
 	// Topic is where they go. The default is the topic that is named like the message's recipient.
 	Topic string `yaml:"topic"`
+	// CreateTopics lets senders create topics by naming them as recipients. Otherwise the link creates only
+	// those that the configuration spells out, and a message for any other missing topic is a dead letter.
+	CreateTopics bool `yaml:"create_topics"`
 	// Partitions is the size of a topic that the link creates. The default is 12.
 	Partitions int `yaml:"partitions"`
 	// PinPartitions is how many partitions the groups are spread over. The default is as many as the
@@ -58,6 +64,7 @@ func (p *plan) planKafka(at settings.Field) {
 	if k == nil {
 		return
 	}
+	peerTopics := p.peerTopics()
 	p.kafka = &kafka.Cluster{
 		Brokers:     slices.Clone(k.Brokers),
 		TLS:         k.TLS.plan(at.Key("tls")),
@@ -65,7 +72,7 @@ func (p *plan) planKafka(at settings.Field) {
 		StateTopic:  cmp.Or(k.StateTopic, kafka.DefaultStateTopic),
 		NeverCreate: k.CreateTopics != nil && !*k.CreateTopics,
 		Replication: int16(atMost(at.Key("replication"), k.Replication, math.MaxInt16)),
-		Reserved:    p.isClusterTopic,
+		Reserved:    func(topic string) bool { return p.isClusterTopic(topic) || slices.Contains(peerTopics, topic) },
 	}
 	if len(k.Brokers) == 0 {
 		at.Key("brokers").Fail(`is missing: give at least one, as in ["127.0.0.1:9092"]`)
@@ -113,12 +120,52 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	} else if to := string(route.To); !strings.Contains(to, "*") && (kafka.CheckTopic(to) != nil || to == p.kafka.StateTopic) {
 		at.Key("topic").Fail("is missing, and the recipient's name cannot serve as one")
 	}
-	needed := options
-	if to := string(route.To); k.Topic == "" && !strings.Contains(to, "*") {
-		needed.Topic = to
+	needed, madeFrom := options, []any{k, p.config.Kafka}
+	if k.Topic == "" && !strings.Contains(string(route.To), "*") {
+		needed.Topic = string(route.To)
+	}
+	switch {
+	case k.CreateTopics && k.Topic != "":
+		at.Key("create_topics").Fail("has no effect beside topic: it is for a route whose recipients name their topics")
+	case k.CreateTopics && p.kafka.NeverCreate:
+		at.Key("create_topics").Fail("cannot be true while kafka.create_topics is false")
+	case needed.Topic == "":
+		spelled := p.spelledRecipients(route.To)
+		options.NamedByParty = func(topic string) bool { return !slices.Contains(spelled, topic) }
+		options.CreateForParties = k.CreateTopics
+		madeFrom = append(madeFrom, spelled, p.peerTopics())
 	}
 	p.kafkaNeeds.Links = append(p.kafkaNeeds.Links, needed)
-	p.addTransport(engine.Kafka, options.Name, p.kafkaTransport(options), k, p.config.Kafka)
+	p.addTransport(engine.Kafka, options.Name, p.kafkaTransport(options), madeFrom...)
+}
+
+// spelledRecipients returns those of a route's recipients whose whole names the operator has written down.
+func (p *plan) spelledRecipients(to pattern.Pattern) []string {
+	var names []string
+	for _, party := range p.config.Parties {
+		names = append(names, party.MaySendTo...)
+	}
+	for _, far := range p.config.Peers {
+		names = append(names, far.MaySendTo...)
+	}
+	for _, source := range p.config.Sources {
+		names = append(names, source.To.Name)
+		names = append(names, source.MaySendTo...)
+	}
+	// No pattern or exclusion is a topic's name.
+	names = slices.DeleteFunc(names, func(name string) bool { return kafka.CheckTopic(name) != nil || !to.Match(name) })
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (p *plan) peerTopics() (topics []string) {
+	for _, far := range p.config.Peers {
+		if far.Kafka != nil {
+			topics = append(topics, far.Kafka.Send, far.Kafka.Receive)
+		}
+	}
+	slices.Sort(topics)
+	return topics
 }
 
 func (p *plan) kafkaTransport(options kafka.LinkOptions) *transport {

@@ -36,6 +36,8 @@ func TestBadKafkaSettingIsRefusedWithItsLine(t *testing.T) {
 		{"\nkafka: {brokers: 'a:1', sasl: {mechanism: plain, username: u}}", "needs both username and password"},
 		{"\nroutes: [{to: a, kafka: {}}]", "needs Kafka"},
 		{cluster + "routes: [{to: a, kafka: {topic: relay-state}}]", "is the state topic"},
+		{cluster + "routes: [{to: '*', kafka: {topic: t, create_topics: true}}]", "has no effect beside topic"},
+		{"kafka: {brokers: ['127.0.0.1:9092'], create_topics: false}\nroutes: [{to: '*', kafka: {create_topics: true}}]", "cannot be true while"},
 		{cluster + "routes: [{to: 'a b', kafka: {}}]", "cannot serve as one"},
 		{cluster + "routes: [{to: a, kafka: {partitions: 2, pin_partitions: 3}}]", "cannot be more than partitions"},
 		{"\nsources: [{kafka: {topic: t}, from: a, to: b}]", "needs Kafka"},
@@ -75,7 +77,7 @@ min_free: 0
 kafka: {brokers: %q}
 routes:
   - {to: orders, kafka: {topic: first}}
-  - {to: "*", kafka: {}}
+  - {to: "*", kafka: {create_topics: true}}
 sources:
   - {kafka: {topic: first}, from: erp, to: second, id: {header: relay-id}}
   - {kafka: {topic: second}, from: audit, to: {header: relay-property-next}, id: {header: relay-id}, group: {header: relay-from}}

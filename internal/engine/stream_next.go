@@ -97,6 +97,10 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 			first, held := lowest[record.Lane()]
 			p.diverted = p.diverted || held && first < record.Position
 		}
+		if !p.diverted && limit.Refuse != nil {
+			p.why = limit.Refuse(&p.message)
+			p.diverted = p.why != nil
+		}
 		if !p.diverted {
 			b.parcels, bytes = append(b.parcels, p), bytes+size
 			continue

@@ -50,6 +50,8 @@ func (l *Link) barIfOwnFault(name string, err error) error {
 	switch {
 	case l.options.Topic != "":
 		return err
+	case l.isUnknown(name, err):
+		return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and there is no topic %q that this node may write", name)
 	case errors.Is(err, kerr.InvalidTopicException):
 		return hop.Errorf(hop.Refused, "%v", err)
 	case !errors.Is(err, kerr.TopicAuthorizationFailed) && !errors.Is(err, kerr.PolicyViolation) && !errors.Is(err, errNotCreated):

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/relay/relay/internal/link"
@@ -37,12 +38,23 @@ func (d *destination) address(r *kgo.Record) {
 	d.turn = (d.turn + 1) % d.partitions
 }
 
-// prepare creates a topic if need be, and learns its limit and its pinned partitions.
+// findTopic creates a missing topic if the link may.
+func (l *Link) findTopic(ctx context.Context, client *kgo.Client, name string) (topic, error) {
+	if l.options.CreateForParties || !l.isNamedByParty(name) {
+		return l.cluster.writableTopic(ctx, client, name, cmp.Or(l.options.Partitions, l.options.PinPartitions, DefaultPartitions), nil)
+	}
+	t, err := existingTopic(ctx, client, name)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		err = fmt.Errorf("topic %q: %w", name, errNamedByParty)
+	}
+	return t, err
+}
+
+// prepare finds a topic, and learns its limit and its pinned partitions.
 func (l *Link) prepare(p *producer, name string) (*destination, error) {
 	ctx, done := p.step()
 	defer done()
-	partitions := cmp.Or(l.options.Partitions, l.options.PinPartitions, DefaultPartitions)
-	t, err := l.cluster.writableTopic(ctx, p.client, name, partitions, nil)
+	t, err := l.findTopic(ctx, p.client, name)
 	if err != nil {
 		return nil, err
 	}
@@ -73,8 +85,10 @@ type pin struct {
 	Partitions int32 `json:"partitions"`
 }
 
+func pinKey(topic string) string { return "kafka/pin/" + topic }
+
 func (l *Link) pin(ctx context.Context, t topic) (int32, error) {
-	key := "kafka/pin/" + t.name
+	key := pinKey(t.name)
 	var stored pin
 	old, err := loadCheckpoint(l.checkpoints, key, &stored)
 	if err != nil {

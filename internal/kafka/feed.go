@@ -35,6 +35,8 @@ type feed struct {
 	lead time.Duration
 	// gather is how much longer than usual the next transaction waits.
 	gather time.Duration
+	// refusing, if set, picks messages that the queue is to make dead letters in place of offering them.
+	refusing func(*link.Message) *hop.Error
 
 	// Each of these is nil unless that work is under way.
 	ahead      chan taken
@@ -47,7 +49,7 @@ type taken struct {
 }
 
 func (f *feed) limit() link.Limit {
-	return link.Limit{Messages: f.window, Bytes: min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes())}
+	return link.Limit{Messages: f.window, Bytes: min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes()), Refuse: f.refusing}
 }
 
 func (f *feed) widen() { f.window = min(f.window*windowGrowth, maxWindow) }
@@ -142,4 +144,14 @@ func (f *feed) refuse(ctx context.Context, m *link.Message, why *hop.Error) erro
 	}
 	f.window = 1
 	return f.stream.Refuse(ctx, m.Number, why)
+}
+
+// refuseEach refuses m, and has the queue refuse the later messages for which why gives a reason.
+func (f *feed) refuseEach(ctx context.Context, m *link.Message, why func(*link.Message) *hop.Error) error {
+	if err := f.settle(); err != nil {
+		return err
+	}
+	f.refusing = why
+	f.widen()
+	return f.stream.Refuse(ctx, m.Number, why(m))
 }

@@ -22,6 +22,10 @@ type LinkOptions struct {
 	Name string
 	// Topic is empty to send each message to the topic that is named like its recipient.
 	Topic string
+	// NamedByParty, if set, reports the topics whose names a party chose, and not the operator.
+	// The link creates such a topic only with CreateForParties.
+	NamedByParty     func(topic string) bool
+	CreateForParties bool
 	// Partitions is the size of a topic that the link creates.
 	Partitions int32
 	// PinPartitions replaces the number of partitions that the link first saw.
@@ -137,7 +141,7 @@ func (l *Link) topicOf(recipient string) (string, *hop.Error) {
 		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is the state topic", recipient)
 	}
 	if l.cluster.Reserved != nil && l.cluster.Reserved(recipient) {
-		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is one of the cluster's own", recipient)
+		return "", hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is one that carries traffic between nodes", recipient)
 	}
 	return recipient, nil
 }

@@ -200,6 +200,8 @@ func (s *session) unsendable(ctx context.Context, messages []link.Message, cause
 	switch {
 	case why == nil || why.Code.Retryable():
 		return false, cause
+	case why.Code == hop.UnknownRecipient:
+		return false, s.refuseUnknown(ctx, messages, why)
 	case why.Code == hop.TooLarge && !s.fresh:
 		// The topic's limit may have been raised since this producer learned it.
 		err := s.refence(ctx)

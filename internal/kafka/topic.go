@@ -60,6 +60,7 @@ func (t topic) denies(operation kmsg.ACLOperation) bool {
 	return t.rights > 0 && t.rights&(1<<operation) == 0
 }
 
+// describeTopic never has a broker create the topic, whatever its auto.create.topics.enable.
 func describeTopic(ctx context.Context, client *kgo.Client, name string) (topic, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
@@ -91,20 +92,26 @@ func describeTopic(ctx context.Context, client *kgo.Client, name string) (topic,
 	return t, nil
 }
 
-// writableTopic describes a topic that the user may write to, and first creates it if it is missing.
-func (c *Cluster) writableTopic(ctx context.Context, client *kgo.Client, name string, partitions int32, settings map[string]string) (topic, error) {
+// existingTopic describes a topic that the user may write to.
+func existingTopic(ctx context.Context, client *kgo.Client, name string) (topic, error) {
 	t, err := describeTopic(ctx, client, name)
+	if err == nil && t.denies(kmsg.ACLOperationWrite) {
+		err = fmt.Errorf("writing to topic %q: %w", name, kerr.TopicAuthorizationFailed)
+	}
+	return t, err
+}
+
+// writableTopic is existingTopic, and first creates the topic if it is missing.
+func (c *Cluster) writableTopic(ctx context.Context, client *kgo.Client, name string, partitions int32, settings map[string]string) (topic, error) {
+	t, err := existingTopic(ctx, client, name)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		if err := c.createTopic(ctx, client, name, partitions, settings, forReal); err != nil {
 			return topic{}, fmt.Errorf("creating topic %q: %w", name, err)
 		}
 		// Brokers learn of a new topic a moment after it is created.
 		for failures := 1; kerr.IsRetriable(err) && sleep(ctx, doubling(5*time.Millisecond, time.Second, failures)) == nil; failures++ {
-			t, err = describeTopic(ctx, client, name)
+			t, err = existingTopic(ctx, client, name)
 		}
-	}
-	if err == nil && t.denies(kmsg.ACLOperationWrite) {
-		err = fmt.Errorf("writing to topic %q: %w", name, kerr.TopicAuthorizationFailed)
 	}
 	return t, err
 }

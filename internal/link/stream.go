@@ -47,6 +47,9 @@ type Stream interface {
 type Limit struct {
 	Messages int
 	Bytes    int64
+	// Refuse, if set, is asked about each message, and must not wait. One for which it gives a reason
+	// is not offered: it becomes a dead letter, and holds its group.
+	Refuse func(*Message) *hop.Error
 }
 
 // A MarkError says that the far end's mark contradicts the journal: one of them has lost data.
