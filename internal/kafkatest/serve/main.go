@@ -34,7 +34,11 @@ func serve(options kafkatest.Options) error {
 		return err
 	}
 	defer cluster.Close()
-	fmt.Printf("Kafka is ready. Ctrl-C stops it and deletes its data. In another terminal:\n\n"+
+	// The README's first message is for erp, and a sender cannot create its topic.
+	if err := cluster.CreateTopic(ctx, "erp", 12); err != nil {
+		return err
+	}
+	fmt.Printf("Kafka is ready, with the topic erp. Ctrl-C stops it and deletes its data. In another terminal:\n\n"+
 		"    go run ./cmd/relay serve --kafka %s\n\n", strings.Join(cluster.Addrs, ","))
 	<-ctx.Done()
 	return nil
