@@ -13,6 +13,7 @@ x-node: &node
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# Each node mounts a folder: a file that is mounted alone keeps its old text once an editor has replaced it.
 # No service waits for another: a node keeps its messages until the far end is there.
 services:
   edge:
@@ -22,7 +23,7 @@ services:
       ADMIN_TOKEN: ${EDGE_ADMIN_TOKEN:-sample-token-of-the-edge-operator}
       LINK_TOKEN: &link-token ${LINK_TOKEN:-sample-token-of-the-link}
     volumes:
-      - ./deploy/compose/edge.yaml:/etc/relay/relay.yaml:ro
+      - ./deploy/compose/edge:/etc/relay:ro
       - edge:/var/lib/relay
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
     networks: [dmz]
@@ -35,7 +36,7 @@ services:
       LINK_TOKEN: *link-token
       SIGNING_SECRET: &signing-secret ${SIGNING_SECRET:-whsec_c2FtcGxlIHNlY3JldCBvZiB0aGUgcmVjZWl2ZXI=}
     volumes:
-      - ./deploy/compose/hub.yaml:/etc/relay/relay.yaml:ro
+      - ./deploy/compose/hub:/etc/relay:ro
       - hub:/var/lib/relay
     ports: ["127.0.0.1:8090:8080", "127.0.0.1:8091:8081"]
     networks: [dmz, inside]

@@ -32,12 +32,14 @@ func TestChartLints(t *testing.T) {
 
 func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 	for set, want := range map[string]string{
-		"replica=3":                   "replica",
-		"persistence.size=20":         "persistence",
-		"replicas=2":                  "without config.cluster",
-		"config.cluster.token=x":      "config.kafka",
-		"config.data=/tmp":            "the chart sets",
-		"config.hop.tls.cert=x":       "hopService.enabled",
+		"replica=3":              "replica",
+		"persistence.size=20":    "persistence",
+		"replicas=2":             "without config.cluster",
+		"config.cluster.token=x": "config.kafka",
+		"config.data=/tmp":       "the chart sets",
+		"config.hop.tls.cert=x":  "hopService.enabled",
+		"env[0].name=T,env[0].valueFrom.secretKeyRef.name=s,config.admin.token=${T}": "outlive every reload",
+
 		"serviceMonitor.enabled=true": "networkPolicy.operators",
 	} {
 		if out, err := helm(t, "template", chart, "--set", set).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {

@@ -51,10 +51,16 @@ func (service composeService) on(s *stage, name string) *container {
 		c.mounts = append(c.mounts, volume.Target)
 	}
 	for _, volume := range service.Volumes {
-		if volume.Type == "bind" {
-			text, err := os.ReadFile(volume.Source)
+		if volume.Type != "bind" {
+			continue
+		}
+		// Only a folder shows a reload the files that have been replaced.
+		files, err := os.ReadDir(volume.Source)
+		must(s.t, err)
+		for _, file := range files {
+			text, err := os.ReadFile(filepath.Join(volume.Source, file.Name()))
 			must(s.t, err)
-			c.write(volume.Target, c.localize(string(text)))
+			c.write(filepath.Join(volume.Target, file.Name()), c.localize(string(text)))
 		}
 	}
 	return c

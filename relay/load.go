@@ -12,6 +12,7 @@ import (
 // LoadConfig reads a YAML or JSON file and those that it includes, applies the edits, and checks
 // the result as Validate does. Edits are for what overrides the file, such as flags.
 //
+// ${NAME} is taken from the file relay.env beside path, or else from the environment.
 // Relative paths, the default of Data among them, are relative to the file that holds them. The
 // error has one line for each problem, with its file and line, and shows no secret.
 func LoadConfig(path string, edits ...func(*Config)) (Config, error) {
@@ -45,7 +46,7 @@ func LoadConfig(path string, edits ...func(*Config)) (Config, error) {
 	if len(problems) > 0 {
 		return Config{}, settings.Join(problems)
 	}
-	config.file = &configFile{path, edits, document.Warnings}
+	config.file = &configFile{path, edits, document.Warnings, document.Variables}
 	return config, nil
 }
 
@@ -54,7 +55,8 @@ type configFile struct {
 	path  string
 	edits []func(*Config)
 	// warnings are about the files, which the Config alone does not show.
-	warnings []settings.Problem
+	warnings  []settings.Problem
+	variables settings.Variables
 }
 
 // Validate reports all that would keep Open from using c, one problem a line. It reads the

@@ -157,6 +157,9 @@ func (p *plan) checkReplaces(old *plan) error {
 			at.Fail("%s changes its address, or whether it has tls, only with a restart", cmp.Or(e[0].key, e[1].key))
 		}
 	}
+	if was.file != nil && now.file != nil {
+		p.report.Problems = append(p.report.Problems, now.file.variables.CheckReplaces(was.file.variables)...)
+	}
 	if p.scrubs() && !old.scrubbing {
 		at.Key("retention").Fail("becomes 0 only with a restart, which scrubs what is on the disk")
 	}

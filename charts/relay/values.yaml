@@ -95,6 +95,7 @@ podSecurityContext:
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 
+# A pod keeps its variables for life, so config may not refer to one that comes from a Secret or a ConfigMap.
 env: []
 podAnnotations: {}
 podLabels: {}

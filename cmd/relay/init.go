@@ -21,7 +21,7 @@ const (
 	adminTokenName = "admin.token"
 )
 
-const firstConfig = `# After a change: "relay check relay.yaml", then SIGHUP to reload. Paths are relative to this file.
+const firstConfig = `# After a change: "relay reload --config relay.yaml". Paths are relative to this file.
 
 # The journal remembers this name, so it cannot change later. Give each node its own.
 node: %q

@@ -44,7 +44,7 @@ Start with "relay serve", which needs no configuration.`,
 	}
 	root.AddCommand(sendCommand(), pullCommand(), traceCommand(), statusCommand(), deadCommand(), replayCommand())
 	root.AddCommand(initCommand(), partyCommand(), doctorCommand(), versionCommand())
-	root.AddCommand(serveCommand(), checkCommand(), journalCommand(), as4Command())
+	root.AddCommand(serveCommand(), checkCommand(), reloadCommand(), journalCommand(), as4Command())
 	root.AddCommand(backupCommand(), restoreCommand(), clusterCommand())
 	root.SetOut(stdout)
 	root.SetErr(stderr)

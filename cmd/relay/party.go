@@ -44,19 +44,41 @@ The token is never printed. A running node takes the party at its next reload.`,
 	flags := add.Flags()
 	flags.StringSliceVar(&f.maySendTo, "may-send-to", nil, "the `RECIPIENTS` that it may send to, as patterns (default none)")
 	flags.StringSliceVar(&f.mayRead, "may-read", nil, "the `MAILBOXES` that it may read besides its own")
-	flags.StringVar(&f.dir, "dir", "", "write to this `FOLDER` in place of parties.d")
-	flags.BoolVar(&f.reload, "reload", false, "then have the running node reload")
-	f.connection.register(add, adminListener)
-	f.format.register(add, "the files' paths as JSON")
-	return group("party", "Add a party to the configuration", add)
+	f.register(add, "write to this `FOLDER` in place of parties.d")
+	return group("party", "Add a party to the configuration, or remove one", add, new(partyFlags).removeCommand())
 }
 
-func (f *partyFlags) add(command *cobra.Command, args []string) error {
+// register gives a command the flags that add and remove share.
+func (f *partyFlags) register(command *cobra.Command, dirUsage string) {
+	command.Flags().StringVar(&f.dir, "dir", "", dirUsage)
+	command.Flags().BoolVar(&f.reload, "reload", false, "then have the running node reload")
+	f.connection.register(command, adminListener)
+	f.format.register(command, "the files' paths as JSON")
+}
+
+// prepare checks those flags, and fills in their defaults.
+func (f *partyFlags) prepare(command *cobra.Command) error {
 	if err := refuseEmpty(command.Flags()); err != nil {
 		return err
 	}
+	for _, name := range []string{"admin", "token", "token-file", "ca", "cert", "key", "server-name", "timeout"} {
+		if command.Flags().Changed(name) && !f.reload {
+			return usagef("--%s has no effect without --reload", name)
+		}
+	}
 	f.config = cmp.Or(f.config, configName)
-	name, dir := args[0], cmp.Or(f.dir, filepath.Join(filepath.Dir(f.config), partiesName))
+	f.dir = cmp.Or(f.dir, filepath.Join(filepath.Dir(f.config), partiesName))
+	if _, err := os.Stat(f.config); errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf(`there is no %s; name the configuration with --config, or make one with "relay init"`, f.config)
+	}
+	return nil
+}
+
+func (f *partyFlags) add(command *cobra.Command, args []string) error {
+	if err := f.prepare(command); err != nil {
+		return err
+	}
+	name, dir := args[0], f.dir
 	if err := f.try(name); err != nil {
 		return err
 	}
@@ -83,24 +105,26 @@ func (f *partyFlags) add(command *cobra.Command, args []string) error {
 	if len(f.maySendTo) == 0 {
 		say(command.ErrOrStderr(), "Without may_send_to, it can read its mailbox but send to nobody.")
 	}
+	return f.tellNode(command, "written")
+}
+
+// tellNode has the node reload, if that was asked for. done is what has happened to the party's files.
+func (f *partyFlags) tellNode(command *cobra.Command, done string) error {
 	if !f.reload {
-		say(command.ErrOrStderr(), "A running node takes it at its next reload, as by SIGHUP.")
+		say(command.ErrOrStderr(), `A running node follows at its next reload, as by "relay reload".`)
 		return nil
 	}
 	return f.run(func(command *cobra.Command, client *remote.Client, _ []string) error {
-		if err := client.Post(command.Context(), adminAPI+"/reload", nil, &struct{}{}); err != nil {
-			return fmt.Errorf("the party is written, but the node has not reloaded: %w", err)
+		if _, err := askToReload(command.Context(), client); err != nil {
+			return fmt.Errorf("the party is %s, but the node has not reloaded: %w", done, err)
 		}
 		say(command.ErrOrStderr(), "The node has reloaded.")
 		return nil
-	})(command, args)
+	})(command, nil)
 }
 
 // try checks the configuration as it would be with the party. Without one, it may not be valid yet.
 func (f *partyFlags) try(name string) error {
-	if _, err := os.Stat(f.config); errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf(`there is no %s; name the configuration with --config, or make one with "relay init"`, f.config)
-	}
 	for _, list := range [][]string{f.maySendTo, f.mayRead} {
 		for i := range list {
 			list[i] = strings.TrimSpace(list[i])

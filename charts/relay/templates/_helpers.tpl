@@ -65,5 +65,10 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- else if $config.hop }}
   {{- fail "config.hop needs hopService.enabled" }}
 {{- end }}
+{{- range .Values.env }}
+  {{- if and (or (.valueFrom).secretKeyRef (.valueFrom).configMapKeyRef) (contains (printf "${%s}" .name) (toJson $config)) }}
+    {{- fail (printf "config refers to ${%s}, whose old value would outlive every reload: mount it with secrets, and write ${file:/secrets/FOLDER/KEY}" .name) }}
+  {{- end }}
+{{- end }}
 {{- toYaml $config }}
 {{- end }}

@@ -82,7 +82,7 @@ func (d decoder) scalar(node *yaml.Node, path string, into reflect.Value, isPath
 		return
 	}
 	dir := filepath.Dir(d.file)
-	text, references, err := expand(node.Value, dir)
+	text, references, err := d.Variables.expand(node.Value, dir)
 	if err != nil {
 		d.fail(node, path, "%v", err)
 		return

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"path/filepath"
 	"reflect"
 	"strings"
 )
@@ -10,6 +11,7 @@ type Document struct {
 	Problems, Warnings []Problem
 	// Unreadable says that a whole file could not be parsed, so that checking the rest would mislead.
 	Unreadable bool
+	Variables  Variables
 
 	main    string
 	origins map[string]origin
@@ -31,7 +33,9 @@ type origin struct {
 // one. The top-level key "include" reads further files in its place, which add to lists and maps.
 func Load(path string, into any) *Document {
 	d := &Document{main: path, origins: map[string]origin{}, failed: map[string]bool{}, misspeltIn: map[string]bool{}}
+	d.Variables, d.Warnings = readVariables(filepath.Dir(path))
 	d.read(path, reflect.ValueOf(into).Elem())
+	d.Warnings = append(d.Warnings, d.Variables.blindness()...)
 	return d
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -27,12 +26,12 @@ var (
 
 // expand replaces ${VAR} and ${file:PATH}, once: what they bring in is neither parsed nor expanded.
 // It also returns the references that it replaced.
-func expand(text, dir string) (expanded string, references []string, err error) {
+func (v Variables) expand(text, dir string) (expanded string, references []string, err error) {
 	expanded = reference.ReplaceAllStringFunc(text, func(match string) string {
 		if match == "$${" {
 			return "${"
 		}
-		value, failed := lookUp(match, dir)
+		value, failed := v.follow(match, dir)
 		if err == nil {
 			err = failed
 		}
@@ -45,7 +44,7 @@ func expand(text, dir string) (expanded string, references []string, err error) 
 	return expanded, references, err
 }
 
-func lookUp(reference, dir string) (string, error) {
+func (v Variables) follow(reference, dir string) (string, error) {
 	name, closed := strings.CutSuffix(reference[len("${"):], "}")
 	if path, ok := strings.CutPrefix(name, "file:"); ok && closed {
 		path = resolve(dir, path)
@@ -58,11 +57,7 @@ func lookUp(reference, dir string) (string, error) {
 	if !closed || !variableName.MatchString(name) {
 		return "", errors.New("write a reference as ${NAME} or ${file:PATH}, and a plain ${ as $${")
 	}
-	value, set := os.LookupEnv(name)
-	if !set {
-		return "", fmt.Errorf("the environment variable %s is not set", name)
-	}
-	return value, nil
+	return v.lookUp(name)
 }
 
 func resolve(dir, path string) string {
