@@ -80,24 +80,20 @@ func Open(ctx context.Context, options Options) (*Journal, error) {
 
 func start(ctx context.Context, options Options) (*Journal, error) {
 	j := newJournal(ctx, options)
-	if err := j.open(); err != nil {
+	if err := j.inspectAndOpen(); err != nil {
 		return nil, fmt.Errorf("opening the journal in %s: %w", options.Dir, err)
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	j.stop, j.stopping, j.closeOnce = stop, life.Done(), sync.OnceValue(j.close)
 	j.mark.swap(j.mark.capture(j.db))
 	go j.write()
-	err := j.hearWitness()
-	if err == nil {
-		err = j.identify(ctx)
-	}
-	if err != nil {
+	if err := j.identify(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the journal in %s: %w", options.Dir, err), j.Close())
 	}
 	j.background.Go(func() { j.watchSpace(life) })
 	j.background.Go(func() { j.flushTrims(life) })
 	j.background.Go(func() { j.buildFilters(life) })
-	j.background.Go(func() { every(life, witnessInterval, func() { j.tellWitness(life) }) })
+	j.background.Go(func() { j.keepWitnessSynced(life) })
 	if options.Scrub {
 		j.background.Go(func() { j.scrub(life) })
 	}
@@ -114,6 +110,23 @@ func newJournal(ctx context.Context, options Options) *Journal {
 		written:       make(chan struct{}),
 		failed:        make(chan struct{}),
 	}
+}
+
+func (j *Journal) inspectAndOpen() error {
+	if err := j.inspect(); err != nil {
+		return err
+	}
+	// They hold payloads, and a sound journal has no use for them.
+	if err := j.disk.RemoveAll(j.path(replayedDirectory)); err != nil {
+		return err
+	}
+	if err := j.open(); err != nil {
+		return err
+	}
+	if err := j.openWitness(); err != nil {
+		return errors.Join(err, j.guard(0, j.db.Close))
+	}
+	return nil
 }
 
 func (j *Journal) open() error {
@@ -133,13 +146,13 @@ func (j *Journal) open() error {
 func (j *Journal) Close() error { return j.closeOnce() }
 
 func (j *Journal) close() error {
-	j.tellWitness(context.Background())
 	j.stop()
 	closeAll := func() error {
 		<-j.written
 		j.background.Wait()
 		j.mark.close()
-		return j.db.Close()
+		j.syncWitness()
+		return errors.Join(j.witness.file.Close(), j.db.Close())
 	}
 	if j.Err() == nil {
 		return j.guard(0, closeAll)

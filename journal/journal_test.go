@@ -282,10 +282,10 @@ func TestRefusesANewerFormatAnotherNodeAndASecondUser(t *testing.T) {
 
 	j = mustOpen(t, nil, Options{Dir: dir, Node: "edge"})
 	check(t, j.Update(t.Context(), func(tx *Tx) error {
-		return tx.batch.Set(identityKey, []byte(`{"format":2,"node":"edge","more":true}`), nil)
+		return tx.batch.Set(identityKey, []byte(`{"format":3,"node":"edge","more":true}`), nil)
 	}))
 	check(t, j.Close())
-	refusal("edge", "has format 2, and this release reads up to format 1")
+	refusal("edge", "has format 3, and this release reads up to format 2")
 }
 
 func TestFullDiskIsRefusedInsteadOfHanging(t *testing.T) {

@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"strings"
 	"syscall"
@@ -17,9 +18,9 @@ const pebbleDirectory = "journal"
 
 func (j *Journal) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:     replayWatcher{blobGuard{markerGuard{tunedDisk{j.disk}, j.syncDirectory}, pebbleLogger{j}}, j.keepEvidence},
+		FS:     withoutOldOptions{blobGuard{markerGuard{tunedDisk{j.disk}, j.syncDirectory}, pebbleLogger{j}}},
 		Logger: pebbleLogger{j},
-		// Older formats take any damage in the newest log for a torn tail. Raising this is one-way.
+		// Raising this is one-way.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		// Memtables are charged to the cache, so this bounds both.
 		CacheSize:                   96 << 20,
@@ -51,6 +52,17 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		options.Cleaner = deleteWithoutRecycling{}
 	}
 	return options
+}
+
+// withoutOldOptions hides the options of the last run. They would tell Pebble nothing, since ours never
+// differ in a way that it checks, and damage to them would keep a whole journal shut.
+type withoutOldOptions struct{ vfs.FS }
+
+func (d withoutOldOptions) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {
+	if strings.HasPrefix(d.PathBase(path), "OPTIONS-") {
+		return vfs.NewMemFile(nil), nil
+	}
+	return d.FS.Open(path, options...)
 }
 
 // backgroundError stops the journal if a fault persists: Pebble repeats a failed flush at once and for ever.
@@ -124,10 +136,14 @@ func (j *Journal) guard(patience time.Duration, call func() error) error {
 }
 
 func explainOpen(err error) error {
-	if pebble.IsCorruptionError(err) {
+	if err == nil || errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return err
+	}
+	lacksFile := errors.Is(err, fs.ErrNotExist) || errors.Is(err, pebble.ErrDBNotPristine)
+	if pebble.IsCorruptionError(err) || lacksFile || strings.Contains(err.Error(), "size mismatch") {
 		return fmt.Errorf("%w: %w", err, ErrDamaged)
 	}
-	if err != nil && (errors.Is(err, syscall.EAGAIN) || strings.Contains(err.Error(), "lock held by current process")) {
+	if errors.Is(err, syscall.EAGAIN) || strings.Contains(err.Error(), "lock held by current process") {
 		return fmt.Errorf("another node is using this data directory: %w", err)
 	}
 	return err

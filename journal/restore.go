@@ -12,8 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// unfinishedFile is there from before a restore's first write until after its last, so that no node
-// starts on part of a copy.
+// unfinishedFile is there from before the first write of a restore or salvage until after its last, so
+// that no node starts on part of a copy.
 const unfinishedFile = "restoring"
 
 // Dump calls visit for every key, the journal's own included, until that fails. Both slices are valid
@@ -46,9 +46,6 @@ func Restore(ctx context.Context, dir string, load func(set func(key, value []by
 	if len(j.contents()) > 0 {
 		return fmt.Errorf("%s is not empty; name a new directory", dir)
 	}
-	if err := j.makeDirectory(dir); err != nil {
-		return err
-	}
 	if err = j.markUnfinished(); err == nil {
 		err = j.load(load)
 	}
@@ -65,7 +62,7 @@ func Restore(ctx context.Context, dir string, load func(set func(key, value []by
 			}
 		}
 	}
-	return errors.Join(err, j.syncDirectory(dir), j.disk.RemoveAll(j.path(unfinishedFile)), j.syncDirectory(dir))
+	return errors.Join(err, j.markFinished())
 }
 
 // contents lists the journal's directory, but for what a new volume comes with.
@@ -75,6 +72,9 @@ func (j *Journal) contents() []string {
 }
 
 func (j *Journal) markUnfinished() error {
+	if err := j.makeDirectory(j.options.Dir); err != nil {
+		return err
+	}
 	file, err := j.disk.Create(j.path(unfinishedFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
@@ -82,9 +82,14 @@ func (j *Journal) markUnfinished() error {
 	return errors.Join(file.Sync(), file.Close(), j.syncDirectory(j.options.Dir))
 }
 
+func (j *Journal) markFinished() error {
+	dir := j.options.Dir
+	return errors.Join(j.syncDirectory(dir), j.disk.RemoveAll(j.path(unfinishedFile)), j.syncDirectory(dir))
+}
+
 func checkFinished(disk vfs.FS, dir string) error {
 	if _, err := disk.Stat(disk.PathJoin(dir, unfinishedFile)); err == nil {
-		return fmt.Errorf("a restore into %s has not finished: wait for that, or empty the directory and restore again", dir)
+		return fmt.Errorf("a salvage or a restore into %s has not finished: wait for that, or empty the directory and begin again", dir)
 	}
 	return nil
 }

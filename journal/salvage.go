@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"math/big"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -24,6 +26,10 @@ type Damage struct {
 	Holes int
 	// Tail says that the log ends before a point that had been synced.
 	Tail bool
+	// Manifest says that part of the list of files is unreadable, so that tables may have been left out.
+	Manifest bool
+	// MendedBits counts the flipped bits in that list that were put right.
+	MendedBits int
 }
 
 // A KeyRange is the keys above After and below Before. A nil end is open.
@@ -32,6 +38,7 @@ type KeyRange struct{ After, Before []byte }
 // Salvage copies all that can be read of the journal in from, which it does not change, into the
 // new directory into. It goes on beyond damage, so the copy can hold part of an update: the caller
 // has to mend what rests on that. The copy has the same store id, and links to the payload files.
+// Open refuses it until it has been closed, so that no node starts on a copy that a crash cut short.
 func Salvage(ctx context.Context, from, into string) (copied *Journal, damage Damage, err error) {
 	disk := host.From(ctx).Disk
 	if names, _ := disk.List(into); len(names) > 0 {
@@ -47,8 +54,17 @@ func Salvage(ctx context.Context, from, into string) (copied *Journal, damage Da
 	if err := s.run(ctx); err != nil {
 		return nil, s.Damage, fmt.Errorf("salvaging the journal in %s: %w", from, err)
 	}
-	copied, err = Open(ctx, Options{Dir: into, Node: s.identity.Node})
-	return copied, s.Damage, err
+	copied, err = start(ctx, Options{Dir: into, Node: s.identity.Node})
+	if err != nil {
+		return nil, s.Damage, err
+	}
+	copied.closeOnce = sync.OnceValue(func() error {
+		if err := copied.close(); err != nil {
+			return err
+		}
+		return copied.markFinished()
+	})
+	return copied, s.Damage, nil
 }
 
 type salvage struct {
@@ -60,27 +76,30 @@ type salvage struct {
 
 func (s *salvage) run(ctx context.Context) (err error) {
 	options := s.source.pebbleOptions()
-	options.ReadOnly, options.DisableConsistencyCheck = true, true
+	options.DisableConsistencyCheck = true
 	options.EventListener.DataCorruption = func(pebble.DataCorruptionInfo) {}
-	// Pebble gets the tables alone. It would stop at damage in a log, and replayLogs goes on.
-	options.FS = replayWatcher{s.source.disk, func(path string) (vfs.File, error) {
-		s.logs = append(s.logs, path)
-		return vfs.NewMemFile(nil), nil
-	}}
-	err = s.source.guard(0, func() (err error) {
-		s.source.db, err = pebble.Open(s.source.path(pebbleDirectory), options)
-		return explainOpen(err)
+	options.EventListener.BackgroundError = func(error) {}
+	// Without the whole manifest nothing says which tables count, so it is the one file worth mending.
+	s.source.db, s.logs, err = s.source.openTables(options, func(manifest recordFile) {
+		s.MendedBits = manifest.mend()
+		s.Manifest = manifest.hasHole()
 	})
+	if errors.Is(err, ErrDamaged) || errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return fmt.Errorf("its list of files is beyond repair, so restore a backup: %s", strings.TrimSuffix(err.Error(), ": "+ErrDamaged.Error()))
+	}
 	if err != nil {
 		return err
 	}
 	defer s.source.db.Close()
+	if err := s.target.markUnfinished(); err != nil {
+		return err
+	}
 	if err := s.target.open(); err != nil {
 		return err
 	}
 	return s.target.guard(0, func() error {
 		defer s.target.db.Close()
-		for _, step := range []func() error{func() error { return s.copyTables(ctx) }, s.replayLogs, s.checkEnds, s.linkPayloads, s.target.db.Flush} {
+		for _, step := range []func() error{func() error { return s.copyTables(ctx) }, s.replayLogs, s.copyIdentity, s.linkPayloads, s.target.db.Flush} {
 			if err := step(); err != nil {
 				return err
 			}
@@ -174,13 +193,40 @@ func (s *salvage) nextReadable(broken []byte) []byte {
 	return key
 }
 
-// checkEnds reads the journal's own two keys.
-func (s *salvage) checkEnds() error {
+// replayedDirectory is where a node of format 1 that refused to start has left the logs that it had read.
+const replayedDirectory = "replayed"
+
+// replayLogs applies every batch that can still be read, in order. Some may be in the tables
+// already, which does no harm: nothing was written after them.
+func (s *salvage) replayLogs() error {
+	disk := s.source.disk
+	replayed, _ := disk.List(s.source.path(replayedDirectory)) // there is usually none
+	for _, name := range replayed {
+		s.logs = append(s.logs, s.source.path(replayedDirectory, name))
+	}
+	reached, err := s.target.syncPointIn(s.target.db)
+	if err != nil {
+		return err
+	}
+	reader := logReader{disk: disk, reached: reached, unsure: len(s.Ranges) > 0}
+	err = reader.read(s.logs, func(data []byte) error {
+		batch := s.target.db.NewBatch()
+		if err := batch.SetRepr(data); err != nil {
+			return err
+		}
+		return batch.Commit(pebble.NoSync)
+	})
+	synced, _ := readWitness(disk, s.source.options.Dir)
+	s.Holes, s.Tail = reader.holes, reader.reached < synced
+	return err
+}
+
+// copyIdentity takes the witness's spare copy if damage has taken the journal's own.
+func (s *salvage) copyIdentity() error {
 	r := Reader{journal: s.target, source: s.target.db}
 	defer r.close()
 	return r.run(func() error {
-		synced, stored := readWitness(s.source.disk, s.source.options.Dir)
-		s.Tail = witnessed(&r) < synced
+		_, stored := readWitness(s.source.disk, s.source.options.Dir)
 		if own := r.Get(identityKey); own != nil {
 			stored = own
 		}

@@ -4,82 +4,93 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
-	"io/fs"
-	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Pebble can take damage in its newest log for a torn tail, and open without what followed. So once a
-// second, and at Close, the journal writes a rising number, and when that is synced tells a file of
-// its own. A journal that opens behind this witness has lost writes that were acknowledged.
+// Nothing in a log tells a damaged last batch from a torn one. So each batch holds a rising number, its
+// sync point, which is written to a file of its own once the batch is synced. A journal that ends before
+// this witness has lost writes that were acknowledged. The file is synced only once a second: after a
+// power cut it may be behind, but it is never ahead.
 const (
 	witnessFile     = "synced"
 	witnessInterval = time.Second
-	// evidenceDirectory keeps the logs that Open has read until the witness agrees, since Pebble deletes them.
-	evidenceDirectory = "replayed"
 )
 
-var witnessKey = []byte{identityPrefix, 'w'}
-
-// ErrDamaged is wrapped by the error of a journal that has lost or spoilt something that was synced. See Salvage.
-var ErrDamaged = errors.New(`the journal is damaged; "relay journal verify" says what is left`)
+var syncPointKey = []byte{identityPrefix, 'w'}
 
 type witness struct {
-	// commits counts the writer's batches, and told those that the file answers for.
-	commits, told atomic.Uint64
-	// telling is set while the file is being brought up to date.
-	telling atomic.Bool
+	file vfs.File
+	// point is that of the last batch, and belongs to the writer.
+	point uint64
+	// identity is the journal's, which is settled before the first batch.
+	identity []byte
+	unsynced atomic.Bool
 }
 
-func witnessed(r *Reader) uint64 {
-	number, _ := binary.Uvarint(r.Get(witnessKey))
-	return number
-}
-
-func (j *Journal) tellWitness(ctx context.Context) {
-	if j.witness.commits.Load() == j.witness.told.Load() || !j.witness.telling.CompareAndSwap(false, true) {
-		return
-	}
-	defer j.witness.telling.Store(false)
-	var number, commits uint64
-	err := j.Update(ctx, func(tx *Tx) error {
-		number, commits = witnessed(&tx.Reader)+1, j.witness.commits.Load()+1
-		return tx.batch.Set(witnessKey, binary.AppendUvarint(nil, number), nil)
+func (j *Journal) syncPointIn(db *pebble.DB) (point uint64, err error) {
+	r := Reader{journal: j, source: db}
+	defer r.close()
+	err = r.run(func() error {
+		point, _ = binary.Uvarint(r.Get(syncPointKey))
+		return nil
 	})
-	if err == nil {
-		err = j.writeWitness(number)
-	}
-	if err == nil {
-		j.witness.told.Store(commits)
-	} else if ctx.Err() == nil && j.Err() == nil {
-		j.options.Log.Warn().Err(err).Msg("the journal could not note how far it is synced")
-	}
+	return point, err
 }
 
-func (j *Journal) writeWitness(number uint64) error {
+func (j *Journal) openWitness() (err error) {
+	j.witness.point, err = j.syncPointIn(j.db)
+	if err != nil {
+		return err
+	}
 	file, err := j.disk.OpenReadWrite(j.path(witnessFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	data := append(binary.BigEndian.AppendUint64(nil, number), j.identity.encode()...)
-	if _, err = file.WriteAt(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)), 0); err == nil {
-		err = file.SyncData()
+	if err := j.syncDirectory(j.options.Dir); err != nil {
+		return errors.Join(err, file.Close())
 	}
-	if err == nil && j.witness.told.Load() == 0 {
-		err = j.syncDirectory(j.options.Dir)
-	}
-	return errors.Join(err, file.Close())
+	j.witness.file = file
+	return nil
 }
 
-// readWitness returns the number, and a spare copy of the journal's identity. A file that is missing
+// stamp gives a batch the next sync point.
+func (w *witness) stamp(batch *pebble.Batch) (point uint64, err error) {
+	w.point++
+	return w.point, batch.Set(syncPointKey, binary.AppendUvarint(nil, w.point), nil)
+}
+
+// tellWitness is called once a batch is synced.
+func (j *Journal) tellWitness(point uint64) {
+	if j.witness.identity == nil {
+		j.witness.identity = j.identity.encode()
+	}
+	data := append(binary.BigEndian.AppendUint64(make([]byte, 0, 128), point), j.witness.identity...)
+	// The batch is safe whatever becomes of this write, and the next sync tells of a failing disk.
+	_, _ = j.witness.file.WriteAt(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)), 0)
+	j.witness.unsynced.Store(true)
+}
+
+func (j *Journal) keepWitnessSynced(ctx context.Context) { every(ctx, witnessInterval, j.syncWitness) }
+
+func (j *Journal) syncWitness() {
+	if !j.witness.unsynced.Swap(false) {
+		return
+	}
+	if err := j.witness.file.SyncData(); err != nil {
+		j.witness.unsynced.Store(true)
+		j.options.Log.Warn().Err(err).Msg("the journal could not note how far it is synced")
+	}
+}
+
+// readWitness returns the sync point, and a spare copy of the journal's identity. A file that is missing
 // or torn proves nothing.
-func readWitness(disk vfs.FS, dir string) (number uint64, identity []byte) {
+func readWitness(disk vfs.FS, dir string) (point uint64, identity []byte) {
 	file, err := disk.Open(disk.PathJoin(dir, witnessFile))
 	if err != nil {
 		return 0, nil
@@ -91,43 +102,4 @@ func readWitness(disk vfs.FS, dir string) (number uint64, identity []byte) {
 		return 0, nil
 	}
 	return binary.BigEndian.Uint64(data), data[8:end]
-}
-
-// hearWitness must come before the first write, which would spoil the evidence.
-func (j *Journal) hearWitness() error {
-	err := j.View(func(r *Reader) error {
-		synced, _ := readWitness(j.disk, j.options.Dir)
-		if reached := witnessed(r); reached < synced {
-			return fmt.Errorf("it ends at sync point %d, but had reached %d: %w", reached, synced, ErrDamaged)
-		}
-		return nil
-	})
-	if _, missing := j.disk.Stat(j.path(evidenceDirectory)); err != nil || errors.Is(missing, fs.ErrNotExist) {
-		return err
-	}
-	if err := j.disk.RemoveAll(j.path(evidenceDirectory)); err != nil {
-		return err
-	}
-	return j.syncDirectory(j.options.Dir)
-}
-
-// keepEvidence links a log that Pebble is about to replay. Without hard links, Salvage finds less.
-func (j *Journal) keepEvidence(path string) (vfs.File, error) {
-	if j.disk.MkdirAll(j.path(evidenceDirectory), 0o700) == nil {
-		_ = j.disk.Link(path, j.path(evidenceDirectory, j.disk.PathBase(path)))
-	}
-	return j.disk.Open(path)
-}
-
-// replayWatcher has a say in which logs Pebble reads. It reads them only while it opens.
-type replayWatcher struct {
-	vfs.FS
-	openLog func(path string) (vfs.File, error)
-}
-
-func (w replayWatcher) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {
-	if strings.HasSuffix(path, logSuffix) {
-		return w.openLog(path)
-	}
-	return w.FS.Open(path, options...)
 }

@@ -177,6 +177,10 @@ func (w *writer) commit() error {
 		w.answer()
 		return nil
 	}
+	point, err := w.witness.stamp(batch)
+	if err != nil {
+		return err
+	}
 	tx.lastSize = batch.Len()
 	w.space.headroom.Add(-int64(batch.Len()))
 	began := time.Now()
@@ -184,13 +188,17 @@ func (w *writer) commit() error {
 		return err
 	}
 	w.syncing.state, w.synced = w.mark.capture(w.db), make(chan error, 1)
-	go func(synced chan<- error) {
+	synced := w.synced
+	w.background.Go(func() {
 		err := batch.SyncWait()
 		if w.options.Synced != nil {
 			w.options.Synced(time.Since(began))
 		}
+		if err == nil {
+			w.tellWitness(point)
+		}
 		synced <- err
-	}(w.synced)
+	})
 	return nil
 }
 
@@ -198,7 +206,6 @@ func (w *writer) commit() error {
 func (w *writer) answer() {
 	r := &w.syncing
 	if r.state != nil {
-		w.witness.commits.Add(1)
 		defer w.mark.swap(r.state).release()
 		r.state = nil
 	}

@@ -86,6 +86,12 @@ func (m *mender) describe(damage *journal.Damage) {
 	for _, key := range damage.Values {
 		m.find(Unreadable, "an entry of %s", store.DescribeKey(key))
 	}
+	if damage.MendedBits > 0 {
+		m.find(Mended, "%d flipped bit(s) in the journal's list of its files", damage.MendedBits)
+	}
+	if damage.Manifest {
+		m.find(Unreadable, "part of the journal's list of its files: messages may be missing, and deliveries may repeat")
+	}
 	if damage.Holes > 0 {
 		m.find(Unreadable, "%d part(s) of the log of recent writes: messages may be missing, and deliveries may repeat", damage.Holes)
 	}
