@@ -29,6 +29,10 @@ type flow struct {
 	random *rand.Rand
 	// refusalRate is the share of messages that the recipient turns down.
 	refusalRate float64
+	// abandons has a mailbox's readers let the lease run out instead, and badSender may share a webhook.
+	abandons  bool
+	abandoned atomic.Int64
+	badSender *badSender
 	// sizes makes the messages with these numbers large.
 	sizes   map[int]int
 	history workload.History

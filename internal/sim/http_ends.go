@@ -101,6 +101,10 @@ func readLease(f *flow, box partner.Mailbox, random *rand.Rand) error {
 		}
 	}
 	settle := offered(taken...)
+	if f.abandons && len(refusals) > 0 {
+		f.abandoned.Add(1)
+		return nil
+	}
 	if random.IntN(12) == 0 {
 		return nil
 	}
@@ -128,6 +132,9 @@ func (webhook) receive(f *flow) {
 	var handled sync.Map
 	f.world.serve(f.recipient+":80", func(answer http.ResponseWriter, call *http.Request) {
 		payload, err := io.ReadAll(call.Body)
+		if f.badSender != nil && f.badSender.answers(answer, call) {
+			return
+		}
 		id := call.Header.Get("Relay-Id")
 		if err != nil || f.refuses(id) {
 			answer.WriteHeader(http.StatusBadRequest)

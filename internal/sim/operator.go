@@ -96,16 +96,20 @@ func (w *world) flowFrom(sender string) *flow {
 }
 
 func (m *machine) mendDeadLetter(node *relay.Node, letter engine.Detail) {
+	if letter.From == badName {
+		m.act(node, admin+"messages/"+letter.From+"/"+letter.ID+"/discard", nil)
+		return
+	}
 	f := m.world.flowFrom(letter.From)
 	if f == nil || m != f.last() && m.config.Cluster == nil {
 		return
 	}
-	// Lost calls count against a webhook's few attempts.
+	// Lost calls count against a webhook's few attempts, and lost leases against those of such a mailbox.
 	_, called := f.out.(webhook)
 	switch path := admin + "messages/" + letter.From + "/" + letter.ID; {
 	case f.wasSkipped(letter.ID):
 		m.act(node, path+"/discard", nil)
-	case !called && !f.failedOnce(letter.ID):
+	case !called && !f.abandons && !f.failedOnce(letter.ID):
 	case f.relent(letter.ID):
 		m.act(node, path+"/retry", nil)
 	default:

@@ -45,6 +45,9 @@ func TestPromiseHoldsUnderFaults(t *testing.T) {
 	if never := sum.missing(); sum.seeds >= seedsToCover && len(never) > 0 {
 		t.Errorf("these faults never struck: %v", never)
 	}
+	if sum.seeds >= seedsToCover && (sum.badSenders == 0 || sum.abandoned == 0) {
+		t.Errorf("%d bad senders, and %d leases that were left to run out", sum.badSenders, sum.abandoned)
+	}
 }
 
 // runSeeds fails the test for each seed that breaks the promise. replay is the command for one, with a verb for its number.

@@ -10,10 +10,10 @@ import (
 
 // A tally adds up runs.
 type tally struct {
-	seeds, faults int
-	moved         int64
-	verdict       workload.Verdict
-	counts        map[strike]int
+	seeds, faults                int
+	moved, badSenders, abandoned int64
+	verdict                      workload.Verdict
+	counts                       map[strike]int
 }
 
 func (t *tally) add(o outcome) {
@@ -23,6 +23,8 @@ func (t *tally) add(o outcome) {
 	t.seeds, t.faults = t.seeds+1, t.faults+len(o.struck)
 	t.verdict.Add(o.verdict)
 	t.moved += o.moved
+	t.badSenders += o.badSenders
+	t.abandoned += o.abandoned
 	for _, s := range o.struck {
 		t.counts[s]++
 	}
@@ -60,6 +62,7 @@ func (t *tally) String() string {
 	}
 	_, _ = fmt.Fprintln(table)
 	_ = table.Flush() // a Builder cannot fail
+	fmt.Fprintf(&text, "%d webhooks had a bad sender, and %d leases were left to run out for one message\n", t.badSenders, t.abandoned)
 	fmt.Fprintf(&text, "%d seeds, %d faults: %s", t.seeds, t.faults, t.verdict)
 	return text.String()
 }

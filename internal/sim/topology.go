@@ -69,6 +69,7 @@ func chain(length int) topology {
 			}
 			f := w.addFlow(path, oneOf[wayIn](random, &overHTTP{}, &overHTTP{}, &fromTopic{}), oneOf[wayOut](random, mailbox{}, webhook{}, toTopic{}))
 			f.vary(random)
+			f.addBadParty()
 		}
 	}
 }

@@ -60,6 +60,8 @@ type outcome struct {
 	problems []error
 	// moved counts the recipients that a cluster has moved.
 	moved int64
+	// badSenders counts the webhooks that had one, and abandoned the leases that ran out for a message in them.
+	badSenders, abandoned int64
 }
 
 func (o outcome) err() error { return errors.Join(o.verdict.Err(), errors.Join(o.problems...)) }
@@ -108,8 +110,19 @@ func simulate(seed uint64, story *story, topologies ...topology) outcome {
 	}
 	w.calmed.Store(true)
 	w.schedule.calm()
+	for _, f := range w.flows {
+		if f.badSender != nil {
+			f.badSender.checkAndForgive()
+		}
+	}
 	w.drain()
 	o := outcome{verdict: w.verdict(), struck: w.schedule.strikes(), problems: w.problemsSoFar()}
+	for _, f := range w.flows {
+		o.abandoned += f.abandoned.Load()
+		if f.badSender != nil {
+			o.badSenders++
+		}
+	}
 	if w.cluster != nil {
 		o.moved = w.cluster.moved.Load()
 	}
@@ -141,6 +154,9 @@ func (w *world) sendRound() {
 	var senders sync.WaitGroup
 	for _, f := range w.flows {
 		senders.Go(func() { f.send(ctx, (roundMessages+len(w.flows)-1)/len(w.flows)) })
+		if f.badSender != nil {
+			senders.Go(func() { f.badSender.post(ctx, badName, badMessages) })
+		}
 	}
 	senders.Wait()
 }
