@@ -13,6 +13,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
 )
 
 const (
@@ -50,10 +51,16 @@ func (p *partner) pull(x *exchange, party string) error {
 // lend answers a pull. A cluster's home leaves the answer to an empty one to the door, which may look elsewhere.
 func (p *partner) lend(x *exchange, party string, pull engine.Pull) error {
 	mailbox := x.pathValue("name")
+	pull.Holder = party
+	if p.engine.IsOpen() {
+		// There the readers of different mailboxes often go by one name.
+		pull.Holder = mailbox
+	}
 	lease, err := p.engine.Pull(x.request.Context(), party, mailbox, pull)
 	if err != nil {
 		return err
 	}
+	defer lease.Memory.Release()
 	if lease.ID = p.leaseName(lease.ID); lease.ID == "" && p.member != nil {
 		return errNothing
 	}
@@ -73,7 +80,8 @@ func (p *partner) lend(x *exchange, party string, pull engine.Pull) error {
 		}
 		answer.Messages[i] = leased
 	}
-	return x.answer(http.StatusOK, answer)
+	x.writeLease(answer)
+	return nil
 }
 
 func readPull(x *exchange) (pull engine.Pull, err error) {
@@ -175,7 +183,9 @@ func (p *partner) leasedBody(x *exchange, party string) error {
 	if err != nil {
 		return notFound(x)
 	}
-	m, err := p.engine.Leased(party, x.pathValue("name"), p.leaseID(x.pathValue("lease")), number)
+	m, err := x.holdMessage(func() (link.Message, error) {
+		return p.engine.Leased(party, x.pathValue("name"), p.leaseID(x.pathValue("lease")), number)
+	})
 	if err != nil {
 		return err
 	}

@@ -130,6 +130,20 @@ func (c *crowd) fill(mailbox string, megabytes int) {
 // stalls are the ways in which a caller can have the node hold something for it. Each prepares a
 // node, and returns what makes one such request.
 var stalls = map[string]func(c *crowd) func(party string) *http.Request{
+	"pulls": func(c *crowd) func(string) *http.Request {
+		c.fill("box", 20)
+		return func(party string) *http.Request {
+			time.Sleep(60 * time.Millisecond)
+			return c.request(party, "POST /v1/mailboxes/box/pull?lease=50ms", nil)
+		}
+	},
+	"downloads": func(c *crowd) func(string) *http.Request {
+		c.fill("box", 1)
+		lease := decode[leaseAnswer](c.call("p0", "POST /v1/mailboxes/box/pull?lease=1h", ""), http.StatusOK).Lease
+		return func(party string) *http.Request {
+			return c.request(party, "GET /v1/mailboxes/box/leases/"+lease+"/1", nil)
+		}
+	},
 	"batches": func(c *crowd) func(string) *http.Request {
 		return func(party string) *http.Request { return c.unfinished(party, "POST /v1/batch", megabyte) }
 	},
@@ -160,7 +174,7 @@ func TestStalledCallersHoldBoundedMemoryHoweverManyPartiesTheyAre(t *testing.T) 
 	for name, prepare := range stalls {
 		t.Run(name, func(t *testing.T) {
 			inCrowd(t, func(t *testing.T, c *crowd) {
-				next, before := prepare(c), liveBytes()
+				next := prepare(c)
 				var answers []*httptest.ResponseRecorder
 				for i := range 3 * crowdSize {
 					answers = append(answers, c.stall(next(member(i%crowdSize))))
@@ -168,10 +182,12 @@ func TestStalledCallersHoldBoundedMemoryHoweverManyPartiesTheyAre(t *testing.T) 
 				if refusals(answers) == 0 {
 					t.Error("nobody got 429")
 				}
-				if grown := liveBytes() - before; grown > 112<<20 {
-					t.Errorf("the callers hold %d MiB", grown>>20)
-				}
+				// The journal is in memory too, so what counts is what the callers' leaving frees.
+				with := liveBytes()
 				c.disperse()
+				if held := with - liveBytes(); held > 112<<20 {
+					t.Errorf("the callers held %d MiB", held>>20)
+				}
 				c.call("p1", "POST /v1/batch", `{"to":"other","body":"`+strings.Repeat(megabyte, 3)+`"}`).receipts()
 			})
 		})

@@ -16,7 +16,7 @@ func (e *Engine) Lend(ctx context.Context, kind Kind, route string, sent link.Re
 	control := e.links.get(linkName(kind, route))
 	for control != nil && !control.paused() && ctx.Err() == nil {
 		l := control.lender
-		taken, err := l.takeConverted(ctx, 1)
+		taken, err := l.takeConverted(ctx, 1, maxTakeBytes)
 		if err != nil {
 			return nil, err
 		}

@@ -33,7 +33,7 @@ func (e *Engine) RunCourier(ctx, calls context.Context, kind Kind, route string,
 			defer d.with(func() { d.running-- })
 			err := d.divert(calls, found.diverted)
 			for _, p := range found.parcels {
-				err = errors.Join(err, d.carry(calls, p, found.purpose))
+				err = errors.Join(err, d.carryWithRoom(ctx, calls, p, found.purpose))
 			}
 			if err != nil {
 				e.warn(ctx, err, "settling a message")
@@ -47,6 +47,22 @@ func (d *dispatcher) unbenchAll() {
 	for _, w := range d.flows.turns {
 		w.unbench(len(w.bench))
 	}
+}
+
+// carryWithRoom makes a call once there is memory for it. A message that may no longer go by then is put back.
+func (d *dispatcher) carryWithRoom(ctx, calls context.Context, p *parcel, why purpose) error {
+	claim, mayGo := d.holdForCall(ctx, p)
+	defer claim.Release()
+	if mayGo {
+		return d.carry(calls, p, why)
+	}
+	d.with(func() {
+		if why == probe {
+			d.breaker.probing = false
+		}
+		p.lane.window.takeBack(p)
+	})
+	return nil
 }
 
 func (d *dispatcher) carry(ctx context.Context, p *parcel, why purpose) error {

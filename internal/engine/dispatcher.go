@@ -69,7 +69,7 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 			if why == probe && d.breaker.wantsNewest(w) {
 				t.promoteNewest(w)
 			}
-			t.takeUpTo(w, 1, why == probe)
+			t.takeUpTo(w, 1, maxTakeBytes, why == probe)
 			if t.more || !t.isEmpty() {
 				found, wait = turn{t.loan, why}, 0
 				d.flows.served(w)

@@ -101,8 +101,11 @@ func (p *parcel) inMemory() int {
 	return len(data)
 }
 
-// slim drops the payload from memory. Settling does not need it, and diverting reads it again.
-func (p *parcel) slim() { p.Data, p.message = nil, link.Message{} }
+// slim drops the payload and the attributes from memory. Settling does not need them, and diverting reads them again.
+func (p *parcel) slim() {
+	p.Data, p.message = nil, link.Message{}
+	p.Envelope.Properties, p.Envelope.CloudEvent = nil, nil
+}
 
 func (c *change) divertAll(queue store.Queue, parcels []*parcel) {
 	for _, p := range parcels {

@@ -60,7 +60,7 @@ func (m *mailbox) claimLapsed(wanted bool) (due *lease, room int, next time.Dura
 			return l, 0, 0
 		}
 	}
-	return nil, maxLeased - len(m.flows.lent), next
+	return nil, m.room(), next
 }
 
 // lapse ends a lease on disk before its messages are lent again, or a restart would find both leases.

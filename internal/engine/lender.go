@@ -39,18 +39,18 @@ type loan struct {
 
 func (l *loan) isEmpty() bool { return len(l.parcels)+len(l.diverted) == 0 }
 
-// take lends up to count messages, from the first flow in line that has any.
-func (l *lender) take(count int) (loan, error) {
+// take lends up to count messages, from the first flow in line that has any. It stops once they take so many bytes.
+func (l *lender) take(count, bytes int) (loan, error) {
 	l.gate.Lock()
 	defer l.gate.Unlock()
 	if !l.flows.divided {
-		return l.borrow(func(t *taking) { t.takeUpTo(l.flows.whole(), count, false) })
+		return l.borrow(func(t *taking) { t.takeUpTo(l.flows.whole(), count, bytes, false) })
 	}
 	l.flows.closeEmpty(func(*window) bool { return false })
 	return l.borrow(func(t *taking) {
 		undiscovered := t.discover()
 		for _, w := range l.flows.turns {
-			t.takeUpTo(w, count, false)
+			t.takeUpTo(w, count, bytes, false)
 			if t.more || !t.isEmpty() {
 				l.flows.served(w)
 				break
@@ -81,8 +81,8 @@ func (l *lender) borrow(pick func(*taking)) (loan, error) {
 }
 
 // takeConverted takes messages, and parks or fails those that may not go.
-func (l *lender) takeConverted(ctx context.Context, count int) (loan, error) {
-	taken, err := l.take(count)
+func (l *lender) takeConverted(ctx context.Context, count, bytes int) (loan, error) {
+	taken, err := l.take(count, bytes)
 	if err != nil {
 		return taken, err
 	}
@@ -90,7 +90,7 @@ func (l *lender) takeConverted(ctx context.Context, count int) (loan, error) {
 	var failed []*lane
 	size := 0
 	for _, p := range taken.parcels {
-		if size >= maxTakeBytes || slices.Contains(failed, p.lane) {
+		if size >= bytes || slices.Contains(failed, p.lane) {
 			returned = append(returned, p)
 		} else if p.why = l.engine.convert(p); p.why != nil {
 			taken.diverted, failed = append(taken.diverted, p), append(failed, p.lane)

@@ -5,18 +5,18 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/internal/wake"
 )
 
 const (
 	maxPull = 1000
-	// maxLeased bounds the memory of one mailbox's leases. Beyond it a pull finds nothing.
-	maxLeased = 20_000
 	// pullPatience is how long even a pull that does not wait may spend parking and reading ahead.
 	pullPatience = time.Second
 	// MaxLease is the longest that a lease can last, with its extensions.
@@ -28,6 +28,8 @@ type mailbox struct {
 	*lender
 	// leases is guarded by the lender's gate.
 	leases map[string]*lease
+	// leased counts the messages in them.
+	leased atomic.Int64
 	// users and used are guarded by mailboxes.mu.
 	users int
 	used  time.Time
@@ -64,14 +66,21 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 		control := e.links.get(linkName(Mailbox, route.Name))
 		room, nextExpiry, err := m.expireLeases(ctx)
 		var taken loan
+		var claim *memory.Claim
 		if err == nil && room > 0 && control != nil && !control.paused() {
-			taken, err = m.takeConverted(ctx, min(max(pull.Max, 1), maxPull, room))
+			taken, claim, err = m.takeWithin(ctx, waiting, pull.Holder, min(max(pull.Max, 1), maxPull, room))
 		}
 		switch {
 		case err != nil:
 			return Lease{}, err
 		case len(taken.parcels) > 0:
-			return m.grant(ctx, e.rules().otherReader(reader, name), taken.parcels, cmp.Or(pull.Lease, route.Lease))
+			granted, err := m.grant(ctx, e.rules().otherReader(reader, name), taken.parcels, cmp.Or(pull.Lease, route.Lease))
+			if err != nil {
+				claim.Release()
+				return Lease{}, err
+			}
+			granted.Memory = claim
+			return granted, nil
 		case (taken.more || len(taken.diverted) > 0) && ctx.Err() == nil && (waiting.Err() == nil || time.Since(start) < pullPatience):
 		case !wake.Sleep(waiting, nextExpiry, changed):
 			return Lease{}, nil
@@ -105,6 +114,7 @@ func (m *mailbox) grant(ctx context.Context, reader string, parcels []*parcel, d
 		m.giveBack(parcels)
 		return Lease{}, err
 	}
+	m.countLeased(len(parcels))
 	m.with(func() { m.leases[l.id] = l })
 	return granted, nil
 }
@@ -165,6 +175,7 @@ func (m *mailbox) unclaim(l *lease, err error, follow func()) {
 // end forgets a lease. The caller holds the gate.
 func (m *mailbox) end(l *lease, each func(*window, *parcel)) {
 	delete(m.leases, l.id)
+	m.countLeased(-len(l.parcels))
 	for _, p := range l.parcels {
 		each(p.lane.window, p)
 	}

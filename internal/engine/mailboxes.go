@@ -4,19 +4,45 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
 )
 
-// mailboxIdle is how long a mailbox that nobody reads stays in memory.
-const mailboxIdle = time.Minute
+const (
+	// mailboxIdle is how long a mailbox that nobody reads stays in memory, unless more than manyMailboxes are there.
+	mailboxIdle   = time.Minute
+	manyMailboxes = 1024
+
+	// maxLeased bounds the memory of one mailbox's leases. Beyond it a pull finds nothing. Once all
+	// mailboxes together have lent manyLeased, each may have only fewLeased.
+	maxLeased  = 20_000
+	manyLeased = 50_000
+	fewLeased  = 100
+)
 
 // mailboxes holds those that are being read. The others, however many, are only on disk.
 type mailboxes struct {
 	mu   sync.Mutex
 	open map[store.Queue]*mailbox
+	// leased is the sum of their counts of that name.
+	leased atomic.Int64
+}
+
+// room is how many more messages the mailbox may lend. The caller holds the gate.
+func (m *mailbox) room() int {
+	if m.engine.mailboxes.leased.Load() >= manyLeased {
+		return fewLeased - len(m.flows.lent)
+	}
+	return maxLeased - len(m.flows.lent)
+}
+
+// countLeased notes that the mailbox's leases have so many more messages.
+func (m *mailbox) countLeased(more int) {
+	m.leased.Add(int64(more))
+	m.engine.mailboxes.leased.Add(int64(more))
 }
 
 func (r *rules) mailboxRoute(reader, name string) (*Route, error) {
@@ -83,12 +109,17 @@ func (m *mailbox) restoreLeases(r store.Reader) {
 		leases[id] = l
 	}
 	m.leases = leases
+	m.countLeased(len(m.flows.lent))
 }
 
 func (all *mailboxes) release(m *mailbox) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	m.users, m.used = m.users-1, time.Now()
+	// A reader may name any number of mailboxes.
+	if m.users == 0 && m.leased.Load() == 0 && len(all.open) > manyMailboxes {
+		delete(all.open, m.queue)
+	}
 }
 
 // openLeased brings the mailboxes that have leases into memory.
@@ -151,6 +182,7 @@ func (all *mailboxes) closeIdle() {
 	defer all.mu.Unlock()
 	for queue, m := range all.open {
 		if m.users == 0 && time.Since(m.used) > mailboxIdle {
+			all.leased.Add(-m.leased.Load())
 			delete(all.open, queue)
 		}
 	}

@@ -1,9 +1,13 @@
 package engine
 
 import (
+	"context"
+	"time"
+
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/memory"
+	"github.com/relay/relay/internal/store"
 )
 
 const (
@@ -11,6 +15,8 @@ const (
 	MessageMemory = link.MaxInline + streamMemory
 	// streamMemory is for the buffers through which a payload is sent.
 	streamMemory = 64 << 10
+	// roomPatience is how long even a pull that does not wait may wait for memory.
+	roomPatience = 2 * time.Second
 )
 
 // Memory returns the node's budget, from which transports claim what they hold for their callers.
@@ -41,4 +47,75 @@ func envelopeMemory(e *hop.Envelope) int64 {
 		}
 	}
 	return int64(size)
+}
+
+// takeWithin is takeConverted for a pull. It takes only what its holder has room for, and returns
+// the claim on that. A pull that finds nothing keeps no claim, so waiting for messages costs no memory.
+func (l *lender) takeWithin(ctx, waiting context.Context, holder string, count int) (loan, *memory.Claim, error) {
+	if holder == "" {
+		taken, err := l.takeConverted(ctx, count, maxTakeBytes)
+		return taken, nil, err
+	}
+	// A take ends with the message that crosses its limit.
+	most := min(int64(count)*MessageMemory, maxTakeBytes+MessageMemory)
+	deadline, _ := waiting.Deadline()
+	patient, cancel := context.WithTimeout(ctx, max(time.Until(deadline), roomPatience))
+	defer cancel()
+	defer context.AfterFunc(l.engine.draining, cancel)()
+	claim, err := l.engine.Memory().Transfers.ClaimUpTo(patient, holder, MessageMemory, most)
+	if err != nil {
+		return loan{}, nil, err
+	}
+	taken, err := l.takeConverted(ctx, count, int(claim.Size()-MessageMemory)+1)
+	if len(taken.parcels) == 0 {
+		claim.Release()
+		return taken, nil, err
+	}
+	size := int64(streamMemory)
+	for _, p := range taken.parcels {
+		size += MemoryOf(&p.message)
+	}
+	claim.Resize(size)
+	return taken, claim, err
+}
+
+// holdForCall waits until there is room for a parcel during a call to its recipient. If it has to wait,
+// it lets go of the payload meanwhile, and then looks anew at whether the message may go.
+func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.Claim, mayGo bool) {
+	e := d.engine
+	size := int64(len(p.Data))
+	if route := e.rules().routeOf(p.Record); route != nil && route.Convert != nil {
+		size = MessageMemory
+	}
+	if size <= memory.Small {
+		return nil, true
+	}
+	holder := e.rules().callHolder(d.queue, p.Record)
+	claim = e.Memory().Transfers.Empty(holder)
+	if claim.Resize(size) {
+		return claim, true
+	}
+	claim.Release()
+	p.slim()
+	claim, err := e.Memory().Transfers.Claim(ctx, holder, size)
+	if err != nil || d.control.paused() {
+		return claim, false
+	}
+	err = e.view(func(r store.Reader) {
+		if record := r.Record(d.queue.Place(p.number)); record != nil {
+			again := e.inspector(r, d.queue).inspect(entry{p.number, record}, unsent)
+			p.entry, p.message, mayGo = again.entry, again.message, !again.diverted
+		}
+	})
+	return claim, mayGo && err == nil
+}
+
+// callHolder is who a call counts against: its link, or the party that has subscribed, which may have many links.
+func (r *rules) callHolder(queue store.Queue, record *store.Record) string {
+	if record.Copy != nil {
+		if s, _ := r.wayOf(record.Copy); s != nil && s.Party != Operator {
+			return s.Party
+		}
+	}
+	return reservedPrefix + string(queue)
 }

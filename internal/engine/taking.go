@@ -31,9 +31,9 @@ func (t *taking) discover() bool {
 }
 
 // takeUpTo takes messages from one window. With useBench it falls back on the lanes that were tried before.
-func (t *taking) takeUpTo(w *window, count int, useBench bool) {
+func (t *taking) takeUpTo(w *window, count, bytes int, useBench bool) {
 	t.most = count
-	for len(t.parcels) < t.most && len(t.diverted) < maxTakeDiverted && t.bytes < maxTakeBytes && t.fill(w, useBench) {
+	for len(t.parcels) < t.most && len(t.diverted) < maxTakeDiverted && t.bytes < bytes && t.fill(w, useBench) {
 		t.takeFirst(w)
 	}
 }
@@ -108,7 +108,7 @@ func (t *taking) takeFirst(w *window) {
 	w.shift(l)
 	w.lend(p, l)
 	w.offer(l)
-	t.bytes += len(record.Data)
+	t.bytes += len(record.Data) + int(envelopeMemory(&record.Envelope))
 	if p.diverted {
 		t.diverted = append(t.diverted, p)
 	} else {

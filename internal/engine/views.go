@@ -5,6 +5,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/pattern"
 	"github.com/relay/relay/internal/store"
 )
@@ -70,6 +71,8 @@ type Pull struct {
 	Wait time.Duration
 	// Lease is how long they stay with the caller; zero is the route's.
 	Lease time.Duration
+	// Holder, if set, is whose share of the node's memory the messages count against. The pull gets fewer if that is short.
+	Holder string
 }
 
 // A Lease is the answer to a pull. With no messages it has no ID.
@@ -77,6 +80,8 @@ type Lease struct {
 	ID       string
 	Expires  time.Time
 	Messages []link.Message
+	// Memory is for the caller to release once it has passed the messages on.
+	Memory *memory.Claim
 }
 
 // A Refusal names a leased message that its recipient will not take.
