@@ -3,10 +3,12 @@
 package kafka
 
 import (
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/kafkatest"
@@ -44,4 +46,17 @@ func TestRealKafkaWithAQuotaTimesNoTransactionOut(t *testing.T) {
 	t.Logf("8 MiB took %v", time.Since(began))
 	n.expectNeverDown()
 	k.expect(n.options.Topic, ids...)
+}
+
+// The broker creates any topic that a client's request allows it to.
+func TestRealKafkaMakesNoTopicOfATypo(t *testing.T) {
+	k := sharedKafka(t)
+	typo, orders := kafkatest.Name("typo"), k.topic(1)
+	n := k.nodeForAnyName().start()
+	n.accept(typo, "mistyped")
+	n.deliver(orders, "right")
+	n.awaitFailure("mistyped", hop.UnknownRecipient)
+	if _, err := describeTopic(t.Context(), k.client(), typo); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		t.Errorf("looking the topic up gave %v", err)
+	}
 }
