@@ -71,7 +71,7 @@ var bugs = []bug{
 	}},
 
 	{"a mark read only to the last stable offset", "doubled", []edit{
-		before("scan", "fetches := client.PollFetches(ctx)", `
+		before("scan", "waiting, cancel := context.WithTimeout(ctx, scanTimeout)", `
 			idle, cancel := context.WithTimeout(ctx, time.Second)
 			stable := client.PollFetches(idle)
 			cancel()
