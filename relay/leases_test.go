@@ -148,6 +148,31 @@ func TestMailboxKeepsToItsRoutesRetryPolicy(t *testing.T) {
 	})
 }
 
+func TestReaderCanExtendALeaseUpToALimit(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub, start := startMailbox(l, ""), time.Now()
+		hub.As("a").Send("erp", "long", "")
+		got := onMailbox(t, hub.As("erp"), "pull", "")
+		extend := func(by string) time.Duration {
+			return onMailbox(t, hub.As("erp"), "extend", fmt.Sprintf(`{"lease":%q,"for":%q}`, got.Lease, by)).Expires.Sub(start)
+		}
+		if lasts := extend("10m"); lasts != 10*time.Minute {
+			t.Errorf("it lasts %s", lasts)
+		}
+		hub.Restart()
+		if other := onMailbox(t, hub.As("erp"), "pull?wait=5m", ""); other.Lease != "" || len(hub.As("a").Status("long").Trail) != 1 {
+			t.Errorf("another pull got %+v, and the status is %+v", other, hub.As("a").Status("long"))
+		}
+		if lasts := extend("100h"); lasts != 12*time.Hour {
+			t.Errorf("it lasts %s", lasts)
+		}
+		acknowledge(t, hub.As("erp"), got, "")
+		if answer := hub.As("erp").Try(http.MethodPost, "/v1/mailboxes/erp/extend", `{"lease":"`+got.Lease+`"}`); !strings.Contains(answer.Body.String(), "LeaseUnknown") {
+			t.Errorf("extending a settled lease: %d %s", answer.Code, answer.Body)
+		}
+	})
+}
+
 func TestMessageThatIsHandedBackComesLaterAheadOfItsGroupAndUsesNoRetries(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		hub, start := startMailbox(l, ", retry: {attempts: 1}"), time.Now()

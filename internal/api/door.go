@@ -40,6 +40,7 @@ func routeDoor(r *router, outer *partner, m *Membership) {
 	r.get("/v1/messages/*", outer.asParty(d.status))
 	r.post("/v1/mailboxes/{name}/pull", outer.asParty(d.pull))
 	r.post("/v1/mailboxes/{name}/ack", outer.asParty(d.ack))
+	r.post("/v1/mailboxes/{name}/extend", outer.asParty(d.extend))
 	r.get("/v1/mailboxes/{name}/leases/{lease}/{number}", outer.asParty(d.leasedBody))
 	d.routeSubscriptions(r)
 }

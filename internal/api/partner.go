@@ -80,6 +80,7 @@ func (p *partner) routeMessages(r *router, prefix string) {
 func (p *partner) routeHome(r *router, prefix string) {
 	r.post(prefix+"/v1/mailboxes/{name}/pull", p.asParty(p.untilRevoked(p.pull)))
 	r.post(prefix+"/v1/mailboxes/{name}/ack", p.asParty(p.ack))
+	r.post(prefix+"/v1/mailboxes/{name}/extend", p.asParty(p.extend))
 	r.get(prefix+"/v1/mailboxes/{name}/leases/{lease}/{number}", p.asParty(p.leasedBody))
 	p.routeSubscriptions(r, prefix)
 }

@@ -158,6 +158,36 @@ paths:
                   held: {type: integer, description: "Followers of a refused or handed-back message, which will come again."}
                   later: {type: integer, description: "Messages that were handed back, if any were."}
         default: {$ref: "#/components/responses/Problem"}
+  "/v1/mailboxes/{name}/extend":
+    post:
+      operationId: extendLease
+      tags: [mailboxes]
+      summary: Keep a lease for longer
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}, description: The recipient whose mailbox it is.}
+        - {$ref: "#/components/parameters/From"}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [lease]
+              properties:
+                lease: {type: string}
+                for: {type: string, description: "How long from now, as in 2m. The default is the route's lease. No lease outlasts its pull by more than 12h."}
+      responses:
+        "200":
+          description: It is on disk.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [lease, lease_expires]
+                properties:
+                  lease: {type: string}
+                  lease_expires: {type: string, format: date-time}
+        default: {$ref: "#/components/responses/Problem"}
   "/v1/mailboxes/{name}/leases/{lease}/{number}":
     get:
       operationId: getLeasedPayload
