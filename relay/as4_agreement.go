@@ -166,9 +166,8 @@ func readAS4Certificates(at settings.Field, paths []string) (certificates []*x50
 func checkAS4Certificate(at settings.Field, certificate *x509.Certificate) {
 	if err := wssec.CheckCertificate(certificate, time.Now()); errors.Is(err, wssec.ErrNotAllowed) {
 		at.Fail("cannot be used: %v", err)
-	} else if err != nil {
-		at.Warn("cannot be used now: %v", err)
 	}
+	noteDates(at, certificate)
 }
 
 // readFile returns nil once it has reported a problem.

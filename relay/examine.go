@@ -111,7 +111,9 @@ func (p *plan) as4Examinations() (all []examination) {
 	}
 	add := func(subject string, certificates []*x509.Certificate, keys ...AS4Key) {
 		all = append(all, examination{subject, func(ctx context.Context, r *checkup.Report) {
-			r.Alternatives(host.From(ctx).Now(), certificates)
+			for _, certificate := range certificates {
+				r.Alternative(host.From(ctx).Now(), certificate, certificates)
+			}
 			for _, key := range keys {
 				r.PrivateKey(cmp.Or(key.Key, key.PKCS12))
 			}
@@ -152,7 +154,9 @@ func certificatesIn(key string, value reflect.Value) (found []examination) {
 	}
 	pinned := func(paths []string) {
 		for i, path := range paths {
-			add(fmt.Sprintf(".certificate[%d]", i), path, func(r *checkup.Report, now time.Time, chain []*x509.Certificate) { r.Validity(now, chain[0]) })
+			add(fmt.Sprintf(".certificate[%d]", i), path, func(r *checkup.Report, now time.Time, chain []*x509.Certificate) {
+				r.Alternative(now, chain[0], firstCertificates(paths))
+			})
 		}
 	}
 	switch setting := value.Interface().(type) {
@@ -172,6 +176,16 @@ func certificatesIn(key string, value reflect.Value) (found []examination) {
 		found = append(found, certificatesIn(key, children[key])...)
 	}
 	return found
+}
+
+// firstCertificates returns the first of each file that can be read.
+func firstCertificates(paths []string) (firsts []*x509.Certificate) {
+	for _, path := range paths {
+		if chain, err := textfile.Certificates(path); err == nil {
+			firsts = append(firsts, chain[0])
+		}
+	}
+	return firsts
 }
 
 // childrenOf returns the settings directly under one, by their keys.

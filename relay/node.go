@@ -108,7 +108,8 @@ func (n *Node) serveBy(p *plan) {
 			partner.Hop = peers
 		}
 	}
-	n.metrics.SetCertificates(p.report.Expiries)
+	n.metrics.SetCertificates(p.certificateExpiries())
+	admin.InvalidCertificates = p.invalidCertificates
 	admin.Metrics = n.scrapes
 	admin.Reload = func(ctx context.Context, actor string) (api.Changes, error) {
 		changes, err := n.reload(ctx, actor)

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
@@ -99,9 +98,7 @@ func (p *plan) planCredentials(at settings.Field, party Party, listener *ServerT
 		if chain := readCertificates(here, path); len(chain) > 0 {
 			p.claim(at, here, credential{"certificate", string(chain[0].Raw)})
 			credentials.Certificates = append(credentials.Certificates, chain[0])
-			if time.Now().After(chain[0].NotAfter) {
-				here.Warn("expired on %s", chain[0].NotAfter.Format(time.DateOnly))
-			}
+			noteDates(here, chain[0])
 		}
 	}
 	for i, subject := range party.Subjects {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/relay/relay/internal/checkup"
 	"github.com/relay/relay/internal/textfile"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -78,9 +79,8 @@ func readKeyPair(at settings.Field, certPath, keyPath string) tls.Certificate {
 	pair, err := tls.X509KeyPair(encoded, key)
 	if err != nil {
 		at.Key("key").Bad(keyPath, "is not the certificate's private key in PEM, without a password (%v)", err)
-	} else if time.Now().After(chain[0].NotAfter) {
-		at.Key("cert").Warn("expired on %s", chain[0].NotAfter.Format(time.DateOnly))
 	}
+	noteDates(at.Key("cert"), chain...)
 	return pair
 }
 
@@ -89,14 +89,12 @@ func readPool(at settings.Field, path string) *x509.CertPool {
 		return nil
 	}
 	pool := x509.NewCertPool()
-	var last time.Time
-	for _, certificate := range readCertificates(at, path) {
-		pool.AddCert(certificate)
-		// A bundle often keeps authorities that have long expired.
-		if certificate.NotAfter.After(last) {
-			last = certificate.NotAfter
-			at.Expires(last)
-		}
+	authorities := readCertificates(at, path)
+	for _, authority := range authorities {
+		pool.AddCert(authority)
+	}
+	if len(authorities) > 0 {
+		noteDates(at, checkup.BestAuthority(time.Now(), authorities))
 	}
 	return pool
 }
@@ -109,8 +107,6 @@ func readCertificates(at settings.Field, path string) []*x509.Certificate {
 	certificates, err := textfile.Certificates(path)
 	if err != nil {
 		at.Bad(path, "%v", err)
-	} else {
-		at.Expires(certificates[0].NotAfter)
 	}
 	return certificates
 }

@@ -78,6 +78,7 @@ networkPolicy:
     - {}
 
 # These two need the Prometheus operator. The rules cover all nodes, so enable them in one release.
+# serviceMonitor also brings a rule for this release's own pods, which takes prometheusRule.labels.
 serviceMonitor:
   enabled: false
   interval: 30s

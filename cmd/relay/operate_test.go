@@ -74,6 +74,9 @@ func TestStatusShowsASubscriptionThatMissesMessages(t *testing.T) {
 	file := saved(t, "a", strings.Repeat("a", 2000))
 	exits(t, 0, "send", n.partner, "erp", file, file, "--id-from=random")
 	exits(t, exitTrouble, "status", n.admin).has("anonymous/all full 1 1", "anonymous/all is full")
+	if full := n.metric(t, `relay_subscriptions{state="full"}`); full != 1 {
+		t.Errorf("the metrics count %v full subscriptions", full)
+	}
 }
 
 func TestReplayWithAKeyRepeatsNothing(t *testing.T) {

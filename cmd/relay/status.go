@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/remote"
 )
@@ -30,7 +31,8 @@ func statusCommand() *cobra.Command {
 groups and gaps. It names the messages that keep failing, and lists the subscriptions that are not active.
 
 It exits with 4 if the node refuses messages, a link is down or stopped, a subscription is full or
-revoked, or there is a dead letter. A pause, a backlog, and a group that waits are shown, but are no fault.`,
+revoked, a certificate has expired, or there is a dead letter.
+A pause, a backlog, and a group that waits are shown, but are no fault.`,
 		Example: `  relay status
   relay status --config relay.yaml
   relay status --admin https://relay.example:8081 --token-file admin.token --json`,
@@ -43,7 +45,7 @@ revoked, or there is a dead letter. A pause, a backlog, and a group that waits a
 }
 
 type nodeStatus struct {
-	engine.Summary
+	api.Summary
 	Links []engine.LinkStatus `json:"links"`
 	// Inactive are the subscriptions whose copies wait or are missed, which no link shows.
 	Inactive []engine.SubscriptionStatus `json:"inactive_subscriptions"`
@@ -90,6 +92,11 @@ func (s *nodeStatus) print(out io.Writer) error {
 	say(out, "Node %s has %s of room, %s, %s%s and %s%s.", s.Node, humanize.IBytes(uint64(max(s.Headroom, 0))),
 		count(int(s.DeadLetters), "dead letter", "dead letters"),
 		atLeast, count(s.HeldGroups, "held group", "held groups"), atLeast, count(s.Gaps, "gap", "gaps"))
+	for _, one := range s.InvalidCertificates {
+		if one.Replaced {
+			say(out, "The certificate at %s %s, and another of its list is used.", one.Setting, one.Fault)
+		}
+	}
 	t := newTable(out)
 	t.row()
 	t.row("LINK", "HEALTH", "BACKLOG", "OLDEST", "CAUSE")
@@ -135,6 +142,11 @@ func (s *nodeStatus) troubles() (troubles []string) {
 	for _, one := range s.Inactive {
 		if one.State == engine.SubscriptionFull || one.State == engine.SubscriptionRevoked {
 			troubles = append(troubles, fmt.Sprintf("the subscription %s/%s is %s", one.Party, one.Name, one.State))
+		}
+	}
+	for _, one := range s.InvalidCertificates {
+		if !one.Replaced {
+			troubles = append(troubles, fmt.Sprintf("the certificate at %s %s", one.Setting, one.Fault))
 		}
 	}
 	if s.DeadLetters > 0 {

@@ -1,13 +1,22 @@
 # Alert rules for Prometheus. docs/operations.md says what each one means and what to do.
-# RelayDown expects the scrape job to be named relay.
+# RelayDown and RelayRestarting expect the scrape job to be named relay.
 groups:
   - name: relay
     rules:
       - alert: RelayDown
-        expr: up{job="relay"} == 0
+        # A pod that is Pending or gone is no target, so it has no up to be 0, and no other alert either.
+        expr: >-
+          up{job="relay"} == 0
+          or (max_over_time(up{job="relay"}[1d]) unless on (job, instance) up{job="relay"})
+          or absent_over_time(up{job="relay"}[1d])
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "{{ $labels.instance }} does not answer, and what is on its disk waits."}
+        annotations: {summary: "{{ or $labels.instance $labels.job }} does not answer, and what is on its disk waits."}
+      - alert: RelayRestarting
+        # A node that keeps crashing is never in one state for long enough to raise another alert.
+        expr: changes(process_start_time_seconds{job="relay"}[30m]) > 3
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} has started {{ $value }} times in half an hour."}
       - alert: RelayNotReady
         expr: relay_ready == 0
         for: 1m
@@ -58,6 +67,14 @@ groups:
         expr: relay_gap_oldest_age_seconds > 600
         labels: {severity: warning}
         annotations: {summary: "A group on {{ $labels.instance }} has waited {{ $value | humanizeDuration }} for a number."}
+      - alert: RelaySubscriptionMisses
+        expr: relay_subscriptions{state=~"full|revoked"} > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} subscription(s) on {{ $labels.instance }} are {{ $labels.state }}, and miss messages."}
+      - alert: RelayAuthFailing
+        expr: increase(relay_auth_failures_total{credentials="wrong"}[10m]) > 10
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} keeps being shown wrong credentials for the caller {{ $labels.caller }}."}
       - alert: RelayIntakeRefused
         expr: >-
           rate(relay_intake_refused_total[10m])

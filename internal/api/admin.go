@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -25,6 +26,8 @@ type AdminOptions struct {
 	// Member is set on a member of a cluster, whose home Engine is. Front is then given all under frontPath.
 	Member *cluster.Member
 	Front  http.Handler
+	// InvalidCertificates, if set, lists those in force that are outside their dates.
+	InvalidCertificates func(now time.Time) []InvalidCertificate
 	// Metrics, if set, is served at /metrics.
 	Metrics http.Handler
 	// Reload, if set, reads the node's configuration again and applies it.
@@ -50,6 +53,8 @@ type admin struct {
 
 	parties *auth.Directory
 	member  *cluster.Member
+	// invalidCertificates may be nil.
+	invalidCertificates func(now time.Time) []InvalidCertificate
 	// scanning holds one token for the search that may be walking the store.
 	scanning wake.Lock
 }
@@ -62,6 +67,7 @@ func Admin(o AdminOptions) http.Handler {
 	}
 	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, access: o.Access, log: o.Log}
 	a.parties, a.member, a.scanning = o.Parties, o.Member, wake.NewLock()
+	a.invalidCertificates = o.InvalidCertificates
 	r := newRouter(o.Log)
 	r.describe(openapi.Admin)
 	r.get("/healthz", a.health)

@@ -106,11 +106,6 @@ func (a *admin) waysIn(x *exchange) error {
 	return x.answer(http.StatusOK, itemList[engine.WayIn]{Items: a.engine.WaysIn()})
 }
 
-func (a *admin) summary(x *exchange) error {
-	summary, err := a.engine.Summary()
-	return answerWith(x, http.StatusOK, summary, err)
-}
-
 func (x *exchange) linkName() string { return x.pathValue("kind") + "/" + x.pathValue("name") }
 
 func (a *admin) pause(x *exchange) error {

@@ -37,25 +37,28 @@ func (r *Report) Validity(now time.Time, certificates ...*x509.Certificate) {
 	}
 }
 
-// Alternatives checks certificates of which one must be valid, as while one replaces another.
-func (r *Report) Alternatives(now time.Time, certificates []*x509.Certificate) {
+// Alternative checks a certificate of a list in which one must be valid, as while one replaces another.
+func (r *Report) Alternative(now time.Time, certificate *x509.Certificate, list []*x509.Certificate) {
 	valid := func(c *x509.Certificate) bool { return !now.Before(c.NotBefore) && !now.After(c.NotAfter) }
-	for _, c := range certificates {
-		if !valid(c) && slices.ContainsFunc(certificates, valid) {
-			r.Warn("remove it, unless it is the next one", "%q is outside its dates, and another is used", c.Subject)
-		} else {
-			r.Validity(now, c)
-		}
+	if !valid(certificate) && slices.ContainsFunc(list, valid) {
+		r.Warn("remove it, unless it is the next one", "%q is outside its dates, and another is used", certificate.Subject)
+	} else {
+		r.Validity(now, certificate)
 	}
 }
 
-// Authorities checks a file of authorities. A bundle often holds some that have expired, so the best one counts.
+// Authorities checks a file of authorities.
 func (r *Report) Authorities(now time.Time, authorities []*x509.Certificate) {
+	r.Validity(now, BestAuthority(now, authorities))
+}
+
+// BestAuthority returns the one by which a file is judged, since a bundle often holds some that have expired.
+func BestAuthority(now time.Time, authorities []*x509.Certificate) *x509.Certificate {
 	started := slices.DeleteFunc(slices.Clone(authorities), func(c *x509.Certificate) bool { return now.Before(c.NotBefore) })
 	if len(started) == 0 {
 		started = authorities
 	}
-	r.Validity(now, slices.MaxFunc(started, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }))
+	return slices.MaxFunc(started, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 }
 
 // Identity checks a chain that this node shows for a purpose, and its key, which the caller knows to match.

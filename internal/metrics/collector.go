@@ -32,6 +32,7 @@ var (
 	heldGroupAge   = gauge("relay_held_group_oldest_age_seconds", "How long the group that was held first has been held.")
 	gaps           = gauge("relay_gaps", "Groups that wait for a missing number.")
 	gapAge         = gauge("relay_gap_oldest_age_seconds", "How long the oldest gap has been open.")
+	subscriptions  = gauge("relay_subscriptions", "Subscriptions by their state.", "state")
 	reloaded       = gauge("relay_config_last_reload_successful", "0 if the latest reload was refused.")
 	certificateEnd = gauge("relay_certificate_expiry_timestamp_seconds", "When a certificate that is in force expires.", "setting")
 	authFailures   = counter("relay_auth_failures_total", "Requests that did not prove who made them.", "caller", "credentials")
@@ -60,12 +61,16 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out := scrape(metrics)
 	links, linksErr := c.engine.Links()
 	summary, summaryErr := c.engine.Summary()
+	states, statesErr := c.subscriptionStates()
 	// A failed scrape raises an alert, where zeros would clear them all.
-	if err := cmp.Or(linksErr, summaryErr); err != nil {
+	if err := cmp.Or(linksErr, summaryErr, statesErr); err != nil {
 		metrics <- prometheus.NewInvalidMetric(info.desc, err)
 		return
 	}
 	out.node(&summary)
+	for state, count := range states {
+		out.add(subscriptions, float64(count), string(state))
+	}
 	for i := range links {
 		out.link(&links[i], summary.Time)
 	}
@@ -74,6 +79,21 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		out.add(intake, float64(way.Counts.Bytes), way.Name)
 		out.add(duplicates, float64(way.Counts.Duplicates), way.Name)
 		out.add(refused, float64(way.Counts.Refused), way.Name)
+	}
+}
+
+func (c collector) subscriptionStates() (map[engine.SubscriptionState]int, error) {
+	counts := map[engine.SubscriptionState]int{engine.SubscriptionActive: 0, engine.SubscriptionFull: 0, engine.SubscriptionRevoked: 0}
+	paging := engine.Paging{Limit: 1000}
+	for {
+		page, err := c.engine.Subscriptions("", paging)
+		for _, one := range page.Items {
+			counts[one.State]++
+		}
+		if err != nil || page.Next == "" {
+			return counts, err
+		}
+		paging.After = page.Next
 	}
 }
 

@@ -559,6 +559,16 @@ components:
               error: {type: string}
         oldest_hold: {type: string, format: date-time}
         oldest_gap: {type: string, format: date-time}
+        invalid_certificates:
+          type: array
+          description: The certificates in force that are outside their dates.
+          items:
+            type: object
+            required: [setting, fault]
+            properties:
+              setting: {type: string}
+              fault: {type: string}
+              replaced: {type: boolean, description: Another of its list is valid.}
         partial: {type: boolean, description: There were too many holds, gaps or failing messages to look at them all.}
     Cluster:
       type: object

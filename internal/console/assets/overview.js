@@ -118,8 +118,10 @@ export function overview({root, params, signal}) {
     const ways = waysIn.map((way) => ({
       ...way, rates: rates.record(`in ${way.name}`, way.counts.accepted), source: way.kind === 'source' ? all.find((link) => link.name === way.name) : undefined,
     })).sort(worstWayFirst);
+    const lapsed = (summary.invalid_certificates ?? []).filter((one) => !one.replaced);
     update(root, heading('Overview', verdict(all)),
       h('div', {}, summary.problem && notice('bad', 'This node accepts no messages', sentence(summary.problem))),
+      h('div', {}, lapsed.length > 0 && notice('bad', 'A certificate cannot be used', ...lapsed.map((one) => `${one.setting} ${one.fault}.`))),
       tiles(summary, ways, links),
       h('div', {class: 'flow'},
         column('ways', 'Ways in', ways, wayCard, 'Nothing has come in since this node started. Post a message to /v1/to/{recipient} on the partner listener, and its sender appears here.'),

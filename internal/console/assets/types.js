@@ -76,6 +76,7 @@
  * @property {string} time
  * @property {boolean} open
  * @property {string} [problem]
+ * @property {{setting: string, fault: string, replaced?: boolean}[]} [invalid_certificates]
  * @property {number} headroom
  * @property {number} dead_letters
  * @property {number} held_groups

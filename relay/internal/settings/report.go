@@ -59,9 +59,12 @@ func Join(problems []Problem) error {
 // A Report collects what a check finds.
 type Report struct {
 	Problems, Warnings []Problem
-	// Expiries says, by path, when the settings that do not last for ever stop working.
-	Expiries map[string]time.Time
+	// Periods says, by path, when the settings work that do not last for ever.
+	Periods map[string]Period
 }
+
+// A Period includes both of its ends.
+type Period struct{ From, Until time.Time }
 
 // Root returns the field that holds all others.
 func (r *Report) Root() Field { return Field{report: r} }
@@ -96,12 +99,12 @@ func (f Field) Warn(format string, args ...any) {
 	f.report.Warnings = append(f.report.Warnings, Problem{Path: f.path, Text: fmt.Sprintf(format, args...)})
 }
 
-// Expires notes when the setting stops working. A later call replaces an earlier one.
-func (f Field) Expires(at time.Time) {
-	if f.report.Expiries == nil {
-		f.report.Expiries = map[string]time.Time{}
+// Lasts notes when the setting works.
+func (f Field) Lasts(period Period) {
+	if f.report.Periods == nil {
+		f.report.Periods = map[string]Period{}
 	}
-	f.report.Expiries[f.path] = at
+	f.report.Periods[f.path] = period
 }
 
 // OneOf returns the choice that value spells in any letter case. Otherwise it returns "", and
