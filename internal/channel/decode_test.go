@@ -36,7 +36,7 @@ func goodBodies() [][]byte {
 	full.Group, full.Sequence, full.Expires, full.Properties = "g", 9, someOutcome.Trail[0].At, map[string]string{"plant": "Köln"}
 	return [][]byte{
 		Encode(Head{Node: "hub", Store: "s", Terms: &Terms{Limits{}.withDefaults(), []Operation{Push, Pull}, true}, Session: "id"}, nil),
-		Encode(Head{Node: "hub", Store: "s", Mark: &Mark{ID{3}, ID{1}, 2, Position{Messages: 7, Outcomes: 4}, ID{1}, Fragment{Offset: 5}},
+		Encode(Head{Node: "hub", Store: "s", Mark: &Mark{ID{3}, ID{1}, 2, Position{Messages: 7, Outcomes: 4}, ID{1}, Fragment{Offset: 5}, []Fragment{{Offset: 6}}},
 			Turn: ID{9}, Wait: time.Second, Storing: ID{4}, NoRoom: hop.Errorf(hop.DiskFull, "full")}, nil),
 		Encode(headWith(Batch{ID: ID{1}, Channel: ID{1}, Resend: true}), nil),
 		Encode(headWith(someBatch), Frames{}.Outcome(&someOutcome).Assembled(&someEnvelope).Message(&full, []byte("hi")).Message(&hop.Envelope{}, nil)),

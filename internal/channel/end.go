@@ -42,6 +42,8 @@ type Config struct {
 	Queue     Queue
 	Outcomes  link.Outcomes
 	Fragments link.Fragments
+	// Siding, if set, is that of Queue. Without one, later messages wait behind a large payload.
+	Siding link.Siding
 	// Limits are this end's offer. Zero fields take the protocol's defaults.
 	Limits Limits
 	// ReceiveOnly sends no messages, and SendOnly takes none. Outcomes pass all the same.

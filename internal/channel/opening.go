@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/internal/link"
 )
@@ -78,7 +79,7 @@ func (s *sender) open(ctx context.Context, farStore string, mark Mark, limits Li
 			return nil, err
 		}
 	}
-	s.state, s.tip, s.flight = opening, batch, []sent{{Batch: batch}}
+	s.state, s.tip, s.flight = opening, batch, []sent{{Batch: batch, left: time.Now()}}
 	return &outgoing{sent: s.flight[0]}, nil
 }
 
@@ -124,6 +125,8 @@ func (s *sender) startOver(ctx context.Context, b *breach, limits Limits) error 
 
 // opened goes on from the opening batch, which the receiver has stored.
 func (s *sender) opened(ctx context.Context, mark Mark) error {
+	s.line = link.Line{}
+	s.line.Crossed(0, time.Since(s.flight[0].left))
 	if now := s.record; now.Leaving != nil {
 		now.Leaving = nil
 		if err := s.saveRecord(ctx, marshal(s.record), now); err != nil {
@@ -133,7 +136,7 @@ func (s *sender) opened(ctx context.Context, mark Mark) error {
 	if err := s.Queue.Resume(ctx, s.tip.Messages); err != nil {
 		return err
 	}
-	s.state, s.held, s.flight, s.upload.resumable = open, s.tip, nil, mark.Partial
+	s.state, s.held, s.flight, s.uploads.expected = open, s.tip, nil, mark.partials()
 	return nil
 }
 

@@ -3,7 +3,6 @@ package channel
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 
 	"github.com/relay/relay/hop"
@@ -32,14 +31,35 @@ func (s *sender) packOutcomes(b *outgoing, limits Limits) error {
 	return nil
 }
 
-// packMessages adds as many messages as fit, or one fragment.
-func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (err error) {
-	if len(s.taken) == 0 {
-		if s.taken, err = s.Queue.Next(ctx, link.Limit{Messages: limits.Batch, Bytes: b.room(limits)}); err != nil {
+// packBulk adds messages or a fragment. While there are both, they take turns.
+func (s *sender) packBulk(ctx context.Context, b *outgoing, limits Limits) error {
+	// The receiver would drop an upload's fragments for those of a payload that keeps its place, and the other way round.
+	if s.uploadsTurn && len(s.taken) == 0 {
+		s.uploadsTurn = false
+		if err := s.packUpload(ctx, b, limits); err != nil || b.bulky {
 			return err
 		}
-		if len(s.taken) == 0 {
-			s.unblock()
+	}
+	if err := s.packMessages(ctx, b, limits); err != nil || b.bulky || len(s.taken) > 0 {
+		s.uploadsTurn = true
+		return err
+	}
+	if err := s.packUpload(ctx, b, limits); err != nil || b.bulky {
+		return err
+	}
+	s.unblock()
+	return nil
+}
+
+// packMessages adds as many messages as fit, or one fragment of the first.
+func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (err error) {
+	if len(s.taken) == 0 {
+		limit := link.Limit{Messages: limits.Batch, Bytes: b.room(limits)}
+		if s.Siding != nil {
+			limit.Large = s.line.Portion()
+		}
+		if s.taken, err = s.Queue.Next(ctx, limit); err != nil {
+			return err
 		}
 	}
 	if i := slices.IndexFunc(s.taken, func(m link.Message) bool { return m.Size > limits.Message }); i >= 0 {
@@ -51,10 +71,10 @@ func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (
 	for count := 0; len(s.taken) > 0 && count < limits.Batch; count++ {
 		m := &s.taken[0]
 		var packed bool
-		if m.Size <= limits.inline() {
+		if m.Size <= limits.inline() && !s.uploads.holdsWhole(m) {
 			packed, err = b.addMessage(m, limits)
 		} else if count == 0 {
-			packed, err = s.upload.advance(b, m, limits)
+			packed, err = s.packLarge(b, m, limits)
 		}
 		if why, ok := errors.AsType[*hop.Error](err); ok && why.Code == hop.Damaged {
 			return s.refuse(ctx, 0, why)
@@ -67,12 +87,22 @@ func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (
 	return nil
 }
 
+// packLarge adds the next fragment of m to b or, after the last, m itself.
+func (s *sender) packLarge(b *outgoing, m *link.Message, limits Limits) (packed bool, err error) {
+	if !s.uploads.holdsWhole(m) {
+		return false, s.uploads.addFragment(b, m, link.MaxInline, limits)
+	}
+	if err := s.uploads.cutterOf(m).Check(); err != nil {
+		return false, err
+	}
+	s.uploads.addAssembled(b, m, limits)
+	return true, nil
+}
+
 // refuse makes a dead letter of a message that is in no batch. The queue offers the later ones again.
 func (s *sender) refuse(ctx context.Context, i int, why *hop.Error) error {
 	number := s.taken[i].Number
-	if s.taken = s.taken[:i]; i == 0 {
-		s.upload.end()
-	}
+	s.taken = s.taken[:i]
 	return s.Queue.Refuse(ctx, number, why)
 }
 
@@ -101,68 +131,4 @@ func (b *outgoing) addMessage(m *link.Message, limits Limits) (packed bool, err 
 		b.frames = b.frames[:before]
 	}
 	return len(b.frames) > before, nil
-}
-
-// An upload is the payload that is going out in fragments.
-type upload struct {
-	// resumable is what the receiver held when the channel opened.
-	resumable Fragment
-	reader    io.ReadCloser
-	offset    int64
-	// fromStart says that the reader checks the digest; checked is the last payload that was read for that alone.
-	fromStart bool
-	checked   hop.Digest
-}
-
-// advance adds the next fragment of m to b or, after the last, m itself.
-func (u *upload) advance(b *outgoing, m *link.Message, limits Limits) (packed bool, err error) {
-	if u.reader == nil {
-		if u.offset = 0; u.resumable.Digest == m.Digest && u.resumable.Offset > 0 && u.resumable.Offset <= m.Size {
-			u.offset = u.resumable.Offset
-		}
-		u.resumable, u.fromStart = Fragment{}, u.offset == 0
-		reader, err := m.Payload.Open(u.offset)
-		if err != nil {
-			return false, err
-		}
-		u.reader = reader
-	}
-	if u.offset == m.Size {
-		u.end()
-		if err := u.check(m); err != nil {
-			return false, err
-		}
-		b.frames = b.frames.Assembled(&m.Envelope)
-		return true, nil
-	}
-	data := make([]byte, min(m.Size-u.offset, b.room(limits), link.MaxInline))
-	if _, err := io.ReadFull(u.reader, data); err != nil {
-		return false, err
-	}
-	b.frames, b.Fragment, b.bulky = b.frames.Fragment(data), &Fragment{m.Digest, u.offset}, true
-	u.offset += int64(len(data))
-	return false, nil
-}
-
-// check finds damage in a payload that was resumed, so that the dead letter is kept where the damage is.
-func (u *upload) check(m *link.Message) error {
-	if u.fromStart || u.checked == m.Digest {
-		return nil
-	}
-	reader, err := m.Payload.Open(0)
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	if _, err = io.Copy(io.Discard, reader); err == nil {
-		u.checked = m.Digest
-	}
-	return err
-}
-
-func (u *upload) end() {
-	if u.reader != nil {
-		_ = u.reader.Close() // it was only read
-		u.reader = nil
-	}
 }

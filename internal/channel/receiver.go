@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -47,9 +48,9 @@ func (r *receiver) report(ctx context.Context) (Mark, error) {
 	}
 	defer r.gate.Unlock()
 	mark, _, err := r.load()
-	if err == nil && !r.tidied && mark.Partial.Offset == 0 {
+	if err == nil && !r.tidied {
 		// A crash may have come between storing a message and dropping its fragments.
-		err = r.dropFragments(ctx, mark)
+		err = r.dropAssembled(ctx, mark)
 	}
 	r.tidied = err == nil
 	return mark, err
@@ -95,11 +96,14 @@ func (r *receiver) receiveNow(ctx context.Context, body *Body, limits Limits) (M
 	// Checking a large payload can outlast its request. Giving up then would fail every retry alike.
 	ctx = context.WithoutCancel(ctx)
 	next, err := r.store(ctx, body, limits, mark, stored)
-	if errors.Is(err, errFragmentsMissing) {
-		mark.Partial.Offset = 0
+	if missing, ok := errors.AsType[*fragmentsMissing](err); ok {
+		if mark, err = r.touch(ctx, mark, Fragment{Digest: missing.digest}, limits); err != nil {
+			return mark, err
+		}
 		if err := r.Store.Save(ctx, link.Checkpoint{Key: r.key(), Old: stored, New: marshal(mark)}); err != nil {
 			return mark, err
 		}
+		return mark, hop.Errorf(hop.OutOfOrder, "%v", missing)
 	}
 	if err != nil {
 		return mark, err
@@ -108,8 +112,8 @@ func (r *receiver) receiveNow(ctx context.Context, body *Body, limits Limits) (M
 	if next.Resend != mark.Resend {
 		r.resendAsked()
 	}
-	if next.Partial.Offset == 0 && mark.Partial.Offset > 0 {
-		r.tidied = r.dropFragments(ctx, mark) == nil
+	if next.Partial != mark.Partial {
+		r.tidied = r.dropAssembled(ctx, next) == nil
 	}
 	return next, nil
 }
@@ -126,18 +130,21 @@ func (m Mark) admits(b *Batch) error {
 	return nil
 }
 
-var errFragmentsMissing = hop.Errorf(hop.OutOfOrder, "the earlier fragments of the payload are not held")
+// fragmentsMissing says that the mark counts more of a payload than is held.
+type fragmentsMissing struct{ digest hop.Digest }
+
+func (*fragmentsMissing) Error() string { return "the earlier fragments of the payload are not held" }
 
 // store writes a batch's messages and outcomes together with the mark. A mark that survived a crash
 // alone would make the sender forget what we had lost.
 func (r *receiver) store(ctx context.Context, body *Body, limits Limits, mark Mark, stored []byte) (next Mark, err error) {
 	batch := body.Batch
-	next = Mark{batch.ID, batch.Channel, batch.Number, batch.Position, mark.Resend, mark.Partial}
+	next = Mark{batch.ID, batch.Channel, batch.Number, batch.Position, mark.Resend, mark.Partial, mark.Earlier}
 	if batch.opens() && batch.Resend {
 		next.Resend = batch.ID
 	}
 	if batch.Fragment != nil {
-		if next.Partial, err = r.addFragment(ctx, mark, *batch.Fragment, body.Data, limits); err != nil {
+		if next, err = r.addFragment(ctx, next, *batch.Fragment, body.Data, limits); err != nil {
 			return next, err
 		}
 	}
@@ -147,7 +154,9 @@ func (r *receiver) store(ctx context.Context, body *Body, limits Limits, mark Ma
 			if m.Payload, err = r.assemble(ctx, mark, &m.Envelope); err != nil {
 				return next, err
 			}
-			next.Partial.Offset = 0
+			if next, err = r.touch(ctx, next, Fragment{Digest: m.Digest}, limits); err != nil {
+				return next, err
+			}
 		}
 		request.Messages[i] = link.Submission{Envelope: m.Envelope, Payload: m.Payload}
 		if m.Payload.Size() > limits.Message {
@@ -165,39 +174,64 @@ func errOverLimit(size int64, limits Limits) *hop.Error {
 	return hop.Errorf(hop.TooLarge, "the payload has %d bytes, and the peers have agreed on at most %d", size, limits.Message)
 }
 
-// addFragment returns where the payload goes on. A peer has one payload open: beginning another drops it.
-func (r *receiver) addFragment(ctx context.Context, mark Mark, at Fragment, data []byte, limits Limits) (Fragment, error) {
+// addFragment returns the mark with the fragment counted. Beginning a payload may drop the oldest other.
+func (r *receiver) addFragment(ctx context.Context, mark Mark, at Fragment, data []byte, limits Limits) (Mark, error) {
 	switch {
 	case at.Offset > limits.Message-int64(len(data)):
-		return at, hop.Errorf(hop.TooLarge, "the fragment ends beyond the %d bytes that a payload may have", limits.Message)
+		return mark, hop.Errorf(hop.TooLarge, "the fragment ends beyond the %d bytes that a payload may have", limits.Message)
 	case at.Offset == 0:
-		if err := r.dropFragments(ctx, mark); err != nil {
-			return at, err
+		if err := r.dropStale(ctx, mark, at.Digest); err != nil {
+			return mark, err
 		}
-	case at != mark.Partial:
-		return at, hop.Errorf(hop.OutOfOrder, "the fragment does not begin where the last one ended")
+	case at.Offset != mark.partials().held(at.Digest):
+		return mark, hop.Errorf(hop.OutOfOrder, "the fragment does not begin where the last one ended")
+	}
+	end := Fragment{at.Digest, at.Offset + int64(len(data))}
+	next, err := r.touch(ctx, mark, end, limits)
+	if err != nil {
+		return mark, err
 	}
 	held, err := r.Fragments.Append(ctx, r.fragmentKey(at.Digest), at.Offset, data)
-	if at.Offset += int64(len(data)); err == nil && held < at.Offset {
-		err = errFragmentsMissing
+	if err == nil && held < end.Offset {
+		err = &fragmentsMissing{at.Digest}
 	}
-	return at, err
+	return next, err
+}
+
+// dropStale drops what the mark counts of a payload that begins again.
+func (r *receiver) dropStale(ctx context.Context, mark Mark, digest hop.Digest) error {
+	if !slices.ContainsFunc(mark.partials(), func(f Fragment) bool { return f.Digest == digest }) {
+		return nil
+	}
+	return r.Fragments.Drop(ctx, r.fragmentKey(digest))
+}
+
+// touch returns the mark with a payload going on at some place, once the fragments that this displaces are dropped.
+func (r *receiver) touch(ctx context.Context, mark Mark, at Fragment, limits Limits) (Mark, error) {
+	kept, dropped := mark.partials().touch(at, limits.Uploads)
+	for _, f := range dropped {
+		if err := r.Fragments.Drop(ctx, r.fragmentKey(f.Digest)); err != nil {
+			return mark, err
+		}
+	}
+	return mark.withPartials(kept), nil
 }
 
 // assemble returns the payload that came in fragments. The store compares its digest with the envelope's.
 func (r *receiver) assemble(ctx context.Context, mark Mark, envelope *hop.Envelope) (link.Payload, error) {
-	if envelope.Size <= 0 || mark.Partial != (Fragment{envelope.Digest, envelope.Size}) {
+	if envelope.Size <= 0 || mark.partials().held(envelope.Digest) != envelope.Size {
 		return nil, hop.Errorf(hop.OutOfOrder, "the message came before the last fragment of its payload")
 	}
 	payload, err := r.Fragments.Whole(ctx, r.fragmentKey(envelope.Digest))
 	if err == nil && payload.Size() != envelope.Size {
-		err = errFragmentsMissing
+		err = &fragmentsMissing{envelope.Digest}
 	}
 	return payload, err
 }
 
-func (r *receiver) dropFragments(ctx context.Context, mark Mark) error {
-	if mark.Partial == (Fragment{}) {
+// dropAssembled drops the fragments of the payload that last became a message.
+func (r *receiver) dropAssembled(ctx context.Context, mark Mark) error {
+	if mark.Partial == (Fragment{}) || mark.Partial.Offset > 0 {
 		return nil
 	}
 	return r.Fragments.Drop(ctx, r.fragmentKey(mark.Partial.Digest))

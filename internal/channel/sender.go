@@ -39,8 +39,11 @@ type sender struct {
 	tip, held Batch
 	flight    []sent
 	// taken are the messages that are on disk as in doubt, but in no batch yet.
-	taken  []link.Message
-	upload upload
+	taken   []link.Message
+	uploads uploads
+	// uploadsTurn says that the last bulky batch had messages.
+	uploadsTurn bool
+	line        link.Line
 
 	// blocked is why messages wait although the far end answers. Any goroutine may read it.
 	blocked  atomic.Pointer[hop.Error]
@@ -52,6 +55,9 @@ type sent struct {
 	Batch
 	// bulky says that it has messages or a fragment.
 	bulky bool
+	// bytes is its size, and ahead that of all in flight, itself included, when it left.
+	bytes, ahead int64
+	left         time.Time
 }
 
 // An outgoing batch is ready for the wire.
@@ -63,7 +69,7 @@ type outgoing struct {
 // close gives up all that is in flight. The next opening finds out what became of it.
 func (s *sender) close() {
 	s.state, s.flight, s.taken = closed, nil, nil
-	s.upload.end()
+	s.uploads.close()
 }
 
 // confirm settles all up to a fresh mark of the receiver. If the mark is none that this channel
@@ -90,6 +96,7 @@ func (s *sender) confirm(ctx context.Context, farStore string, mark Mark) error 
 // settle confirms the flight up to its batch i. Both queues are written at once, to share a sync.
 func (s *sender) settle(ctx context.Context, i int) error {
 	batch := s.flight[i].Batch
+	s.line.Crossed(s.flight[i].ahead, time.Since(s.flight[i].left))
 	var messagesErr, outcomesErr error
 	var outcomes sync.WaitGroup
 	if batch.Outcomes > s.held.Outcomes {
@@ -159,7 +166,7 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 	switch {
 	case err != nil || time.Now().Before(s.retryAt):
 	case c.carries:
-		err = s.packMessages(ctx, b, c.Limits)
+		err = s.packBulk(ctx, b, c.Limits)
 	case wake.Fired(s.Queue.Ready()):
 		s.blocked.Store(hop.Errorf(hop.Forbidden, "the terms agreed with peer %q let no messages go to it", s.Peer))
 	}
@@ -171,8 +178,17 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 		return nil, nil
 	}
 	b.ID, b.Withdrawals = NewID(), s.Queue.Withdrawals()
+	b.bytes, b.left = int64(len(b.frames)), time.Now()
+	b.ahead = s.bytesInFlight() + b.bytes
 	s.tip, s.flight = b.Batch, append(s.flight, b.sent)
 	return b, nil
+}
+
+func (s *sender) bytesInFlight() (bytes int64) {
+	for _, b := range s.flight {
+		bytes += b.bytes
+	}
+	return bytes
 }
 
 // wakers say when next may have something to give. A nil channel never does.

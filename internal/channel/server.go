@@ -234,6 +234,6 @@ func (s *Server) step(ctx context.Context, op Operation, request, answer *Head, 
 		batch, err = sender.next(ctx, c)
 	}
 	w = sender.wakers(c)
-	answer.More = batch != nil && c.InFlight > 1 && (len(sender.taken) > 0 || wake.Fired(sender.Queue.Ready()) && c.carries)
+	answer.More = batch != nil && c.InFlight > 1 && (batch.Fragment != nil || len(sender.taken) > 0 || wake.Fired(sender.Queue.Ready()) && c.carries)
 	return batch, w, err
 }

@@ -25,6 +25,8 @@ type Limits struct {
 	InFlight int `cbor:"6,keyasint,omitempty"`
 	// Window is for how long a settled message's id is remembered.
 	Window time.Duration `cbor:"7,keyasint,omitempty"`
+	// Uploads is the most payloads of which a receiver holds fragments.
+	Uploads int `cbor:"10,keyasint,omitempty"`
 }
 
 // The bounds of Limits.
@@ -40,6 +42,9 @@ const (
 // UsualInFlight is what nodes and the client offer unless they are told otherwise.
 const UsualInFlight = 4
 
+// NodeUploads is what nodes offer.
+const NodeUploads = 4
+
 // withDefaults fills in what holds without negotiation. A request stays under the 1 MiB at which proxies stop.
 func (l Limits) withDefaults() Limits {
 	return Limits{
@@ -50,6 +55,7 @@ func (l Limits) withDefaults() Limits {
 		Batch:     cmp.Or(l.Batch, 1000),
 		InFlight:  cmp.Or(l.InFlight, 1),
 		Window:    cmp.Or(l.Window, 7*24*time.Hour),
+		Uploads:   cmp.Or(l.Uploads, 1),
 	}
 }
 
@@ -91,7 +97,7 @@ func (e *End) offer(inward, outward Operation) Terms {
 // agree returns what both ends can work within. It is patient for as long as either needs.
 func agree(own, far Terms) (Terms, error) {
 	l := far.withDefaults()
-	if l.Request < MinRequest || l.Heartbeat < MinHeartbeat || min(l.Timeout, l.Window) < 0 || l.Message < 0 || min(l.Batch, l.InFlight) < 0 {
+	if l.Request < MinRequest || l.Heartbeat < MinHeartbeat || min(l.Timeout, l.Window) < 0 || l.Message < 0 || min(l.Batch, l.InFlight, l.Uploads) < 0 {
 		return Terms{}, invalid("limits cannot be negative, a request's below %d bytes, or the heartbeat below %s", MinRequest, MinHeartbeat)
 	}
 	return Terms{
@@ -103,6 +109,7 @@ func agree(own, far Terms) (Terms, error) {
 			Batch:     min(own.Batch, l.Batch),
 			InFlight:  min(own.InFlight, l.InFlight),
 			Window:    min(own.Window, l.Window),
+			Uploads:   min(own.Uploads, l.Uploads),
 		},
 		Carry: slices.DeleteFunc(slices.Clone(own.Carry), func(op Operation) bool { return !far.carries(op) }),
 		Dials: own.Dials || far.Dials,

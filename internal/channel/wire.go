@@ -112,8 +112,9 @@ type Mark struct {
 	Position
 	// Resend is the last opening batch that asked for that.
 	Resend ID `cbor:"7,keyasint,omitzero"`
-	// Partial is where the one payload that is arriving in fragments goes on.
-	Partial Fragment `cbor:"8,keyasint,omitzero"`
+	// Partial is where the payload that last came in fragments goes on, and Earlier where others do, oldest first.
+	Partial Fragment   `cbor:"8,keyasint,omitzero"`
+	Earlier []Fragment `cbor:"10,keyasint,omitempty"`
 }
 
 func invalid(format string, args ...any) error {

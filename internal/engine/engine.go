@@ -42,6 +42,7 @@ type Engine struct {
 	watches   watches
 	alarm     alarm
 	uploads   uploads
+	sidings   sidings
 	moved     movedQueues
 	waysIn    waysIn
 	// spoilt holds the names of payload files that a read has found damaged.

@@ -63,7 +63,10 @@ func (c *change) parkQuietly(m message, h *heldLane) {
 			h.Floor = m.Position
 		}
 	}
-	follower := !m.Dead && !m.Lent && m.Failures == 0 && m.RetryAt == 0
+	if m.Dead {
+		c.engine.sidings.giveUp(m.Lane(), m.Position)
+	}
+	follower := !m.Dead && !m.Lent && m.Failures == 0 && m.RetryAt == 0 && c.engine.sidings.parkedAt(m.Lane(), m.Position) == nil
 	if follower && !slices.ContainsFunc(m.identity.Events, func(e hop.Event) bool { return e.Event == eventParked }) {
 		c.note(m, c.event(eventParked, nil))
 	}
@@ -120,6 +123,9 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		}
 	}()
 	for position, raw := range c.Parked(lane, h.Floor) {
+		if c.standsAside(lane, position) {
+			break
+		}
 		record := c.Decode(raw)
 		if record.Dead || c.rules.isAway(record) || c.mustWait(record) || c.wouldOvertake(record) || c.rules.isDiscarded(record) {
 			break
@@ -149,9 +155,9 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		}
 		c.TakeOut(m.identity.Place)
 		c.putInQueue(m, route)
-		// One that has failed goes alone: its followers would only be parked again.
+		// One that has failed, or may step aside, goes alone: its followers would only be parked again.
 		out = append(out, position)
-		if record.Failures > 0 || record.LeaseLimit == 1 {
+		if record.Failures > 0 || record.LeaseLimit == 1 || c.engine.sidings.mayStepAside(m.identity.Place.Queue(), record.Envelope.Size) {
 			break
 		}
 	}

@@ -125,8 +125,8 @@ func (e *Engine) HeldGroups(paging Paging) (Page[HeldGroup], error) {
 		return func(yield func(string, *HeldGroup) bool) {
 			for lane, hold := range r.Holds(store.Lane(after)) {
 				var held *HeldGroup
-				if group := groupOf(lane); group.To != "" {
-					held = &HeldGroup{GroupRef: group, Since: hold.Since.Time(), Parked: hold.Parked, First: e.firstOf(r, r.Parked(lane, hold.Floor))}
+				if e.isHeldUp(lane, hold) {
+					held = &HeldGroup{GroupRef: groupOf(lane), Since: hold.Since.Time(), Parked: hold.Parked, First: e.firstOf(r, r.Parked(lane, hold.Floor))}
 				}
 				if !yield(string(lane), held) {
 					return
@@ -195,7 +195,7 @@ type LinkStatus struct {
 	Since  time.Time `json:"since,omitzero"`
 	// LastError stays when the link is up again.
 	LastError string `json:"last_error,omitempty"`
-	// Backlog counts the unsettled messages in its queue, of which the first was stored at Oldest.
+	// Backlog counts the unsettled messages in its queue and on its siding, of which the first was stored at Oldest.
 	Backlog uint64    `json:"backlog"`
 	Oldest  time.Time `json:"oldest,omitzero"`
 	// Confirmed and Last are a stream's mark, and the last number in its queue.
@@ -218,6 +218,7 @@ func (e *Engine) Links() ([]LinkStatus, error) {
 		for queue := range r.Queues() {
 			if status := links[e.rules().linkOf(queue)]; status != nil {
 				status.add(r, queue)
+				e.countAside(r, queue, status)
 			}
 		}
 	})

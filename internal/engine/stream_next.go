@@ -32,6 +32,8 @@ func (s *stream) Next(ctx context.Context, limit link.Limit) ([]link.Message, er
 // A batch is what one Next has read.
 type batch struct {
 	parcels, diverted []*parcel
+	// aside are those of diverted that step aside.
+	aside []*parcel
 	// read is the number up to which it covers the queue.
 	read uint64
 }
@@ -50,6 +52,9 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 	var b batch
 	if err := s.engine.view(func(r store.Reader) { b = s.readBatch(r, limit) }); err != nil {
 		return nil, err
+	}
+	for _, p := range b.aside {
+		s.engine.sidings.add(s.queue, p.Record)
 	}
 	if len(b.parcels)+len(b.diverted) > 0 {
 		next := s.marks
@@ -70,7 +75,7 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 		p.Data = nil
 		s.pending = append(s.pending, p.entry)
 	}
-	return b.parcels, nil
+	return b.parcels, s.recall(ctx, limit.Large)
 }
 
 func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
@@ -78,7 +83,8 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 	if s.kind != PeerLink && s.read < s.highest {
 		records = r.Records
 	}
-	b := batch{read: r.Count(s.queue.Tail())}
+	tail := r.Count(s.queue.Tail())
+	b := batch{read: tail}
 	inspector := s.engine.inspector(r, s.queue)
 	// lowest is the first position diverted in each group, which the view's holds do not show yet.
 	lowest := map[store.Lane]uint64{}
@@ -101,7 +107,9 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 			p.why = limit.Refuse(&p.message)
 			p.diverted = p.why != nil
 		}
-		if !p.diverted {
+		// What the far end may hold keeps its place, since those behind it may be there too.
+		aside := !p.diverted && before == unsent && s.stepsAside(record, tail-number+1, limit.Large)
+		if !p.diverted && !aside {
 			b.parcels, bytes = append(b.parcels, p), bytes+size
 			continue
 		}
@@ -113,6 +121,9 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 			lowest[record.Lane()] = record.Position
 		}
 		b.diverted = append(b.diverted, p)
+		if aside {
+			b.aside = append(b.aside, p)
+		}
 	}
 	return b
 }

@@ -44,7 +44,7 @@ func (e *Engine) Summary() (Summary, error) {
 		s.DeadLetters = r.Count(store.DeadLetters)
 		holds := 0
 		for lane, hold := range r.Holds("") {
-			if groupOf(lane).To != "" {
+			if e.isHeldUp(lane, hold) {
 				s.HeldGroups++
 				s.OldestHold = earlier(s.OldestHold, hold.Since.Time())
 			}

@@ -31,6 +31,8 @@ type feed struct {
 	stream link.Stream
 	pace   *pace
 	window int
+	// large is link.Limit.Large.
+	large int64
 	// lead is how long it lately took to take a batch.
 	lead time.Duration
 	// gather is how much longer than usual the next transaction waits.
@@ -49,7 +51,7 @@ type taken struct {
 }
 
 func (f *feed) limit() link.Limit {
-	return link.Limit{Messages: f.window, Bytes: min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes()), Refuse: f.refusing}
+	return link.Limit{Messages: f.window, Large: f.large, Bytes: min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes()), Refuse: f.refusing}
 }
 
 func (f *feed) widen() { f.window = min(f.window*windowGrowth, maxWindow) }

@@ -67,9 +67,12 @@ func (s *hopWriter) sendBatch(ctx context.Context) (sent bool, err error) {
 			return false, err
 		}
 		var r *kgo.Record
+		ahead := s.state.takeAhead(m)
 		switch {
 		case m.Size > s.far.MaxPayload:
 			err = hop.Errorf(hop.TooLarge, "the payload has %d bytes, and the peer takes at most %d", m.Size, s.far.MaxPayload)
+		case ahead != nil:
+			r, err = s.assembled(d, m, ahead)
 		case m.Size <= d.room():
 			r, err = s.whole(d, m)
 		default:
@@ -116,7 +119,7 @@ func (s *hopWriter) addressed(d *destination, head peerHead, key string, value [
 }
 
 // commitWithMark ends the session even on a refusal. No record is too large by itself, so the topic's
-// limit was lowered, and the next session learns that.
+// limit is lower than was thought, and only a new producer can go by another.
 func (s *hopWriter) commitWithMark(ctx context.Context, records []*kgo.Record) error {
 	if err := s.producer.pause(ctx, 0); err != nil {
 		return err

@@ -52,6 +52,8 @@ type peerMark struct {
 	Outcomes uint64 `json:"outcomes,omitempty"`
 	// Upload is how much is committed of the payload of the message after the mark.
 	Upload *upload `json:"upload,omitempty"`
+	// Ahead is the same for messages on the siding. The one that was last added to is last.
+	Ahead []*upload `json:"ahead,omitempty"`
 }
 
 // A reading is the epoch under which a store reads. Its JSON is a stored format.

@@ -2,11 +2,16 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
 )
 
 const (
@@ -23,6 +28,9 @@ type peerSender struct {
 	destination *destination
 	// outcomes is the position up to which they are in a transaction.
 	outcomes uint64
+	line     link.Line
+	// turn counts portions of payloads, so that uploads take turns.
+	turn int
 }
 
 // connect fences earlier attempts, readies the topic, and returns what the ledger holds.
@@ -41,6 +49,7 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 	if entry != nil && entry.Peer != nil {
 		s.mark, s.state = *entry.Mark, *entry.Peer
 	}
+	defer s.state.closeAhead()
 	if s.outcomes, err = s.peer.store.Outcomes(s.peer.options.Name).Confirmed(); err != nil {
 		return err
 	}
@@ -62,9 +71,6 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 			messages = s.stream.Ready()
 		}
 		if !sent {
-			if err := s.feed.confirmed(); err != nil {
-				return err
-			}
 			select {
 			case <-messages:
 			case <-s.peer.store.Outcomes(s.peer.options.Name).Ready(s.outcomes):
@@ -108,6 +114,7 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 		if err := s.feed.settle(); err != nil {
 			return err
 		}
+		s.state.closeAhead()
 		s.state = peerMark{Epoch: epoch, For: s.far.Epoch}
 		s.mark, err = s.stream.Rewind(ctx, 0)
 	case starting:
@@ -125,12 +132,23 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 	return nil
 }
 
-// sendSome sends a batch of messages and the outcomes that are owed, and reports whether there were any.
+// sendSome sends a batch of messages, the outcomes that are owed and a portion of a large payload, and
+// reports whether there were any.
 func (s *peerSender) sendSome(ctx context.Context) (sent bool, err error) {
 	if s.far.Epoch == "" {
 		return s.flush(ctx, nil)
 	}
-	return s.sendBatch(ctx)
+	s.feed.large = s.line.Portion()
+	sent, err = s.sendBatch(ctx)
+	if err == nil && !sent {
+		// A confirmation may end an upload, and so let the next begin.
+		err = s.feed.confirmed()
+	}
+	if err != nil {
+		return false, err
+	}
+	uploaded, err := s.sendAhead(ctx)
+	return sent || uploaded, err
 }
 
 func (s *peerSender) topicFor(string) (*destination, error) { return s.destination, nil }
@@ -187,5 +205,31 @@ func (s *peerSender) commit(ctx context.Context, records []*kgo.Record) (err err
 	}
 	s.state.Outcomes = s.outcomes
 	s.state.number(records)
-	return s.commitWithMark(ctx, records)
+	var bytes int64
+	for _, r := range records {
+		bytes += int64(len(r.Value))
+	}
+	began := time.Now()
+	err = s.commitWithMark(ctx, records)
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.reason().Code == hop.TooLarge {
+		return s.lowerLimit(ctx, err)
+	}
+	if err == nil {
+		s.line.Crossed(bytes, time.Since(began))
+	}
+	return err
+}
+
+// lowerLimit halves what the topic is taken to allow, for the next session. If that may read the
+// topic's settings, it goes by those. The result is why this session ends.
+func (s *peerSender) lowerLimit(ctx context.Context, refused error) error {
+	d := s.destination
+	if d.limit <= minPeerRecordBytes {
+		return fmt.Errorf("%w A peer's topic needs at least max.message.bytes=%d", refused, minPeerRecordBytes)
+	}
+	lower := max(int(d.limit)/2, minPeerRecordBytes)
+	if err := s.limits.learn(ctx, d.topic, map[string]string{"max.message.bytes": strconv.Itoa(lower)}); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w The link goes on with records of up to %d bytes", refused, lower)
 }

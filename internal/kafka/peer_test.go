@@ -167,8 +167,14 @@ func TestLargePayloadResumesAfterACrash(t *testing.T) {
 		if got := hub.start().pull(2); got[0].Payload.Digest() != big.Payload.Digest() || got[1].ID != "after" {
 			t.Fatalf("got %s and %s", got[0].ID, got[1].ID)
 		}
-		if got := k.count(edge.peer.Send, func(h peerHead) bool { return h.Fragment != nil && h.Envelope == nil }); got != 10 {
-			t.Errorf("the topic holds %d fragments, want 10", got)
+		var carried int64
+		for _, r := range k.committed(edge.peer.Send) {
+			if head, _, _ := readPeerRecord(r); head.Fragment != nil {
+				carried += int64(len(r.Value))
+			}
+		}
+		if carried != big.Payload.Size() {
+			t.Errorf("the topic holds %d bytes in fragments, want each of %d once", carried, big.Payload.Size())
 		}
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"io"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -12,49 +12,139 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
-// fragmentsPerTransaction bounds how much of a payload is in memory.
-const fragmentsPerTransaction = 4
+const (
+	// fragmentsPerTransaction bounds how much of a payload is in memory.
+	fragmentsPerTransaction = 4
+	// uploadsAtOnce is how many payloads go ahead of their messages together. The ledger remembers
+	// some more, whose messages may come back to the siding.
+	uploadsAtOnce, uploadsRemembered = 3, 8
+)
 
 // An upload is a payload that is going out in fragments. Its JSON is a stored format.
 type upload struct {
 	fragment
+	// Number is set if the message keeps its place in the queue, and Group if its payload goes ahead.
 	Number uint64     `json:"number"`
+	Group  string     `json:"group,omitempty"`
 	Digest hop.Digest `json:"digest"`
+
+	cutter *link.Cutter
 }
+
+func (u *upload) cutterOf(m *link.Message) *link.Cutter {
+	if u.cutter == nil || !u.cutter.Cuts(m) {
+		u.close()
+		u.cutter = link.NewCutter(m)
+	}
+	return u.cutter
+}
+
+func (u *upload) close() {
+	if u.cutter != nil {
+		u.cutter.Close()
+	}
+}
+
+// key keeps the fragments and their message in one partition, and so in order.
+func (u *upload) key(m *link.Message) string { return cmp.Or(m.Group, u.Upload) }
 
 // inFragments commits what Kafka lacks of m's payload, and returns the record that makes it a message.
 func (s *hopWriter) inFragments(ctx context.Context, d *destination, m *link.Message) (*kgo.Record, error) {
 	u := s.state.Upload
 	if u == nil || u.Number != m.Number || u.Digest != m.Digest {
-		u = &upload{fragment{Upload: rand.Text()}, m.Number, m.Digest}
+		u = &upload{fragment: fragment{Upload: rand.Text()}, Number: m.Number, Digest: m.Digest}
 	}
 	s.state.Upload = u
-	payload, err := m.Payload.Open(0)
-	if err != nil {
-		return nil, err
-	}
-	defer payload.Close()
-	// Only a reader that starts at the first byte finds damage, which must fail the message at this end.
-	if _, err := io.CopyN(io.Discard, payload, u.Offset); err != nil {
-		return nil, err
-	}
-	// One key keeps the fragments and their message in one partition, and so in order.
-	key := cmp.Or(m.Group, u.Upload)
+	defer u.close()
 	for u.Offset < m.Size {
-		var records []*kgo.Record
-		next := u.fragment
-		for len(records) < fragmentsPerTransaction && next.Offset < m.Size {
-			data := make([]byte, min(d.room(), m.Size-next.Offset))
-			if _, err := io.ReadFull(payload, data); err != nil {
-				return nil, err
-			}
-			records = append(records, s.addressed(d, peerHead{Fragment: &next, To: m.To}, key, data))
-			next.Offset += int64(len(data))
-		}
-		u.fragment = next
-		if _, err := s.way.flush(ctx, records); err != nil {
+		if err := s.sendFragments(ctx, d, m, u, m.Size); err != nil {
 			return nil, err
 		}
 	}
-	return s.addressed(d, peerHead{Envelope: &m.Envelope, Fragment: &u.fragment}, key, nil), nil
+	return s.assembled(d, m, u)
+}
+
+// sendFragments commits the next bytes of an upload, up to most.
+func (s *hopWriter) sendFragments(ctx context.Context, d *destination, m *link.Message, u *upload, most int64) error {
+	var records []*kgo.Record
+	next := u.fragment
+	end := min(u.Offset+min(most, s.pace.transactionBytes()), m.Size)
+	for len(records) < fragmentsPerTransaction && next.Offset < end {
+		data, err := u.cutterOf(m).Cut(next.Offset, min(d.room(), end-next.Offset))
+		if err != nil {
+			return err
+		}
+		records = append(records, s.addressed(d, peerHead{Fragment: &next, To: m.To}, u.key(m), data))
+		next.Offset += int64(len(data))
+	}
+	u.fragment = next
+	_, err := s.way.flush(ctx, records)
+	return err
+}
+
+// assembled returns the record that ends an upload.
+func (s *hopWriter) assembled(d *destination, m *link.Message, u *upload) (*kgo.Record, error) {
+	if err := u.cutterOf(m).Check(); err != nil {
+		return nil, err
+	}
+	return s.addressed(d, peerHead{Envelope: &m.Envelope, Fragment: &u.fragment}, u.key(m), nil), nil
+}
+
+// sendAhead sends a portion of the payload of a message on the siding, and reports whether there was one.
+// A message whose payload is all sent rejoins the queue.
+func (s *peerSender) sendAhead(ctx context.Context) (sent bool, err error) {
+	messages, err := s.stream.Uploads(uploadsAtOnce)
+	if err != nil || len(messages) == 0 {
+		return false, err
+	}
+	s.turn++
+	m := &messages[s.turn%len(messages)]
+	if m.Size > s.far.MaxPayload {
+		return true, s.stream.Rejoin(ctx, m)
+	}
+	u := s.state.touchAhead(m)
+	if u.Offset < m.Size {
+		err = s.sendFragments(ctx, s.destination, m, u, s.line.Portion())
+	}
+	if hop.CodeOf(err) == hop.Damaged || err == nil && u.Offset == m.Size {
+		err = s.stream.Rejoin(ctx, m)
+	}
+	return true, err
+}
+
+// findAhead returns the index of the upload that serves m, or -1.
+func (p *peerMark) findAhead(m *link.Message) int {
+	return slices.IndexFunc(p.Ahead, func(u *upload) bool { return u.Digest == m.Digest && u.Group == m.Group })
+}
+
+// touchAhead returns m's upload, which may be new, and makes it the last to be forgotten.
+func (p *peerMark) touchAhead(m *link.Message) *upload {
+	u := &upload{fragment: fragment{Upload: rand.Text()}, Group: m.Group, Digest: m.Digest}
+	if i := p.findAhead(m); i >= 0 {
+		u = p.Ahead[i]
+		p.Ahead = slices.Delete(p.Ahead, i, i+1)
+	}
+	if len(p.Ahead) == uploadsRemembered {
+		p.Ahead[0].close()
+		p.Ahead = p.Ahead[1:]
+	}
+	p.Ahead = append(p.Ahead, u)
+	return u
+}
+
+// takeAhead returns and forgets the upload that has sent all of m's payload, if there is one.
+func (p *peerMark) takeAhead(m *link.Message) *upload {
+	i := p.findAhead(m)
+	if i < 0 || p.Ahead[i].Offset < m.Size {
+		return nil
+	}
+	u := p.Ahead[i]
+	p.Ahead = slices.Delete(p.Ahead, i, i+1)
+	return u
+}
+
+func (p *peerMark) closeAhead() {
+	for _, u := range p.Ahead {
+		u.close()
+	}
 }

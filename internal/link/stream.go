@@ -14,6 +14,7 @@ import (
 // The methods are safe for concurrent use.
 type Stream interface {
 	Control
+	Siding
 
 	// Marks returns the number that the far end is known to hold, and the highest that it may hold.
 	Marks() (confirmed, offered uint64)
@@ -47,6 +48,9 @@ type Stream interface {
 type Limit struct {
 	Messages int
 	Bytes    int64
+	// Large, unless zero, is the size above which a message steps aside to the Siding. So does one of
+	// a backlog that is nearly as large.
+	Large int64
 	// Refuse, if set, is asked about each message, and must not wait. One for which it gives a reason
 	// is not offered: it becomes a dead letter, and holds its group.
 	Refuse func(*Message) *hop.Error

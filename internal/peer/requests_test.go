@@ -117,7 +117,7 @@ func TestDefaultsHoldWithoutNegotiation(t *testing.T) {
 		head := ofHub
 		head.Terms = &channel.Terms{}
 		equal(t, "defaults", c.must(channel.Negotiate, channel.Encode(head, nil)).Terms.Limits, channel.Limits{
-			Timeout: 30 * time.Second, Heartbeat: 10 * time.Second, Message: 2 << 30, Request: 1e6, Batch: 1000, InFlight: 1, Window: 7 * 24 * time.Hour,
+			Timeout: 30 * time.Second, Heartbeat: 10 * time.Second, Message: 2 << 30, Request: 1e6, Batch: 1000, InFlight: 1, Window: 7 * 24 * time.Hour, Uploads: 1,
 		})
 	})
 }
@@ -166,7 +166,7 @@ func TestBadBatchGetsAClearErrorAndChangesNothing(t *testing.T) {
 			if _, problem := c.post(channel.Push, bad.body); problem == nil || problem.Code != bad.code || !strings.Contains(problem.Detail, bad.detail) {
 				t.Errorf("%s: got %v, want %s with %q", name, problem, bad.code, bad.detail)
 			}
-			equal(t, name+": mark", c.report(), before)
+			equal(t, name+": mark", fmt.Sprint(c.report()), fmt.Sprint(before))
 		}
 		c.push("3")
 		expect(t, c.edge.As("acme"), numbers(1, 3))

@@ -21,6 +21,8 @@ type machine struct {
 	network *network
 	// power ends when the machine is switched off, which breaks its connections.
 	power context.Context
+	// line is nil for the test's own machine.
+	line *line
 
 	mu    sync.Mutex
 	dials int
@@ -53,6 +55,9 @@ func (m *machine) dial(ctx context.Context, _, address string) (net.Conn, error)
 	if err := l.Offer(ctx, far); err != nil {
 		cut()
 		return nil, fmt.Errorf("dial %s: %w", address, err)
+	}
+	if m.line != nil {
+		return lineConn{near, m.line, m.power}, nil
 	}
 	return near, nil
 }

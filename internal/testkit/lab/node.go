@@ -28,6 +28,7 @@ type Node struct {
 	machine   *machine
 	switchOff context.CancelFunc
 	log       logBook
+	line      line
 }
 
 // Start runs a node on an empty disk. The configuration, in YAML, needs no name and no addresses.
@@ -76,7 +77,7 @@ func (n *Node) Start() {
 
 // TryStart is Start for a node that may refuse.
 func (n *Node) TryStart() error {
-	n.machine = &machine{network: n.lab.network}
+	n.machine = &machine{network: n.lab.network, line: &n.line}
 	n.machine.power, n.switchOff = context.WithCancel(context.Background())
 	ctx := host.With(context.Background(), host.Host{Disk: n.Disk, Dial: n.machine.dial, Listen: n.machine.listen})
 	var err error

@@ -1,0 +1,50 @@
+package channel
+
+import (
+	"slices"
+
+	"github.com/relay/relay/hop"
+)
+
+// partials are the payloads of which a receiver holds fragments. The one that was last touched is last.
+// The receiver keeps them in its mark, and the sender works out the same from what it sends.
+type partials []Fragment
+
+func (m Mark) partials() partials {
+	if m.Partial == (Fragment{}) {
+		return nil
+	}
+	return append(slices.Clone(m.Earlier), m.Partial)
+}
+
+// withPartials takes at least one.
+func (m Mark) withPartials(p partials) Mark {
+	m.Earlier, m.Partial = p[:len(p)-1], p[len(p)-1]
+	return m
+}
+
+// held returns how much of a payload is held.
+func (p partials) held(digest hop.Digest) int64 {
+	for _, f := range p {
+		if f.Digest == digest {
+			return f.Offset
+		}
+	}
+	return 0
+}
+
+// touch notes where a payload goes on. It drops the others that are done with, and the oldest beyond most.
+func (p partials) touch(at Fragment, most int) (kept, dropped partials) {
+	for _, f := range p {
+		switch {
+		case f.Digest == at.Digest:
+		case f.Offset == 0:
+			dropped = append(dropped, f)
+		default:
+			kept = append(kept, f)
+		}
+	}
+	kept = append(kept, at)
+	over := max(len(kept)-most, 0)
+	return kept[over:], append(dropped, kept[:over]...)
+}

@@ -1,0 +1,111 @@
+package channel
+
+import (
+	"context"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// uploads are the payloads that are going out in fragments.
+type uploads struct {
+	// expected is what the receiver holds once it has stored all that was sent.
+	expected partials
+	// cutters has an entry for some of those.
+	cutters map[hop.Digest]*link.Cutter
+	// turn counts fragments, so that uploads take turns.
+	turn int
+}
+
+// packUpload adds a fragment of a message on the siding, unless the line is busy enough. A message whose
+// payload is all sent rejoins the queue.
+func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) error {
+	for s.Siding != nil && !b.bulky && s.bytesInFlight() < s.line.Window() {
+		// One of the receiver's places is left for a payload that has to keep its place in the queue.
+		messages, err := s.Siding.Uploads(max(limits.Uploads-1, 1))
+		if err != nil || len(messages) == 0 {
+			return err
+		}
+		s.uploads.turn++
+		m := &messages[s.uploads.turn%len(messages)]
+		ended := m.Size > limits.Message
+		if !ended {
+			ended, err = s.uploads.advance(b, m, s.line.Portion(), limits)
+		}
+		if ended || hop.CodeOf(err) == hop.Damaged {
+			err = s.Siding.Rejoin(ctx, m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// holdsWhole reports whether the receiver will hold all of m's payload.
+func (u *uploads) holdsWhole(m *link.Message) bool {
+	return m.Size > 0 && u.expected.held(m.Digest) == m.Size
+}
+
+// advance adds the next fragment of m to b, if one is left, and reports whether the payload is now whole and sound.
+func (u *uploads) advance(b *outgoing, m *link.Message, portion int64, limits Limits) (whole bool, err error) {
+	if !u.holdsWhole(m) {
+		if err := u.addFragment(b, m, portion, limits); err != nil || !u.holdsWhole(m) {
+			return false, err
+		}
+	}
+	err = u.cutterOf(m).Check()
+	return err == nil, err
+}
+
+func (u *uploads) addFragment(b *outgoing, m *link.Message, portion int64, limits Limits) error {
+	at := Fragment{m.Digest, u.expected.held(m.Digest)}
+	if at.Offset < 0 || at.Offset > m.Size {
+		at.Offset = 0
+	}
+	data, err := u.cutterOf(m).Cut(at.Offset, min(portion, b.room(limits), link.MaxInline))
+	if err != nil {
+		return err
+	}
+	b.frames, b.Fragment, b.bulky = b.frames.Fragment(data), &at, true
+	u.touch(Fragment{m.Digest, at.Offset + int64(len(data))}, limits)
+	return nil
+}
+
+// addAssembled adds the message whose payload is whole at the receiver.
+func (u *uploads) addAssembled(b *outgoing, m *link.Message, limits Limits) {
+	b.frames = b.frames.Assembled(&m.Envelope)
+	u.touch(Fragment{Digest: m.Digest}, limits)
+}
+
+func (u *uploads) touch(at Fragment, limits Limits) {
+	u.expected, _ = u.expected.touch(at, limits.Uploads)
+	for digest, cutter := range u.cutters {
+		if u.expected.held(digest) == 0 {
+			cutter.Close()
+			delete(u.cutters, digest)
+		}
+	}
+}
+
+func (u *uploads) cutterOf(m *link.Message) *link.Cutter {
+	old := u.cutters[m.Digest]
+	if old != nil && old.Cuts(m) {
+		return old
+	}
+	if old != nil {
+		old.Close()
+	}
+	if u.cutters == nil {
+		u.cutters = map[hop.Digest]*link.Cutter{}
+	}
+	u.cutters[m.Digest] = link.NewCutter(m)
+	return u.cutters[m.Digest]
+}
+
+// close keeps what has been checked, since that can take longer than a request may.
+func (u *uploads) close() {
+	for _, cutter := range u.cutters {
+		cutter.Close()
+	}
+}

@@ -1,0 +1,16 @@
+package link
+
+import "context"
+
+// A Siding is where a stream's large messages wait while their payloads go ahead in fragments, so
+// that they hold up no group but their own. Limit.Large sends them there.
+//
+// A message on the siding is not in doubt, and has no number. Once the far end holds its payload it
+// rejoins the queue, and Next gives it like any other. After a restart it may step aside again.
+type Siding interface {
+	// Uploads returns the messages whose payloads are to be sent now. At most so many are under way
+	// at once; one counts from its first mention here until it is confirmed.
+	Uploads(most int) ([]Message, error)
+	// Rejoin ends an upload, because the payload is sent or because Next is to find what is wrong with it.
+	Rejoin(ctx context.Context, m *Message) error
+}
