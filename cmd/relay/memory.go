@@ -21,7 +21,7 @@ func limitMemory(ctx context.Context, journals int64) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for {
 		metrics.Read(live)
-		debug.SetMemoryLimit(max(journals*usualMemory, int64(live[0].Value.Uint64())*5/4+24<<20))
+		debug.SetMemoryLimit(max(journals*usualMemory, int64(live[0].Value.Uint64())*9/8+32<<20))
 		select {
 		case <-ticks:
 		case <-ctx.Done():

@@ -22,8 +22,8 @@ type account struct {
 	// budget is nil until the caller is known. Nothing large is read or written before that.
 	budget *memory.Budget
 	holder string
-	// held is for what the exchange sends and receives, and working for what it does in between.
-	held, working *memory.Claim
+	// entered is for the request itself, held for what it sends and receives, and working for what it does in between.
+	entered, held, working *memory.Claim
 }
 
 func (a *account) chargeTo(budget *memory.Budget, holder string) {
@@ -33,6 +33,29 @@ func (a *account) chargeTo(budget *memory.Budget, holder string) {
 func (a *account) release() {
 	a.working.Release()
 	a.held.Release()
+	a.entered.Release()
+}
+
+// enter is chargeTo for a caller other than an operator, whose request counts even if it only waits.
+func (x *exchange) enter(budget *memory.Budget, holder string) error {
+	const perRequest, perHeader = 24 << 10, 100
+	x.chargeTo(budget, holder)
+	size := perRequest + len(x.request.RequestURI)
+	for name, values := range x.request.Header {
+		for _, value := range values {
+			size += perHeader + len(name) + len(value)
+		}
+	}
+	x.entered.Release()
+	x.entered = budget.Requests.Empty(holder)
+	if !x.entered.Resize(int64(size)) {
+		// An idle connection takes nearly as much. In HTTP/2 it is shared.
+		if x.request.ProtoMajor == 1 {
+			x.Header().Set("Connection", "close")
+		}
+		return memory.ErrFull()
+	}
+	return nil
 }
 
 // claim waits for room. The wait must end before the server's own deadline for reading does.

@@ -52,7 +52,9 @@ func Hop(o HopOptions) http.Handler {
 			if server == nil {
 				return hop.Errorf(hop.Forbidden, "peer %q is not reached over HTTP", peer)
 			}
-			x.chargeTo(o.Memory, "peer/"+peer)
+			if err := x.enter(o.Memory, "peer/"+peer); err != nil {
+				return err
+			}
 			if err := x.hold(hopRequestMemory(x.request)); err != nil {
 				return err
 			}

@@ -240,3 +240,22 @@ func TestIdleLongPollsTakeNoRoom(t *testing.T) {
 		equal(t, refusals(polls), 0)
 	})
 }
+
+func TestWaitingRequestsAreBoundedWithTheirHeaders(t *testing.T) {
+	var manyHeaders []string
+	for i := range 6000 {
+		manyHeaders = append(manyHeaders, fmt.Sprintf("H%d: v", i))
+	}
+	for requests, headers := range map[int][]string{4500: nil, 200: manyHeaders} {
+		inCrowd(t, func(t *testing.T, c *crowd) {
+			var polls []*httptest.ResponseRecorder
+			for range requests {
+				polls = append(polls, c.stall(c.request("p0", "POST /v1/mailboxes/idle/pull?wait=1m", nil, headers...)))
+			}
+			if refused := refusals(polls); refused == 0 || refused > requests/2 {
+				t.Errorf("%d of %d got 429", refused, requests)
+			}
+			c.call("p1", "POST /v1/to/box", "other").receipt()
+		})
+	}
+}

@@ -92,7 +92,9 @@ func (p *partner) asParty(h func(x *exchange, party string) error) handler {
 		if err != nil {
 			return err
 		}
-		x.chargeTo(p.engine.Memory(), party)
+		if err := x.enter(p.engine.Memory(), party); err != nil {
+			return err
+		}
 		return h(x, party)
 	}
 }

@@ -11,6 +11,8 @@ const Share = 32 << 20
 // A Budget is a node's memory for work under way, in a pool for each stage of that work. A request
 // claims once from a pool, and from the pools in this order, so no two can wait for each other.
 type Budget struct {
+	// Requests are the requests themselves, with their headers and buffers. None waits for room.
+	Requests *Pool
 	// Transfers are the bodies and answers that wait for the network, for as long as the far end likes.
 	Transfers *Pool
 	// Work is what parsing a request or making a list takes. It never waits for the network.
@@ -19,9 +21,10 @@ type Budget struct {
 	Filters *Pool
 }
 
-// NewBudget returns a budget that, with the journal's caches and the garbage collector's slack, keeps a node under 400 MiB.
+// NewBudget returns a node's budget. Any one pool, with the journal's caches and the garbage collector's slack, fits in 400 MiB.
 func NewBudget() Budget {
 	return Budget{
+		Requests:  newPool(limits{share: 96 << 20, common: 112 << 20, allowance: 2 << 20, total: 128 << 20}),
 		Transfers: newPool(limits{share: Share, common: 64 << 20, allowance: 2 << 20, total: 96 << 20}),
 		Work:      newPool(limits{share: 32 << 20, common: 40 << 20, allowance: 2 << 20, total: 48 << 20}),
 		Filters:   newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 2 << 20, total: 24 << 20}),
