@@ -206,7 +206,9 @@ func TestPartnerDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 	lease := decode[leaseAnswer](v.visit(http.StatusOK, "POST /v1/mailboxes/erp/pull?max=10&wait=1s&lease=1m", ""), http.StatusOK)
 	v.visit(http.StatusOK, "GET "+lease.Messages[1].BodyURL, "")
 	v.visit(http.StatusPartialContent, "GET "+lease.Messages[1].BodyURL, "", "Range: bytes=0-9")
-	v.visit(http.StatusOK, "POST /v1/mailboxes/erp/ack", fmt.Sprintf(`{"lease":%q,"refuse":[{"from":"anonymous","id":"3","reason":"no"}]}`, lease.Lease))
+	v.visit(http.StatusOK, "POST /v1/mailboxes/erp/extend", fmt.Sprintf(`{"lease":%q,"for":"2m"}`, lease.Lease))
+	v.visit(http.StatusOK, "POST /v1/mailboxes/erp/ack", fmt.Sprintf(`{"lease":%q,"refuse":[{"from":"anonymous","id":"3","reason":"no"}],
+		"later":[{"from":"anonymous","id":"1","after":"1h","reason":"busy"}]}`, lease.Lease))
 	v.look("/v1/messages", "/1", "/3", "?state=failed&limit=5")
 	v.subscribe("/v1/subscriptions", "/v1/subscriptions/s")
 	v.visit(http.StatusUnauthorized, "POST /hop/v1/report", "")

@@ -569,7 +569,7 @@ components:
               setting: {type: string}
               fault: {type: string}
               replaced: {type: boolean, description: Another of its list is valid.}
-        partial: {type: boolean, description: There were too many holds, gaps or failing messages to look at them all.}
+        partial: {type: boolean, description: "There were too many holds, gaps or failing messages to look at them all."}
     Cluster:
       type: object
       required: [name, self, members, homes]
