@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,7 @@ import (
 	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/folder"
 	"github.com/relay/relay/internal/remote"
+	"github.com/relay/relay/internal/wake"
 )
 
 const (
@@ -69,6 +71,7 @@ if the file has been moved away since; what it needs for that is in the folder's
 
 type lease struct {
 	ID       string          `json:"lease"`
+	Expires  time.Time       `json:"lease_expires"`
 	Messages []leasedMessage `json:"messages"`
 }
 
@@ -180,7 +183,9 @@ func (p *puller) store(l lease) error {
 		}
 		files, payloads = append(files, file), append(payloads, file)
 	}
+	stopExtending := p.keepExtending(l)
 	err := p.into.Place(files)
+	stopExtending()
 	for i, file := range payloads {
 		if file.Path != "" {
 			err = errors.Join(err, p.report(file, l.Messages[i].pulledMessage))
@@ -194,6 +199,24 @@ func (p *puller) store(l lease) error {
 		p.acknowledged += uint(len(l.Messages))
 	}
 	return err
+}
+
+// keepExtending keeps a lease from running out during a long download, which would count against its messages.
+func (p *puller) keepExtending(l lease) (stop func()) {
+	// The bounds are for a clock that differs from the node's.
+	interval := min(max(time.Until(l.Expires)/3, 100*time.Millisecond), 10*time.Second)
+	ctx, cancel := context.WithCancel(p.command.Context())
+	var extending sync.WaitGroup
+	extending.Go(func() {
+		for wake.Sleep(ctx, interval, nil) {
+			// If this fails, the acknowledgement says whether the lease was lost.
+			_ = p.client.Post(ctx, p.mailbox+"/extend", map[string]string{"lease": l.ID, "for": milliseconds(p.lease)}, &struct{}{})
+		}
+	})
+	return func() {
+		cancel()
+		extending.Wait()
+	}
 }
 
 // fetch writes a payload. A download that breaks off goes on where it was.

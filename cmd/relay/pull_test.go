@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 )
@@ -116,4 +117,28 @@ func TestFollowAcknowledgesWhatItHasPlacedWhenItIsStopped(t *testing.T) {
 		t.Fatalf("exit %d: %s", code, &stderr)
 	}
 	exits(t, 0, "trace", n.admin, "a").has("State delivered")
+}
+
+func TestPullKeepsItsLeaseDuringALongDownload(t *testing.T) {
+	n := openNode(t, "")
+	extended := make(chan struct{})
+	noteExtension := sync.OnceFunc(func() { close(extended) })
+	slow := n.behind(t, func(w http.ResponseWriter, r *http.Request, node http.Handler) {
+		if r.Method == http.MethodGet {
+			select {
+			case <-extended:
+			case <-r.Context().Done():
+			}
+		}
+		answer := httptest.NewRecorder()
+		node.ServeHTTP(answer, r)
+		if strings.HasSuffix(r.URL.Path, "/extend") && answer.Code == http.StatusOK {
+			noteExtension()
+		}
+		maps.Copy(w.Header(), answer.Header())
+		w.WriteHeader(answer.Code)
+		_, _ = answer.Body.WriteTo(w)
+	})
+	exits(t, 0, "send", n.partner, "erp", saved(t, "a", large))
+	exits(t, 0, "pull", slow, "erp", t.TempDir(), "--lease=300ms").has("Pulled 1")
 }
