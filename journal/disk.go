@@ -3,13 +3,18 @@ package journal
 import (
 	"bufio"
 	"errors"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // tunedDisk writes Pebble's files in ways that cost the kernel less.
-type tunedDisk struct{ vfs.FS }
+type tunedDisk struct {
+	vfs.FS
+	// refusesReuse reports whether a new log must not begin as an old one, with the payloads still in it.
+	refusesReuse func() bool
+}
 
 func (d tunedDisk) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := d.FS.Create(path, category)
@@ -27,7 +32,16 @@ func (d tunedDisk) Create(path string, category vfs.DiskWriteCategory) (vfs.File
 
 // ReuseForWrite is called for logs only.
 func (d tunedDisk) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if d.refusesReuse() {
+		if err := removeIfThere(d.FS, old); err != nil {
+			return nil, err
+		}
+		return d.Create(path, category)
+	}
 	file, err := d.FS.ReuseForWrite(old, path, category)
+	if errors.Is(err, fs.ErrNotExist) { // see flushAndRemoveLogs
+		return d.Create(path, category)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +50,13 @@ func (d tunedDisk) ReuseForWrite(old, path string, category vfs.DiskWriteCategor
 		return nil, errors.Join(err, file.Close())
 	}
 	return &zeroedLog{File: file, size: info.Size()}, nil
+}
+
+func removeIfThere(disk vfs.FS, path string) error {
+	if err := disk.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // A zeroedLog keeps zeros ahead of its end, which Pebble reads as the end. A sync that only overwrites

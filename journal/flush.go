@@ -2,6 +2,8 @@ package journal
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"time"
 )
 
@@ -27,6 +29,24 @@ func (j *Journal) flush(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// flushAndRemoveLogs also removes the logs that Pebble would keep for reuse, with the payloads still in them.
+func (j *Journal) flushAndRemoveLogs(ctx context.Context) error {
+	// The flush begins a new log, and puts all that the earlier ones hold into tables.
+	names, err := j.disk.List(j.path(pebbleDirectory))
+	if err != nil {
+		return err
+	}
+	if err := j.flush(ctx); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if strings.HasSuffix(name, logSuffix) {
+			err = errors.Join(err, removeIfThere(j.disk, j.path(pebbleDirectory, name)))
+		}
+	}
+	return err
 }
 
 // flushTrims stands in for Pebble's FlushDelayDeleteRange, which flushes from a goroutine of its own.

@@ -55,6 +55,7 @@ type Journal struct {
 	mark     durableMark
 	space    space
 	shredder shredder
+	eraser   eraser
 	witness  witness
 	// trimmed says that a range was deleted since flushTrims last looked.
 	trimmed atomic.Bool
@@ -94,9 +95,7 @@ func start(ctx context.Context, options Options) (*Journal, error) {
 	j.background.Go(func() { j.flushTrims(life) })
 	j.background.Go(func() { j.buildFilters(life) })
 	j.background.Go(func() { j.keepWitnessSynced(life) })
-	if options.Scrub {
-		j.background.Go(func() { j.scrub(life) })
-	}
+	j.background.Go(func() { j.scrub(life) })
 	return j, nil
 }
 

@@ -18,7 +18,7 @@ const pebbleDirectory = "journal"
 
 func (j *Journal) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{
-		FS:     withoutOldOptions{blobGuard{markerGuard{tunedDisk{j.disk}, j.syncDirectory}, pebbleLogger{j}}},
+		FS:     withoutOldOptions{blobGuard{markerGuard{tunedDisk{j.disk, j.leavesNoTrace}, j.syncDirectory}, pebbleLogger{j}}},
 		Logger: pebbleLogger{j},
 		// Raising this is one-way.
 		FormatMajorVersion: pebble.FormatValueSeparation,
@@ -44,12 +44,9 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 	// Keeping payloads in blob files spares compactions from copying them, but leaves deleted ones readable.
 	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 		return pebble.ValueSeparationPolicy{
-			Enabled: !j.options.Scrub, MinimumSize: 512, MaxBlobReferenceDepth: 10,
+			Enabled: !j.leavesNoTrace(), MinimumSize: 512, MaxBlobReferenceDepth: 10,
 			RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.3,
 		}
-	}
-	if j.options.Scrub {
-		options.Cleaner = deleteWithoutRecycling{}
 	}
 	return options
 }
@@ -82,15 +79,6 @@ func (j *Journal) backgroundError(err error) {
 
 // maxBackgroundErrors, within one check of the free space, mean that the fault will not pass.
 const maxBackgroundErrors = 20
-
-// deleteWithoutRecycling embeds ArchiveCleaner only because that stops Pebble from keeping old
-// logs for reuse, with the payloads still in them.
-type deleteWithoutRecycling struct {
-	pebble.DeleteCleaner
-	noRecycling
-}
-
-type noRecycling struct{ pebble.ArchiveCleaner }
 
 type pebbleLogger struct{ j *Journal }
 

@@ -2,7 +2,11 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
@@ -61,37 +65,73 @@ func (s *shredder) take() map[string]span {
 	return spans
 }
 
+var errStillRead = errors.New("what was deleted is still being read")
+
 // Reclaim rewrites the files that hold what Tx.Shred has named, which otherwise happens in its own time.
+// It fails while a long View, such as a backup, can still read what was deleted; the next call makes up for that.
 func (j *Journal) Reclaim(ctx context.Context) error {
-	// Holding a state keeps the journal open, but also keeps what was deleted after it.
-	spans := j.shredder.take()
+	defer j.measure()
+	spans := slices.Collect(maps.Values(j.shredder.take()))
+	if len(spans) == 0 {
+		return j.Err()
+	}
+	err := errStillRead
+	if j.mark.awaitEarlierViews(ctx) {
+		err = j.compact(ctx, spans)
+	}
+	if err != nil {
+		for _, deleted := range spans {
+			j.shredder.add(deleted)
+		}
+	}
+	return err
+}
+
+// compact drops what was deleted from the tables that hold some spans.
+func (j *Journal) compact(ctx context.Context, spans []span) error {
+	// Holding a state keeps the journal open. It also keeps what is deleted from now on, which has spans of its own.
 	state := j.mark.acquire()
 	if state == nil {
 		return ErrClosed
 	}
 	defer state.release()
-	defer j.measure()
-	return j.guard(0, func() (err error) {
-		if len(spans) > 0 {
-			err = j.flush(ctx)
+	if j.leavesNoTrace() {
+		if err := j.touch(ctx, spans); err != nil {
+			return err
 		}
-		for _, deleted := range spans {
-			if err == nil {
-				err = j.db.Compact(ctx, deleted.lower, deleted.upper, false)
-			}
-			if err != nil {
-				j.shredder.add(deleted)
+	}
+	return j.guard(0, func() error {
+		if err := j.flushAndRemoveLogs(ctx); err != nil {
+			return err
+		}
+		for _, s := range spans {
+			if err := j.db.Compact(ctx, s.lower, s.upper, false); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
+	})
+}
+
+// touch makes a compaction rewrite every table of some spans. Pebble leaves a table as it is unless
+// something newer overlaps it, even if it holds a value together with its deletion. Deleting range keys,
+// of which the journal has none, is a write that overlaps a whole span and changes nothing.
+func (j *Journal) touch(ctx context.Context, spans []span) error {
+	return j.Update(ctx, func(tx *Tx) error {
+		for _, s := range spans {
+			tx.check(tx.batch.RangeKeyDelete(s.lower, s.upper, nil))
+		}
+		return nil
 	})
 }
 
 func (j *Journal) scrub(ctx context.Context) {
-	// A crash may have come between a delete and its scrubbing.
-	j.shredder.add(everything)
 	every(ctx, scrubInterval, func() {
-		if err := j.Reclaim(ctx); err != nil && ctx.Err() == nil {
+		err := j.eraseIfDue(ctx)
+		if j.options.Scrub {
+			err = cmp.Or(err, j.Reclaim(ctx))
+		}
+		if err != nil && !errors.Is(err, errStillRead) && ctx.Err() == nil && j.Err() == nil {
 			j.options.Log.Warn().Err(err).Msg("deleted payloads could not be scrubbed")
 		}
 	})

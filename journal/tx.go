@@ -100,6 +100,8 @@ func (tx *Tx) keepFirst(writes uint32) error {
 			err = tx.batch.Set(key, value, nil)
 		case kind == pebble.InternalKeyKindDelete:
 			err = tx.batch.Delete(key, nil)
+		case kind == pebble.InternalKeyKindRangeKeyDelete:
+			err = tx.batch.RangeKeyDelete(key, value, nil)
 		default:
 			err = tx.batch.DeleteRange(key, value, nil)
 		}

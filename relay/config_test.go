@@ -201,7 +201,7 @@ func TestRetentionZeroScrubs(t *testing.T) {
 		"retention: 1h\nroutes: [{to: a, mailbox: {}, retention: 0}]": 0,
 	} {
 		p := newPlan(mustLoad(t, text), zerolog.Nop())
-		if got := p.engine.Routes[0].Retention; got != want || p.scrubs() != (want == 0) {
+		if got := p.engine.Routes[0].Retention; got != want || p.scrubs() != strings.Contains(text, "retention: 0") {
 			t.Errorf("%q: retention %v, scrubs %t", text, got, p.scrubs())
 		}
 	}

@@ -148,7 +148,7 @@ func (p *plan) planLink(at settings.Field, r Route, route *engine.Route) {
 	}
 }
 
-// scrubs reports whether some route wants no settled payload left readable.
+// scrubs reports whether the node or some route wants no settled payload left readable.
 func (p *plan) scrubs() bool {
-	return slices.ContainsFunc(p.engine.Routes, func(route engine.Route) bool { return route.Retention == 0 })
+	return *p.config.Retention == 0 || slices.ContainsFunc(p.engine.Routes, func(route engine.Route) bool { return route.Retention == 0 })
 }

@@ -22,8 +22,8 @@ const (
 func (e *Engine) keepHouse(ctx context.Context) {
 	for wake.Sleep(ctx, housekeepingInterval, nil) {
 		e.warn(ctx, e.advanceCursors(ctx), "moving cursors")
-		e.warn(ctx, e.trimDue(ctx, store.RecordShelf), "trimming settled messages")
-		e.warn(ctx, e.trimDue(ctx, store.RunShelf), "trimming trails")
+		e.warn(ctx, e.trimRecords(ctx), "trimming settled messages")
+		e.warn(ctx, e.trimDue(ctx, store.RunShelf, store.At(e.now())), "trimming trails")
 		e.warn(ctx, e.removeLooseFiles(ctx), "removing payload files")
 		e.warn(ctx, e.makeRoom(ctx), "making room")
 		e.mailboxes.closeIdle()
@@ -88,9 +88,18 @@ func (e *Engine) advanceCursors(ctx context.Context) error {
 	})
 }
 
-func (e *Engine) trimDue(ctx context.Context, shelf store.Shelf) error {
+// trimRecords spares the records that a changed retention has yet to reach, since it may be a longer one.
+func (e *Engine) trimRecords(ctx context.Context) error {
+	unreached, err := e.applyRetention(ctx)
+	if err != nil {
+		return err
+	}
+	return e.trimDue(ctx, store.RecordShelf, min(store.At(e.now()), unreached-1))
+}
+
+func (e *Engine) trimDue(ctx context.Context, shelf store.Shelf, by store.Time) error {
 	for {
-		if trimmed, err := e.trim(ctx, shelf, store.At(e.now())); !trimmed.full || err != nil {
+		if trimmed, err := e.trim(ctx, shelf, by); !trimmed.full || err != nil {
 			return err
 		}
 	}

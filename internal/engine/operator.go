@@ -94,6 +94,10 @@ func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
 		}
 		c.logAction(actor, "discard", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
 		c.discard(m, why)
+		// A payload's own file is simply removed.
+		if m.File == "" {
+			c.Erase()
+		}
 		return nil
 	})
 }

@@ -79,6 +79,7 @@ func (m *move) trySwitch(ctx context.Context, actor, summary string) error {
 		m.record(c)
 		c.logAction(actor, "reload", Action{Detail: clip(summary, 4*maxReason)})
 		c.rules = m.to.withSubscribersOf(c.rules)
+		c.noteRetention()
 		return nil
 	})
 }

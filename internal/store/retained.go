@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"iter"
 	"slices"
 )
@@ -58,11 +59,28 @@ func (t Tx) Retain(retained *Retained) {
 }
 
 // Shelved yields a shelf's entries, the earliest due first.
-func (r Reader) Shelved(shelf Shelf) iter.Seq[*Retained] {
+func (r Reader) Shelved(shelf Shelf) iter.Seq[*Retained] { return r.ShelvedFrom(shelf.Start()) }
+
+// A ShelfPosition is a place between the entries of a shelf. It can be stored.
+type ShelfPosition []byte
+
+// Start returns the position before a shelf's first entry.
+func (s Shelf) Start() ShelfPosition { return ShelfPosition(table(s).key().number(0)) }
+
+// Next returns the position just after an entry that was read from its shelf.
+func (r *Retained) Next() ShelfPosition { return append(ShelfPosition(slices.Clone(r.key)), 0) }
+
+// Due is the earliest time at which an entry after the position can fall due.
+func (p ShelfPosition) Due() Time { return Time(binary.BigEndian.Uint64(p[1:])) }
+
+// ShelvedFrom yields the entries after a position.
+func (r Reader) ShelvedFrom(from ShelfPosition) iter.Seq[*Retained] {
 	return func(yield func(*Retained) bool) {
-		for rest, cursor := range r.rows(table(shelf).key(), "") {
+		cursor := r.raw.Range(from, key(from[:1]).end())
+		defer cursor.Close()
+		for cursor.Next() {
 			retained, _ := decode[Retained](r, cursor.Value())
-			retained.Due, retained.key = Time(lastNumber(rest[:8])), slices.Clone(cursor.Key())
+			retained.Due, retained.key = ShelfPosition(cursor.Key()).Due(), slices.Clone(cursor.Key())
 			if !yield(retained) {
 				return
 			}
@@ -72,6 +90,17 @@ func (r Reader) Shelved(shelf Shelf) iter.Seq[*Retained] {
 
 // Unshelve deletes a shelf's entries up to and including last, which this transaction has read.
 func (t Tx) Unshelve(last *Retained) { t.tx.DeleteRange(last.key[:1], append(last.key, 0)) }
+
+// Reshelve replaces an entry that was read from its shelf by others, which name the same records.
+func (t Tx) Reshelve(old *Retained, parts []*Retained) {
+	t.tx.Delete(old.key)
+	for _, part := range parts {
+		t.Retain(part)
+	}
+}
+
+// Erase has all that was deleted so far taken out of the journal's files, whatever the retention.
+func (t Tx) Erase() { t.tx.Erase() }
 
 // Trim deletes the records, or the runs, that retained names.
 func (t Tx) Trim(retained *Retained) {
