@@ -5,12 +5,14 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"math/rand/v2"
 	"net"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
@@ -158,17 +160,82 @@ func (c slowConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
+func (k *testCluster) slowDown(bytesPerSecond int) {
+	network := k.network
+	k.network = func(ctx context.Context, kind, address string) (net.Conn, error) {
+		conn, err := network(ctx, kind, address)
+		return slowConn{conn, bytesPerSecond}, err
+	}
+}
+
+func TestPeersOutcomesCrossASlowLine(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		k.slowDown(10 << 10)
+		k.patience = 10 * time.Minute
+		edge, hub := k.pair()
+		ids := numbered(strings.Repeat("a long id ", 20), 600)
+		edge.start().cross(hub.start(), "they have met")
+		edge.forward(ids...)
+		time.Sleep(time.Minute) // The hub then owes all their outcomes at once.
+		hub.expectInbox(ids...)
+		edge.await(ids[len(ids)-1], hop.Delivered)
+	})
+}
+
 func TestLinkFindsATransactionSizeThatASlowLineCarries(t *testing.T) {
 	withFake(t, func(t *testing.T, k *testCluster) {
-		network := k.network
-		k.network = func(ctx context.Context, kind, address string) (net.Conn, error) {
-			conn, err := network(ctx, kind, address)
-			return slowConn{conn, 20 << 10}, err
-		}
+		k.slowDown(20 << 10)
 		n := k.node(k.topic(1)).start()
 		ids := numbered("m", 128)
 		n.acceptSized("orders", 8<<10, ids...)
 		n.await(ids[len(ids)-1], hop.Delivered)
 		k.expect(n.options.Topic, ids...)
+	})
+}
+
+func TestPeerKeepsUpWithABrokersQuota(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		k.imposeQuota(128 << 10)
+		k.patience = 10 * time.Minute
+		edge, hub := k.pair()
+		edge.start().cross(hub.start(), "they have met")
+		logged := len(edge.log.String())
+		ids := numbered("m", 64)
+		edge.acceptSized(inbox, 8<<20, "large")
+		edge.acceptSized(inbox, 64<<10, ids...)
+		hub.pull(1 + len(ids))
+		edge.await(ids[len(ids)-1], hop.Delivered)
+		if strings.Contains(edge.log.String()[logged:], "the link is down") {
+			t.Error("the link went down")
+		}
+	})
+}
+
+// A throttledReader waits before each fetch, as a client does that is over its consumer_byte_rate.
+type throttledReader struct{ net.Conn }
+
+func (c throttledReader) Write(request []byte) (int, error) {
+	if kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.Fetch {
+		time.Sleep(8 * time.Second)
+	}
+	return c.Conn.Write(request)
+}
+
+func TestLongStateTopicIsReadUnderAQuota(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		k.stateTopic = k.topic(1, "cleanup.policy", "compact")
+		incompressible := make([]byte, 900<<10)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(incompressible) // It cannot fail.
+		for range 8 {
+			k.produce(&kgo.Record{Topic: k.stateTopic, Key: []byte("others' marks"), Value: incompressible})
+		}
+		network := k.network
+		k.network = func(ctx context.Context, kind, address string) (net.Conn, error) {
+			conn, err := network(ctx, kind, address)
+			return throttledReader{conn}, err
+		}
+		n := k.node(k.topic(1)).start()
+		n.deliver("orders", "a")
+		n.expectNeverDown()
 	})
 }

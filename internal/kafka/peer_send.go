@@ -164,8 +164,9 @@ func (s *peerSender) news(head peerHead, value []byte) *kgo.Record {
 func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent bool, err error) {
 	queue, before := s.peer.store.Outcomes(s.peer.options.Name), s.outcomes
 	all := slices.Clip(records)
-	for range maxOutcomeRecords {
-		outcomes, through, err := queue.Next(s.outcomes, int(s.destination.room()/2))
+	room := s.pace.transactionBytes()
+	for count := 0; count < maxOutcomeRecords && room > 0; count++ {
+		outcomes, through, err := queue.Next(s.outcomes, int(min(s.destination.room()/2, room)))
 		if err != nil {
 			return false, err
 		}
@@ -182,6 +183,7 @@ func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent boo
 			break
 		}
 		value, _ := peerEncoding.Marshal(outcomes) // Every outcome can be encoded.
+		room -= int64(len(value))
 		all, s.outcomes = append(all, s.news(peerHead{Outcomes: true}, value)), through
 	}
 	if len(all) == 0 {
