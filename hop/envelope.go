@@ -23,6 +23,10 @@ type Envelope struct {
 	// Last closes a numbered group.
 	Last bool `json:"last,omitempty" cbor:"6,keyasint,omitempty"`
 
+	// Lane keeps messages without a group in order, as if it were their group. A source sets it to its
+	// partition. It passes from node to node, and no recipient sees it.
+	Lane string `json:"-" cbor:"24,keyasint,omitempty"`
+
 	// Conversation is a label across groups and directions. It never affects order.
 	Conversation string `json:"conversation,omitempty" cbor:"7,keyasint,omitempty"`
 	// InReplyTo is the id of the message, from this one's To to its From, that this one answers.

@@ -28,6 +28,7 @@ func (e *Envelope) Validate() error {
 		{"from", e.From, maxName},
 		{"to", e.To, maxName},
 		{"group", e.Group, maxName},
+		{"lane", e.Lane, maxName},
 		{"conversation", e.Conversation, maxName},
 		{"in_reply_to", e.InReplyTo, maxText},
 		{"type", e.Type, maxName},

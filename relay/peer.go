@@ -40,7 +40,8 @@ type Peer struct {
 	// to; by default none. In a pattern, * stands for any run of characters, and a leading ! excludes.
 	MaySendAs []string `yaml:"may_send_as"`
 	MaySendTo []string `yaml:"may_send_to"`
-	// Quota caps the unsettled bytes that came from it. The default, zero, sets no cap.
+	// Quota caps the unsettled bytes that came from it. With the default, zero, it may hold as much as
+	// it leaves free on the disk.
 	Quota Size `yaml:"quota"`
 	// ReceiveOnly has this node take messages from the peer, and give it only their outcomes.
 	ReceiveOnly bool `yaml:"receive_only"`

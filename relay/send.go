@@ -45,7 +45,7 @@ func (n *Node) Send(ctx context.Context, envelope hop.Envelope, payload io.Reade
 	if payload == nil {
 		payload = http.NoBody
 	}
-	spooled, release, err := n.front.engine.Spool(ctx, payload, -1)
+	spooled, release, err := n.front.engine.SpoolFrom(ctx, envelope.From, payload, -1)
 	if err != nil {
 		return hop.Receipt{}, err
 	}

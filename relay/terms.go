@@ -24,8 +24,9 @@ type Terms struct {
 	DuplicateWindow *time.Duration `yaml:"duplicate_window"`
 	// DuplicateCount also forgets an id once the sender has sent so many more. The default, zero, sets no such limit.
 	DuplicateCount *int `yaml:"duplicate_count"`
-	// Quota caps the sender's unsettled bytes; zero sets no cap. A party's default is twice
-	// MaxPayload and at least 1 GiB; other senders have none. An override's quota is counted apart.
+	// Quota caps the sender's unsettled bytes; zero sets no cap. By default a sender may hold as much
+	// as it leaves free on the disk, and a party at most twice MaxPayload or 1 GiB, whichever is more.
+	// An override's quota is counted apart.
 	Quota *Size `yaml:"quota"`
 	// Group is given to messages that have none, so that they keep their order.
 	Group *string `yaml:"group"`
@@ -81,6 +82,7 @@ func (t Terms) over(terms engine.Terms, at settings.Field) engine.Terms {
 	terms.Window.Time = inherit(at.Key("duplicate_window"), t.DuplicateWindow, terms.Window.Time)
 	terms.Window.Count = uint64(inherit(at.Key("duplicate_count"), t.DuplicateCount, int(terms.Window.Count)))
 	terms.Quota = int64(inherit(at.Key("quota"), t.Quota, Size(terms.Quota)))
+	terms.QuotaIsSet = terms.QuotaIsSet || t.Quota != nil
 	terms.ReceiptTimeout = inherit(at.Key("receipt_timeout"), t.ReceiptTimeout, terms.ReceiptTimeout)
 
 	limits := &terms.Sequencing

@@ -58,7 +58,7 @@ func (p *partner) send(x *exchange, party string) error {
 // If the message wants a reply, the caller must close the expectation.
 func (p *partner) accept(x *exchange, request link.Request, digests envelope.Digests, terms *engine.Terms) (*hop.Receipt, *engine.Expectation, error) {
 	ctx, s := x.request.Context(), &request.Messages[0]
-	payload, release, err := p.engine.Spool(ctx, x, x.request.ContentLength)
+	payload, release, err := p.engine.SpoolFrom(ctx, s.From, x, x.request.ContentLength)
 	if err != nil {
 		return nil, nil, err
 	}

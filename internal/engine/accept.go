@@ -240,55 +240,6 @@ func (c *change) remind(peer string, ref Ref, known *store.Identity, status Stat
 	}
 }
 
-// checkRoom refuses a new message at the disk's floor or its sender's quota. The number that a group
-// waits for has room all the same, or what waits could never drain.
-func (c *change) checkRoom(a *arrival, firstOfRequest bool) error {
-	refusal := c.lackOfRoom(a, firstOfRequest)
-	if sequence := a.record.Envelope.Sequence; refusal != nil && sequence != 0 && a.fault == nil {
-		if group := c.Group(a.record.Lane()); group.Waiting > 0 && group.Next() == sequence && !c.farOverQuota(a) {
-			return nil
-		}
-	}
-	return refusal
-}
-
-// farOverQuota keeps one wide gap from letting in any amount. What waits was admitted within the
-// quota, so at twice that something else is unsettled, and will make room.
-func (c *change) farOverQuota(a *arrival) bool {
-	excess := int64(c.Count(store.Usage(a.record.Account))) - a.quota
-	if a.way != link.FromParty {
-		excess -= maxQuotaOverrun
-	}
-	return a.quota > 0 && excess > a.quota
-}
-
-func (c *change) lackOfRoom(a *arrival, firstOfRequest bool) error {
-	switch {
-	case a.way == fromNode:
-		return nil
-	case c.engine.journal.Headroom() < 0:
-		return errDiskFull()
-	case a.quota == 0:
-		return nil
-	}
-	used, charge := int64(c.Count(store.Usage(a.record.Account))), a.record.Charge()
-	if a.way != link.FromParty {
-		// A batch cannot be made smaller by its sender, so it only has to begin within the quota.
-		if charge = 1; !firstOfRequest && used < a.quota+maxQuotaOverrun {
-			return nil
-		}
-	} else if charge > a.quota {
-		return hop.Errorf(hop.TooLarge, "the message alone is larger than the quota of %d bytes", a.quota)
-	}
-	if used+charge > a.quota {
-		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, and the quota is %d", used, a.quota)
-	}
-	return nil
-}
-
-// maxQuotaOverrun is more than any one batch holds before its last message.
-const maxQuotaOverrun = 64 << 20
-
 func (c *change) newMessage(a *arrival) message {
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
@@ -302,21 +253,6 @@ func (c *change) newMessage(a *arrival) message {
 		m.identity.Ordinal = c.Add(store.Accepted(m.Ref().From), sent)
 	}
 	return m
-}
-
-// takeCharge counts a new record against its quota, until it is settled, and keeps its payload.
-func (c *change) takeCharge(record *store.Record) {
-	c.KeepPayload(record)
-	c.charge(record, 1)
-}
-
-func (c *change) charge(record *store.Record, sign int64) {
-	if record.Account != "" {
-		c.Add(store.Usage(record.Account), sign*record.Charge())
-	}
-	if record.Copy != nil {
-		c.Add(store.CopiesUnsettled(record.Copy.Subscription), sign)
-	}
 }
 
 func (c *change) setDeadlines(a *arrival) {

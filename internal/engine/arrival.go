@@ -30,7 +30,7 @@ type arrival struct {
 	origin
 	record store.Record
 	terms  *clause
-	quota  int64
+	allowance
 	// fault is why it cannot even be looked up, and forbidden why its origin may not send it.
 	fault, forbidden error
 	// refusal is why it was kept as failed.
@@ -77,6 +77,9 @@ func (a *arrival) completeAtFirstHop(askedIdempotent *bool) (err error) {
 	if envelope.Group == "" {
 		envelope.Group = a.terms.Group
 	}
+	if envelope.Group != "" || a.way != link.FromSource {
+		envelope.Lane = ""
+	}
 	if envelope.ID == "" && envelope.Sequence != 0 {
 		envelope.ID = ordering.SequenceID(envelope.To, envelope.Group, envelope.Sequence)
 	} else if envelope.ID == "" {
@@ -97,14 +100,7 @@ func (r *rules) examine(a *arrival) {
 		a.fault = r.validate(a.way, envelope)
 	}
 	a.forbidden = r.authorise(a.origin, envelope)
-	if a.way == link.FromPeer {
-		a.record.Account, a.quota = "peer/"+a.name, r.Peers[a.name].Quota
-	} else {
-		a.record.Account, a.quota = a.terms.account, a.terms.Quota
-	}
-	if a.quota == 0 {
-		a.record.Account = ""
-	}
+	r.allow(a)
 }
 
 func (r *rules) validate(way link.Way, envelope *hop.Envelope) error {

@@ -23,6 +23,8 @@ type change struct {
 	now   store.Time
 	// judged is what the filters have already said of the message that is being stored.
 	judged *judgement
+	// unwritten is the bytes of the payloads that the change has found room for, and that no file holds.
+	unwritten int64
 	// takenBy is the reader whose lease the change settles, if that is not the recipient.
 	takenBy string
 

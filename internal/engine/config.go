@@ -48,8 +48,9 @@ type SubscriberTerms struct {
 	Mailboxes pattern.List
 	// Max is how many subscriptions the party may have.
 	Max int
-	// Quota caps the unsettled bytes of each; zero sets no cap.
-	Quota int64
+	// Quota caps the unsettled bytes of each; zero sets no cap. QuotaIsSet is as in Terms.
+	Quota      int64
+	QuotaIsSet bool
 }
 
 // A Kind is a kind of link.
@@ -117,7 +118,7 @@ type Override struct {
 // A Peer is another node, and what it may speak for.
 type Peer struct {
 	MaySendAs, MaySendTo pattern.List
-	// Quota caps the unsettled bytes that came from it; zero sets no cap.
+	// Quota caps the unsettled bytes that came from it. With zero it has a share of the disk.
 	Quota int64
 	Retry RetryPolicy
 }
@@ -130,6 +131,8 @@ type Terms struct {
 	Window         ordering.Window
 	// Quota caps the sender's unsettled bytes; zero sets no cap.
 	Quota int64
+	// QuotaIsSet says that an operator chose Quota. Otherwise the sender is also kept to a share of the disk.
+	QuotaIsSet bool
 	// Group is given to messages that have none.
 	Group   string
 	Extract Extract

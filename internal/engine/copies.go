@@ -33,6 +33,9 @@ func (c *change) publish(m message) {
 		case s.isFull(c.Reader):
 			missed = true
 			c.miss(s, store.OverQuota, m, "the copies that wait had used up the quota of "+strconv.FormatInt(s.quota, 10)+" bytes")
+		case c.engine.exceedsDiskShare(c.Reader, c.rules, s):
+			missed = true
+			c.miss(s, store.OverQuota, m, "the copies that wait had used up the party's share of the node's disk")
 		default:
 			if shares && shared == 0 {
 				shared = c.Share(m.Data)

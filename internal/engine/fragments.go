@@ -53,6 +53,9 @@ func (f fragments) Append(ctx context.Context, key string, offset int64, data []
 	if offset > stored.Size || offset+int64(len(data)) <= stored.Size {
 		return stored.Size, nil
 	}
+	if err := f.checkUploadShare(stored.Size, offset+int64(len(data))-stored.Size); err != nil {
+		return 0, err
+	}
 	written, err := f.journal.WriteFile(stored.File, stored.Size, bytes.NewReader(data[stored.Size-offset:]))
 	if err != nil {
 		return 0, explainWrite(err)

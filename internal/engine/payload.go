@@ -32,10 +32,16 @@ type uploads struct {
 	memory atomic.Int64
 	// files holds the names of those that housekeeping must leave alone.
 	files sync.Map
+	bytes uploadBytes
 }
 
-// Spool implements link.Intake.
+// Spool implements link.Intake. All payloads whose senders are not yet known have one share of the disk.
 func (e *Engine) Spool(ctx context.Context, r io.Reader, size int64) (link.Payload, func(), error) {
+	return e.SpoolFrom(ctx, "", r, size)
+}
+
+// SpoolFrom is Spool within a sender's own share of the disk.
+func (e *Engine) SpoolFrom(ctx context.Context, sender string, r io.Reader, size int64) (link.Payload, func(), error) {
 	if size > e.rules().MaxPayload {
 		return nil, nil, e.rules().errTooLarge()
 	}
@@ -63,7 +69,7 @@ func (e *Engine) Spool(ctx context.Context, r io.Reader, size int64) (link.Paylo
 		}
 	}
 	defer release()
-	return e.spoolToFile(ctx, io.MultiReader(bytes.NewReader(data), r))
+	return e.spoolWithinShare(ctx, sender, io.MultiReader(bytes.NewReader(data), r))
 }
 
 func grow(capacity int64) int64 {

@@ -65,7 +65,7 @@ func (a *arrival) alias() Ref {
 // must have the right to send to that group, or a peer could stop the groups of others at will.
 func (c *change) holdsItsGroup(a *arrival) bool {
 	e := &a.record.Envelope
-	names := hop.Envelope{From: e.From, To: e.To, Group: e.Group}
+	names := hop.Envelope{From: e.From, To: e.To, Group: e.Group, Lane: e.Lane}
 	if a.forbidden != nil || names.Validate() != nil || !a.record.Grouped() || c.rules.role == home {
 		return false
 	}
@@ -114,7 +114,7 @@ func (c *change) readmit(m message) error {
 // makeWayFor deletes a dead letter that was kept under an alias, and gives an arrival its room and its
 // place in the group.
 func (c *change) makeWayFor(a *arrival, rejected message) {
-	a.quota = 0
+	a.allowance = allowance{}
 	if rejected.Grouped() {
 		a.record.Position = rejected.Position
 	}

@@ -70,7 +70,7 @@ func TestMessageThatFailedAtTheDoorIsRetriedInItsPlace(t *testing.T) {
 	for name, way := range unheardWays {
 		t.Run(name, func(t *testing.T) {
 			// What waits behind the dead letter fills the quota, which must not keep it from being retried.
-			config := routed(engine.Mailbox, withQuota(600), func(c *engine.Config) {
+			config := routed(engine.Mailbox, withQuota(500), func(c *engine.Config) {
 				a := c.Parties["a"]
 				withWaysIn(c)
 				c.Parties["a"] = a

@@ -113,9 +113,7 @@ func (c *change) notify(m message, kind string, status Status) {
 		Size: int64(len(data)), Digest: sha256.Sum256(data), Derived: hop.Notice, Original: status.ID,
 	}}
 	// Notices that nobody collects count against the sender who asked for them.
-	if terms := c.rules.terms(status.From, status.To); terms.Quota > 0 {
-		record.Account = terms.account
-	}
+	record.Account = c.rules.terms(status.From, status.To).accountOf(status.From)
 	c.create(record)
 }
 

@@ -39,8 +39,10 @@ type agreement []clause
 type clause struct {
 	to pattern.Pattern
 	Terms
-	// account is charged for unsettled messages, if there is a quota.
+	// account is charged for a party's unsettled messages. It is empty in the terms of other senders.
 	account string
+	// hasOneRecipient says that the account is for one name alone.
+	hasOneRecipient bool
 }
 
 func newRules(config Config) *rules {
@@ -50,7 +52,7 @@ func newRules(config Config) *rules {
 		exact:      map[string]int{},
 		backs:      map[string]*Route{},
 		agreements: map[string]*agreement{},
-		defaults:   agreement{newClause("*", config.Defaults, "defaults")},
+		defaults:   agreement{newClause("*", config.Defaults, "")},
 		topic:      Route{Kind: topic, Retention: config.Subscribing.Retention},
 	}
 	shortestRetention := DefaultRetention
@@ -71,20 +73,18 @@ func newRules(config Config) *rules {
 	for name, party := range config.Parties {
 		var terms agreement
 		for _, override := range party.Overrides {
-			account := "party/" + name
+			c := newClause(override.To, override.Terms, senderAccount(name))
 			if override.OwnQuota {
-				account += "\x00" + string(override.To)
+				c.account += "\x00" + string(override.To)
+				c.hasOneRecipient = !strings.Contains(string(override.To), "*")
 			}
-			terms = append(terms, newClause(override.To, override.Terms, account))
+			terms = append(terms, c)
 		}
-		terms = append(terms, newClause("*", party.Terms, "party/"+name))
+		terms = append(terms, newClause("*", party.Terms, senderAccount(name)))
 		r.agreements[name] = &terms
 		if len(party.MayRead) > 0 {
 			r.readers = append(r.readers, party.MayRead)
 		}
-	}
-	if r.open {
-		r.defaults[0].Quota = 0
 	}
 	r.eachClause(func(c *clause) { r.longestWindow = max(r.longestWindow, c.Window.Time) })
 	return r
@@ -92,7 +92,17 @@ func newRules(config Config) *rules {
 
 func newClause(to pattern.Pattern, terms Terms, account string) clause {
 	terms.Sequencing.Remember = max(terms.Sequencing.Remember, terms.Window.Time)
-	return clause{to, terms, account}
+	return clause{to: to, Terms: terms, account: account}
+}
+
+func senderAccount(from string) string { return "party/" + from }
+
+// accountOf returns the account of a sender who has these terms.
+func (c *clause) accountOf(from string) string {
+	if c.account == "" {
+		return senderAccount(from)
+	}
+	return c.account
 }
 
 func (r *rules) agreement(from string) agreement {

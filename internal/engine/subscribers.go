@@ -27,7 +27,9 @@ const topic Kind = "topic"
 type subscriber struct {
 	*store.Subscription
 	filter link.Filter
-	quota  int64
+	// quota and quotaIsSet are from its party's terms.
+	quota      int64
+	quotaIsSet bool
 	// ways has one entry for each era.
 	ways []way
 	// queues are all that may hold its copies.
@@ -49,13 +51,15 @@ type subscribers struct {
 	byNumber map[uint64]*subscriber
 	// byRecipient holds those that make copies, oldest first.
 	byRecipient map[string][]*subscriber
+	byParty     map[string][]*subscriber
 	// mailboxes are those that copies go to, and links those that the copies need.
 	mailboxes map[string]bool
 	links     map[string]linkTerms
 }
 
 func (r *rules) newSubscriber(stored *store.Subscription, filter link.Filter) *subscriber {
-	s := &subscriber{Subscription: stored, filter: filter, quota: r.subscriberTerms(stored.Party).Quota}
+	terms := r.subscriberTerms(stored.Party)
+	s := &subscriber{Subscription: stored, filter: filter, quota: terms.Quota, quotaIsSet: terms.QuotaIsSet}
 	s.forbidden = r.checkReads(s.Party, s.Recipient)
 	s.revoked = s.forbidden
 	for _, outlet := range s.Outlets {
@@ -117,10 +121,11 @@ func retryOf(retry store.Retry, kind Kind) RetryPolicy {
 // with returns the rules with other subscribers.
 func (r *rules) with(byNumber map[uint64]*subscriber) *rules {
 	next := *r
-	next.subscribers = subscribers{byNumber, map[string][]*subscriber{}, map[string]bool{}, map[string]linkTerms{}}
+	next.subscribers = subscribers{byNumber, map[string][]*subscriber{}, map[string][]*subscriber{}, map[string]bool{}, map[string]linkTerms{}}
 	index := &next.subscribers
 	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
 		s := byNumber[number]
+		index.byParty[s.Party] = append(index.byParty[s.Party], s)
 		if !s.Deleted && s.forbidden == nil {
 			index.byRecipient[s.Recipient] = append(index.byRecipient[s.Recipient], s)
 		}

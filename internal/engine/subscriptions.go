@@ -74,7 +74,7 @@ func (e *Engine) subscriptionStatus(r store.Reader, s *subscriber) SubscriptionS
 		status.State = SubscriptionDeleted
 	case s.revoked != nil:
 		status.State = SubscriptionRevoked
-	case s.isFull(r):
+	case s.isFull(r) || e.exceedsDiskShare(r, e.rules(), s):
 		status.State = SubscriptionFull
 	case s.Paused:
 		status.State = SubscriptionPaused

@@ -38,6 +38,16 @@ func (d *destination) address(r *kgo.Record) {
 	d.turn = (d.turn + 1) % d.partitions
 }
 
+// addressInLane keeps the records of a lane, which have no key, in one partition.
+func (d *destination) addressInLane(r *kgo.Record, lane string) {
+	if r.Key != nil || lane == "" {
+		d.address(r)
+		return
+	}
+	r.Topic = d.topic
+	r.Partition = int32(d.javaHash.Partition(&kgo.Record{Key: []byte(lane)}, int(d.partitions)))
+}
+
 // findTopic creates a missing topic if the link may.
 func (l *Link) findTopic(ctx context.Context, client *kgo.Client, name string) (topic, error) {
 	if l.options.CreateForParties || !l.isNamedByParty(name) {

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -108,8 +109,11 @@ func (s *hopWriter) whole(d *destination, m *link.Message) (*kgo.Record, error) 
 	if err != nil {
 		return nil, err
 	}
-	return s.addressed(d, peerHead{Envelope: &m.Envelope}, m.Group, payload), nil
+	return s.addressed(d, peerHead{Envelope: &m.Envelope}, orderKey(m), payload), nil
 }
+
+// orderKey is shared by the messages that must keep their order, and is empty for one that need not.
+func orderKey(m *link.Message) string { return cmp.Or(m.Group, m.Lane) }
 
 func (s *hopWriter) addressed(d *destination, head peerHead, key string, value []byte) *kgo.Record {
 	head.Node, head.For = s.checkpoints.Node(), s.far.Epoch

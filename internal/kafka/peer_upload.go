@@ -46,7 +46,7 @@ func (u *upload) close() {
 }
 
 // key keeps the fragments and their message in one partition, and so in order.
-func (u *upload) key(m *link.Message) string { return cmp.Or(m.Group, u.Upload) }
+func (u *upload) key(m *link.Message) string { return cmp.Or(orderKey(m), u.Upload) }
 
 // inFragments commits what Kafka lacks of m's payload, and returns the record that makes it a message.
 func (s *hopWriter) inFragments(ctx context.Context, d *destination, m *link.Message) (*kgo.Record, error) {
@@ -114,12 +114,12 @@ func (s *peerSender) sendAhead(ctx context.Context) (sent bool, err error) {
 
 // findAhead returns the index of the upload that serves m, or -1.
 func (p *peerMark) findAhead(m *link.Message) int {
-	return slices.IndexFunc(p.Ahead, func(u *upload) bool { return u.Digest == m.Digest && u.Group == m.Group })
+	return slices.IndexFunc(p.Ahead, func(u *upload) bool { return u.Digest == m.Digest && u.Group == orderKey(m) })
 }
 
 // touchAhead returns m's upload, which may be new, and makes it the last to be forgotten.
 func (p *peerMark) touchAhead(m *link.Message) *upload {
-	u := &upload{fragment: fragment{Upload: rand.Text()}, Group: m.Group, Digest: m.Digest}
+	u := &upload{fragment: fragment{Upload: rand.Text()}, Group: orderKey(m), Digest: m.Digest}
 	if i := p.findAhead(m); i >= 0 {
 		u = p.Ahead[i]
 		p.Ahead = slices.Delete(p.Ahead, i, i+1)

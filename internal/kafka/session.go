@@ -165,7 +165,7 @@ func (s *session) records(messages []link.Message) ([]*kgo.Record, error) {
 		if err != nil {
 			return records, err
 		}
-		d.address(r)
+		d.addressInLane(r, m.Lane)
 		records = append(records, r)
 	}
 	return records, nil

@@ -82,6 +82,9 @@ func (s *Source) submission(read progress, r *kgo.Record) link.Submission {
 	if s.GroupHeader != "" {
 		e.Group = groupOf(header(r, s.GroupHeader))
 	}
+	if e.Group == "" {
+		e.Lane = laneOf(r)
+	}
 	// A dead letter keeps only what is valid, so that it can be listed, found and retried.
 	kept := e
 	readHeaders(&e, r)
@@ -99,6 +102,9 @@ func (s *Source) submission(read progress, r *kgo.Record) link.Submission {
 	fault := hop.Errorf(code, "%s: %s", describeRecord(r), strings.TrimPrefix(problem.Error(), string(code)+": "))
 	return link.Submission{Envelope: kept, Payload: link.Bytes(r.Value), Fault: fault}
 }
+
+// laneOf names a record's partition, within the length of a lane.
+func laneOf(r *kgo.Record) string { return fmt.Sprintf("%.244s/%d", r.Topic, r.Partition) }
 
 // validName returns a recipient's name, or "" if it cannot be one.
 func validName(to string) string {

@@ -246,3 +246,23 @@ func TestInvalidRecordHoldsItsKeyAndIsRetriedWithItsSoundHeaders(t *testing.T) {
 		}
 	})
 }
+
+func TestKeylessRecordsOfAPartitionStayInOnePartitionWithoutAKey(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		in, out := k.topic(1), k.topic(4)
+		values := numbered("m", 8)
+		for _, value := range values {
+			k.produce(&kgo.Record{Topic: in, Value: []byte(value)})
+		}
+		n := k.node(out)
+		n.source, n.mailbox = &Source{Topic: in, To: inbox}, "nobody"
+		n.start()
+		k.eventually("all records", func() bool { return len(k.committed(out)) == len(values) })
+		written := k.committed(out)
+		for i, r := range written {
+			if string(r.Value) != values[i] || r.Partition != written[0].Partition || r.Key != nil || header(r, "relay-group") != nil {
+				t.Errorf("record %d is %+v", i, r)
+			}
+		}
+	})
+}

@@ -104,7 +104,7 @@ type Fragments interface {
 	// Held returns how many bytes are synced under key.
 	Held(key string) (int64, error)
 	// Append syncs data at offset, and returns how many bytes are now held. Bytes that are already
-	// held are passed over; an offset beyond them stores nothing. It can fail with hop.TooLarge or hop.DiskFull.
+	// held are passed over; an offset beyond them stores nothing. It can fail with hop.TooLarge, or for lack of room.
 	Append(ctx context.Context, key string, offset int64, data []byte) (held int64, err error)
 	// Whole returns what is held, with its digest computed afresh. It stays held until Drop,
 	// which is harmless to a message that was accepted with it.

@@ -80,8 +80,11 @@ func (m *mender) matchesDigest(record *store.Record) bool {
 }
 
 func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
-	if record.Account != "" {
-		m.counts[store.Usage(record.Account)] += uint64(record.Charge())
+	whole, recipient := record.Usages()
+	for _, usage := range []store.Counter{whole, recipient} {
+		if usage != "" {
+			m.counts[usage] += uint64(record.Charge())
+		}
 	}
 	if record.File != "" {
 		m.counts[store.FileReferences(record.File)]++

@@ -11,6 +11,8 @@ const (
 	HeldLanes         Counter = "held"
 	WatchedIdentities Counter = "watched"
 	DeadLetters       Counter = "dead"
+	// RetainedBytes is about how much space the retained records would give back.
+	RetainedBytes Counter = "retained-bytes"
 	// RevivedIdentities rises whenever an id that could have been forgotten is in use again.
 	RevivedIdentities Counter = "revived"
 

@@ -92,9 +92,6 @@ type Record struct {
 	LastChance *hop.Error `cbor:"40,keyasint,omitempty"`
 }
 
-// Charge is what the record counts against a quota: its payload, and something for itself so that empty ones count too.
-func (r *Record) Charge() int64 { return r.Envelope.Size + 256 }
-
 // Attempts is how many have been made without settling the record.
 func (r *Record) Attempts() int { return r.Failures + r.Uncounted }
 
@@ -107,7 +104,10 @@ func (r *Record) Ref() Ref {
 }
 
 // Grouped reports whether other messages can share the record's lane.
-func (r *Record) Grouped() bool { return r.Envelope.Group != "" && !r.Apart }
+func (r *Record) Grouped() bool { return (r.Envelope.Group != "" || r.Envelope.Lane != "") && !r.Apart }
+
+// laneMark makes a group's name of an envelope's Lane. No real group begins with it.
+const laneMark = " "
 
 // Lane returns the record's lane. Copies have their own, so that a consumer holds up nobody else.
 func (r *Record) Lane() Lane {
@@ -118,11 +118,15 @@ func (r *Record) Lane() Lane {
 }
 
 func (r *Record) sendersLane() Lane {
-	if r.Grouped() {
-		return GroupLane(r.Envelope.From, r.Envelope.To, r.Envelope.Group)
+	switch e := &r.Envelope; {
+	case !r.Grouped():
+		ref := r.Ref()
+		return GroupLane(ref.From, "", ref.ID)
+	case e.Group == "":
+		return GroupLane(e.From, e.To, laneMark+e.Lane)
+	default:
+		return GroupLane(e.From, e.To, e.Group)
 	}
-	ref := r.Ref()
-	return GroupLane(ref.From, "", ref.ID)
 }
 
 // A RawRecord is a stored record: the lane if it is a group's, the Record, and the payload.
@@ -137,6 +141,11 @@ func (t Tx) putRecord(k key, record *Record) {
 	var lane Lane
 	if record.Grouped() {
 		lane = record.Lane()
+	}
+	if lane != "" && record.Envelope.Group == "" {
+		// The envelope's Lane can be read from the head, and without it the record can be packed.
+		record = new(*record)
+		record.Envelope.Lane = ""
 	}
 	head, data := append(binary.AppendUvarint(make([]byte, 0, 320), uint64(len(lane))), lane...), record.Data
 	if record.Shared != 0 {
@@ -191,6 +200,10 @@ func (r Reader) Decode(raw RawRecord) *Record {
 func (r Reader) decodeInPlace(raw RawRecord) *Record {
 	head, rest := r.split(raw)
 	record, data := unpack[Record](r, rest)
+	if len(head.lane) > 0 && record.Envelope.Group == "" {
+		_, _, group := Lane(head.lane).Group()
+		record.Envelope.Lane = strings.TrimPrefix(group, laneMark)
+	}
 	if record.Data, record.Shared = data, head.shared; head.shared != 0 {
 		record.Data = r.sharedPayload(head.shared)
 	}

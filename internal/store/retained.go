@@ -15,6 +15,8 @@ type Retained struct {
 	Shared []Span   `cbor:"5,keyasint,omitempty"`
 	// Stage is that of the runs, and zero for records.
 	Stage Stage `cbor:"4,keyasint,omitempty"`
+	// Bytes is the entry's part of RetainedBytes.
+	Bytes int64 `cbor:"20,keyasint,omitempty"`
 
 	Due Time `cbor:"-"`
 	key key
@@ -23,6 +25,10 @@ type Retained struct {
 // Add takes a settled record, and its reference to its payload.
 func (r *Retained) Add(number uint64, record *Record) {
 	r.Spans = append(r.Spans, Span{First: number, Last: number})
+	// A copy's payload is usually its original's.
+	if record.Copy == nil {
+		r.Bytes += record.Envelope.Size
+	}
 	if record.File != "" {
 		r.Files = append(r.Files, record.File)
 	}
@@ -38,6 +44,7 @@ func (r *Retained) Add(number uint64, record *Record) {
 // Absorb takes all of another entry of the same queue and stage.
 func (r *Retained) Absorb(other *Retained) {
 	r.Spans, r.Files, r.Shared = append(r.Spans, other.Spans...), append(r.Files, other.Files...), append(r.Shared, other.Shared...)
+	r.Bytes += other.Bytes
 }
 
 // A Shelf holds Retained entries in the order in which they fall due.
@@ -54,6 +61,7 @@ func (t Tx) Retain(retained *Retained) {
 	shelf := RunShelf
 	if retained.Stage == 0 {
 		shelf = RecordShelf
+		t.Add(RetainedBytes, retained.Bytes)
 	}
 	put(t, table(shelf).key().number(uint64(retained.Due)).number(t.Add(retainedNumbers, 1)), retained)
 }
@@ -94,6 +102,7 @@ func (t Tx) Unshelve(last *Retained) { t.tx.DeleteRange(last.key[:1], append(las
 // Reshelve replaces an entry that was read from its shelf by others, which name the same records.
 func (t Tx) Reshelve(old *Retained, parts []*Retained) {
 	t.tx.Delete(old.key)
+	t.Add(RetainedBytes, -old.Bytes)
 	for _, part := range parts {
 		t.Retain(part)
 	}
@@ -122,4 +131,16 @@ func (t Tx) Trim(retained *Retained) {
 		t.dropFile(file)
 	}
 	t.dropShared(retained.Shared)
+	t.uncount(retained)
+}
+
+// uncount takes an entry that has left its shelf out of RetainedBytes. An empty shelf sets the count
+// right, in case damage has taken entries.
+func (t Tx) uncount(retained *Retained) {
+	var left int64
+	for range t.Shelved(RecordShelf) {
+		left = max(int64(t.Count(RetainedBytes))-retained.Bytes, 0)
+		break
+	}
+	t.SetCount(RetainedBytes, uint64(left))
 }

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/store"
+)
+
+// Room is shared out by one rule: a backlog may grow only in proportion to what it leaves. So some is
+// always left for the next comer, however many backlogs there are, and nothing has to be set aside.
+const (
+	// recipientShare is how many times what is left of its sender's room one recipient's backlog may be.
+	recipientShare = 3
+	// maxQuotaOverrun is more than any one batch holds before its last message.
+	maxQuotaOverrun = 64 << 20
+	// maxTrickle bounds the backlog up to which a source's recipient gets records beyond the sender's quota.
+	maxTrickle = 1 << 20
+)
+
+// An allowance is what limits the backlog that a message would join. The zero value sets no limit.
+type allowance struct {
+	// quota caps the account's unsettled bytes, unless it is zero.
+	quota int64
+	// sharesDisk keeps the account from holding more than it leaves free.
+	sharesDisk bool
+	// sharedByRecipients keeps one recipient from using up what the account may hold.
+	sharedByRecipients bool
+}
+
+// allow gives an arrival its account and its allowance.
+func (r *rules) allow(a *arrival) {
+	var account string
+	switch a.way {
+	case link.FromPeer:
+		// A peer's messages come in one line, so a recipient's share would only stop them all sooner.
+		quota := r.Peers[a.name].Quota
+		account, a.allowance = "peer/"+a.name, allowance{quota: quota, sharesDisk: quota == 0}
+	case link.FromSource:
+		account, a.allowance = a.terms.accountOf(a.record.Envelope.From), a.terms.allowance(r.Sources[a.name])
+	default:
+		from := a.record.Envelope.From
+		account, a.allowance = a.terms.accountOf(from), a.terms.allowance(r.Parties[from].MaySendTo)
+	}
+	a.record.Account = store.RecipientAccount(account, clip(a.record.Envelope.To, maxNameInTrail))
+	if r.role == home {
+		// A home takes what its fronts have admitted, and counts it by lots.
+		a.record.Account, a.allowance = "", allowance{}
+	}
+}
+
+func (c *clause) allowance(maySendTo pattern.List) allowance {
+	onlyRecipient := len(maySendTo) == 1 && !strings.Contains(maySendTo[0], "*") || c.hasOneRecipient
+	return allowance{quota: c.Quota, sharesDisk: !c.QuotaIsSet, sharedByRecipients: !onlyRecipient}
+}
+
+// freeSpace is the room on the disk, with that of the retained messages, which go when it is needed.
+func (e *Engine) freeSpace(r store.Reader) int64 {
+	return e.journal.Headroom() + int64(r.Count(store.RetainedBytes))
+}
+
+// checkRoom refuses a new message at the disk's floor or beyond its allowance. The number that a group
+// waits for has room all the same, or what waits could never drain.
+func (c *change) checkRoom(a *arrival, firstOfRequest bool) error {
+	if a.way == fromNode {
+		return nil
+	}
+	held := backlogOf(c.Reader, &a.record)
+	refusal := c.lackOfRoom(a, held, firstOfRequest)
+	if sequence := a.record.Envelope.Sequence; refusal != nil && sequence != 0 && a.fault == nil {
+		if group := c.Group(a.record.Lane()); group.Waiting > 0 && group.Next() == sequence && !a.exceedsGapAllowance(held) {
+			return nil
+		}
+	}
+	return refusal
+}
+
+func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error {
+	if c.engine.journal.Headroom() < 0 {
+		return errDiskFull()
+	}
+	if err := a.checkQuota(held, firstOfRequest); err != nil {
+		return err
+	}
+	// A payload in a file is on the disk already. The rest of this change is not.
+	c.unwritten += int64(len(a.record.Data))
+	return a.checkDiskShare(held, c.engine.freeSpace(c.Reader)-c.unwritten)
+}
+
+// A backlog is the unsettled bytes of an account, and the part of them that is for one recipient.
+type backlog struct{ whole, recipient int64 }
+
+func backlogOf(r store.Reader, record *store.Record) backlog {
+	whole, recipient := record.Usages()
+	if recipient == "" {
+		return backlog{}
+	}
+	return backlog{int64(r.Count(whole)), int64(r.Count(recipient))}
+}
+
+// exceedsGapAllowance reports whether the sender uses more than twice its quota. That caps the exception
+// for a missing number: what waits was admitted within the quota, so something else is unsettled, and will make room.
+func (a *arrival) exceedsGapAllowance(held backlog) bool {
+	excess := held.whole - a.quota
+	if a.way != link.FromParty {
+		excess -= maxQuotaOverrun
+	}
+	return a.quota > 0 && excess > a.quota
+}
+
+func (a *arrival) checkQuota(held backlog, firstOfRequest bool) error {
+	if a.quota == 0 {
+		return nil
+	}
+	charge, limit := a.record.Charge(), a.quota
+	switch {
+	case a.way == link.FromParty && charge > a.quota:
+		return hop.Errorf(hop.TooLarge, "the message alone is larger than the quota of %d bytes", a.quota)
+	case a.way == link.FromParty:
+	case a.way == link.FromSource && a.sharedByRecipients && held.recipient <= min(a.quota/8, maxTrickle) && held.whole < a.quota+maxQuotaOverrun:
+		// Others may have filled the quota, by large records or before it was lowered.
+		return nil
+	case firstOfRequest:
+		// A batch cannot be made smaller by its sender, so it only has to begin within the quota.
+		charge = 1
+	default:
+		charge, limit = 1, a.quota+maxQuotaOverrun
+	}
+	if held.whole+charge > limit {
+		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, and the quota is %d", held.whole, a.quota)
+	}
+	return a.checkRecipientShare(held, a.quota-held.whole)
+}
+
+func (a *arrival) checkDiskShare(held backlog, free int64) error {
+	if !a.sharesDisk {
+		return nil
+	}
+	charge := a.record.Charge()
+	if held.whole+charge > free {
+		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, and more would exceed the sender's share of the node's disk", held.whole)
+	}
+	if held.recipient == 0 {
+		return nil
+	}
+	// The message takes from what is free, and adds to what is held.
+	return a.checkRecipientShare(held, free-held.whole-2*charge)
+}
+
+func (a *arrival) checkRecipientShare(held backlog, left int64) error {
+	if !a.sharedByRecipients || held.recipient/recipientShare <= left {
+		return nil
+	}
+	return hop.Errorf(hop.QuotaExceeded, "%d bytes for %.200q are not yet delivered, which is that recipient's share of the quota", held.recipient, a.record.Envelope.To)
+}
+
+// HasRoom implements link.SourceIntake.
+func (e *Engine) HasRoom(source, from, to string) (room bool) {
+	rules := e.rules()
+	a := &arrival{origin: origin{link.FromSource, source}, record: store.Record{Envelope: hop.Envelope{From: from, To: to}}, terms: rules.terms(from, to)}
+	rules.allow(a)
+	err := e.view(func(r store.Reader) {
+		held := backlogOf(r, &a.record)
+		// Reading again is worth while only if the backlog can grow by a good part.
+		more := held.recipient / 4
+		held = backlog{held.whole + more, held.recipient + more}
+		room = e.journal.Headroom() >= 0 && a.checkQuota(held, true) == nil && a.checkDiskShare(held, e.freeSpace(r)-more) == nil
+	})
+	return room && err == nil
+}
+
+// takeCharge counts a new record against its quota, until it is settled, and keeps its payload.
+func (c *change) takeCharge(record *store.Record) {
+	c.KeepPayload(record)
+	c.charge(record, 1)
+}
+
+func (c *change) charge(record *store.Record, sign int64) {
+	whole, recipient := record.Usages()
+	charge := sign * record.Charge()
+	if whole != "" {
+		c.Add(whole, charge)
+	}
+	if recipient != "" {
+		c.Add(recipient, charge)
+	}
+	if record.Copy != nil {
+		c.Add(store.CopiesUnsettled(record.Copy.Subscription), sign)
+	}
+}
+
+// exceedsDiskShare reports whether a party's copies hold more than they leave free, and this
+// subscription's more than an equal part of that. The party's other subscriptions go on.
+func (e *Engine) exceedsDiskShare(r store.Reader, rules *rules, s *subscriber) bool {
+	siblings, free := rules.subscribers.byParty[s.Party], e.freeSpace(r)
+	if s.quotaIsSet || s.usage(r)*int64(len(siblings)) <= max(free, 0) {
+		return false
+	}
+	var held int64
+	for _, sibling := range siblings {
+		held += sibling.usage(r)
+	}
+	return held > free
+}

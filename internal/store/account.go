@@ -1,0 +1,41 @@
+package store
+
+import "strings"
+
+// recipientMark parts an account from a recipient. No name holds it.
+const recipientMark = "\x01"
+
+// RecipientAccount returns the part of an account that is for one recipient. What is charged to it is
+// charged to the whole account too.
+func RecipientAccount(account, to string) string { return account + recipientMark + to }
+
+// Usages returns the counters that hold an unsettled record's charge. Either may be empty.
+func (r *Record) Usages() (whole, recipient Counter) {
+	account, _, parted := strings.Cut(r.Account, recipientMark)
+	switch {
+	case parted:
+		return Usage(account), Usage(r.Account)
+	case account != "":
+		return Usage(account), ""
+	}
+	return "", ""
+}
+
+// leastEnvelopeCharge lets empty messages count too.
+const leastEnvelopeCharge = 256
+
+// Charge is what the record counts against a quota: its payload and its envelope. The first format
+// charged the least for every envelope, and its records, which name no recipient's account, must give back no more.
+func (r *Record) Charge() int64 {
+	e := &r.Envelope
+	if !strings.Contains(r.Account, recipientMark) {
+		return e.Size + leastEnvelopeCharge
+	}
+	text := len(e.ID) + len(e.InReplyTo) + len(e.ContentType) + len(e.TraceState)
+	for _, attributes := range [...]map[string]string{e.Properties, e.CloudEvent} {
+		for name, value := range attributes {
+			text += len(name) + len(value)
+		}
+	}
+	return e.Size + int64(max(text, leastEnvelopeCharge))
+}
