@@ -24,6 +24,7 @@ func LoadConfig(path string, edits ...func(*Config)) (Config, error) {
 	if config.Data == "" {
 		config.Data = filepath.Join(filepath.Dir(path), defaultData)
 	}
+	config.file = &configFile{path, edits, document.Warnings, document.Variables}
 	ofFile := config.report().Problems
 	remaining := ofFile
 	if len(edits) > 0 {
@@ -33,6 +34,8 @@ func LoadConfig(path string, edits ...func(*Config)) (Config, error) {
 		remaining = config.report().Problems
 	}
 
+	zeros := refuseZeros(document.Zeros)
+	ofFile, remaining = slices.Concat(ofFile, zeros), slices.Concat(remaining, zeros)
 	problems := document.Problems
 	for _, problem := range remaining {
 		located, news := document.Locate(problem)
@@ -46,7 +49,6 @@ func LoadConfig(path string, edits ...func(*Config)) (Config, error) {
 	if len(problems) > 0 {
 		return Config{}, settings.Join(problems)
 	}
-	config.file = &configFile{path, edits, document.Warnings, document.Variables}
 	return config, nil
 }
 

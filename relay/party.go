@@ -108,11 +108,16 @@ func (p *plan) planCredentials(at settings.Field, party Party, listener *ServerT
 		}
 		p.claim(at, here, credential{"subject", subject})
 	}
+	// A program may serve the node's handler with TLS of its own. A file describes the listeners whole.
+	report := settings.Field.Warn
+	if p.config.file != nil {
+		report = settings.Field.Fail
+	}
 	if len(party.Certificates) > 0 && listener == nil {
-		at.Key("certificate").Warn("counts only where TLS is on, and %s is not set", tlsKey)
+		report(at.Key("certificate"), "counts only where TLS is on, and %s is not set", tlsKey)
 	}
 	if len(party.Subjects) > 0 && (listener == nil || listener.ClientCA == "") {
-		at.Key("subject").Warn("counts only where a client CA verifies it, and %s.client_ca is not set", tlsKey)
+		report(at.Key("subject"), "counts only where a client CA verifies it, and %s.client_ca is not set", tlsKey)
 	}
 	return credentials
 }

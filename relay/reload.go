@@ -110,6 +110,7 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 		}
 	}
 	p.parties.Replace(old.parties)
+	p.peers.Replace(old.peers)
 	n.serveBy(p)
 	select {
 	case n.replanned <- struct{}{}:

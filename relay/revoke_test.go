@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/testkit/lab"
@@ -49,6 +50,26 @@ func TestLongPollDoesNotOutlastItsToken(t *testing.T) {
 		}
 		if got := <-ofB; !strings.Contains(got, "for-b") {
 			t.Errorf("the token that was kept was given %s", got)
+		}
+	})
+}
+
+func TestPeersWaitingPullDoesNotOutlastItsToken(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		edge := l.Start("edge", "parties: {a: {may_send_to: b}}\npeers: {hub: {token: first-token-of-the-link}}\nroutes: [{to: b, peer: hub}]")
+		hub := l.Start("hub", "parties: {b: {}}\npeers: {edge: {url: 'http://edge', token: first-token-of-the-link, may_send_as: a, may_send_to: b}}")
+		time.Sleep(time.Second)
+		edge.Config.Peers = map[string]relay.Peer{"hub": {Tokens: []relay.Secret{"second-token-of-the-link"}}}
+		if _, err := edge.Reconfigure(t.Context(), edge.Config); err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		if _, err := edge.Send(t.Context(), hop.Envelope{From: "a", To: "b", ID: "after-the-reload"}, nil); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		if stored := hub.As("admin").Call(http.MethodGet, "/v1/admin/messages", ""); strings.Contains(string(stored), "after-the-reload") {
+			t.Errorf("the replaced token was given %s", stored)
 		}
 	})
 }

@@ -56,7 +56,7 @@ func TestDoctorChecksCertificates(t *testing.T) {
 	succeed(t, os.Chmod(leaf.KeyFile, 0o644))
 	doctor(t, 0, serving(leaf.CertFile)).has("every user may read its key")
 
-	path := writeConfig(t, fmt.Sprintf("parties: {a: {certificate: %s}}\nroutes: [{to: a, webhook: {url: 'https://a.example', tls: {ca: %s}}}]", leaf.CertFile, authority.CertFile))
+	path := writeConfig(t, serving(leaf.CertFile)+fmt.Sprintf("parties: {a: {certificate: %s}}\nroutes: [{to: a, webhook: {url: 'https://a.example', tls: {ca: %s}}}]", leaf.CertFile, authority.CertFile))
 	for days, want := range map[int]string{350: "expires on", 400: "expired on", -20000: "is not valid before"} {
 		var text strings.Builder
 		later := host.With(t.Context(), host.Host{Now: func() time.Time { return time.Now().AddDate(0, 0, days) }})
@@ -67,7 +67,7 @@ func TestDoctorChecksCertificates(t *testing.T) {
 				subjects = append(subjects, finding.Subject)
 			}
 		}
-		if !slices.Equal(subjects, []string{"parties.a.certificate[0]", "routes[0].webhook.tls.ca"}) {
+		if !slices.Equal(subjects, []string{"parties.a.certificate[0]", "routes[0].webhook.tls.ca", "tls.cert"}) {
 			t.Errorf("in %d days:\n%s", days, &text)
 		}
 	}

@@ -98,6 +98,9 @@ func (f *sendFlags) send(command *cobra.Command, client *remote.Client, args []s
 	if err := f.prepare(args[0], paths); err != nil {
 		return err
 	}
+	if command.Flags().Changed("wait-timeout") && f.waitTimeout > 0 && f.wait.value == "stored" {
+		return usagef("--wait-timeout has no effect without --wait forwarded, delivered or reply")
+	}
 	var troubles []error
 	for i, path := range paths {
 		e := f.envelope

@@ -64,11 +64,29 @@ func (f *serveFlags) load(flags *pflag.FlagSet) (config relay.Config, err error)
 	if err := refuseEmpty(flags); err != nil {
 		return config, err
 	}
-	if f.config != "" {
-		return relay.LoadConfig(f.config, f.override)
+	if f.config == "" {
+		f.override(&config)
+		return config, nil
 	}
-	f.override(&config)
-	return config, nil
+	config, err = relay.LoadConfig(f.config, f.override)
+	if err == nil && len(f.brokers) > 0 && !usesKafka(config) {
+		return config, usagef("--kafka has no effect, since %s has routes and nothing in it uses Kafka; add a route such as {to: orders, kafka: {}}", f.config)
+	}
+	return config, err
+}
+
+func usesKafka(c relay.Config) bool {
+	uses := len(c.Sources) > 0 || c.Cluster != nil || len(c.Subscriptions.Topics) > 0
+	for _, route := range c.Routes {
+		uses = uses || route.Kafka != nil
+	}
+	for _, peer := range c.Peers {
+		uses = uses || peer.Kafka != nil
+	}
+	for _, party := range c.Parties {
+		uses = uses || len(party.Subscriptions.Topics) > 0
+	}
+	return uses
 }
 
 func (f *serveFlags) override(c *relay.Config) {

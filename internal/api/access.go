@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -42,6 +43,17 @@ func (a Access) identify(caller auth.Caller, names *auth.Directory, r *http.Requ
 		a.Failures.Note(caller, r, err)
 	}
 	return name, err
+}
+
+// endWith ends the request's context when its caller's standing ends, so that no wait outlasts a credential.
+func (x *exchange) endWith(standing context.Context) (release func()) {
+	ctx, cancel := context.WithCancel(x.request.Context())
+	x.request = x.request.WithContext(ctx)
+	stop := context.AfterFunc(standing, cancel)
+	return func() {
+		stop()
+		cancel()
+	}
 }
 
 // guardWebPages keeps them away from a listener that asks for no credentials. A page can reach

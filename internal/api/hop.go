@@ -52,6 +52,7 @@ func Hop(o HopOptions) http.Handler {
 			if server == nil {
 				return hop.Errorf(hop.Forbidden, "peer %q is not reached over HTTP", peer)
 			}
+			defer x.endWith(o.Peers.Standing(peer))()
 			if err := x.enter(o.Memory, "peer/"+peer); err != nil {
 				return err
 			}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/rs/zerolog"
@@ -111,10 +110,7 @@ func (p *partner) asSender(h func(x *exchange, party string) error) handler {
 // untilRevoked ends a long poll when a reload takes a credential from its caller, who may have used that one.
 func (p *partner) untilRevoked(h func(x *exchange, party string) error) func(x *exchange, party string) error {
 	return func(x *exchange, party string) error {
-		ctx, cancel := context.WithCancel(x.request.Context())
-		defer cancel()
-		defer context.AfterFunc(p.parties.Standing(party), cancel)()
-		x.request = x.request.WithContext(ctx)
+		defer x.endWith(p.parties.Standing(party))()
 		return h(x, party)
 	}
 }

@@ -55,7 +55,9 @@ func (o *overAS4) configure(f *flow, route *relay.Route) {
 	switch o.pattern {
 	case pushWithCallback:
 		toFar.Receipt, toNear.Receipt = "callback", "callback"
+		toFar.ResendAfter = leaseTime
 	case pull:
+		toFar.ResendAfter, route.Retry.Probe = leaseTime, 0
 		route.AS4.Channel, toNear.Pull = "urn:channel", []relay.AS4Pull{{Channel: "urn:channel", Every: 500 * time.Millisecond}}
 	case pushWithResponse:
 	}
@@ -74,7 +76,7 @@ func (o *overAS4) agree(own, other *machine) *relay.AS4Agreement {
 	own.config.AS4 = &relay.AS4{ID: relay.AS4Value{Value: own.name()}}
 	agreement := &relay.AS4Agreement{
 		ID: relay.AS4Value{Value: other.name()}, URL: relay.Secret("http://" + other.config.Listen + "/as4"), Proxy: "none",
-		Timeout: callTimeout, ResendAfter: leaseTime,
+		Timeout: callTimeout,
 	}
 	if o.key != nil {
 		own.config.AS4.Keys, agreement.Certificates = []relay.AS4Key{*o.key}, []string{o.key.Cert}

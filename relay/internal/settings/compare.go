@@ -36,6 +36,7 @@ func feed(sum hash.Hash, v reflect.Value, isPath bool) {
 			}
 		}
 	case reflect.Slice:
+		fmt.Fprint(sum, v.IsNil())
 		for i := range v.Len() {
 			feed(sum, v.Index(i), isPath)
 		}

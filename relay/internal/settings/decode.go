@@ -110,6 +110,10 @@ func (d decoder) list(node *yaml.Node, path string, into reflect.Value, isPath b
 		d.fail(node, path, `takes a list: begin each item with "- ", or put them in [ ]`)
 		return
 	}
+	// A list that is written and empty differs from one that is left out, which may be inherited.
+	if into.IsNil() {
+		into.Set(reflect.MakeSlice(into.Type(), 0, len(items)))
+	}
 	for _, item := range items {
 		last := into.Len()
 		into.Set(reflect.Append(into, reflect.Zero(into.Type().Elem())))
@@ -166,6 +170,9 @@ func (d decoder) structure(node *yaml.Node, path string, into reflect.Value) {
 			d.decode(e.value, child, field.value, field.isPath) // a later file adds to it
 		case d.claim(e.key, child):
 			d.decode(e.value, child, field.value, field.isPath)
+			if (field.value.CanInt() || field.value.CanFloat()) && field.value.IsZero() {
+				d.Zeros = append(d.Zeros, child)
+			}
 		}
 	}
 }

@@ -12,6 +12,8 @@ type Document struct {
 	// Unreadable says that a whole file could not be parsed, so that checking the rest would mislead.
 	Unreadable bool
 	Variables  Variables
+	// Zeros are the paths of the numbers that are written as 0, in fields that cannot tell that from being left out.
+	Zeros []string
 
 	main    string
 	origins map[string]origin

@@ -1,0 +1,169 @@
+package relay
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/ordering"
+	"github.com/relay/relay/relay/internal/settings"
+)
+
+// refuseIgnored refuses the settings that other settings would keep from having any effect, since whoever
+// wrote one believes that it holds. What is only not used yet, such as defaults without a party, passes.
+// It comes last in a plan.
+func (p *plan) refuseIgnored(at settings.Field) {
+	c := p.config
+	for i, route := range c.Routes {
+		p.refuseIgnoredInRoute(at.Key("routes").Index(i), route)
+	}
+	if p.createsNoTopics() {
+		noEffect(at.Key("kafka"), "while create_topics is false", keysSet{"replication": c.Kafka.Replication != 0})
+		for name, far := range c.Peers {
+			noEffect(at.Key("peers").Key(name).Key("kafka"), whileNotCreating, keysSet{"partitions": far.Kafka != nil && far.Kafka.Partitions != 0})
+		}
+	}
+	p.refuseIgnoredClientCAs(at)
+	p.refuseIgnoredTerms(at)
+	if c.AS4 != nil {
+		for i, key := range c.AS4.Keys {
+			noEffect(at.Key("as4").Key("keys").Index(i), "without pkcs12", keysSet{"password": key.Password != "" && key.PKCS12 == ""})
+		}
+	}
+	for name, party := range c.Parties {
+		if party.AS4 != nil {
+			p.refuseIgnoredInAgreement(at.Key("parties").Key(name).Key("as4"), name, party.AS4)
+		}
+	}
+}
+
+// keysSet says for each key whether it is set.
+type keysSet map[string]bool
+
+func noEffect(at settings.Field, why string, keys keysSet) {
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		if keys[key] {
+			at.Key(key).Fail("has no effect %s", why)
+		}
+	}
+}
+
+const whileNotCreating = "while kafka.create_topics is false"
+
+func (p *plan) createsNoTopics() bool { return p.kafka != nil && p.kafka.NeverCreate }
+
+func (p *plan) refuseIgnoredInRoute(at settings.Field, route Route) {
+	retry := route.Retry
+	switch {
+	case route.Kafka != nil:
+		noEffect(at.Key("retry"), "on a kafka route, which tries for ever and takes only probe", keysSet{
+			"attempts": retry.Attempts != 0, "for": retry.For != nil && *retry.For != 0,
+			"interval": retry.Interval != 0, "backoff": retry.Backoff != 0, "max_interval": retry.MaxInterval != 0,
+		})
+		noEffect(at.Key("kafka"), whileNotCreating, keysSet{"partitions": route.Kafka.Partitions != 0 && p.createsNoTopics()})
+	case route.Mailbox != nil, route.AS4 != nil && route.AS4.Channel != "":
+		noEffect(at.Key("retry"), "where the recipient pulls, since the node then calls nobody", keysSet{"probe": retry.Probe != 0})
+	}
+	if c := route.Convert; c != nil && !c.Gunzip && !c.UTF8 {
+		noEffect(at.Key("convert"), "without gunzip or utf8", keysSet{"max_size": c.MaxSize != 0})
+	}
+}
+
+// refuseIgnoredClientCAs keeps anyone from believing that an authority alone makes a listener ask for certificates.
+func (p *plan) refuseIgnoredClientCAs(at settings.Field) {
+	c := p.config
+	if c.TLS != nil && len(c.Parties) == 0 && (len(c.Peers) == 0 || c.Hop != nil) {
+		noEffect(at.Key("tls"), "without parties, whose subjects it vouches for", keysSet{"client_ca": c.TLS.ClientCA != ""})
+	}
+	if c.Hop != nil && c.Hop.TLS != nil && len(c.Peers) == 0 {
+		noEffect(at.Key("hop").Key("tls"), "without peers, whose subjects it vouches for", keysSet{"client_ca": c.Hop.TLS.ClientCA != ""})
+	}
+}
+
+func (p *plan) refuseIgnoredTerms(at settings.Field) {
+	all := []engine.Terms{p.engine.Defaults}
+	for name, party := range p.config.Parties {
+		at, agreed := at.Key("parties").Key(name), p.engine.Parties[name]
+		own := []engine.Terms{agreed.Terms}
+		for i, override := range party.Overrides {
+			at := at.Key("overrides").Index(i)
+			override.refuseIgnored(at, agreed.Overrides[i].Terms)
+			p.refuseHTTPTerms(at, name, override.Terms)
+			own = append(own, agreed.Overrides[i].Terms)
+		}
+		party.refuseIgnored(at, own...)
+		p.refuseHTTPTerms(at, name, party.Terms)
+		all = append(all, own...)
+	}
+	p.config.Defaults.refuseIgnored(at.Key("defaults"), all...)
+}
+
+// refuseIgnored takes the terms in force at t's level and at those below it. An effect in one is enough.
+func (t Terms) refuseIgnored(at settings.Field, inForce ...engine.Terms) {
+	var gapsTimeOut, mayRepeat, remembersLonger bool
+	for _, terms := range inForce {
+		gapsTimeOut = gapsTimeOut || terms.Sequencing.GapTimeout > 0
+		mayRepeat = mayRepeat || terms.Idempotent != ordering.Never
+		remembersLonger = remembersLonger || terms.Sequencing.Remember >= terms.Window.Time
+	}
+	noEffect(at, "while gap_timeout is 0", keysSet{"skip_gaps": t.SkipGaps != nil && *t.SkipGaps && !gapsTimeOut})
+	noEffect(at, "while idempotent is false", keysSet{"duplicates": strings.EqualFold(t.Duplicates, "flag") && !mayRepeat})
+	noEffect(at, "below duplicate_window", keysSet{"group_remember": t.GroupRemember != nil && !remembersLonger})
+}
+
+// refuseHTTPTerms is for a party of a file whose messages can only come from a source or over AS4.
+// A program's own parties may also come through Node.Send.
+func (p *plan) refuseHTTPTerms(at settings.Field, name string, t Terms) {
+	party := p.config.Parties[name]
+	fromSource := slices.ContainsFunc(p.config.Sources, func(s Source) bool { return s.From == name })
+	if p.config.file == nil || len(party.Tokens)+len(party.Certificates)+len(party.Subjects) > 0 || !fromSource && party.AS4 == nil {
+		return
+	}
+	noEffect(at, "on what comes from a source or over AS4, and the party has no credential to send in another way", keysSet{
+		"extract": t.Extract != nil,
+		"wait":    t.Wait != "" && !strings.EqualFold(t.Wait, string(engine.WaitStored)) && party.AS4 == nil,
+	})
+}
+
+func (p *plan) refuseIgnoredInAgreement(at settings.Field, name string, a *AS4Agreement) {
+	if p.as4 == nil {
+		return
+	}
+	partner := p.as4.Partners[name]
+	pulls := slices.ContainsFunc(p.config.Routes, func(r Route) bool {
+		return r.AS4 != nil && r.AS4.Channel != "" && cmp.Or(r.AS4.Party, r.To) == name
+	})
+	if a.URL == "" {
+		noEffect(at, "without url", keysSet{
+			"headers": len(a.Headers) > 0, "tls": a.TLS != nil, "proxy": a.Proxy != "", "concurrency": a.Concurrency != 0, "timeout": a.Timeout != 0,
+		})
+	}
+	if !partner.Encrypt {
+		noEffect(at, "while encrypt is false", keysSet{"encrypt_for": len(a.EncryptFor) > 0})
+	}
+	if partner.Sign {
+		noEffect(at, "while sign is true: it is for the receipts of unsigned messages", keysSet{"wrap_receipts": a.WrapReceipts})
+		noEffect(at, "while sign is true and neither side pulls", keysSet{"password": a.Password != "" && a.Username != "" && !pulls && len(a.Pull) == 0})
+	} else {
+		noEffect(at, "while sign is false", keysSet{
+			"key_reference": a.KeyReference != "" && !partner.Encrypt,
+			"keep_receipts": a.KeepReceipts != nil && *a.KeepReceipts != 0,
+		})
+	}
+	if !partner.Callback && !pulls {
+		noEffect(at, "unless receipt is callback, or the partner pulls from a route", keysSet{"resend_after": a.ResendAfter != 0})
+	}
+}
+
+// refuseZeros takes the paths at which a file says 0 for a setting whose field takes zero for "not set".
+func refuseZeros(paths []string) (problems []settings.Problem) {
+	for _, path := range paths {
+		// For these the default is no limit, which is what 0 says.
+		if !strings.HasSuffix(path, ".attempts") && !strings.HasSuffix(path, ".quota") {
+			problems = append(problems, settings.Problem{Path: path, Text: "cannot be 0; give more, or leave the key out for the default"})
+		}
+	}
+	return problems
+}
