@@ -23,7 +23,7 @@ func (j *Journal) WriteFile(name string, offset int64, r io.Reader) (written int
 	if err != nil {
 		return 0, err
 	}
-	file, err := j.disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+	file, err := j.host.OpenPayload(func() (vfs.File, error) { return j.disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified) })
 	if err != nil {
 		return 0, err
 	}
@@ -36,7 +36,7 @@ func (j *Journal) WriteFile(name string, offset int64, r io.Reader) (written int
 		err = file.Sync()
 	}
 	if err == nil && offset == 0 {
-		err = j.syncDirectory(j.path(payloadDirectory))
+		err = j.host.Briefly(func() error { return j.syncDirectory(j.path(payloadDirectory)) })
 	}
 	return written, err
 }
@@ -59,7 +59,7 @@ func (j *Journal) ReadFile(name string, offset, length int64) (io.ReadCloser, er
 	if err != nil {
 		return nil, err
 	}
-	file, err := j.disk.Open(path)
+	file, err := j.host.OpenPayload(func() (vfs.File, error) { return j.disk.Open(path) })
 	if err != nil {
 		return nil, err
 	}

@@ -42,6 +42,7 @@ var ErrClosed = errors.New("the journal is closed")
 // A Journal is safe for concurrent use.
 type Journal struct {
 	options Options
+	host    host.Host
 	disk    vfs.FS
 	// syncDirectory makes the names in a directory durable.
 	syncDirectory func(path string) error
@@ -102,6 +103,7 @@ func start(ctx context.Context, options Options) (*Journal, error) {
 func newJournal(ctx context.Context, options Options) *Journal {
 	return &Journal{
 		options:       options,
+		host:          host.From(ctx),
 		disk:          host.From(ctx).Disk,
 		syncDirectory: host.From(ctx).SyncDir,
 		requests:      make(chan *request, maxWaitingRequests),

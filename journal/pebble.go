@@ -12,6 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/relay/relay/internal/host"
 )
 
 const pebbleDirectory = "journal"
@@ -22,6 +24,7 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		Logger: pebbleLogger{j},
 		// Raising this is one-way.
 		FormatMajorVersion: pebble.FormatValueSeparation,
+		MaxOpenFiles:       host.JournalDescriptors(),
 		// Memtables are charged to the cache, so this bounds both.
 		CacheSize:                   96 << 20,
 		MemTableSize:                16 << 20,
@@ -38,6 +41,8 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 			BackgroundError: j.backgroundError,
 		},
 	}
+	// Each shard keeps its part of the files open, rounded up.
+	options.Experimental.FileCacheShards = min(runtime.GOMAXPROCS(0), options.MaxOpenFiles/16)
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.Experimental.EnableColumnarBlocks = func() bool { return true }

@@ -10,8 +10,10 @@ import (
 	"net/http"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/relay/relay/internal/api"
+	"github.com/relay/relay/internal/host"
 )
 
 // Addrs are where a node listens, with the ports that it was given. Hop is nil without Config.Hop.
@@ -40,11 +42,11 @@ func (n *Node) Listen() (Addrs, error) {
 			if err != nil {
 				return Addrs{}, errors.Join(err, partner.Close(), admin.Close())
 			}
-			n.hop = n.serve(func(p *plan) endpoint { return p.hop }, peers, n.HopHandler())
+			n.hop = n.serve(func(p *plan) endpoint { return p.hop }, host.Peers, peers, n.HopHandler())
 			log = log.With().Stringer("hop_listen", peers.Addr()).Logger()
 		}
-		n.partner = n.serve(func(p *plan) endpoint { return p.partner }, partner, n.Handler())
-		n.admin = n.serve(func(p *plan) endpoint { return p.admin }, admin, n.AdminHandler())
+		n.partner = n.serve(func(p *plan) endpoint { return p.partner }, host.Partners, partner, n.Handler())
+		n.admin = n.serve(func(p *plan) endpoint { return p.admin }, host.Operators, admin, n.AdminHandler())
 		log.Info().Stringer("listen", partner.Addr()).Stringer("admin_listen", admin.Addr()).
 			Str("data", n.plan().config.Data).Bool("open", n.front.engine.IsOpen()).Msg("ready")
 	}
@@ -77,14 +79,22 @@ type listener struct {
 	address net.Addr
 	server  *http.Server
 	served  chan struct{}
-	// silent holds the connections that have sent no request yet.
-	silent sync.Map
+	// quiet holds a quietSpell for each connection that has no request under way.
+	quiet sync.Map
+}
+
+type quietSpell struct {
+	since time.Time
+	// silent says that the connection has sent no request yet.
+	silent bool
 }
 
 // serve takes certificates from the plan that is in force at each handshake.
-func (n *Node) serve(of func(*plan) endpoint, socket net.Listener, handler http.Handler) *listener {
+func (n *Node) serve(of func(*plan) endpoint, callers host.Callers, bound net.Listener, handler http.Handler) *listener {
 	e := of(n.plan())
-	l := &listener{address: socket.Addr(), server: api.NewServer(handler, n.plan().log), served: make(chan struct{})}
+	l := &listener{address: bound.Addr(), served: make(chan struct{})}
+	socket := n.host.Admit(bound, callers, l.closeQuiet)
+	l.server = api.NewServer(takingTurns(socket, handler), n.plan().log)
 	l.server.BaseContext = func(net.Listener) context.Context { return n.grace }
 	l.server.ConnState = l.track
 	if e.tls != nil {
@@ -103,19 +113,50 @@ func (n *Node) serve(of func(*plan) endpoint, socket net.Listener, handler http.
 			n.stop(fmt.Errorf("%s: %w", e.key, err))
 		}
 		// Shutdown would wait five seconds for these, though none has work under way.
-		for conn := range l.silent.Range {
-			_ = conn.(net.Conn).Close()
+		for conn, spell := range l.quiet.Range {
+			if spell.(quietSpell).silent {
+				_ = conn.(net.Conn).Close()
+			}
 		}
 	}()
 	return l
 }
 
 func (l *listener) track(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew {
-		l.silent.Store(conn, nil)
+	if state == http.StateNew || state == http.StateIdle {
+		l.quiet.Store(conn, quietSpell{since: time.Now(), silent: state == http.StateNew})
 	} else {
-		l.silent.Delete(conn)
+		l.quiet.Delete(conn)
 	}
+}
+
+// closeQuiet makes room for a new connection, at the cost of one that has not been used for a while.
+func (l *listener) closeQuiet() {
+	// One that was used more recently may be just about to be used again.
+	const longEnough = time.Second
+	for key, spell := range l.quiet.Range {
+		if time.Since(spell.(quietSpell).since) < longEnough {
+			continue
+		}
+		l.quiet.Delete(key)
+		conn := key.(net.Conn)
+		// Closing TLS itself would wait for the client to take a last record.
+		if secured, ok := conn.(*tls.Conn); ok {
+			conn = secured.NetConn()
+		}
+		_ = conn.Close()
+		return
+	}
+}
+
+// takingTurns ends each connection after its answer while new ones wait, so that busy clients shut nobody out.
+func takingTurns(socket *host.Listener, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if socket.Crowded() {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // shutDown lets requests finish until ctx ends, and then breaks their connections.

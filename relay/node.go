@@ -65,6 +65,10 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		p.log.Warn().Msg(warning.String())
 	}
 	p.scrubbing = p.scrubs()
+	ctx, err := host.Ration(ctx)
+	if err != nil {
+		return nil, err
+	}
 	transports := p.inherit(nil)
 	n := &Node{host: host.From(ctx), failures: auth.NewFailures(p.log), done: make(chan struct{})}
 	n.metrics = metrics.New(n.failures)

@@ -20,6 +20,10 @@ type Host struct {
 	Listen  func(network, address string) (net.Listener, error)
 	// Now is the wall clock, which can jump. It is for times that are stored; waits use package time.
 	Now func() time.Time
+
+	// These are set by Ration.
+	descriptors    *descriptors
+	unrationedDial dialFunc
 }
 
 type contextKey struct{}

@@ -44,7 +44,13 @@ func (c *call) end() {
 func (c *call) trace() *httptrace.ClientTrace {
 	return &httptrace.ClientTrace{
 		GetConn: func(string) { c.connected.Store(false) },
-		GotConn: func(httptrace.GotConnInfo) { c.connected.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) {
+			c.connected.Store(true)
+			// The time that the node took to find a descriptor is not the receiver's.
+			if c.ctx.Err() == nil {
+				c.timer.Reset(c.timeout)
+			}
+		},
 	}
 }
 

@@ -22,7 +22,8 @@ const (
 	maxDiscard     = 64 << 10
 	maxDiscardTime = time.Second
 	// Shorter than most servers' own, so that a call rarely meets a connection that is being closed.
-	idleTimeout = 30 * time.Second
+	idleTimeout       = 30 * time.Second
+	fewestConnections = 4
 )
 
 // Options describe a receiver. The caller has checked them; zero means zero, not a default.
@@ -37,7 +38,7 @@ type Options struct {
 	// Fence, if set, limits the addresses that are dialled. No proxy is used then, since it would dial for us.
 	Fence       *Fence
 	Concurrency int
-	// Timeout bounds a call, and starts afresh with each MiB that is sent or received.
+	// Timeout bounds a call, and starts afresh with its connection and with each MiB that is sent or received.
 	Timeout time.Duration
 }
 
@@ -51,6 +52,7 @@ type Body interface {
 // A Client calls one receiver. It is safe for concurrent use.
 type Client struct {
 	options   Options
+	host      host.Host
 	transport *http.Transport
 }
 
@@ -59,11 +61,12 @@ type Client struct {
 // It speaks HTTP/1.1 only. A call that times out then takes its connection with it, where HTTP/2
 // would send the next call down the same dead one.
 func New(ctx context.Context, options Options) *Client {
-	dial := host.From(ctx).Dial
+	machine := host.From(ctx).ForCaller()
+	dial := machine.Dial
 	if options.Fence != nil {
-		dial, options.Proxy = options.Fence.dialler(host.From(ctx)), nil
+		dial, options.Proxy = options.Fence.dialler(machine), nil
 	}
-	return &Client{options, &http.Transport{
+	return &Client{options, machine, &http.Transport{
 		DialContext:            dial,
 		Proxy:                  options.Proxy,
 		OnProxyConnectResponse: checkTunnel,
@@ -71,6 +74,8 @@ func New(ctx context.Context, options Options) *Client {
 		TLSHandshakeTimeout:    options.Timeout,
 		DisableCompression:     true,
 		MaxIdleConnsPerHost:    options.Concurrency,
+		// A dial outlives the call that began it, so without a limit those that wait for a descriptor would pile up.
+		MaxConnsPerHost:        2 * max(options.Concurrency, fewestConnections),
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: maxResponseHeader,
 	}}
@@ -115,6 +120,7 @@ func (c *Client) request(call *call, header http.Header, body Body) (*http.Reque
 	target.User = nil
 	request := &http.Request{
 		Method: http.MethodPost, URL: &target, Host: header.Get("Host"), Header: header,
+		Close:         c.host.CallersCrowded(),
 		ContentLength: body.Size(), GetBody: func() (io.ReadCloser, error) { return call.open(body) },
 	}
 	if user := c.options.URL.User; user != nil {

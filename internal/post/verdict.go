@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -103,6 +104,9 @@ func isAlert(err error) bool {
 func because(err error) string {
 	if errors.Is(err, errFenced) {
 		return ": " + errFenced.Error()
+	}
+	if errors.Is(err, host.ErrNoDescriptor) {
+		return ": " + host.ErrNoDescriptor.Error()
 	}
 	if refused, ok := errors.AsType[tunnelRefusal](err); ok {
 		return ": " + refused.Error()

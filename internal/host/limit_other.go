@@ -1,0 +1,5 @@
+//go:build !unix
+
+package host
+
+func descriptorLimit() int { return mostDescriptors }
