@@ -33,8 +33,9 @@ func (p partials) held(digest hop.Digest) int64 {
 	return 0
 }
 
-// touch notes where a payload goes on. It drops the others that are done with, and the oldest beyond most.
-func (p partials) touch(at Fragment, most int) (kept, dropped partials) {
+// touch notes where a payload goes on. It drops the others that are done with, and the oldest beyond
+// the limits: all together may be no more than one payload, since no quota counts them.
+func (p partials) touch(at Fragment, limits Limits) (kept, dropped partials) {
 	for _, f := range p {
 		switch {
 		case f.Digest == at.Digest:
@@ -45,6 +46,15 @@ func (p partials) touch(at Fragment, most int) (kept, dropped partials) {
 		}
 	}
 	kept = append(kept, at)
-	over := max(len(kept)-most, 0)
-	return kept[over:], append(dropped, kept[:over]...)
+	for len(kept) > 1 && (len(kept) > limits.Uploads || kept.bytes() > limits.Message) {
+		dropped, kept = append(dropped, kept[0]), kept[1:]
+	}
+	return kept, dropped
+}
+
+func (p partials) bytes() (sum int64) {
+	for _, f := range p {
+		sum += f.Offset
+	}
+	return sum
 }

@@ -208,7 +208,7 @@ func (r *receiver) dropStale(ctx context.Context, mark Mark, digest hop.Digest) 
 
 // touch returns the mark with a payload going on at some place, once the fragments that this displaces are dropped.
 func (r *receiver) touch(ctx context.Context, mark Mark, at Fragment, limits Limits) (Mark, error) {
-	kept, dropped := mark.partials().touch(at, limits.Uploads)
+	kept, dropped := mark.partials().touch(at, limits)
 	for _, f := range dropped {
 		if err := r.Fragments.Drop(ctx, r.fragmentKey(f.Digest)); err != nil {
 			return mark, err

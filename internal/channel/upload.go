@@ -22,7 +22,7 @@ type uploads struct {
 func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) error {
 	for s.Siding != nil && !b.bulky && s.bytesInFlight() < s.line.Window() {
 		// One of the receiver's places is left for a payload that has to keep its place in the queue.
-		messages, err := s.Siding.Uploads(max(limits.Uploads-1, 1))
+		messages, err := s.Siding.Uploads(max(limits.Uploads-1, 1), limits.Message)
 		if err != nil || len(messages) == 0 {
 			return err
 		}
@@ -79,7 +79,7 @@ func (u *uploads) addAssembled(b *outgoing, m *link.Message, limits Limits) {
 }
 
 func (u *uploads) touch(at Fragment, limits Limits) {
-	u.expected, _ = u.expected.touch(at, limits.Uploads)
+	u.expected, _ = u.expected.touch(at, limits)
 	for digest, cutter := range u.cutters {
 		if u.expected.held(digest) == 0 {
 			cutter.Close()

@@ -213,7 +213,7 @@ func (s *stream) sendBack(ctx context.Context, lanes ...store.Lane) error {
 	})
 }
 
-func (s *stream) Uploads(most int) (messages []link.Message, err error) {
+func (s *stream) Uploads(most int, bytes int64) (messages []link.Message, err error) {
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	all, empty := &s.engine.sidings, false
@@ -225,7 +225,7 @@ func (s *stream) Uploads(most int) (messages []link.Message, err error) {
 		// Each one that has ended makes room for another.
 		for again := true; again; {
 			var chosen []*aside
-			all.with(s.queue, func(own *siding) { chosen = own.chooseUploads(most) })
+			all.with(s.queue, func(own *siding) { chosen = own.chooseUploads(most, bytes) })
 			messages, again = nil, false
 			for _, a := range chosen {
 				switch {
@@ -242,7 +242,7 @@ func (s *stream) Uploads(most int) (messages []link.Message, err error) {
 }
 
 // chooseUploads needs the lock. It returns the uploads under way, after beginning as many as there is room for.
-func (own *siding) chooseUploads(most int) (chosen []*aside) {
+func (own *siding) chooseUploads(most int, bytes int64) (chosen []*aside) {
 	for _, a := range own.asides {
 		if a.stage == uploading || a.stage == uploaded {
 			chosen = append(chosen, a)
@@ -251,13 +251,25 @@ func (own *siding) chooseUploads(most int) (chosen []*aside) {
 	for len(chosen) < most {
 		// No sender takes the last place too, so that another's upload can begin at once.
 		next := own.nextUpload(chosen, max(most-1, 1))
-		if next == nil {
+		if next == nil || !fitsBeside(chosen, next, bytes) {
 			break
 		}
 		next.stage = uploading
 		chosen = append(chosen, next)
 	}
 	return chosen
+}
+
+// fitsBeside reports whether another upload keeps all within so many bytes. One that never could is not sent.
+func fitsBeside(chosen []*aside, next *aside, bytes int64) bool {
+	left := bytes
+	for _, a := range chosen {
+		if size := a.record.Envelope.Size; size <= bytes {
+			left -= size
+		}
+	}
+	size := next.record.Envelope.Size
+	return size <= left || size > bytes
 }
 
 // nextUpload returns the oldest aside of the sender that has the fewest uploads, if that is below perSender.

@@ -93,7 +93,7 @@ func (s *hopWriter) assembled(d *destination, m *link.Message, u *upload) (*kgo.
 // sendAhead sends a portion of the payload of a message on the siding, and reports whether there was one.
 // A message whose payload is all sent rejoins the queue.
 func (s *peerSender) sendAhead(ctx context.Context) (sent bool, err error) {
-	messages, err := s.stream.Uploads(uploadsAtOnce)
+	messages, err := s.stream.Uploads(uploadsAtOnce, s.far.MaxPayload)
 	if err != nil || len(messages) == 0 {
 		return false, err
 	}

@@ -113,6 +113,24 @@ func TestLargePayloadPassesAnotherPartysLargerOnes(t *testing.T) {
 	})
 }
 
+func TestPayloadsThatGoAheadAreTogetherNoMoreThanTheLargest(t *testing.T) {
+	eachWay(t, "limits: {message: 3MB}", "", func(t *testing.T, _ *lab.Lab, f flow) {
+		f.hub.Throttle(slowRate)
+		ids := numbers(1, 3)
+		for i, id := range ids {
+			f.sender.Send(f.to, id, string(noise(byte(i), 2_000_000)), "Relay-Group", id)
+		}
+		f.sender.Send(f.to, "over", string(noise(9, 3_000_001)), "Relay-Group", "over")
+		expectIDs(t, f.recipient, ids...)
+		f.sender.Await("over", hop.Failed)
+		carried := 0
+		for _, batch := range f.batches() {
+			carried += len(batch.Data)
+		}
+		equal(t, "bytes in fragments", carried, 6_000_000)
+	})
+}
+
 func TestBacklogOfMediumPayloadsLetsOthersPass(t *testing.T) {
 	for name, groups := range map[string]int{"in one group": 1, "in many": 40} {
 		t.Run(name, func(t *testing.T) {
