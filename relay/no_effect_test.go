@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/as4test"
 )
 
@@ -109,4 +110,25 @@ parties:
 			t.Errorf("%s: %d %.100s", c, status, answer)
 		}
 	}
+}
+
+// Over Kafka such a reply would be sent all the same, and over HTTP it would wait for ever.
+func TestReplyIsNotQueuedForAPeerThatIsReceiveOnly(t *testing.T) {
+	eachKindOfPeer(t, func(t *testing.T, p *pair) {
+		hub := p.hub.Load()
+		config := hub.plan().config
+		edge := config.Peers["edge"]
+		edge.ReceiveOnly = true
+		config.Peers = map[string]Peer{"edge": edge}
+		if _, err := hub.Reconfigure(t.Context(), config); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := p.edge.Send(t.Context(), hop.Envelope{From: "a", To: "b", ID: "1", ReplyWanted: true}, nil); err != nil {
+			t.Fatal(err)
+		}
+		p.deliver(t, "1")
+		if _, err := hub.Send(t.Context(), hop.Envelope{From: "b", To: "a", ID: "2", InReplyTo: "1"}, nil); hop.CodeOf(err) != hop.UnknownRecipient {
+			t.Errorf("a reply that has no other way got %v", err)
+		}
+	})
 }

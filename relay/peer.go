@@ -115,10 +115,11 @@ func (p *plan) planPeers(at settings.Field) {
 
 func (far Peer) rights(at settings.Field) engine.Peer {
 	rights := engine.Peer{
-		MaySendAs: planPatterns(at.Key("may_send_as"), far.MaySendAs),
-		MaySendTo: planPatterns(at.Key("may_send_to"), far.MaySendTo),
-		Quota:     int64(notNegative(at.Key("quota"), far.Quota)),
-		Retry:     Retry{Probe: far.Retry.Probe}.over(engine.DefaultRetry(engine.PeerLink), at.Key("retry")),
+		MaySendAs:   planPatterns(at.Key("may_send_as"), far.MaySendAs),
+		MaySendTo:   planPatterns(at.Key("may_send_to"), far.MaySendTo),
+		Quota:       int64(notNegative(at.Key("quota"), far.Quota)),
+		Retry:       Retry{Probe: far.Retry.Probe}.over(engine.DefaultRetry(engine.PeerLink), at.Key("retry")),
+		ReceiveOnly: far.ReceiveOnly,
 	}
 	if (len(far.MaySendAs) == 0) != (len(far.MaySendTo) == 0) {
 		at.Warn("has only one of may_send_as and may_send_to, so every message from it becomes a dead letter")

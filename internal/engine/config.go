@@ -121,6 +121,8 @@ type Peer struct {
 	// Quota caps the unsettled bytes that came from it. With zero it has a share of the disk.
 	Quota int64
 	Retry RetryPolicy
+	// ReceiveOnly says that it is sent no message, not even a reply.
+	ReceiveOnly bool
 }
 
 // Terms are the part of an agreement that may differ by recipient.

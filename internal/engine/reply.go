@@ -49,7 +49,7 @@ func (c *change) directReply(reply *store.Record, r request) {
 	// A numbered reply has to take its turn; the caller is then shown it, and it goes by its route too.
 	reply.Lent = reply.Envelope.Sequence == 0 && c.engine.watches.expected(requestOf(reply))
 	// In a cluster, a peer's requests come in at the front and what it is sent leaves from a home.
-	if r.ReplyWanted && c.rules.role == alone {
+	if r.ReplyWanted && c.rules.role == alone && !c.rules.Peers[peerOf(r.Via)].ReceiveOnly {
 		reply.Back = r.Via
 	}
 }
