@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -86,4 +87,52 @@ func TestKeylessRecordsOfAPartitionReachAWebhookInOrderWithoutAGroup(t *testing.
 			})
 		})
 	}
+}
+
+func TestSourceGoesOnBesideADeadRecipientAndShowsWhatItHasLeft(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		if err := l.Kafka().CreateTopic("events", 1, map[string]string{"retention.ms": "3600000"}); err != nil {
+			t.Fatal(err)
+		}
+		n := l.Start("hub", `
+kafka: {brokers: '127.0.0.1:9092'}
+sources: [{kafka: {topic: events}, from: erp, to: {header: to}, may_send_to: [dead, live]}]
+parties:
+  erp: {quota: 100KiB}
+  dead: {token: dead-0123456789abcdef}
+  live: {token: live-0123456789abcdef}
+`)
+		record := func(to string) *kgo.Record {
+			return &kgo.Record{Topic: "events", Value: make([]byte, 10<<10), Headers: []kgo.RecordHeader{{Key: "to", Value: []byte(to)}}}
+		}
+		for range 20 {
+			produce(t, l, record("dead"))
+		}
+		time.Sleep(10 * time.Minute)
+		produce(t, l, record("live"))
+		n.As("live").Collect(1)
+
+		metric := func(name string) (value float64) {
+			_, line, _ := strings.Cut(string(n.As("admin").Call(http.MethodGet, "/metrics", "")), "\n"+name+" ")
+			if _, err := fmt.Sscan(line, &value); err != nil {
+				t.Fatalf("%s: %v", name, err)
+			}
+			return value
+		}
+		age, left := metric("relay_deferred_oldest_age_seconds"), metric("relay_deferred_time_left_seconds")
+		if records := metric("relay_deferred_records"); records != 12 || age < 600 || left < 2900 || left > 3000 {
+			t.Errorf("%v records are deferred, %v s old and with %v s left", records, age, left)
+		}
+		n.As("admin").Call(http.MethodPost, "/v1/admin/links/source/events/pause", "")
+		n.Restart()
+		l.Await("the paused source to show what it has left", func() bool {
+			return slices.ContainsFunc(lab.Get[engine.Page[engine.LinkStatus]](n.As("admin"), "/v1/admin/links").Items, func(s engine.LinkStatus) bool {
+				return len(s.Deferred) == 1 && s.Deferred[0].To == "dead" && s.Deferred[0].Records == 12
+			})
+		})
+		n.As("admin").Call(http.MethodPost, "/v1/admin/links/source/events/resume", "")
+		if got := len(n.As("dead").Collect(20)); got != 20 || metric("relay_deferred_records") != 0 {
+			t.Errorf("the recipient got %d records, and %v are deferred", got, metric("relay_deferred_records"))
+		}
+	})
 }

@@ -110,6 +110,7 @@ func (s *nodeStatus) print(out io.Writer) error {
 		}
 		t.row(link.Name, string(link.Health), strconv.FormatUint(link.Backlog, 10), oldest, cause)
 	}
+	s.printDeferred(t)
 	for i, m := range s.MostTried {
 		if i == 0 {
 			t.row()
@@ -130,6 +131,24 @@ func (s *nodeStatus) print(out io.Writer) error {
 	return t.Flush()
 }
 
+func (s *nodeStatus) printDeferred(t table) {
+	headed := false
+	for _, link := range s.Links {
+		for _, d := range link.Deferred {
+			if !headed {
+				t.row()
+				t.row("LEFT IN KAFKA BY", "FOR", "RECORDS", "OLDEST", "EXPIRES")
+				headed = true
+			}
+			expires := "never"
+			if !d.Expires.IsZero() {
+				expires = d.Expires.Format(time.RFC3339)
+			}
+			t.row(link.Name, d.To, strconv.FormatInt(d.Records, 10), max(s.Time.Sub(d.Oldest), 0).Round(time.Second).String(), expires)
+		}
+	}
+}
+
 func (s *nodeStatus) troubles() (troubles []string) {
 	if s.Problem != "" {
 		troubles = append(troubles, fmt.Sprintf("the node refuses messages (%s)", s.Problem))
@@ -137,6 +156,9 @@ func (s *nodeStatus) troubles() (troubles []string) {
 	for _, link := range s.Links {
 		if link.Health == engine.Down || link.Health == engine.Stopped {
 			troubles = append(troubles, fmt.Sprintf("%s is %s", link.Name, link.Health))
+		}
+		if len(link.Deferred) > 0 {
+			troubles = append(troubles, fmt.Sprintf("%s has left records in Kafka for %s without room", link.Name, count(len(link.Deferred), "recipient", "recipients")))
 		}
 	}
 	for _, one := range s.Inactive {

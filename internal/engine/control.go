@@ -41,6 +41,8 @@ type control struct {
 	loggedAt  time.Time
 	lastError string
 	counts    LinkCounts
+	// deferred is what a source has left for later.
+	deferred []link.Deferred
 }
 
 func newControl(e *Engine, kind Kind, name string, retry RetryPolicy, stored store.Link) *control {

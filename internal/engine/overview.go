@@ -204,6 +204,8 @@ type LinkStatus struct {
 	// Unconfirmed is at least how many unsettled messages lie above the mark, and zero if none does.
 	// The mark itself stays behind messages that were settled before it came to them.
 	Unconfirmed uint64 `json:"-"`
+	// Deferred is what a source has left in Kafka for recipients without room, the oldest first.
+	Deferred []link.Deferred `json:"deferred,omitempty"`
 
 	Counts LinkCounts `json:"counts"`
 }
@@ -250,7 +252,7 @@ func (s *LinkStatus) add(r store.Reader, queue store.Queue) {
 func (c *control) status() *LinkStatus {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := &LinkStatus{Name: c.name, Kind: c.kind, Health: Up, LastError: c.lastError, Counts: c.counts}
+	s := &LinkStatus{Name: c.name, Kind: c.kind, Health: Up, LastError: c.lastError, Deferred: c.deferred, Counts: c.counts}
 	switch {
 	case c.stored.Stopped:
 		s.Health, s.Since, s.LastError = Stopped, c.stored.Since.Time(), c.stored.Reason

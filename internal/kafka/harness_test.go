@@ -42,7 +42,9 @@ type node struct {
 	options LinkOptions
 	tuning  []kgo.Opt
 	source  *Source
-	parties map[string]engine.Party
+	// sourceRights is the pattern of the source's recipients. The default is the inbox.
+	sourceRights string
+	parties      map[string]engine.Party
 	// peer, if set, takes the place of the Kafka route.
 	peer       *PeerOptions
 	mailbox    string
@@ -86,7 +88,7 @@ func (n *node) start() *node {
 			{To: pattern.Pattern(n.mailbox), Kind: engine.Mailbox, Name: inbox, Retention: time.Hour, Retry: engine.DefaultRetry(engine.Mailbox), Lease: time.Minute},
 			{To: "*", Kind: engine.Kafka, Name: routeName, Retention: time.Hour, Retry: engine.DefaultRetry(engine.Kafka), Admit: n.link.Admit},
 		},
-		Sources:  map[string]pattern.List{sourceName: {inbox}},
+		Sources:  map[string]pattern.List{sourceName: {cmp.Or(n.sourceRights, inbox)}},
 		Parties:  n.parties,
 		Defaults: engine.DefaultTerms(), MaxPayload: n.maxPayload, Log: log,
 	}

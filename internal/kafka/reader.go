@@ -37,6 +37,8 @@ type reader struct {
 	accepted func(context.Context)
 	// keepsHistory is set for a source, which goes on after a partition was cut back.
 	keepsHistory bool
+	// deferrer, if set, stores the translations, which have one message for each record.
+	deferrer *deferrer
 
 	control     link.Control
 	intake      link.Intake
@@ -61,7 +63,12 @@ func (r *reader) session(ctx context.Context) error {
 // follow reads on from where locate left the reader, until something fails.
 func (r *reader) follow(ctx context.Context) (err error) {
 	for err == nil {
-		if err = r.read(ctx); err == nil {
+		if r.deferrer != nil {
+			err = r.deferrer.beside(ctx, r.read)
+		} else {
+			err = r.read(ctx)
+		}
+		if err == nil {
 			err = r.locate(ctx)
 		}
 	}
@@ -183,12 +190,8 @@ func (r *reader) check(fetches kgo.Fetches, interrupted error) ([]*kgo.Record, e
 	if failed != nil {
 		return nil, failed
 	}
-	for _, fetch := range fetches {
-		for _, t := range fetch.Topics {
-			if id := topicID(t.TopicID); id != "" && !r.progress.matches(identity{r.progress.Cluster, id}) {
-				return nil, recreated(r.topic)
-			}
-		}
+	if r.progress.isAnotherTopicIn(fetches) {
+		return nil, recreated(r.topic)
 	}
 	records := fetches.Records()
 	for _, record := range records {
@@ -199,11 +202,28 @@ func (r *reader) check(fetches kgo.Fetches, interrupted error) ([]*kgo.Record, e
 	return records, nil
 }
 
+func (i identity) isAnotherTopicIn(fetches kgo.Fetches) bool {
+	for _, fetch := range fetches {
+		for _, t := range fetch.Topics {
+			if id := topicID(t.TopicID); id != "" && !i.matches(identity{i.Cluster, id}) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // store has records accepted in order, and waits while the journal has no room.
 func (r *reader) store(ctx context.Context, records []*kgo.Record) error {
 	for failures := 0; len(records) > 0; {
 		batch := withinBytes(records)
-		switch err := r.accept(ctx, batch); {
+		err := r.accept(ctx, batch)
+		// A source's batch may be larger than a recipient's whole share.
+		if index, full := overQuotaAt(err); full && index > 0 && r.deferrer != nil {
+			batch = batch[:index]
+			err = r.accept(ctx, batch)
+		}
+		switch {
 		case err == nil:
 			r.control.Up()
 			records, failures = records[len(batch):], 0
@@ -243,7 +263,12 @@ func (r *reader) accept(ctx context.Context, records []*kgo.Record) error {
 		return err
 	}
 	request.Checkpoints = append(request.Checkpoints, checkpoint)
-	if _, err := r.intake.Accept(ctx, request); err != nil {
+	if r.deferrer != nil {
+		err = r.deferrer.accept(ctx, request, data)
+	} else {
+		_, err = r.intake.Accept(ctx, request)
+	}
+	if err != nil {
 		return err
 	}
 	r.progress, r.stored = next, checkpoint.New

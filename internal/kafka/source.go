@@ -12,6 +12,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A Source takes any producer's records from one topic, as messages from one sender.
@@ -32,7 +33,7 @@ type Source struct {
 }
 
 // Run reads until ctx ends.
-func (s *Source) Run(ctx context.Context, control link.Control, intake link.Intake, checkpoints link.Checkpoints) {
+func (s *Source) Run(ctx context.Context, control link.Control, intake link.SourceIntake, checkpoints link.Checkpoints) {
 	r := &reader{
 		cluster: s.Cluster, topic: s.Topic, start: cmp.Or(s.Start, link.Earliest),
 		key:     "kafka/source/" + s.Topic + "/" + s.Name,
@@ -40,6 +41,11 @@ func (s *Source) Run(ctx context.Context, control link.Control, intake link.Inta
 	}
 	r.translate = func(_ context.Context, _ identity, records []*kgo.Record) (link.Request, error) {
 		return s.request(r.progress, records), nil
+	}
+	r.deferrer = &deferrer{source: s, reader: r, intake: intake, mu: wake.NewLock(), retention: defaultRetention}
+	// A source that is paused or down shows what it has left for later too. Each session loads it anew.
+	if err := r.deferrer.load(); err != nil {
+		control.Down(err)
 	}
 	control.Run(ctx, r.session)
 }

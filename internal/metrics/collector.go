@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,6 +38,10 @@ var (
 	certificateEnd = gauge("relay_certificate_expiry_timestamp_seconds", "When a certificate that is in force expires.", "setting")
 	authFailures   = counter("relay_auth_failures_total", "Requests that did not prove who made them.", "caller", "credentials")
 
+	deferredRecords  = gauge("relay_deferred_records", "Records that sources have left in Kafka until their recipients have room.")
+	deferredAge      = gauge("relay_deferred_oldest_age_seconds", "The age of the oldest of those records.")
+	deferredTimeLeft = gauge("relay_deferred_time_left_seconds", "How long until a topic's retention ends for one of those records.")
+
 	linkHealth    = gauge("relay_link_health", "1 for the health that a link or source has, and 0 for the others.", "link", "health")
 	linkBacklog   = gauge("relay_link_backlog", "Unsettled messages in a link's queue.", "link")
 	linkAge       = gauge("relay_link_oldest_age_seconds", "How long ago the first message in a link's queue was stored.", "link")
@@ -71,6 +76,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	for state, count := range states {
 		out.add(subscriptions, float64(count), string(state))
 	}
+	out.deferred(links, summary.Time)
 	for i := range links {
 		out.link(&links[i], summary.Time)
 	}
@@ -148,6 +154,22 @@ func (s scrape) link(l *engine.LinkStatus, now time.Time) {
 	s.add(linkForwarded, float64(l.Counts.Forwarded), l.Name)
 	s.add(linkBytes, float64(l.Counts.Bytes), l.Name)
 	s.add(linkFailed, float64(l.Counts.Failed), l.Name)
+}
+
+func (s scrape) deferred(links []engine.LinkStatus, now time.Time) {
+	records, oldest, timeLeft := 0.0, 0.0, math.Inf(1)
+	for i := range links {
+		for _, d := range links[i].Deferred {
+			records += float64(d.Records)
+			oldest = max(oldest, age(d.Oldest, now))
+			if !d.Expires.IsZero() {
+				timeLeft = min(timeLeft, d.Expires.Sub(now).Seconds())
+			}
+		}
+	}
+	s.add(deferredRecords, records)
+	s.add(deferredAge, oldest)
+	s.add(deferredTimeLeft, timeLeft)
 }
 
 // age is 0 for no time, and for one that a jump of the clock has put in the future.

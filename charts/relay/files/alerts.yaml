@@ -67,6 +67,16 @@ groups:
         expr: relay_gap_oldest_age_seconds > 600
         labels: {severity: warning}
         annotations: {summary: "A group on {{ $labels.instance }} has waited {{ $value | humanizeDuration }} for a number."}
+      - alert: RelayRecordsDeferred
+        expr: relay_deferred_records > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Sources on {{ $labels.instance }} have left {{ $value }} record(s) in Kafka for recipients without room."}
+      - alert: RelayRecordsExpiring
+        expr: relay_deferred_time_left_seconds < relay_deferred_oldest_age_seconds
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "Kafka may delete records in {{ $value | humanizeDuration }} that {{ $labels.instance }} has yet to read."}
       - alert: RelaySubscriptionMisses
         expr: relay_subscriptions{state=~"full|revoked"} > 0
         labels: {severity: warning}

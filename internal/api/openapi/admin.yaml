@@ -672,6 +672,17 @@ components:
         oldest: {type: string, format: date-time, description: When the first of them was stored.}
         confirmed: {type: integer, description: The queue number that Kafka or the peer has confirmed.}
         last: {type: integer, description: The last queue number.}
+        deferred:
+          type: array
+          description: What a source has left in Kafka for recipients without room, the oldest first.
+          items:
+            type: object
+            required: [to, records, oldest]
+            properties:
+              to: {type: string}
+              records: {type: integer}
+              oldest: {type: string, format: date-time, description: The timestamp of the first record.}
+              expires: {type: string, format: date-time, description: When the topic's retention ends for it.}
         counts:
           type: object
           description: Since the node started.

@@ -1,0 +1,252 @@
+package kafka
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
+)
+
+// maxSpans bounds the checkpoint, which is written with each batch. Beyond it the source waits as a whole.
+const maxSpans = 1024
+
+// deferrals are the records that a source has passed over, because their recipients had no room.
+// Their JSON is a stored format.
+type deferrals struct {
+	identity
+	routing
+	Spans []span `json:"spans"`
+}
+
+// A routing is how records name their recipients. Spans keep the one that they were made by, so that a
+// changed configuration cannot hide their records.
+type routing struct {
+	Header   string `json:"header"`
+	Fallback string `json:"fallback"`
+}
+
+func (r routing) keyOf(record *kgo.Record) spanKey {
+	return spanKey{validName(cmp.Or(string(header(record, r.Header)), r.Fallback)), record.Partition}
+}
+
+// A span holds one recipient's records in one partition, from the offset Next to Last. While it lasts,
+// all later ones join it, which keeps their order.
+type span struct {
+	spanKey
+	Next int64 `json:"next"`
+	Last int64 `json:"last"`
+	// Epoch is the leader epoch at Last, and Time the timestamp at Next.
+	Epoch   int32     `json:"epoch"`
+	Time    time.Time `json:"time"`
+	Records int64     `json:"records"`
+}
+
+type spanKey struct {
+	To        string `json:"to"`
+	Partition int32  `json:"partition"`
+}
+
+type spans map[spanKey]span
+
+func (all spans) add(key spanKey, r *kgo.Record) {
+	s, open := all[key]
+	if !open {
+		s = span{spanKey: key, Next: r.Offset, Time: r.Timestamp}
+	}
+	s.Last, s.Epoch = r.Offset, r.LeaderEpoch
+	s.Records++
+	all[key] = s
+}
+
+// put stores a span, or ends one that holds nothing.
+func (all spans) put(s span) {
+	if s.Next > s.Last {
+		delete(all, s.spanKey)
+		return
+	}
+	s.Records = min(max(s.Records, 1), s.Last-s.Next+1)
+	all[s.spanKey] = s
+}
+
+func (all spans) oldestFirst() []span {
+	return slices.SortedFunc(maps.Values(all), func(a, b span) int {
+		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.To, b.To), cmp.Compare(a.Partition, b.Partition))
+	})
+}
+
+// A deferrer lets a source go on while some recipients have no room. It notes where their records are
+// in the same write as the offsets that pass them, and reads them again when there is room.
+type deferrer struct {
+	source *Source
+	reader *reader
+	intake link.SourceIntake
+	// opened fires when there is a span where there was none.
+	opened wake.Signal
+
+	// mu is held from deciding on a batch until it is stored, since the reader and catchUp both move spans.
+	mu      wake.Lock
+	origin  identity
+	routing routing
+	// spans is replaced, never changed, and stored is the checkpoint that holds it.
+	spans  spans
+	stored []byte
+	// retention is how long the topic keeps a record, or zero if for ever.
+	retention time.Duration
+}
+
+func (d *deferrer) key() string { return "kafka/deferred/" + d.source.Topic + "/" + d.source.Name }
+
+func (d *deferrer) load() (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var known deferrals
+	if d.stored, err = loadCheckpoint(d.reader.checkpoints, d.key(), &known); err != nil {
+		return err
+	}
+	d.origin, d.routing, d.spans = known.identity, known.routing, spans{}
+	for _, s := range known.Spans {
+		d.spans[s.spanKey] = s
+	}
+	d.show()
+	return nil
+}
+
+// beside catches up for as long as the reader reads on from where it has located itself.
+func (d *deferrer) beside(ctx context.Context, read func(context.Context) error) error {
+	located := d.reader.progress
+	if err := d.load(); err != nil {
+		return err
+	}
+	if err := d.endAt(ctx, located); err != nil {
+		return err
+	}
+	both, cancel := context.WithCancelCause(ctx)
+	var catchingUp sync.WaitGroup
+	catchingUp.Go(func() { cancel(d.catchUp(both, located)) })
+	defer catchingUp.Wait()
+	defer cancel(nil)
+	err := read(both)
+	if errors.Is(err, context.Canceled) {
+		return cmp.Or(context.Cause(both), err)
+	}
+	return err
+}
+
+// endAt gives up the parts of spans that the reader will come to itself, and those of an earlier topic.
+func (d *deferrer) endAt(ctx context.Context, located progress) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	kept := spans{}
+	if d.origin.matches(located.identity) {
+		for _, s := range d.spans {
+			at := located.Partitions[s.Partition]
+			s.Last = min(s.Last, at.Offset-1)
+			if at.Epoch == noEpoch {
+				s.Epoch = noEpoch
+			}
+			kept.put(s)
+		}
+	}
+	d.origin = located.identity
+	if len(d.spans) == 0 {
+		return nil
+	}
+	return d.commit(ctx, link.Request{Way: link.FromSource, Name: d.source.Name}, kept)
+}
+
+// commit stores a request, and the spans that are left with it.
+func (d *deferrer) commit(ctx context.Context, request link.Request, left spans) error {
+	checkpoint := link.Checkpoint{Key: d.key(), Old: d.stored}
+	if len(left) > 0 {
+		checkpoint = replacing(d.key(), d.stored, deferrals{d.origin, d.routing, left.oldestFirst()})
+	}
+	changed := !bytes.Equal(checkpoint.New, d.stored)
+	if changed {
+		request.Checkpoints = append(slices.Clip(request.Checkpoints), checkpoint)
+	}
+	if _, err := d.intake.Accept(ctx, request); err != nil || !changed {
+		return err
+	}
+	if len(d.spans) == 0 {
+		d.opened.Fire()
+	}
+	d.spans, d.stored = left, checkpoint.New
+	d.show()
+	return nil
+}
+
+// accept stores the reader's request, which has a message for each record, without those that have to wait.
+func (d *deferrer) accept(ctx context.Context, request link.Request, records []*kgo.Record) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	all := request.Messages
+	// refusedAt gives the first record of each recipient that had no room.
+	refusedAt := map[string]int{}
+	if len(d.spans) == 0 {
+		d.routing = routing{d.source.ToHeader, d.source.To}
+		_, err := d.intake.Accept(ctx, request)
+		index, full := overQuotaAt(err)
+		if !full || d.source.ToHeader == "" {
+			return err
+		}
+		refusedAt[d.routing.keyOf(records[index]).To] = index
+	}
+	for {
+		left := maps.Clone(d.spans)
+		var offered []int
+		request.Messages = nil
+		for i, r := range records {
+			key := d.routing.keyOf(r)
+			_, waits := left[key]
+			if first, refused := refusedAt[key.To]; waits || refused && i >= first {
+				left.add(key, r)
+				continue
+			}
+			offered = append(offered, i)
+			request.Messages = append(request.Messages, all[i])
+		}
+		err := d.commit(ctx, request, left)
+		index, full := overQuotaAt(err)
+		if !full || len(left) >= maxSpans {
+			return err
+		}
+		refusedAt[d.routing.keyOf(records[offered[index]]).To] = offered[index]
+	}
+}
+
+// overQuotaAt returns the message that had a request refused for its quota, if one did.
+func overQuotaAt(err error) (index int, refused bool) {
+	which, ok := errors.AsType[*link.MessageError](err)
+	if !ok || hop.CodeOf(err) != hop.QuotaExceeded {
+		return 0, false
+	}
+	return which.Index, true
+}
+
+func (d *deferrer) show() {
+	var shown []link.Deferred
+	index := map[string]int{}
+	for _, s := range d.spans.oldestFirst() {
+		if i, listed := index[s.To]; listed {
+			shown[i].Records += s.Records
+			continue
+		}
+		one := link.Deferred{To: s.To, Records: s.Records, Oldest: s.Time.UTC()}
+		if d.retention > 0 {
+			one.Expires = one.Oldest.Add(d.retention)
+		}
+		index[s.To] = len(shown)
+		shown = append(shown, one)
+	}
+	d.intake.ShowDeferred(d.source.Name, shown)
+}

@@ -1,0 +1,23 @@
+package link
+
+import "time"
+
+// A SourceIntake is the engine as a source sees it. A source can leave a recipient's records where
+// they are while that recipient has no room, and so need not wait with all the others.
+type SourceIntake interface {
+	Intake
+	// HasRoom reports whether a good amount more would now be accepted for a recipient.
+	HasRoom(source, from, to string) bool
+	// ShowDeferred tells operators what the source has left for later.
+	ShowDeferred(source string, deferred []Deferred)
+}
+
+// Deferred is the records for one recipient that a source has left in Kafka.
+type Deferred struct {
+	To string `json:"to"`
+	// Records is how many there are. It is too high if Kafka has removed some.
+	Records int64 `json:"records"`
+	// Oldest is the timestamp of the first, and Expires when the topic's retention ends for it, if it does.
+	Oldest  time.Time `json:"oldest"`
+	Expires time.Time `json:"expires,omitzero"`
+}
