@@ -166,6 +166,23 @@ routes: [{to: dead, mailbox: {}}]
 	})
 }
 
+func TestOnePartysUncollectedRepliesLeaveTheDiskToTheOthers(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		asked := make(chan struct{})
+		l.Serve("shop", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			<-asked
+			_, _ = w.Write(make([]byte, 512<<10))
+		}))
+		n := startSmall(l, "hub", twoSenders+"routes: [{to: shop, webhook: {url: 'http://shop', proxy: none}}, {to: '*', mailbox: {}}]")
+		for i := range 60 {
+			n.As("flood").Send("shop", fmt.Sprint(i), "?", "Relay-Wait", "reply", "Relay-Wait-Timeout", "1ms")
+		}
+		close(asked)
+		n.As("flood").Await("59", hop.Delivered)
+		n.As("quiet").Send("live", "large", strings.Repeat("x", 2<<20))
+	})
+}
+
 func TestOnePeersBacklogLeavesTheDiskToTheOthers(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		hub := startSmall(l, "hub", twoSenders+`

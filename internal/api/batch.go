@@ -203,7 +203,7 @@ func (p *partner) submit(ctx context.Context, s *link.Submission, l *line, b *ba
 	s.TraceParent, s.TraceState = b.traceParent, b.traceState
 	if len(body) <= link.MaxInline {
 		s.Payload = link.Bytes(body)
-	} else if s.Payload, release, err = p.engine.Spool(ctx, bytes.NewReader(body), int64(len(body))); err != nil {
+	} else if s.Payload, release, err = p.engine.SpoolFrom(ctx, b.from, bytes.NewReader(body), int64(len(body))); err != nil {
 		return nil, err
 	}
 	err = Complete(s, p.engine.Terms(s.From, s.To).Extract)

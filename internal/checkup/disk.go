@@ -46,8 +46,8 @@ func (r *Report) Disk(ctx context.Context, dir string, minFree, maxPayload uint6
 		r.Warn("use a disk that reports its free space, or min_free cannot protect it", "the free space is not known: %v", err)
 	case usage.AvailBytes <= minFree:
 		r.Fail("free some space, or shorten retention", "%s is free and min_free is %s, so messages are refused", free, floor)
-	case usage.AvailBytes-minFree < maxPayload:
-		r.Warn("free some space, or lower max_payload", "%s is free: above min_free (%s), that is less than one payload of max_payload (%s)", free, floor, humanize.IBytes(maxPayload))
+	case (usage.AvailBytes-minFree)/2 < maxPayload:
+		r.Warn("free some space, or lower max_payload", "%s is free: above min_free (%s), that is less than twice max_payload (%s), which such a payload needs", free, floor, humanize.IBytes(maxPayload))
 	default:
 		r.Pass("%s is free, and min_free is %s", free, floor)
 	}

@@ -130,9 +130,14 @@ func (c *change) applyResult(queue store.Queue, call *attempt, policy RetryPolic
 		if call.Code != "" {
 			c.dropReply(call.Record, hop.Errorf(call.Code, "%s", call.Reason))
 		}
+		keepsReply := call.Reply != nil && call.Envelope.ReplyWanted
+		if keepsReply && !c.hasRoomForReply(call.Record, call.Reply.Payload) {
+			keepsReply = false
+			c.dropReply(call.Record, hop.Errorf(hop.QuotaExceeded, "the reply was not kept, because too much that its sender asked for is not yet collected"))
+		}
 		c.keepEvidence(call.Ref(), call.StoredAt, Received, call.Evidence)
 		c.deliver(queue, call.entry)
-		if call.Reply != nil && call.Envelope.ReplyWanted {
+		if keepsReply {
 			return c.answer(call.Record, call.Reply)
 		}
 	case link.Refuse:

@@ -14,6 +14,8 @@ import (
 const (
 	// recipientShare is how many times what is left of its sender's room one recipient's backlog may be.
 	recipientShare = 3
+	// replyShare is how many times the free space a sender's backlog may be with the replies that it asked for.
+	replyShare = 3
 	// maxQuotaOverrun is more than any one batch holds before its last message.
 	maxQuotaOverrun = 64 << 20
 	// maxTrickle bounds the backlog up to which a source's recipient gets records beyond the sender's quota.
@@ -169,6 +171,26 @@ func (e *Engine) HasRoom(source, from, to string) (room bool) {
 		room = e.journal.Headroom() >= 0 && a.checkQuota(held, true) == nil && a.checkDiskShare(held, e.freeSpace(r)-more) == nil
 	})
 	return room && err == nil
+}
+
+// hasRoomForReply keeps small requests with large replies from filling the disk. A reply cannot wait
+// for room, so it is dropped only well beyond the share at which its sender is refused.
+func (c *change) hasRoomForReply(request *store.Record, reply link.Payload) bool {
+	sharesDisk := !c.rules.terms(request.Envelope.From, request.Envelope.To).QuotaIsSet
+	if request.Via != "" {
+		sharesDisk = c.rules.Peers[peerOf(request.Via)].Quota == 0
+	}
+	held := backlogOf(c.Reader, request).whole
+	if !sharesDisk || held == 0 {
+		return true
+	}
+	if (held+reply.Size())/replyShare > c.engine.freeSpace(c.Reader)-c.unwritten {
+		return false
+	}
+	if data, inMemory := reply.Bytes(); inMemory {
+		c.unwritten += int64(len(data))
+	}
+	return true
 }
 
 // takeCharge counts a new record against its quota, until it is settled, and keeps its payload.
