@@ -18,6 +18,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/internal/wake"
 	"github.com/relay/relay/journal"
@@ -42,6 +43,7 @@ type Engine struct {
 	watches   watches
 	alarm     alarm
 	uploads   uploads
+	memory    memory.Budget
 	sidings   sidings
 	moved     movedQueues
 	waysIn    waysIn
@@ -63,6 +65,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		journal: j,
 		log:     config.Log,
 		now:     host.From(ctx).Now,
+		memory:  memory.NewBudget(),
 	}
 	e.current.Store(newRules(config))
 	if err := e.OpenLinks(config); err != nil {
@@ -83,6 +86,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	e.background.Go(func() { e.runTimers(life) })
 	e.background.Go(func() { e.keepHouse(life) })
 	e.background.Go(func() { e.sweep(life) })
+	e.background.Go(func() { e.compileFilters(life) })
 	e.background.Go(func() { e.watchLeases(life) })
 	e.background.Go(func() { e.handOver(life) })
 	return e, nil

@@ -108,7 +108,7 @@ func (c *change) importSubscriptions(shipped []*store.Subscription) Renumbering 
 		renameOutlets(s)
 		s.Arriving = true
 		c.PutSubscription(s)
-		numbers[was], all[s.Number] = s.Number, c.rules.newSubscriber(s, c.rules.compileStored(s.Filter))
+		numbers[was], all[s.Number] = s.Number, c.rules.newSubscriber(s, c.rules.newFilter(s.Filter))
 	}
 	c.rules = c.rules.with(all)
 	return numbers

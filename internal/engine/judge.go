@@ -58,11 +58,7 @@ func (e *Engine) candidate(record *store.Record) *link.Candidate {
 func judge(record *store.Record, audience []*subscriber, candidate *link.Candidate) *judgement {
 	j := &judgement{record, audience, make([]verdict, len(audience))}
 	for i, s := range audience {
-		if v := &j.verdicts[i]; s.filter == nil {
-			v.matches = true
-		} else {
-			v.matches, v.err = s.filter(candidate)
-		}
+		j.verdicts[i] = s.filter.judge(candidate)
 	}
 	return j
 }
@@ -97,7 +93,7 @@ func (e *Engine) judgeAhead(arrivals []arrival, submissions []link.Submission) {
 		if a.judged = nil; audience == nil || a.fault != nil || a.forbidden != nil {
 			continue
 		}
-		a.judged = judge(&a.record, audience, &link.Candidate{Envelope: &a.record.Envelope, Payload: submissions[i].Payload})
+		a.judged = e.judgeInTurn(&a.record, audience, &link.Candidate{Envelope: &a.record.Envelope, Payload: submissions[i].Payload})
 		if total += a.judged.copies() * weight(&a.record); total > maxFanOut {
 			a.fault = hop.Errorf(hop.TooLarge, "the copies that subscriptions make of this request would take more than %d bytes; send smaller batches", maxFanOut)
 		}

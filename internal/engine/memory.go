@@ -20,10 +20,7 @@ const (
 )
 
 // Memory returns the node's budget, from which transports claim what they hold for their callers.
-func (e *Engine) Memory() *memory.Budget {
-	e.waysIn.budgeted.Do(func() { e.waysIn.memory = memory.NewBudget() })
-	return &e.waysIn.memory
-}
+func (e *Engine) Memory() *memory.Budget { return &e.memory }
 
 // MemoryOf is about what a message takes while it is sent.
 func MemoryOf(m *link.Message) int64 {
@@ -62,7 +59,7 @@ func (l *lender) takeWithin(ctx, waiting context.Context, holder string, count i
 	patient, cancel := context.WithTimeout(ctx, max(time.Until(deadline), roomPatience))
 	defer cancel()
 	defer context.AfterFunc(l.engine.draining, cancel)()
-	claim, err := l.engine.Memory().Transfers.ClaimUpTo(patient, holder, MessageMemory, most)
+	claim, err := l.engine.memory.Transfers.ClaimUpTo(patient, holder, MessageMemory, most)
 	if err != nil {
 		return loan{}, nil, err
 	}
@@ -91,13 +88,13 @@ func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.
 		return nil, true
 	}
 	holder := e.rules().callHolder(d.queue, p.Record)
-	claim = e.Memory().Transfers.Empty(holder)
+	claim = e.memory.Transfers.Empty(holder)
 	if claim.Resize(size) {
 		return claim, true
 	}
 	claim.Release()
 	p.slim()
-	claim, err := e.Memory().Transfers.Claim(ctx, holder, size)
+	claim, err := e.memory.Transfers.Claim(ctx, holder, size)
 	if err != nil || d.control.paused() {
 		return claim, false
 	}

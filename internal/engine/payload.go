@@ -11,25 +11,20 @@ import (
 	"io"
 	"io/fs"
 	"sync"
-	"sync/atomic"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/journal"
 )
 
-// Payloads on their way in may take so much memory together. Beyond it they go to files: making
-// them wait would let slow senders block the others.
-const (
-	spoolMemory = 48 << 20
-	// smallPayload is always kept in memory, being no more than a connection's own buffers.
-	smallPayload = 16 << 10
-)
+// uploaders is the holder of the memory that payloads take on their way in. Those without room go to
+// files: making them wait would let slow senders block the others.
+const uploaders = reservedPrefix + "uploads"
 
 // uploads tracks the payloads that are in callers' hands.
 type uploads struct {
-	memory atomic.Int64
 	// files holds the names of those that housekeeping must leave alone.
 	files sync.Map
 	bytes uploadBytes
@@ -47,15 +42,15 @@ func (e *Engine) SpoolFrom(ctx context.Context, sender string, r io.Reader, size
 	}
 	r = &limitedReader{r, e.rules(), e.rules().MaxPayload}
 	var data []byte
-	var reserved int64
-	release := func() { e.uploads.memory.Add(-reserved) }
+	var room *memory.Claim
+	release := func() { room.Release() }
 	// One byte more than is expected shows the end without growing the buffer.
 	for capacity := max(size, 0) + 1; capacity <= link.MaxInline+1; capacity = grow(capacity) {
-		if capacity > smallPayload {
-			more := capacity - reserved
-			if reserved = capacity; e.uploads.memory.Add(more) > spoolMemory {
-				break
-			}
+		if capacity > memory.Small && room == nil {
+			room = e.memory.Transfers.Empty(uploaders)
+		}
+		if !room.Resize(capacity) {
+			break
 		}
 		data = append(make([]byte, 0, capacity), data...)
 		for len(data) < cap(data) {

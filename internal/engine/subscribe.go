@@ -67,7 +67,7 @@ func (c *change) subscriberOf(asked SubscriptionChange) (found *subscriber, err 
 }
 
 // putSubscription stores a subscription and puts it in force, or forgets one that is deleted and has no copy left.
-func (c *change) putSubscription(stored *store.Subscription, filter link.Filter) *subscriber {
+func (c *change) putSubscription(stored *store.Subscription, filter *filter) *subscriber {
 	s, all := c.rules.newSubscriber(prune(c.Reader, stored), filter), maps.Clone(c.rules.subscribers.byNumber)
 	if s.isSpent(c.Reader) {
 		c.DeleteSubscription(stored)
@@ -96,8 +96,8 @@ func (e *Engine) Subscribe(ctx context.Context, asked SubscriptionChange, d Defi
 	if err := d.validate(); err != nil {
 		return status, false, err
 	}
-	filter, err := e.rules().compile(d.Filter)
-	if err != nil {
+	filter := e.rules().newFilter(d.Filter)
+	if err := filter.fault(); err != nil {
 		return status, false, err
 	}
 	var before, after *subscriber
@@ -117,7 +117,7 @@ func (e *Engine) Subscribe(ctx context.Context, asked SubscriptionChange, d Defi
 	return status, before == nil, err
 }
 
-func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Definition, filter link.Filter) (_ *subscriber, err error) {
+func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Definition, filter *filter) (_ *subscriber, err error) {
 	stored, was := store.Subscription{Party: asked.Party, Name: asked.Name}, Definition{Continuity: Continuity{}}
 	if before != nil {
 		stored, was = *before.Subscription, definitionOf(before.Subscription)

@@ -26,7 +26,7 @@ const topic Kind = "topic"
 // A subscriber is a subscription as the rules in force have it. It does not change.
 type subscriber struct {
 	*store.Subscription
-	filter link.Filter
+	filter *filter
 	// quota and quotaIsSet are from its party's terms.
 	quota      int64
 	quotaIsSet bool
@@ -57,7 +57,7 @@ type subscribers struct {
 	links     map[string]linkTerms
 }
 
-func (r *rules) newSubscriber(stored *store.Subscription, filter link.Filter) *subscriber {
+func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subscriber {
 	terms := r.subscriberTerms(stored.Party)
 	s := &subscriber{Subscription: stored, filter: filter, quota: terms.Quota, quotaIsSet: terms.QuotaIsSet}
 	s.forbidden = r.checkReads(s.Party, s.Recipient)
@@ -157,7 +157,7 @@ func (e *Engine) loadSubscriptions() error {
 	return e.view(func(r store.Reader) {
 		rules, all := e.rules(), map[uint64]*subscriber{}
 		for _, stored := range r.Subscriptions("") {
-			all[stored.Number] = rules.newSubscriber(stored, rules.compileStored(stored.Filter))
+			all[stored.Number] = rules.newSubscriber(stored, rules.newFilter(stored.Filter))
 		}
 		rules = rules.with(all)
 		rules.away = r.Away()
@@ -171,27 +171,6 @@ func (e *Engine) enact(r store.Reader, rules *rules) {
 		e.openLink(r, name, terms)
 	}
 	e.current.Store(rules)
-}
-
-// compileStored cannot refuse a filter, so one that no longer compiles fails on every message.
-func (r *rules) compileStored(text string) link.Filter {
-	filter, err := r.compile(text)
-	if err != nil {
-		return func(*link.Candidate) (bool, error) { return false, err }
-	}
-	return filter
-}
-
-// compile returns nil for the filter that takes all.
-func (r *rules) compile(text string) (link.Filter, error) {
-	if strings.TrimSpace(text) == "" {
-		return nil, nil
-	}
-	filter, err := r.Subscribing.Compile(text)
-	if err != nil {
-		return nil, hop.Errorf(hop.InvalidRequest, "the filter does not compile: %v", err)
-	}
-	return filter, nil
 }
 
 // wayOf returns how a copy goes, or nil if its subscription is gone. A settled copy may have outlived its era.

@@ -20,6 +20,7 @@ const (
 	SubscriptionPaused  SubscriptionState = "paused"  // its copies wait
 	SubscriptionFull    SubscriptionState = "full"    // it is over its quota, and misses messages
 	SubscriptionRevoked SubscriptionState = "revoked" // its agreement no longer allows it
+	SubscriptionFailing SubscriptionState = "failing" // its filter no longer compiles, so it misses every message
 	SubscriptionDeleted SubscriptionState = "deleted" // only its last copies are left
 )
 
@@ -35,7 +36,7 @@ type SubscriptionStatus struct {
 
 	State  SubscriptionState `json:"state"`
 	Paused bool              `json:"paused"`
-	// Reason says why it is revoked.
+	// Reason says why it is revoked or failing.
 	Reason string `json:"reason,omitempty"`
 	// Copied counts all its copies, and Backlog and BacklogBytes those that are unsettled.
 	Copied         uint64       `json:"copied"`
@@ -66,14 +67,17 @@ func (e *Engine) subscriptionStatus(r store.Reader, s *subscriber) SubscriptionS
 		FilterFailures: r.Misses(s.Number, store.FilterFailed), OverQuota: r.Misses(s.Number, store.OverQuota),
 	}
 	status.Consumer = withoutSecrets(status.Consumer)
-	if s.revoked != nil {
-		status.Reason = asError(s.revoked).Detail
+	fault := s.filter.fault()
+	if why := cmp.Or(s.revoked, fault); why != nil {
+		status.Reason = asError(why).Detail
 	}
 	switch {
 	case s.Deleted:
 		status.State = SubscriptionDeleted
 	case s.revoked != nil:
 		status.State = SubscriptionRevoked
+	case fault != nil:
+		status.State = SubscriptionFailing
 	case s.isFull(r) || e.exceedsDiskShare(r, e.rules(), s):
 		status.State = SubscriptionFull
 	case s.Paused:
@@ -95,12 +99,20 @@ func (e *Engine) subscriptionStatus(r store.Reader, s *subscriber) SubscriptionS
 	return status
 }
 
+// asStored returns a subscription as a view has it, which may be a moment behind the rules.
+func (r *rules) asStored(stored *store.Subscription) *subscriber {
+	if s := r.subscribers.byNumber[stored.Number]; s != nil && s.Filter == stored.Filter {
+		return r.newSubscriber(stored, s.filter)
+	}
+	return r.newSubscriber(stored, r.newFilter(stored.Filter))
+}
+
 // Subscription returns a subscription that is not deleted.
 func (e *Engine) Subscription(ref SubscriptionRef) (status SubscriptionStatus, err error) {
 	err = e.view(func(r store.Reader) {
 		for _, stored := range r.Subscriptions("", ref.Party, ref.Name) {
 			if !stored.Deleted {
-				status = e.subscriptionStatus(r, e.rules().newSubscriber(stored, nil))
+				status = e.subscriptionStatus(r, e.rules().asStored(stored))
 			}
 		}
 	})
@@ -136,7 +148,7 @@ func (e *Engine) Subscriptions(party string, paging Paging) (Page[SubscriptionSt
 		return func(yield func(string, *SubscriptionStatus) bool) {
 			for key, stored := range r.Subscriptions(after, within...) {
 				var status *SubscriptionStatus
-				if s := e.rules().newSubscriber(stored, nil); !s.isSpent(r) {
+				if s := e.rules().asStored(stored); !s.isSpent(r) {
 					status = new(e.subscriptionStatus(r, s))
 				}
 				if !yield(key, status) {
@@ -179,8 +191,8 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 	if err := cmp.Or(checkName("recipient", recipient), rules.checkReads(party, recipient)); err != nil {
 		return run, err
 	}
-	filter, err := rules.compile(cmp.Or(text, "true"))
-	if err != nil {
+	filter := rules.newFilter(text)
+	if err := filter.fault(); err != nil {
 		return run, err
 	}
 	after, err := strconv.ParseUint(cmp.Or(paging.After, "0"), 10, 63)
@@ -202,7 +214,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 				return run, nil
 			}
 			if after = kept.number; kept.Envelope.To == recipient && rules.isCopied(kept.Record) {
-				run.add(kept.Record, judge(kept.Record, audience, e.candidate(kept.Record)).verdicts[0])
+				run.add(kept.Record, e.judgeInTurn(kept.Record, audience, e.candidate(kept.Record)).verdicts[0])
 			}
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
-	"github.com/relay/relay/internal/memory"
 )
 
 // An open node takes any name, so it counts only its first maxStrangers senders one by one.
@@ -52,10 +51,6 @@ type waysIn struct {
 	mu        sync.Mutex
 	byOrigin  map[origin]*WayIn
 	strangers int
-
-	// memory is shared by all ways in.
-	memory   memory.Budget
-	budgeted sync.Once
 }
 
 // origins returns the ways in that the configuration names.

@@ -36,7 +36,7 @@ const tones = new Map([
   ['delivered', 'good'], ['up', 'good'], ['active', 'good'],
   ['stored', 'busy'], ['forwarded', 'busy'], ['moving', 'busy'],
   ['retrying', 'warn'], ['parked', 'warn'], ['waiting', 'warn'], ['overdue', 'warn'], ['paused', 'warn'], ['troubled', 'warn'],
-  ['failed', 'bad'], ['dead letter', 'bad'], ['down', 'bad'], ['stopped', 'bad'], ['timed out', 'bad'], ['full', 'bad'], ['revoked', 'bad'],
+  ['failed', 'bad'], ['dead letter', 'bad'], ['down', 'bad'], ['stopped', 'bad'], ['timed out', 'bad'], ['full', 'bad'], ['revoked', 'bad'], ['failing', 'bad'],
 ]);
 
 /** @param {string} word @returns {Tone} */
