@@ -8,11 +8,14 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/relay/relay/internal/host"
 )
@@ -238,4 +241,57 @@ func TestSalvageThatACrashCutShortIsRefused(t *testing.T) {
 	}
 	check(t, copied.Close())
 	mustOpen(t, powerCut(disk), Options{Dir: "/salvaged"})
+}
+
+func TestPowerCutAtAnyStepIsNeverTakenForDamage(t *testing.T) {
+	type cut struct {
+		disk         *vfs.MemFS
+		acknowledged int
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var mu sync.Mutex
+		var cuts []cut
+		var acknowledged atomic.Int32
+		disk, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(3, 4))
+		watched := errorfs.Wrap(stepwiseReuse{disk}, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData {
+				mu.Lock()
+				defer mu.Unlock()
+				before := int(acknowledged.Load())
+				cuts = append(cuts, cut{disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: random}), before})
+			}
+			return nil
+		}))
+		// Each run begins, flushes, erases and ends.
+		for range 2 {
+			j := mustOpen(t, watched, Options{})
+			for range 2 {
+				setNumbered(t, j, int(acknowledged.Load()), 1, 40_000)
+				acknowledged.Add(1)
+				check(t, j.flush(t.Context()))
+			}
+			remove(t, j, "other")
+			time.Sleep(2 * scrubInterval)
+			check(t, j.Close())
+		}
+		for _, c := range cuts {
+			j := mustOpen(t, c.disk, Options{})
+			for i := range c.acknowledged {
+				if !strings.HasPrefix(get(t, j, fmt.Sprint("key", i)), numbered(i)) {
+					t.Errorf("%s is lost", numbered(i))
+				}
+			}
+			check(t, j.Close())
+		}
+	})
+}
+
+// stepwiseReuse spells out a call in which MemFS takes its lock twice, and so could wait for ever for a clone.
+type stepwiseReuse struct{ vfs.FS }
+
+func (d stepwiseReuse) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if err := d.Rename(old, path); err != nil {
+		return nil, err
+	}
+	return d.OpenReadWrite(path, category)
 }
