@@ -10,7 +10,8 @@ import (
 // take from the pool of another.
 const (
 	fewestDescriptors = 256
-	mostDescriptors   = 1 << 20
+	// mostDescriptors is all that a node uses of a higher limit, because each connection also takes memory.
+	mostDescriptors = 24 << 10
 	// A member of a cluster has two journals. A few descriptors go to the listeners, the log and the files of a reload.
 	journalsPerNode, mostPerJournal, sundries = 2, 1000, 32
 )
