@@ -162,7 +162,7 @@ func (s *nodeStatus) troubles() (troubles []string) {
 		}
 	}
 	for _, one := range s.Inactive {
-		if one.State == engine.SubscriptionFull || one.State == engine.SubscriptionRevoked {
+		if one.State == engine.SubscriptionFull || one.State == engine.SubscriptionRevoked || one.State == engine.SubscriptionFailing {
 			troubles = append(troubles, fmt.Sprintf("the subscription %s/%s is %s", one.Party, one.Name, one.State))
 		}
 	}

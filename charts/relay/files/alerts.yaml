@@ -78,7 +78,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "Kafka may delete records in {{ $value | humanizeDuration }} that {{ $labels.instance }} has yet to read."}
       - alert: RelaySubscriptionMisses
-        expr: relay_subscriptions{state=~"full|revoked"} > 0
+        expr: relay_subscriptions{state=~"full|revoked|failing"} > 0
         labels: {severity: warning}
         annotations: {summary: "{{ $value }} subscription(s) on {{ $labels.instance }} are {{ $labels.state }}, and miss messages."}
       - alert: RelayAuthFailing
