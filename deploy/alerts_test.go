@@ -77,6 +77,7 @@ func TestEveryOtherAlertFiresOnASickNodeAndNoneOnASoundOne(t *testing.T) {
 		{"", "relay_journal_sync_duration_seconds_bucket", `le="1",`, "0", "0+1"},
 		{"", "relay_journal_sync_duration_seconds_bucket", `le="0.01",`, "0", "0+1"},
 		{"RelaySyncSlow", "relay_journal_sync_duration_seconds_bucket", `le="+Inf",`, "0+1", "0+1"},
+		{"RelaySyncHangs", "relay_journal_sync_under_way_seconds", "", "60", "0.01"},
 		{"RelayLinkStopped", "relay_link_health", `health="stopped",`, "1", "0"},
 		{"RelayLinkDown", "relay_link_health", `health="down",`, "1", "0"},
 		{"RelayLinkPaused", "relay_link_health", `health="paused",`, "1", "0"},

@@ -60,6 +60,8 @@ type Journal struct {
 	witness  witness
 	// trimmed says that a range was deleted since flushTrims last looked.
 	trimmed atomic.Bool
+	// syncBegan is nil unless the writer waits for a sync.
+	syncBegan atomic.Pointer[time.Time]
 
 	stop       context.CancelFunc
 	stopping   <-chan struct{}
@@ -161,6 +163,16 @@ func (j *Journal) close() error {
 	// Pebble may never finish after a fatal error, and can only repeat that error.
 	_ = j.guard(5*time.Second, closeAll)
 	return nil
+}
+
+// SyncUnderWay returns how long the present sync has taken so far, or zero if there is none.
+// Options.Synced never hears of one that hangs.
+func (j *Journal) SyncUnderWay() time.Duration {
+	began := j.syncBegan.Load()
+	if began == nil {
+		return 0
+	}
+	return time.Since(*began)
 }
 
 // Failed is closed when a write or sync has failed or damage was found. The journal then refuses

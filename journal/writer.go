@@ -184,6 +184,7 @@ func (w *writer) commit() error {
 	tx.lastSize = batch.Len()
 	w.space.headroom.Add(-int64(batch.Len()))
 	began := time.Now()
+	w.syncBegan.Store(&began)
 	if err := w.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil {
 		return err
 	}
@@ -191,6 +192,7 @@ func (w *writer) commit() error {
 	synced := w.synced
 	w.background.Go(func() {
 		err := batch.SyncWait()
+		w.syncBegan.Store(nil)
 		if w.options.Synced != nil {
 			w.options.Synced(time.Since(began))
 		}

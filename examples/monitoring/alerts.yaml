@@ -34,6 +34,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "One in a hundred syncs on {{ $labels.instance }} takes over {{ $value | humanizeDuration }}."}
+      - alert: RelaySyncHangs
+        # A sync that never ends is in no histogram.
+        expr: relay_journal_sync_under_way_seconds > 30
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} has waited {{ $value | humanizeDuration }} for its disk, and acknowledges nothing."}
       - alert: RelayLinkStopped
         expr: relay_link_health{health="stopped"} == 1
         for: 1m

@@ -28,6 +28,7 @@ var (
 	info           = gauge("relay_info", "Always 1. The labels name the node and its store.", "node", "store")
 	ready          = gauge("relay_ready", "1 while the node can accept messages.")
 	headroom       = gauge("relay_disk_headroom_bytes", "Free disk space above min_free. Below 0, intake is refused.")
+	syncUnderWay   = gauge("relay_journal_sync_under_way_seconds", "How long the present sync has taken so far, or 0.")
 	deadLetters    = gauge("relay_dead_letters", "Messages that wait for an operator to retry or discard them.")
 	heldGroups     = gauge("relay_held_groups", "Groups that wait behind a failed or retrying message.")
 	heldGroupAge   = gauge("relay_held_group_oldest_age_seconds", "How long the group that was held first has been held.")
@@ -73,6 +74,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		return
 	}
 	out.node(&summary)
+	out.add(syncUnderWay, c.engine.SyncUnderWay().Seconds())
 	for state, count := range states {
 		out.add(subscriptions, float64(count), string(state))
 	}
