@@ -176,6 +176,7 @@ parties:
 	}
 	bulk := acme
 	bulk.Group, bulk.Quota, bulk.Idempotent, bulk.NotifyDelivery = "", 0, ordering.PerMessage, false
+	bulk.QuotaIsSet = true
 	want := engine.Party{Terms: acme, Overrides: []engine.Override{{To: "bulk", Terms: bulk, OwnQuota: true}, {To: "*", Terms: acme}}}
 	want.Subscriptions = engine.SubscriberTerms{Max: 100, Quota: 1 << 30}
 	if got := p.engine.Parties["acme"]; !reflect.DeepEqual(got, want) {
