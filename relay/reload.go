@@ -104,7 +104,7 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 		}
 	}
 	if old.config.isOpen() && !p.config.isOpen() {
-		if err := engine.NoteParties(n.grace, n.home.journal); err != nil {
+		if _, err := engine.NoteParties(n.grace, n.home.journal, true); err != nil {
 			n.stop(err)
 			return err
 		}

@@ -7,28 +7,25 @@ import (
 	"github.com/relay/relay/journal"
 )
 
-// HasHadParties reports whether a journal's node has ever run with a party or a peer. It takes no
-// engine, because opening one without the parties would already act on their messages.
-func HasHadParties(j *journal.Journal) (had bool, err error) {
-	err = j.View(func(r *journal.Reader) error {
-		had = store.Read(r).ShowsParties(reservedPrefix)
+// NoteParties records whether a journal's node has a party or a peer now, and reports whether it has ever
+// had one. It takes no engine, because opening one without the parties would already act on their messages.
+func NoteParties(ctx context.Context, j *journal.Journal, hasParties bool) (had bool, err error) {
+	var noted uint64
+	err = j.View(func(raw *journal.Reader) error {
+		r := store.Read(raw)
+		noted = r.Count(store.PartyHistory)
+		had = hasParties || noted == store.HadParties || noted == 0 && r.ShowsParties(reservedPrefix)
 		return nil
 	})
-	return had, err
-}
-
-// NoteParties makes HasHadParties true for good.
-func NoteParties(ctx context.Context, j *journal.Journal) error {
-	noted := false
-	err := j.View(func(r *journal.Reader) error {
-		noted = store.Read(r).Count(store.HadParties) > 0
-		return nil
-	})
-	if noted || err != nil {
-		return err
+	history := uint64(store.AlwaysOpen)
+	if had {
+		history = store.HadParties
 	}
-	return j.Update(ctx, func(tx *journal.Tx) error {
-		store.Write(tx).SetCount(store.HadParties, 1)
+	if err != nil || history == noted {
+		return had, err
+	}
+	return had, j.Update(ctx, func(tx *journal.Tx) error {
+		store.Write(tx).SetCount(store.PartyHistory, history)
 		return nil
 	})
 }

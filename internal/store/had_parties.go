@@ -2,16 +2,22 @@ package store
 
 import "strings"
 
-// HadParties is 1 once the node has run with a party or a peer.
-const HadParties Counter = "had-parties"
+// PartyHistory is AlwaysOpen or HadParties. Format 1 lacks it.
+const PartyHistory Counter = "party-history"
+
+// The values of PartyHistory.
+const (
+	AlwaysOpen = 1
+	HadParties = 2
+)
 
 // maxTraces bounds how many queues, and how many actions, ShowsParties looks at.
 const maxTraces = 10_000
 
-// ShowsParties reports whether the node has ever had a party or a peer. Format 1 lacks HadParties, so
-// this also looks for what only they leave behind. Names that begin with reserved are the node's own.
+// ShowsParties looks for what only a party or a peer left behind in format 1. It says nothing of later
+// formats, in which an open node's senders have accounts too. Names that begin with reserved are the node's own.
 func (r Reader) ShowsParties(reserved string) bool {
-	return r.Count(HadParties) > 0 || r.countsForParties(reserved) || r.hasChannel() || r.queuesShowParties(reserved) || r.reloadsShowParties()
+	return r.countsForParties(reserved) || r.hasChannel() || r.queuesShowParties(reserved) || r.reloadsShowParties()
 }
 
 func (r Reader) countsForParties(reserved string) bool {
