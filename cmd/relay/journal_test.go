@@ -41,7 +41,7 @@ func TestDamagedJournalStopsServeAndIsSalvaged(t *testing.T) {
 	expectRun(t, exitUsage, "--into", "journal", "salvage", "--data", data)
 	expectRun(t, exitFailure, "is not empty", "journal", "salvage", "--data", data, "--into", data)
 	expectRun(t, exitFailure, "holds no journal", "journal", "verify", "--data", t.TempDir())
-	expectRun(t, 0, "the end of the log", "journal", "salvage", "--data", data, "--into", salvaged)
+	expectRun(t, 0, "1 part(s) of the log", "journal", "salvage", "--data", data, "--into", salvaged)
 	expectRun(t, 0, "The journal is sound", "journal", "verify", "--data", salvaged)
 	startServe(t, "--data", salvaged).await(t, "the journal was salvaged")
 }
