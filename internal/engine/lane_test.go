@@ -1,0 +1,31 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+)
+
+func TestLaneWaitsForAFailedMessageButNotForAReceipt(t *testing.T) {
+	run(t, routed(engine.AS4, withWaysIn), func(t *testing.T, n *node) {
+		inLane := func(s *link.Submission) { s.Lane = "topic/0" }
+		n.arrive(link.FromSource, "in", submission("1", inLane), submission("2", inLane), submission("3", inLane))
+		var calls []string
+		r := &receiver{kind: engine.AS4}
+		r.answers(func(m *link.Message) link.Result {
+			calls = append(calls, m.ID)
+			if len(calls) == 1 {
+				return link.Result{Verdict: link.Retry}
+			}
+			return link.Result{Verdict: link.Sent, RetryAfter: 10 * time.Hour}
+		})
+		n.deliverTo(r, time.Hour)
+		n.want(calls, "1", "1", "2", "3")
+		n.verify()
+		if held := n.heldGroups(); len(held) > 0 {
+			t.Errorf("still held: %+v", held)
+		}
+	})
+}
