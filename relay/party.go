@@ -20,6 +20,10 @@ type Party struct {
 	// Subjects are common or alternative names of client certificates that ServerTLS.ClientCA has signed.
 	Subjects []string `yaml:"subject"`
 
+	// Generation is raised when the name passes to another party. The earlier one then counts as
+	// removed, even if the node never ran without it.
+	Generation int `yaml:"generation"`
+
 	// MaySendTo lists the recipients that it may send to; by default none. In a pattern, * stands
 	// for any run of characters, and a leading ! excludes.
 	MaySendTo []string `yaml:"may_send_to"`
@@ -73,9 +77,10 @@ func (p *plan) planParties(at settings.Field) {
 
 func (party Party) agreement(at settings.Field, inherited engine.Terms) engine.Party {
 	agreed := engine.Party{
-		MaySendTo: planPatterns(at.Key("may_send_to"), party.MaySendTo),
-		MayRead:   planPatterns(at.Key("may_read"), party.MayRead),
-		Terms:     party.over(inherited, at),
+		Generation: notNegative(at.Key("generation"), party.Generation),
+		MaySendTo:  planPatterns(at.Key("may_send_to"), party.MaySendTo),
+		MayRead:    planPatterns(at.Key("may_read"), party.MayRead),
+		Terms:      party.over(inherited, at),
 	}
 	for i, override := range party.Overrides {
 		at := at.Key("overrides").Index(i)

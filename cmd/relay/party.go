@@ -145,9 +145,10 @@ func (f *partyFlags) try(name string) error {
 
 func (f *partyFlags) settings(name, tokenFile string) (string, error) {
 	type party struct {
-		Token     string   `yaml:"token"`
-		MaySendTo []string `yaml:"may_send_to,flow"`
-		MayRead   []string `yaml:"may_read,flow,omitempty"`
+		Token      string   `yaml:"token"`
+		Generation int      `yaml:"generation,omitempty"`
+		MaySendTo  []string `yaml:"may_send_to,flow"`
+		MayRead    []string `yaml:"may_read,flow,omitempty"`
 	}
 	literal := func(patterns []string) (escaped []string) {
 		for _, pattern := range patterns {
@@ -155,10 +156,14 @@ func (f *partyFlags) settings(name, tokenFile string) (string, error) {
 		}
 		return escaped
 	}
+	generation, err := f.nextGeneration(name)
+	if err != nil {
+		return "", err
+	}
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	err := encoder.Encode(map[string]map[string]party{"parties": {name: {"${file:" + tokenFile + "}", literal(f.maySendTo), literal(f.mayRead)}}})
+	err = encoder.Encode(map[string]map[string]party{"parties": {name: {"${file:" + tokenFile + "}", generation, literal(f.maySendTo), literal(f.mayRead)}}})
 	return text.String(), errors.Join(err, encoder.Close())
 }
 

@@ -44,7 +44,7 @@ func TestRemovedPartyLosesItsFilesAndWithAReloadItsToken(t *testing.T) {
 
 	exits(t, 0, "party", "remove", "Müller & Söhne", "-c", config).has("become dead letters", "subscriptions end", "next reload")
 	exits(t, 0, "party", "remove", "erp", "-c", config, admin, "--reload", "--json").has(`"party":"erp"`, "erp.token", "has reloaded")
-	wantPartyFiles(t, config, "acme.token", "acme.yaml")
+	wantPartyFiles(t, config, ".erp.generation", "."+fileStem("Müller & Söhne")+".generation", "acme.token", "acme.yaml")
 	exits(t, exitFailure, "pull", "erp", t.TempDir(), partner, "--token", string(token)).has("not known")
 	exits(t, 0, "check", "--strict", config).has("1 party")
 }
@@ -63,5 +63,18 @@ func TestPartyRemoveTakesNothingThatTheRestNeeds(t *testing.T) {
 
 	save("hook.yaml", "routes: [{to: acme, webhook: {url: 'https://acme.example', headers: {X-Key: '${file:acme.token}'}}}]")
 	remove(exitFailure, "acme").has("nothing was removed", "acme.token")
-	wantPartyFiles(t, config, "acme.token", "acme.yaml", "both.yaml", "hook.yaml")
+	wantPartyFiles(t, config, ".c.generation", "acme.token", "acme.yaml", "both.yaml", "hook.yaml")
+}
+
+func TestPartyThatTakesARemovedOnesNameBeforeAnyReloadGetsNoneOfItsMessages(t *testing.T) {
+	config := withParties(t, "acme", "erp")
+	p := startServe(t, "--config", config)
+	partner, admin := "--url=http://"+p.ready.Listen, "--admin=http://"+p.ready.AdminListen
+	for _, id := range []string{"first", "second"} {
+		exits(t, 0, "send", "erp", saved(t, id, id), "--id="+id, partner, "--token-file", partyFile(config, "acme.token"))
+		exits(t, 0, "party", "remove", "erp", "-c", config)
+		exits(t, 0, "party", "add", "erp", "-c", config, admin, "--reload")
+		exits(t, 0, "pull", "erp", t.TempDir(), partner, "--token-file", partyFile(config, "erp.token")).has("Pulled 0")
+		exits(t, 0, "dead", "list", "-c", config, admin).has(id)
+	}
 }

@@ -35,7 +35,7 @@ func inCrowd(t *testing.T, test func(*testing.T, *crowd)) {
 	synctest.Test(t, func(t *testing.T) {
 		config := engine.Config{Parties: map[string]engine.Party{}}
 		for i := range crowdSize {
-			config.Parties[member(i)] = engine.Party{MaySendTo: pattern.List{"*"}, MayRead: pattern.List{"*"}}
+			config.Parties[member(i)] = engine.Party{MaySendTo: pattern.List{"*"}, MayRead: pattern.List{"box*", "other*", "idle", "p*"}}
 		}
 		c := &crowd{t: t, handler: Partner(partnerOptions(t, config))}
 		c.ctx, c.leave = context.WithCancel(t.Context())

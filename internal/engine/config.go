@@ -98,7 +98,9 @@ type Overdue struct {
 
 // A Party is a named sender or recipient, with its agreement.
 type Party struct {
-	MaySendTo pattern.List
+	// Generation rises when the name passes to another party.
+	Generation int
+	MaySendTo  pattern.List
 	// MayRead lists the mailboxes that it may read besides its own.
 	MayRead pattern.List
 	Terms   Terms

@@ -67,7 +67,11 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		now:     host.From(ctx).Now,
 		memory:  memory.NewBudget(),
 	}
-	e.current.Store(newRules(config))
+	rules, err := e.newRulesFor(config)
+	if err != nil {
+		return nil, err
+	}
+	e.current.Store(rules)
 	if err := e.OpenLinks(config); err != nil {
 		return nil, err
 	}
@@ -78,6 +82,9 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		return nil, err
 	}
 	if err := e.followRoutes(ctx); err != nil {
+		return nil, err
+	}
+	if err := e.followParties(ctx); err != nil {
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))

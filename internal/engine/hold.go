@@ -135,7 +135,7 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		}
 		m := c.load(record)
 		m.Lent, m.RetryAt = false, 0
-		route, err := c.rules.destination(record)
+		route, err := c.rules.wayOn(record)
 		if record.LastChance != nil {
 			err = record.LastChance
 		}

@@ -49,6 +49,10 @@ func (r *rules) mailboxRoute(reader, name string) (*Route, error) {
 	if !r.mayRead(reader, name) {
 		return nil, hop.Errorf(hop.Forbidden, "party %q may not read the mailbox of %.200q", reader, name)
 	}
+	// The reader may be the name's next party, and the mailbox is not empty yet.
+	if r.removed[name] {
+		return nil, hop.Errorf(hop.Unavailable, "the mailbox of %.200q is being emptied, since its party was removed", name)
+	}
 	route := r.mailboxOf(name)
 	if route == &unroutedMailbox && !r.subscribers.mailboxes[name] || (&hop.Envelope{From: "-", To: name}).Validate() != nil {
 		return nil, hop.Errorf(hop.NotFound, "no route leads %.200q to a mailbox", name)

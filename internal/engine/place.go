@@ -17,6 +17,9 @@ func (c *change) place(m message) error {
 	if err != nil {
 		return err
 	}
+	if err := c.checkNamed(m.Record, route); err != nil {
+		return err
+	}
 	if err := route.admit(&m.Envelope); err != nil {
 		return err
 	}

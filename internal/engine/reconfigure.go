@@ -20,9 +20,14 @@ const settlePoll = 20 * time.Millisecond
 // hop.Conflict and changes nothing. The caller has called OpenLinks, and makes one change at a time.
 //
 // Messages that must change links first have to come to rest; patience bounds the wait for that. The
-// caller must then call finish, which returns once their backlog has moved. Intake goes on meanwhile.
+// caller must then call finish, which returns once their backlog has moved, and nothing waits for a party that
+// was removed. Intake goes on meanwhile.
 func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config Config, patience time.Duration) (finish func(context.Context) error, err error) {
-	m := e.newMove(e.rules(), newRules(config))
+	next, err := e.newRulesFor(config)
+	if err != nil {
+		return nil, err
+	}
+	m := e.newMove(e.rules(), next)
 	err = m.trySwitch(ctx, actor, summary)
 	for deadline := time.Now().Add(patience); isInDoubt(err) && time.Now().Before(deadline) && wake.Sleep(ctx, settlePoll, nil); {
 		err = m.trySwitch(ctx, actor, summary)
@@ -40,7 +45,12 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 		e.links.get(name).setPolicy(terms.retry)
 	}
 	e.mailboxes.wake("")
-	return m.finish, nil
+	return func(ctx context.Context) error {
+		if err := m.finish(ctx); err != nil {
+			return err
+		}
+		return e.followParties(ctx)
+	}, nil
 }
 
 var errNewStrays = inDoubt{errors.New("messages keep coming for routes that are to change; try again")}
@@ -110,7 +120,7 @@ func (m *move) checkSetAside(r store.Reader) error {
 		return nil
 	}
 	stranded := func(record *store.Record) bool {
-		return record.Copy == nil && m.to.routeOf(record) == nil && m.from.routeOf(record) != nil
+		return record.Copy == nil && m.to.routeOf(record) == nil && m.from.routeOf(record) != nil && m.to.orphaned(record) == nil
 	}
 	for lane, hold := range r.Holds("") {
 		for _, raw := range r.Parked(lane, hold.Floor) {

@@ -134,10 +134,11 @@ func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (
 		if record.Copy != nil {
 			continue
 		}
-		switch route := r.routeOf(record); {
-		case route == nil:
+		switch route, orphaned := r.routeOf(record), r.orphaned(record) != nil; {
+		case orphaned && kind == Mailbox: // followParties empties it
+		case route == nil && !orphaned:
 			return false, errStranded(record, string(queue))
-		case route.queue(record.Envelope.To) == queue:
+		case route != nil && route.queue(record.Envelope.To) == queue:
 		case number <= marks.carried():
 			return true, inDoubt{fmt.Errorf("%s may or may not have delivered message %q, so it cannot take another way: "+
 				"run with the old route until the link is up, then change it", queue, record.Envelope.ID)}
@@ -210,7 +211,11 @@ func (c *change) reroute(queue store.Queue, from uint64) (next uint64) {
 		}
 		record := c.Decode(raw)
 		route := c.rules.routeOf(record)
-		if record.Copy != nil || route.queue(record.Envelope.To) == queue {
+		if record.Copy != nil || route != nil && route.queue(record.Envelope.To) == queue {
+			continue
+		}
+		if why := c.rules.orphaned(record); why != nil {
+			c.divert(queue, entry{number, record}, why)
 			continue
 		}
 		// It keeps its position, so that a hold on its group still knows it. One that has to be put

@@ -24,6 +24,9 @@ type rules struct {
 	agreements map[string]*agreement
 	defaults   agreement
 	readers    []pattern.List
+	named      namedRecipients
+	// removed holds the recipients that these rules have dropped, until nothing waits for them.
+	removed map[string]bool
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
 	// subscribers come from the journal, and topic is the way of a recipient that has only them.
@@ -49,6 +52,7 @@ func newRules(config Config) *rules {
 	r := &rules{
 		Config:     config,
 		open:       config.isOpen(),
+		named:      config.namedRecipients(),
 		exact:      map[string]int{},
 		backs:      map[string]*Route{},
 		agreements: map[string]*agreement{},
@@ -73,14 +77,14 @@ func newRules(config Config) *rules {
 	for name, party := range config.Parties {
 		var terms agreement
 		for _, override := range party.Overrides {
-			c := newClause(override.To, override.Terms, senderAccount(name))
+			c := newClause(override.To, override.Terms, partyAccount(name))
 			if override.OwnQuota {
 				c.account += "\x00" + string(override.To)
 				c.hasOneRecipient = !strings.Contains(string(override.To), "*")
 			}
 			terms = append(terms, c)
 		}
-		terms = append(terms, newClause("*", party.Terms, senderAccount(name)))
+		terms = append(terms, newClause("*", party.Terms, partyAccount(name)))
 		r.agreements[name] = &terms
 		if len(party.MayRead) > 0 {
 			r.readers = append(r.readers, party.MayRead)
@@ -95,12 +99,13 @@ func newClause(to pattern.Pattern, terms Terms, account string) clause {
 	return clause{to: to, Terms: terms, account: account}
 }
 
-func senderAccount(from string) string { return "party/" + from }
+func partyAccount(name string) string { return "party/" + name }
 
 // accountOf returns the account of a sender who has these terms.
 func (c *clause) accountOf(from string) string {
 	if c.account == "" {
-		return senderAccount(from)
+		// A party's account would make the journal of an open node look as if it had had parties.
+		return "sender/" + from
 	}
 	return c.account
 }

@@ -70,7 +70,7 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		c.TakeOut(m.identity.Place)
 		g.Release(c.now.Time())
 		c.note(m, c.event(eventSequenced, nil))
-		route, err := c.rules.destination(m.Record)
+		route, err := c.rules.wayOn(m.Record)
 		if c.rules.expired(m.Record, c.now.Time()) {
 			err = c.rules.errExpired(m.Record)
 		}
