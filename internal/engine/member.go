@@ -180,7 +180,7 @@ func (e *Engine) takeReply(ctx context.Context, m *link.Message) error {
 	}
 	return e.update(ctx, func(c *change) error {
 		if terms := c.rules.terms(m.To, m.From); terms.Quota > 0 {
-			record.Account = terms.accountFor(m.To)
+			record.Account = terms.accountOf(m.To)
 		}
 		c.create(record)
 		return nil

@@ -113,7 +113,7 @@ func (c *change) notify(m message, kind string, status Status) {
 		Size: int64(len(data)), Digest: sha256.Sum256(data), Derived: hop.Notice, Original: status.ID,
 	}}
 	// Notices that nobody collects count against the sender who asked for them.
-	record.Account = c.rules.terms(status.From, status.To).accountFor(status.From)
+	record.Account = c.rules.terms(status.From, status.To).accountOf(status.From)
 	c.create(record)
 }
 

@@ -41,25 +41,16 @@ func (r *rules) allow(a *arrival) {
 		quota := r.Peers[a.name].Quota
 		account, a.allowance = "peer/"+a.name, allowance{quota: quota, sharesDisk: quota == 0}
 	case link.FromSource:
-		account, a.allowance = a.terms.accountFor(a.record.Envelope.From), a.terms.allowance(r.Sources[a.name])
+		account, a.allowance = a.terms.accountOf(a.record.Envelope.From), a.terms.allowance(r.Sources[a.name])
 	default:
 		from := a.record.Envelope.From
-		account, a.allowance = a.terms.accountFor(from), a.terms.allowance(r.Parties[from].MaySendTo)
+		account, a.allowance = a.terms.accountOf(from), a.terms.allowance(r.Parties[from].MaySendTo)
 	}
 	a.record.Account = store.RecipientAccount(account, clip(a.record.Envelope.To, maxNameInTrail))
 	if r.role == home {
 		// A home takes what its fronts have admitted, and counts it by lots.
 		a.record.Account, a.allowance = "", allowance{}
 	}
-}
-
-// accountFor returns the account of a sender who has these terms. That of a sender who is no party must
-// not look like a party's, since those show that a journal has had parties.
-func (c *clause) accountFor(from string) string {
-	if c.account == "" {
-		return "sender/" + from
-	}
-	return c.account
 }
 
 func (c *clause) allowance(maySendTo pattern.List) allowance {
