@@ -30,7 +30,7 @@ func (e *Engine) RunCourier(ctx, calls context.Context, kind Kind, route string,
 			return
 		}
 		running.Go(func() {
-			defer d.with(func() { d.running-- })
+			defer d.end(found)
 			err := d.divert(calls, found.diverted)
 			for _, p := range found.parcels {
 				err = errors.Join(err, d.carryWithRoom(ctx, calls, p, found.purpose))

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/internal/wake"
 )
@@ -18,12 +19,16 @@ type dispatcher struct {
 	breaker breaker
 	// running counts the turns under way, of which there may be concurrency.
 	running, concurrency int
+	// payloads is the memory that their calls have or wait for.
+	payloads int64
 }
 
 // A turn is what one flow was given to do.
 type turn struct {
 	loan
 	purpose purpose
+	// payloads is its part of the dispatcher's count of that name.
+	payloads int64
 }
 
 // next waits for something to do. It reports false once ctx has ended.
@@ -71,7 +76,7 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 			}
 			t.takeUpTo(w, 1, maxTakeBytes, why == probe)
 			if t.more || !t.isEmpty() {
-				found, wait = turn{t.loan, why}, 0
+				found, wait = turn{loan: t.loan, purpose: why}, 0
 				d.flows.served(w)
 				return
 			}
@@ -83,8 +88,18 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 	d.running++
 	for _, p := range found.parcels {
 		d.breaker.begin(p.lane.window, found.purpose, now)
+		found.payloads += d.engine.rules().callMemory(p.Record)
 	}
+	d.payloads += found.payloads
 	return found, 0, nil
+}
+
+// end makes room for another turn.
+func (d *dispatcher) end(t turn) {
+	d.with(func() {
+		d.running--
+		d.payloads -= t.payloads
+	})
 }
 
 // positive turns no wait at all into one that only a change ends.
@@ -95,13 +110,19 @@ func positive(wait time.Duration) time.Duration {
 	return wait
 }
 
-// hasSlotFor keeps some calls of a shared link for the flows that have none under way. Otherwise one
-// flow whose calls all hang would make every other wait for their time-out.
+// hasSlotFor keeps some of a shared link's calls, and of its memory, for the flows that have no call under
+// way, and half of that for the senders that have none. Otherwise one whose calls all hang would make
+// every other wait for their time-out.
 func (d *dispatcher) hasSlotFor(w *window) bool {
 	const keepFrom, keptShare = 4, 8
 	shared := d.flows.mixed || !d.engine.rules().open
-	if w.out == 0 || !shared || d.concurrency < keepFrom {
+	if w.sender.out == 0 || !shared || d.concurrency < keepFrom {
 		return true
 	}
-	return d.concurrency-d.running > max(d.concurrency/keptShare, 1)
+	keptCalls := max(d.concurrency/keptShare, min(d.concurrency/keepFrom, 2))
+	keptMemory := int64(memory.Share / keptShare)
+	if w.out == 0 {
+		keptCalls, keptMemory = max(keptCalls/2, 1), keptMemory/2
+	}
+	return d.concurrency-d.running > keptCalls && memory.Share-d.payloads >= keptMemory+MessageMemory
 }

@@ -52,6 +52,9 @@ const (
 	maxNamedPerSender = 3
 )
 
+// noID matches no message, so a search for it lands on the first of each sender.
+var noID = store.IDStart{Whole: true}
+
 // failing counts the failing messages, up to maxCounted, and names those that have been tried most.
 func (e *Engine) failing(r store.Reader) (count int, named []FailingMessage) {
 	type candidate struct {
@@ -63,6 +66,17 @@ func (e *Engine) failing(r store.Reader) (count int, named []FailingMessage) {
 		candidates = append(candidates, candidate{ref, len(r.DecodeIdentity(raw).Events)})
 		if len(candidates) == maxCounted {
 			break
+		}
+	}
+	count = len(candidates)
+	if count == maxCounted {
+		// The list is sorted by sender, so the first sender's messages may be all that was counted.
+		last := candidates[count-1].ref
+		for ref, raw := range r.IdentitiesAround(store.FailingIndex, "", noID, last) {
+			candidates = append(candidates, candidate{ref, len(r.DecodeIdentity(raw).Events)})
+			if len(candidates) == 2*maxCounted {
+				break
+			}
 		}
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.events, a.events) })
@@ -82,5 +96,5 @@ func (e *Engine) failing(r store.Reader) (count int, named []FailingMessage) {
 		}
 		named = append(named, m)
 	}
-	return len(candidates), named
+	return count, named
 }

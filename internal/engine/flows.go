@@ -10,7 +10,11 @@ import (
 const maxFlows = 4096
 
 // A flowKey names a flow: what one sender sends to one recipient.
+// Without a recipient, it stands for all of that sender's recipients that have no window of their own.
 type flowKey struct{ from, to string }
+
+// A senderLoad is what one sender's flows have together.
+type senderLoad struct{ windows, out int }
 
 // flows is what memory holds of a queue: a window for each flow. One flow's backlog, however long,
 // thus hides no other's messages.
@@ -21,6 +25,7 @@ type flows struct {
 	// scanned is the number up to which every flow of the queue is known. A window may be behind it.
 	scanned uint64
 	byKey   map[flowKey]*window
+	senders map[string]*senderLoad
 	// turns lists the windows, and first the one that has waited longest for its turn.
 	turns []*window
 	// lent holds the numbers that are out. Nothing but their borrower may move them.
@@ -31,7 +36,7 @@ type flows struct {
 }
 
 func newFlows(queue store.Queue) *flows {
-	f := &flows{queue: queue, byKey: map[flowKey]*window{}, lent: map[uint64]struct{}{}}
+	f := &flows{queue: queue, byKey: map[flowKey]*window{}, senders: map[string]*senderLoad{}, lent: map[uint64]struct{}{}}
 	if kind, _ := splitQueue(queue); kind == Mailbox {
 		f.open(flowKey{}, 0)
 	} else {
@@ -49,7 +54,13 @@ func (f *flows) open(key flowKey, scanned uint64) *window {
 		f.first = key
 	}
 	f.mixed = f.mixed || key != f.first
-	w := &window{flows: f, key: key, scanned: scanned, groups: map[string]*lane{}, behind: map[*lane]struct{}{}}
+	sender := f.senders[key.from]
+	if sender == nil {
+		sender = &senderLoad{}
+		f.senders[key.from] = sender
+	}
+	sender.windows++
+	w := &window{flows: f, key: key, sender: sender, scanned: scanned, groups: map[string]*lane{}, behind: map[*lane]struct{}{}}
 	f.byKey[key] = w
 	f.turns = append(f.turns, w)
 	return w
@@ -62,19 +73,41 @@ func (f *flows) closeEmpty(spare func(*window) bool) {
 			return false
 		}
 		delete(f.byKey, w.key)
+		w.sender.windows--
+		if w.sender.windows == 0 {
+			delete(f.senders, w.key.from)
+		}
 		return true
 	})
 }
 
-// served sends a window to the back of the line.
+// served sends a window to the back of the line, and its sender's others just before it. So a sender
+// with many recipients gets no more turns than one with a single recipient.
 func (f *flows) served(w *window) {
-	i := slices.Index(f.turns, w)
-	f.turns = append(slices.Delete(f.turns, i, i+1), w)
+	var siblings []*window
+	f.turns = slices.DeleteFunc(f.turns, func(other *window) bool {
+		if other.sender == w.sender && other != w {
+			siblings = append(siblings, other)
+		}
+		return other.sender == w.sender
+	})
+	f.turns = append(append(f.turns, siblings...), w)
 }
 
+// keyOf returns the key of a record's window. A sender opens only as many windows as it leaves for
+// others, and its further recipients share one. While that one is open it gets all new recipients,
+// since a group that was in two windows would lose its order.
 func (f *flows) keyOf(r store.Reader, raw store.RawRecord) (key flowKey) {
-	if f.divided {
-		key.from, key.to = r.PartiesOf(raw)
+	if !f.divided {
+		return key
+	}
+	key.from, key.to = r.PartiesOf(raw)
+	if f.byKey[key] != nil {
+		return key
+	}
+	rest, sender := flowKey{from: key.from}, f.senders[key.from]
+	if f.byKey[rest] != nil || sender != nil && sender.windows >= maxFlows-len(f.turns) {
+		return rest
 	}
 	return key
 }

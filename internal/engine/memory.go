@@ -80,11 +80,8 @@ func (l *lender) takeWithin(ctx, waiting context.Context, holder string, count i
 // it lets go of the payload meanwhile, and then looks anew at whether the message may go.
 func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.Claim, mayGo bool) {
 	e := d.engine
-	size := int64(len(p.Data))
-	if route := e.rules().routeOf(p.Record); route != nil && route.Convert != nil {
-		size = MessageMemory
-	}
-	if size <= memory.Small {
+	size := e.rules().callMemory(p.Record)
+	if size == 0 {
 		return nil, true
 	}
 	holder := e.rules().callHolder(d.queue, p.Record)
@@ -105,6 +102,17 @@ func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.
 		}
 	})
 	return claim, mayGo && err == nil
+}
+
+// callMemory is what a call claims for its payload.
+func (r *rules) callMemory(record *store.Record) int64 {
+	if route := r.routeOf(record); route != nil && route.Convert != nil {
+		return MessageMemory
+	}
+	if len(record.Data) <= memory.Small {
+		return 0
+	}
+	return int64(len(record.Data))
 }
 
 // callHolder is who a call counts against: its link, or the party that has subscribed, which may have many links.

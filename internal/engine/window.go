@@ -22,8 +22,9 @@ const (
 // messages falls behind and is read again later, so a busy group neither fills the window nor hides
 // the groups after it.
 type window struct {
-	flows *flows
-	key   flowKey
+	flows  *flows
+	key    flowKey
+	sender *senderLoad
 	// scanned is the number up to which the queue has been read for this flow.
 	scanned uint64
 	groups  map[string]*lane
@@ -162,6 +163,7 @@ func (w *window) lend(p *parcel, l *lane) {
 	p.lane = l
 	l.lent++
 	w.out++
+	w.sender.out++
 	w.flows.lent[p.number] = struct{}{}
 }
 
@@ -169,6 +171,7 @@ func (w *window) lend(p *parcel, l *lane) {
 func (w *window) retire(p *parcel) {
 	delete(w.flows.lent, p.number)
 	w.out--
+	w.sender.out--
 	p.lane.lent--
 	w.offer(p.lane)
 }
