@@ -134,7 +134,8 @@ func TestTornTailRecoversByItselfAndIsSound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := filled(t, 100, false)
 		names, _ := disk.List("/data/journal")
-		name := "/data/journal/" + names[slices.IndexFunc(names, func(n string) bool { return strings.HasSuffix(n, ".log") })]
+		// Only the newest log is being written.
+		name := "/data/journal/" + slices.Max(slices.DeleteFunc(names, func(n string) bool { return !strings.HasSuffix(n, ".log") }))
 		log, err := disk.OpenReadWrite(name, vfs.WriteCategoryUnspecified)
 		check(t, err)
 		written, _ := disk.UnsafeGetFileDataBuffer(name)

@@ -42,7 +42,7 @@ var bugs = []bug{
 	}}},
 
 	// The link notices that Kafka is ahead of the journal, and stops.
-	{"forwarding above the durable mark", "stuck", []edit{before("commit", "go func(synced chan<- error)", `
+	{"forwarding above the durable mark", "stuck", []edit{before("commit", "synced := w.synced", `
 		w.mark.swap(w.mark.capture(w.db)).release()
 		for _, wake := range w.syncing.onSync {
 			wake()
