@@ -185,3 +185,35 @@ func TestChangedRetentionReachesWhatIsKept(t *testing.T) {
 		}
 	}
 }
+
+func TestMessageThatIsKeptLongerThanItsNeighbourStaysSettled(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		const window = "defaults: {duplicate_window: 2m}\n"
+		edge := l.Start("edge", twoParties+window+"retention: 1h\npeers: {hub: {url: 'http://hub', token: "+lab.Token("edge")+"}}\n"+
+			"routes: [{to: c, peer: hub}, {to: '*', peer: hub, retention: 1h}]")
+		hub := l.Start("hub", twoParties+window+"peers: {edge: {token: "+lab.Token("edge")+", may_send_as: [a], may_send_to: ['*']}}\n"+
+			"routes: [{to: a, mailbox: {}}, {to: '*', webhook: {url: 'http://hook', proxy: none}}]")
+		calls := make(chan string, 10)
+		l.Serve("hook", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { calls <- r.Header.Get("Relay-Id") }))
+		// Nobody collects this one, so the queue is not settled up to the others.
+		edge.As("a").Send("a", "unread", "unread")
+		edge.As("a").Await("unread", hop.Forwarded)
+		// Their outcomes then come together.
+		hub.As("admin").Call(http.MethodPost, "/v1/admin/links/peer/edge/pause", "")
+		edge.As("a").Send("b", "kept", "kept")
+		edge.As("a").Send("c", "goes", "goes")
+		time.Sleep(10 * time.Second)
+		hub.As("admin").Call(http.MethodPost, "/v1/admin/links/peer/edge/resume", "")
+		edge.As("a").Await("kept", hop.Delivered)
+		edge.As("a").Await("goes", hop.Delivered)
+
+		edge.Config.Retention = new(time.Minute)
+		edge.Restart()
+		time.Sleep(10 * time.Minute)
+		hub.Wipe()
+		time.Sleep(time.Minute)
+		if len(calls) != 2 {
+			t.Errorf("the webhook got %d calls for 2 messages", len(calls))
+		}
+	})
+}

@@ -106,6 +106,24 @@ func (t Tx) Reshelve(old *Retained, parts []*Retained) {
 	for _, part := range parts {
 		t.Retain(part)
 	}
+	if len(parts) > 1 {
+		t.splitRuns(old, parts)
+	}
+}
+
+// splitRuns gives each part runs of its own. A run is deleted some time after its last record, and any
+// record of it that was kept for longer would then count as unsettled again.
+func (t Tx) splitRuns(old *Retained, parts []*Retained) {
+	// One change has settled them all.
+	run := t.Run(old.Queue, Settled, old.Spans[0].First)
+	if run == nil {
+		return
+	}
+	for _, part := range parts {
+		for _, span := range part.Spans {
+			t.PutRun(old.Queue, Settled, Run{Span: span, At: run.At, By: run.By})
+		}
+	}
 }
 
 // Erase has all that was deleted so far taken out of the journal's files, whatever the retention.
