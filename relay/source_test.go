@@ -136,3 +136,24 @@ parties:
 		}
 	})
 }
+
+func TestRecordForAnotherRecipientIsNoRepeatOfADeadLetter(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		l.Kafka(kfake.SeedTopics(1, "events"))
+		n := l.Start("hub", twoParties+"kafka: {brokers: '127.0.0.1:9092'}\n"+
+			"sources: [{kafka: {topic: events}, from: a, to: {header: to}, id: {header: id}, may_send_to: [b]}]")
+		record := func(to string) *kgo.Record {
+			return &kgo.Record{Topic: "events", Value: []byte("order"), Headers: []kgo.RecordHeader{{Key: "to", Value: []byte(to)}, {Key: "id", Value: []byte("1")}}}
+		}
+		produce(t, l, record("typo"), record("b"), record("typo"), record("b"))
+		time.Sleep(time.Minute)
+		var recipients []string
+		for _, dead := range n.DeadLetters() {
+			recipients = append(recipients, dead.To)
+		}
+		slices.Sort(recipients)
+		if !slices.Equal(recipients, []string{"b", "typo"}) {
+			t.Errorf("there are dead letters for %v, want one for each recipient", recipients)
+		}
+	})
+}

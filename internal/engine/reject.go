@@ -51,7 +51,7 @@ func (c *change) keepUnderAlias(a *arrival, why *hop.Error) hop.Receipt {
 // wasReadBefore reports whether a source's record is the message that is known under its id. That may
 // have been retried and delivered since, and must not hold its group a second time.
 func wasReadBefore(e *hop.Envelope, known *store.Identity) bool {
-	return known.Digest == e.Digest && (known.State == hop.Failed || known.To == e.To && known.Group == e.Group)
+	return known.Digest == e.Digest && known.To == e.To && known.Group == e.Group
 }
 
 // alias is the identity under which a peer's message is kept if it fails at the door.
