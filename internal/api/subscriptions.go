@@ -42,13 +42,17 @@ func asSubscriber(h func(*exchange, engine.SubscriptionChange) error) func(*exch
 		if party == engine.Operator {
 			return hop.Errorf(hop.Forbidden, "the subscriptions of %q are managed on the admin listener", party)
 		}
-		return h(x, x.subscriptionChange(party, party))
+		asked := x.subscriptionChange(party, party)
+		asked.ByParty = true
+		return h(x, asked)
 	}
 }
 
 func (p *partner) routeSubscriptions(r *router, prefix string) {
 	s := p.subscriptions()
-	r.get(prefix+"/v1/subscriptions", s.as(func(x *exchange, asked engine.SubscriptionChange) error { return s.list(asked.Party)(x) }))
+	r.get(prefix+"/v1/subscriptions", s.as(func(x *exchange, asked engine.SubscriptionChange) error {
+		return listSubscriptions(s.engine.OwnSubscriptions, asked.Party)(x)
+	}))
 	s.route(r, prefix+"/v1/subscriptions/{name}")
 }
 
@@ -56,7 +60,9 @@ func (a *admin) routeSubscriptions(r *router) {
 	s := subscriptions{a.engine, a.member, func(h func(*exchange, engine.SubscriptionChange) error) handler {
 		return a.guarded(func(x *exchange) error { return h(x, x.subscriptionChange(x.pathValue("party"), x.actor())) })
 	}}
-	r.get("/v1/admin/subscriptions", a.guarded(func(x *exchange) error { return s.list(x.request.URL.Query().Get("party"), "party")(x) }))
+	r.get("/v1/admin/subscriptions", a.guarded(func(x *exchange) error {
+		return listSubscriptions(s.engine.Subscriptions, x.request.URL.Query().Get("party"), "party")(x)
+	}))
 	s.route(r, "/v1/admin/subscriptions/{party}/{name}")
 }
 
@@ -83,10 +89,10 @@ func entityTags(values []string) (tags []string) {
 	return tags
 }
 
-func (s subscriptions) list(party string, parameters ...string) handler {
-	return paged(func(paging engine.Paging) (engine.Page[engine.SubscriptionStatus], error) {
-		return s.engine.Subscriptions(party, paging)
-	}, parameters...)
+type subscriptionPage = engine.Page[engine.SubscriptionStatus]
+
+func listSubscriptions(list func(string, engine.Paging) (subscriptionPage, error), party string, parameters ...string) handler {
+	return paged(func(paging engine.Paging) (subscriptionPage, error) { return list(party, paging) }, parameters...)
 }
 
 func (x *exchange) showSubscription(code int, status engine.SubscriptionStatus, err error) error {

@@ -73,6 +73,8 @@ type Route struct {
 	// Name is the route's stable name, or for PeerLink the peer's. Kind and Name identify the
 	// link's queue, except that each mailbox has its own, named after its recipient.
 	Name string
+	// Party, if set, is the party whose agreement says where the link leads, or who may pull from it.
+	Party string
 	// Retention is how long settled messages are kept.
 	Retention time.Duration
 	Retry     RetryPolicy

@@ -58,6 +58,8 @@ func (i *inspector) inspect(e entry, before exposure) *parcel {
 	case before == sent:
 	case before == unsent && i.rules.expired(e.Record, i.now):
 		p.why = i.rules.errExpired(e.Record)
+	case before == unsent && i.rules.orphaned(e.Record) != nil:
+		p.why = i.rules.orphaned(e.Record)
 	case before == unsent && i.rules.isStray(i.source, e.Record):
 		p.diverted = true
 	case i.holds != nil && e.Grouped():

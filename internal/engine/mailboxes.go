@@ -50,7 +50,7 @@ func (r *rules) mailboxRoute(reader, name string) (*Route, error) {
 		return nil, hop.Errorf(hop.Forbidden, "party %q may not read the mailbox of %.200q", reader, name)
 	}
 	// The reader may be the name's next party, and the mailbox is not empty yet.
-	if r.removed[name] {
+	if r.removed[name] != 0 {
 		return nil, hop.Errorf(hop.Unavailable, "the mailbox of %.200q is being emptied, since its party was removed", name)
 	}
 	route := r.mailboxOf(name)

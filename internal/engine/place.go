@@ -7,6 +7,9 @@ import (
 
 // place puts a new message where it goes next, or refuses it without writing.
 func (c *change) place(m message) error {
+	if err := c.checkAsker(m.Record); err != nil {
+		return err
+	}
 	if m.Lent {
 		m.Position = c.Add(store.Positions, 1)
 		c.publish(m)

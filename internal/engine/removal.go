@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/internal/wake"
 )
@@ -14,83 +13,25 @@ import (
 // What waits for a party that is removed becomes dead letters, before the start or the reload returns.
 // Left where it is, it would go to the next party of that name.
 
-// findRemoved returns the parties that the rules no longer have or have replaced, and the
-// mailboxes with a backlog that nobody may read.
-func (r *rules) findRemoved(in store.Reader) map[string]bool {
-	removed := map[string]bool{}
-	if r.role != alone {
-		return removed
-	}
-	for name, generation := range in.KnownParties() {
-		if party, kept := r.Parties[name]; !kept || party.Generation > generation {
-			removed[name] = true
-		}
-	}
-	for queue := range in.Queues() {
-		kind, name := splitQueue(queue)
-		if kind == Mailbox && r.mailboxOf(name) != &unroutedMailbox && !r.hasReader(name) && in.Backlog(queue) > 0 {
-			removed[name] = true
-		}
-	}
-	return removed
-}
-
-// newRulesFor indexes a configuration, and compares its parties with the journal's.
-func (e *Engine) newRulesFor(config Config) (*rules, error) {
-	rules := newRules(config)
-	return rules, e.view(func(r store.Reader) { rules.removed = rules.findRemoved(r) })
-}
-
-// orphaned returns why a record has lost its recipient, or nil. A route to any link but a mailbox
-// says by itself where a message goes, and stays in force.
-func (r *rules) orphaned(record *store.Record) *hop.Error {
-	if len(r.removed) == 0 {
-		return nil
-	}
-	if record.Copy != nil {
-		if s, _ := r.wayOf(record.Copy); s != nil && r.removed[s.Party] {
-			return hop.Errorf(hop.UnknownRecipient, "the party %q, whose subscription made this copy, was removed", s.Party)
-		}
-		return nil
-	}
-	if route := r.routeOf(record); r.removed[record.Envelope.To] && (route == nil || route.Kind == Mailbox) {
-		return hop.Errorf(hop.UnknownRecipient, "the recipient %q was removed before it took the message", record.Envelope.To)
-	}
-	return nil
-}
-
-// wayOn is destination for a message that is stored already.
-func (r *rules) wayOn(record *store.Record) (*Route, error) {
-	if why := r.orphaned(record); why != nil {
-		return nil, why
-	}
-	return r.destination(record)
-}
-
 // followParties fails what waits for the removed parties, and then records the present ones. So a
 // crash leaves the work to the next start. Queues come first, since a message can leave one to be parked.
 func (e *Engine) followParties(ctx context.Context) error {
 	removed := e.rules().removed
-	for _, name := range slices.Sorted(maps.Keys(removed)) {
-		e.log.Warn().Str("party", name).Msg("a recipient was removed: what waits for it becomes dead letters, and its subscriptions end")
-		if err := e.emptyQueuesOf(ctx, name); err != nil {
+	if len(removed) > 0 {
+		if err := e.failOrphans(ctx); err != nil {
 			return err
 		}
 	}
-	if len(removed) > 0 {
-		for _, area := range []store.Area{store.Waiting, store.Parked} {
-			if err := e.failOrphansIn(ctx, area); err != nil {
-				return err
-			}
-		}
-	}
 	return e.update(ctx, func(c *change) error {
-		for name := range removed {
-			c.ForgetParty(name)
+		for name, lost := range removed {
+			if lost == lostParty {
+				c.RemoveParty(name, c.now)
+			}
 		}
 		for name, party := range c.rules.Parties {
 			c.KnowParty(name, party.Generation)
 		}
+		c.PutCheckpoint(readersFollowed, c.rules.readersDigest())
 		next := *c.rules
 		next.removed = nil
 		c.rules = &next
@@ -98,18 +39,11 @@ func (e *Engine) followParties(ctx context.Context) error {
 	})
 }
 
-func (e *Engine) emptyQueuesOf(ctx context.Context, party string) error {
-	var queues []store.Queue
-	err := e.update(ctx, func(c *change) error {
-		for _, stored := range c.Subscriptions("", party) {
-			s := c.rules.subscribers.byNumber[stored.Number]
-			queues = append(queues, s.queues...)
-			stored.Deleted, stored.Paused = true, false
-			c.logSubscription(SubscriptionChange{Actor: "configuration"}, "unsubscribe", s, "its party was removed")
-			c.putSubscription(stored, s.filter)
-		}
-		return nil
-	})
+func (e *Engine) failOrphans(ctx context.Context) error {
+	if err := e.revokeLeasesOfRemoved(ctx); err != nil {
+		return err
+	}
+	queues, err := e.endSubscriptionsOfRemoved(ctx)
 	if err != nil {
 		return err
 	}
@@ -119,7 +53,72 @@ func (e *Engine) emptyQueuesOf(ctx context.Context, party string) error {
 			return err
 		}
 	}
-	return e.emptyMailbox(ctx, store.Queue(linkName(Mailbox, party)))
+	rules := e.rules()
+	for _, name := range slices.Sorted(maps.Keys(rules.removed)) {
+		e.log.Warn().Str("party", name).Msg("a recipient was removed: what waits for it becomes dead letters, and its subscriptions end")
+		if err := e.emptyMailbox(ctx, store.Queue(linkName(Mailbox, name))); err != nil {
+			return err
+		}
+	}
+	for _, route := range rules.Routes {
+		if rules.removed[route.Party] == lostParty {
+			// Calls under way cannot be taken back, but they end by themselves.
+			if err := e.emptyQueue(ctx, route.queue(""), func(context.Context) error { return nil }); err != nil {
+				return err
+			}
+		}
+	}
+	for _, area := range []store.Area{store.Waiting, store.Parked} {
+		if err := e.failOrphansIn(ctx, area); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// endSubscriptionsOfRemoved ends the removed parties' own, and those of others that lead to their
+// mailboxes. It returns the queues that may hold copies for those parties.
+func (e *Engine) endSubscriptionsOfRemoved(ctx context.Context) (queues []store.Queue, err error) {
+	err = e.update(ctx, func(c *change) error {
+		gone := func(name string) bool { return c.rules.removed[name] == lostParty }
+		all := c.rules.subscribers.byNumber
+		for _, number := range slices.Sorted(maps.Keys(all)) {
+			s := all[number]
+			if gone(s.Party) || slices.ContainsFunc(s.ways, func(w way) bool { return gone(w.mailbox) }) {
+				queues = append(queues, s.queues...)
+			}
+			if gone(s.Party) || gone(s.present().mailbox) {
+				stored := *s.Subscription
+				stored.Deleted, stored.Paused = true, false
+				c.logSubscription(SubscriptionChange{Actor: "configuration"}, "unsubscribe", s, "its party, or its consumer's, was removed")
+				c.putSubscription(&stored, s.filter)
+			}
+		}
+		return nil
+	})
+	slices.Sort(queues)
+	return slices.Compact(queues), err
+}
+
+// revokeLeasesOfRemoved ends the leases that removed parties have in others' mailboxes.
+func (e *Engine) revokeLeasesOfRemoved(ctx context.Context) error {
+	var leased []store.Queue
+	if err := e.view(func(r store.Reader) { leased = r.LeasedQueues() }); err != nil {
+		return err
+	}
+	removed := e.rules().removed
+	for _, queue := range leased {
+		m, err := e.mailboxes.acquire(e, queue)
+		if err != nil {
+			return err
+		}
+		err = m.revokeLeases(ctx, func(l *lease) bool { return removed[l.Reader] == lostParty })
+		e.mailboxes.release(m)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // emptyMailbox does not wait for leases to run out, or a party could put off its own removal.
@@ -129,10 +128,17 @@ func (e *Engine) emptyMailbox(ctx context.Context, queue store.Queue) error {
 		return err
 	}
 	defer e.mailboxes.release(m)
+	return e.emptyQueue(ctx, queue, func(ctx context.Context) error {
+		return m.revokeLeases(ctx, func(*lease) bool { return true })
+	})
+}
+
+// emptyQueue fails all of a queue's orphans. recall brings back those that are out, as far as it can.
+func (e *Engine) emptyQueue(ctx context.Context, queue store.Queue, recall func(context.Context) error) error {
 	e.freeze(queue, true)
 	defer e.freeze(queue, false)
 	for {
-		if err := m.revokeLeases(ctx); err != nil {
+		if err := recall(ctx); err != nil {
 			return err
 		}
 		// A pull that began before the queue was frozen may still make its lease.
@@ -146,11 +152,17 @@ func (e *Engine) emptyMailbox(ctx context.Context, queue store.Queue) error {
 	}
 }
 
-// revokeLeases ends every lease at once, without counting an attempt.
-func (m *mailbox) revokeLeases(ctx context.Context) error {
+// revokeLeases ends the chosen leases at once, without counting an attempt.
+func (m *mailbox) revokeLeases(ctx context.Context, chosen func(*lease) bool) error {
+	var ids []string
 	m.gate.Lock()
-	ids := slices.Collect(maps.Keys(m.leases))
+	for id, l := range m.leases {
+		if chosen(l) {
+			ids = append(ids, id)
+		}
+	}
 	m.gate.Unlock()
+	slices.Sort(ids)
 	for _, id := range ids {
 		l := m.claim(id)
 		if l == nil {

@@ -128,6 +128,9 @@ func (x *Expectation) Wait(ctx context.Context) (*link.Message, error) {
 	if err != nil || status.Reply == "" {
 		return nil, err
 	}
+	if x.wasEarlierPartys() {
+		return nil, nil
+	}
 	reply, err := x.engine.Message(Ref{From: status.To, ID: status.Reply})
 	if hop.CodeOf(err) == hop.NotFound {
 		return nil, nil
@@ -136,6 +139,14 @@ func (x *Expectation) Wait(ctx context.Context) (*link.Message, error) {
 		return nil, err
 	}
 	return &reply, nil
+}
+
+// wasEarlierPartys keeps a later party from getting a reply by repeating its request.
+func (x *Expectation) wasEarlierPartys() (earlier bool) {
+	err := x.engine.find(x.ref, func(r store.Reader, asked *store.Identity) {
+		earlier = x.engine.rules().wasEarlierParty(r, x.ref.From, asked.StoredAt)
+	})
+	return earlier || err != nil
 }
 
 // Close ends the wait. A reply that was not handed over, or that a crash leaves parked, goes by its route.

@@ -26,7 +26,7 @@ type rules struct {
 	readers    []pattern.List
 	named      namedRecipients
 	// removed holds the recipients that these rules have dropped, until nothing waits for them.
-	removed map[string]bool
+	removed map[string]loss
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
 	// subscribers come from the journal, and topic is the way of a recipient that has only them.

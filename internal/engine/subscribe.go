@@ -32,6 +32,8 @@ type SubscriptionChange struct {
 	SubscriptionRef
 	// Actor is for the log of actions.
 	Actor string
+	// ByParty says that the party itself asks, and not an operator.
+	ByParty bool
 	// Expects, if set, must accept the subscription's tag, which is "" if there is none.
 	Expects func(tag string) bool
 }
@@ -144,7 +146,7 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 		return nil, hop.Errorf(hop.Conflict, "%q has %d subscriptions, which is the limit", d.Recipient, maxAudience)
 	}
 	if before == nil {
-		if err := c.rules.checkCount(asked.Party); err != nil {
+		if err := c.rules.checkCount(c.Reader, asked.Party); err != nil {
 			return nil, err
 		}
 		stored.Number = c.Add(store.SubscriptionNumbers, 1)
@@ -159,10 +161,10 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 }
 
 // checkCount counts the deleted subscriptions whose copies still wait, or deleting would lift the quota.
-func (r *rules) checkCount(party string) error {
+func (r *rules) checkCount(in store.Reader, party string) error {
 	own := 0
 	for _, s := range r.subscribers.byNumber {
-		if s.Party == party {
+		if s.Party == party && !r.isLeftOver(in, s.Subscription) {
 			own++
 		}
 	}
@@ -241,7 +243,7 @@ func (e *Engine) Unsubscribe(ctx context.Context, asked SubscriptionChange, disc
 		}
 		deletion.CutOver = store.CutOver{Position: c.Add(store.Positions, 1), At: c.now.Time()}
 		for _, stored := range c.Subscriptions("", asked.Party, asked.Name) {
-			if stored.Discarding || stored.Deleted && !discard {
+			if stored.Discarding || stored.Deleted && !discard || asked.ByParty && c.rules.isLeftOver(c.Reader, stored) {
 				continue
 			}
 			s, waiting := c.rules.subscribers.byNumber[stored.Number], c.Count(store.CopiesUnsettled(stored.Number))

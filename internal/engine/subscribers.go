@@ -44,6 +44,8 @@ type way struct {
 	copy    store.Copy
 	account string
 	expiry  time.Duration
+	// mailbox is the consumer, if that is one.
+	mailbox string
 }
 
 // subscribers indexes the subscriptions. It does not change.
@@ -78,6 +80,7 @@ func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subsc
 		w.Retry = retryOf(era.Policy.Retry, w.Kind)
 		if w.Kind == Mailbox {
 			mailbox := r.mailboxOf(w.Name)
+			w.mailbox = w.Name
 			w.Name, w.Convert = mailbox.Name, mailbox.Convert
 		}
 		if s.withholds() {

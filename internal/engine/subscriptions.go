@@ -140,6 +140,15 @@ func (e *Engine) RecipientOf(ref SubscriptionRef) (recipient string, deleted boo
 // Subscriptions lists one party's subscriptions, or everyone's if party is "", by party and name.
 // A deleted one is listed while it has copies.
 func (e *Engine) Subscriptions(party string, paging Paging) (Page[SubscriptionStatus], error) {
+	return e.listSubscriptions(party, paging, true)
+}
+
+// OwnSubscriptions is Subscriptions for the party itself, which sees none of an earlier party of its name.
+func (e *Engine) OwnSubscriptions(party string, paging Paging) (Page[SubscriptionStatus], error) {
+	return e.listSubscriptions(party, paging, false)
+}
+
+func (e *Engine) listSubscriptions(party string, paging Paging, withLeftOver bool) (Page[SubscriptionStatus], error) {
 	var within []string
 	if party != "" {
 		within = []string{party}
@@ -148,7 +157,7 @@ func (e *Engine) Subscriptions(party string, paging Paging) (Page[SubscriptionSt
 		return func(yield func(string, *SubscriptionStatus) bool) {
 			for key, stored := range r.Subscriptions(after, within...) {
 				var status *SubscriptionStatus
-				if s := e.rules().asStored(stored); !s.isSpent(r) {
+				if s := e.rules().asStored(stored); !s.isSpent(r) && (withLeftOver || !e.rules().isLeftOver(r, stored)) {
 					status = new(e.subscriptionStatus(r, s))
 				}
 				if !yield(key, status) {
@@ -199,6 +208,16 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 	if err != nil {
 		return run, errBadPage()
 	}
+	// What an earlier party of the name was sent is not this one's to see.
+	var hiddenUntil store.Time
+	if party == recipient {
+		if rules.removed[party] == lostParty {
+			return DryRun{Items: []Trial{}}, nil
+		}
+		if err := e.view(func(r store.Reader) { hiddenUntil = r.RemovedAt(party) }); err != nil {
+			return run, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, maxDryRunTime)
 	defer cancel()
 	run.Items = []Trial{}
@@ -213,7 +232,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 				run.Next = strconv.FormatUint(after, 10)
 				return run, nil
 			}
-			if after = kept.number; kept.Envelope.To == recipient && rules.isCopied(kept.Record) {
+			if after = kept.number; kept.Envelope.To == recipient && kept.StoredAt > hiddenUntil && rules.isCopied(kept.Record) {
 				run.add(kept.Record, e.judgeInTurn(kept.Record, audience, e.candidate(kept.Record)).verdicts[0])
 			}
 		}

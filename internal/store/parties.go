@@ -2,7 +2,10 @@ package store
 
 import "iter"
 
-const knownParties Counter = "known-party/"
+const (
+	knownParties   Counter = "known-party/"
+	removedParties Counter = "removed-party/"
+)
 
 // KnownParties yields the parties that the stored messages last agreed with, each with its generation.
 func (r Reader) KnownParties() iter.Seq2[string, int] {
@@ -20,5 +23,11 @@ func (t Tx) KnowParty(name string, generation int) {
 	t.SetCount(knownParties+Counter(name), uint64(generation)+1)
 }
 
-// ForgetParty takes a party out.
-func (t Tx) ForgetParty(name string) { t.SetCount(knownParties+Counter(name), 0) }
+// RemoveParty takes a party out, and remembers when.
+func (t Tx) RemoveParty(name string, at Time) {
+	t.SetCount(knownParties+Counter(name), 0)
+	t.SetCount(removedParties+Counter(name), uint64(at))
+}
+
+// RemovedAt returns when a party of some name was last removed, or zero.
+func (r Reader) RemovedAt(name string) Time { return Time(r.Count(removedParties + Counter(name))) }

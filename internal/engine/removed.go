@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+// A name can pass to another party. This file says what belonged to the earlier one, and removal.go fails that.
+
+// A loss is what a configuration has taken from a name.
+type loss uint8
+
+const (
+	// lostReaders is that of a mailbox which is no party's, and which nobody may read any more.
+	lostReaders loss = iota + 1
+	lostParty
+)
+
+// readersFollowed is the checkpoint that holds a digest of the rights which the mailboxes agree with.
+const readersFollowed = "engine/readers"
+
+func (r *rules) readersDigest() []byte {
+	sum := sha256.New()
+	sum.Write(r.routesDigest())
+	for _, name := range slices.Sorted(maps.Keys(r.Parties)) {
+		fmt.Fprintf(sum, "%q %q\n", name, r.Parties[name].MayRead)
+	}
+	return sum.Sum(nil)
+}
+
+// newRulesFor indexes a configuration, and compares its parties with the journal's.
+func (e *Engine) newRulesFor(config Config) (*rules, error) {
+	rules := newRules(config)
+	if rules.role != alone {
+		return rules, nil
+	}
+	rules.removed = map[string]loss{}
+	return rules, e.view(func(r store.Reader) {
+		rules.findUnread(r)
+		rules.findRemovedParties(r)
+	})
+}
+
+// findRemovedParties notes the parties that the rules no longer have, or have replaced.
+func (r *rules) findRemovedParties(in store.Reader) {
+	known := maps.Collect(in.KnownParties())
+	// Format 1 has no list of parties. Its parties are all of generation 0, and some have left subscriptions.
+	if len(known) == 0 && !r.open && in.Count(store.Positions) > 0 {
+		for name := range r.Parties {
+			known[name] = 0
+		}
+		for _, s := range in.Subscriptions("") {
+			if s.Party != Operator {
+				known[s.Party] = 0
+			}
+		}
+	}
+	for name, generation := range known {
+		if party, kept := r.Parties[name]; !kept || party.Generation != generation {
+			r.removed[name] = lostParty
+		}
+	}
+}
+
+// findUnread notes the mailboxes for which something waits that nobody may read.
+func (r *rules) findUnread(in store.Reader) {
+	unread := func(name string) bool { return r.mailboxOf(name) != &unroutedMailbox && !r.hasReader(name) }
+	for queue := range in.Queues() {
+		if kind, name := splitQueue(queue); kind == Mailbox && unread(name) && in.Backlog(queue) > 0 {
+			r.removed[name] = lostReaders
+		}
+	}
+	// There may be very many held groups, so they are read only when it can matter.
+	if r.open || bytes.Equal(in.Checkpoint(readersFollowed), r.readersDigest()) {
+		return
+	}
+	// Subscriptions stand in for a reader.
+	subscribed := map[string]bool{}
+	for _, s := range in.Subscriptions("") {
+		if !s.Deleted && r.checkReads(s.Party, s.Recipient) == nil {
+			subscribed[s.Recipient] = true
+		}
+	}
+	for lane := range in.Gaps("") {
+		if _, to, _ := lane.Group(); unread(to) && !subscribed[to] {
+			r.removed[to] = lostReaders
+		}
+	}
+	for lane, hold := range in.Holds("") {
+		for _, raw := range in.Parked(lane, hold.Floor) {
+			record := in.Decode(raw)
+			to := record.Envelope.To
+			if record.Copy == nil && record.Back == "" && (!record.Dead || hold.Parked > 1) && unread(to) && !subscribed[to] {
+				r.removed[to] = lostReaders
+			}
+			break
+		}
+	}
+}
+
+// takerOf returns the name whose holder would be given a message. It is empty if the route says by
+// itself where the message goes, and so stays in force.
+func (r *rules) takerOf(record *store.Record) string {
+	if route := r.routeOf(record); route != nil && route.Kind != Mailbox {
+		return route.Party
+	}
+	return record.Envelope.To
+}
+
+// orphaned returns why a record has lost its recipient, or nil.
+func (r *rules) orphaned(record *store.Record) *hop.Error {
+	if len(r.removed) == 0 {
+		return nil
+	}
+	if record.Copy == nil {
+		if taker := r.takerOf(record); r.removed[taker] != 0 {
+			return hop.Errorf(hop.UnknownRecipient, "the recipient %q was removed before it took the message", taker)
+		}
+		return nil
+	}
+	switch s, w := r.wayOf(record.Copy); {
+	case s == nil:
+	case r.removed[s.Party] == lostParty:
+		return hop.Errorf(hop.UnknownRecipient, "the party %q, whose subscription made this copy, was removed", s.Party)
+	case r.removed[w.mailbox] == lostParty:
+		return hop.Errorf(hop.UnknownRecipient, "the party %q was removed before it took this copy", w.mailbox)
+	}
+	return nil
+}
+
+// wayOn is destination for a message that is stored already.
+func (r *rules) wayOn(record *store.Record) (*Route, error) {
+	if why := r.orphaned(record); why != nil {
+		return nil, why
+	}
+	return r.destination(record)
+}
+
+// wasEarlierParty reports whether a name belonged, at some time, to a party that has been removed since.
+func (r *rules) wasEarlierParty(in store.Reader, name string, at store.Time) bool {
+	return r.removed[name] == lostParty || at <= in.RemovedAt(name)
+}
+
+// checkAsker refuses a new reply or notice about a message of a removed party, if a later one would get it.
+func (c *change) checkAsker(record *store.Record) error {
+	e := &record.Envelope
+	about := e.InReplyTo
+	if e.Derived == hop.Notice {
+		about = e.Original
+	}
+	if about == "" || record.Copy != nil || e.Derived == hop.Replay || c.rules.takerOf(record) != e.To {
+		return nil
+	}
+	if c.rules.removed[e.To] != lostParty && c.RemovedAt(e.To) == 0 {
+		return nil
+	}
+	if asked := c.Identity(Ref{From: e.To, ID: about}); asked != nil && c.rules.wasEarlierParty(c.Reader, e.To, asked.StoredAt) {
+		return hop.Errorf(hop.UnknownRecipient, "the party %q that sent message %.200q was removed", e.To, about)
+	}
+	return nil
+}
+
+// isLeftOver reports whether a subscription ended with an earlier party of its name. Only operators see it then.
+func (r *rules) isLeftOver(in store.Reader, s *store.Subscription) bool {
+	return s.Deleted && r.wasEarlierParty(in, s.Party, store.At(s.CutOver.At))
+}
