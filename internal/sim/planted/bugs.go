@@ -105,7 +105,7 @@ var bugs = []bug{
 
 	{"a source that reads aborted records", "never sent", []edit{
 		{
-			function: "read", old: "readCommitted(", new: "readAnything(PLANTED)(", uses: []string{"kgo"},
+			function: "connectAt", old: "readCommitted(", new: "readAnything(PLANTED)(", uses: []string{"kgo"},
 			declarations: `func readAnything(anything bool) func(...kgo.Opt) []kgo.Opt {
 				if !anything {
 					return readCommitted
