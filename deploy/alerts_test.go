@@ -83,6 +83,7 @@ func TestEveryOtherAlertFiresOnASickNodeAndNoneOnASoundOne(t *testing.T) {
 		{"RelayLinkPaused", "relay_link_health", `health="paused",`, "1", "0"},
 		{"RelayBacklogOld", "relay_link_oldest_age_seconds", "", "1000", "1"},
 		{"RelayDeadLetters", "relay_dead_letters", "", "1", "0"},
+		{"RelayMessagesFailing", "relay_failing_messages", "", "3", "0"},
 		{"RelayGroupHeld", "relay_held_group_oldest_age_seconds", "", "2000", "1"},
 		{"RelayGapOpen", "relay_gap_oldest_age_seconds", "", "1000", "1"},
 		{"RelayRecordsDeferred", "relay_deferred_records", "", "1", "0"},

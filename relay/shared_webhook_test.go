@@ -161,6 +161,9 @@ func TestOnlyMessageThatKeepsFailingShowsItsAttemptsAndItsError(t *testing.T) {
 			if reason := lastReason(hub.As("a"), "bad"); !strings.HasPrefix(reason, "attempt ") || !strings.Contains(reason, cause) {
 				t.Errorf("%s: the trail ends with %q", cause, reason)
 			}
+			if metrics := string(hub.As("admin").Call(http.MethodGet, "/metrics", "")); !strings.Contains(metrics, "relay_failing_messages 1") {
+				t.Errorf("%s: no metric counts it", cause)
+			}
 			mended.Store(true)
 			hub.As("a").Await("bad", "delivered")
 			if s := summaryOf(hub); s.Failing != 0 {

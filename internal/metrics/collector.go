@@ -32,6 +32,7 @@ var (
 	deadLetters    = gauge("relay_dead_letters", "Messages that wait for an operator to retry or discard them.")
 	heldGroups     = gauge("relay_held_groups", "Groups that wait behind a failed or retrying message.")
 	heldGroupAge   = gauge("relay_held_group_oldest_age_seconds", "How long the group that was held first has been held.")
+	failing        = gauge("relay_failing_messages", "Messages that have had attempts without success, and are still tried.")
 	gaps           = gauge("relay_gaps", "Groups that wait for a missing number.")
 	gapAge         = gauge("relay_gap_oldest_age_seconds", "How long the oldest gap has been open.")
 	subscriptions  = gauge("relay_subscriptions", "Subscriptions by their state.", "state")
@@ -138,6 +139,7 @@ func (s scrape) node(n *engine.Summary) {
 	s.add(deadLetters, float64(n.DeadLetters))
 	s.add(heldGroups, float64(n.HeldGroups))
 	s.add(heldGroupAge, age(n.OldestHold, n.Time))
+	s.add(failing, float64(n.Failing))
 	s.add(gaps, float64(n.Gaps))
 	s.add(gapAge, age(n.OldestGap, n.Time))
 }

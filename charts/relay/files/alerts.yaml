@@ -68,6 +68,11 @@ groups:
         expr: relay_held_group_oldest_age_seconds > 1800
         labels: {severity: warning}
         annotations: {summary: "A group on {{ $labels.instance }} has been held for {{ $value | humanizeDuration }}."}
+      - alert: RelayMessagesFailing
+        expr: relay_failing_messages > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} message(s) on {{ $labels.instance }} keep failing."}
       - alert: RelayGapOpen
         expr: relay_gap_oldest_age_seconds > 600
         labels: {severity: warning}

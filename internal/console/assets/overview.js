@@ -122,6 +122,8 @@ export function overview({root, params, signal}) {
     update(root, heading('Overview', verdict(all)),
       h('div', {}, summary.problem && notice('bad', 'This node accepts no messages', sentence(summary.problem))),
       h('div', {}, lapsed.length > 0 && notice('bad', 'A certificate cannot be used', ...lapsed.map((one) => `${one.setting} ${one.fault}.`))),
+      h('div', {}, summary.failing > 0 && notice('warn', `${plural(summary.failing, 'message')} ${summary.failing === 1 ? 'keeps' : 'keep'} failing`,
+        ...summary.most_tried.slice(0, 3).map((one) => foreign(`${one.id} from ${one.from}, ${one.error}`)))),
       tiles(summary, ways, links),
       h('div', {class: 'flow'},
         column('ways', 'Ways in', ways, wayCard, 'Nothing has come in since this node started. Post a message to /v1/to/{recipient} on the partner listener, and its sender appears here.'),

@@ -80,6 +80,8 @@
  * @property {number} headroom
  * @property {number} dead_letters
  * @property {number} held_groups
+ * @property {number} failing
+ * @property {{from: string, id: string, error: string}[]} most_tried
  * @property {number} gaps
  * @property {boolean} [partial]
  */
