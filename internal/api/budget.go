@@ -24,6 +24,7 @@ type account struct {
 	holder string
 	// entered is for the request itself, held for what it sends and receives, and working for what it does in between.
 	entered, held, working *memory.Claim
+	occupied               *connection
 }
 
 func (a *account) chargeTo(budget *memory.Budget, holder string) {
@@ -34,6 +35,8 @@ func (a *account) release() {
 	a.working.Release()
 	a.held.Release()
 	a.entered.Release()
+	a.occupied.vacate()
+	a.occupied = nil
 }
 
 // enter is chargeTo for a caller other than an operator, whose request counts even if it only waits.

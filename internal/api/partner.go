@@ -94,6 +94,12 @@ func (p *partner) asParty(h func(x *exchange, party string) error) handler {
 		if err := x.enter(p.engine.Memory(), party); err != nil {
 			return err
 		}
+		// An open node's callers often go by one name, so there they wait for a connection in turn.
+		if !p.engine.IsOpen() {
+			if err := x.occupyConnection(party); err != nil {
+				return err
+			}
+		}
 		return h(x, party)
 	}
 }

@@ -21,6 +21,8 @@ type dispatcher struct {
 	running, concurrency int
 	// payloads is the memory that their calls have or wait for.
 	payloads int64
+	// subscriber is whom the calls of a subscription's link count against, once it has made one.
+	subscriber string
 }
 
 // A turn is what one flow was given to do.
@@ -29,6 +31,7 @@ type turn struct {
 	purpose purpose
 	// payloads is its part of the dispatcher's count of that name.
 	payloads int64
+	room     *memory.Claim
 }
 
 // next waits for something to do. It reports false once ctx has ended.
@@ -58,6 +61,10 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 	if d.running == d.concurrency || d.control.paused() || d.engine.journal.Err() != nil {
 		return found, time.Hour, nil
 	}
+	room, ok := d.roomForCall()
+	if !ok {
+		return found, time.Hour, nil
+	}
 	// A flow whose messages have all failed lately is remembered, since they will come back.
 	d.flows.closeEmpty(func(w *window) bool { return store.At(now).Sub(w.health.failedAt) < proofLifetime })
 	wait = time.Hour
@@ -83,12 +90,17 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 		}
 	})
 	if err != nil || found.isEmpty() {
+		room.Release()
 		return turn{}, wait, err
 	}
+	found.room = room
 	d.running++
 	for _, p := range found.parcels {
 		d.breaker.begin(p.lane.window, found.purpose, now)
 		found.payloads += d.engine.rules().callMemory(p.Record)
+		if p.Copy != nil {
+			d.subscriber = d.engine.rules().callHolder(d.queue, p.Record)
+		}
 	}
 	d.payloads += found.payloads
 	return found, 0, nil
@@ -96,6 +108,7 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 
 // end makes room for another turn.
 func (d *dispatcher) end(t turn) {
+	t.room.Release()
 	d.with(func() {
 		d.running--
 		d.payloads -= t.payloads

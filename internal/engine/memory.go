@@ -104,6 +104,22 @@ func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.
 	return claim, mayGo && err == nil
 }
 
+// roomForCall claims memory for a further call of a subscription's link, of which parties can have
+// thousands. Without room it goes on with fewer calls at once, and asks again when one of them ends.
+func (d *dispatcher) roomForCall() (room *memory.Claim, ok bool) {
+	// This is for its goroutines, its connection's buffers and a small payload.
+	const perCall = 48 << 10
+	if d.running == 0 || d.subscriber == "" {
+		return nil, true
+	}
+	room = d.engine.memory.Calls.Empty(d.subscriber)
+	if !room.Resize(perCall) {
+		room.Release()
+		return nil, false
+	}
+	return room, true
+}
+
 // callMemory is what a call claims for its payload.
 func (r *rules) callMemory(record *store.Record) int64 {
 	if route := r.routeOf(record); route != nil && route.Convert != nil {

@@ -43,12 +43,21 @@ func takeForDial(ctx context.Context, p *pool, holder any) error {
 	return p.take(ctx, holder, socketsPerDial)
 }
 
+// ForParty returns the host as the links of a party's subscriptions are to use it. A party may have many, and they have one share.
+func (h Host) ForParty(party string) Host {
+	if h.descriptors != nil {
+		h.party = party
+		h.Dial = h.dialFrom(h.descriptors.links, func(address string) any { return partyHolder{party, address} })
+	}
+	return h
+}
+
 // ForCaller returns the host as one webhook or AS4 link is to use it. Each result has a share of its own.
 func (h Host) ForCaller() Host {
 	if h.descriptors == nil {
 		return h
 	}
-	calls, caller, resolve := h.descriptors.calls, new(int), h.Resolve
+	calls, caller, resolve := h.descriptors.calls, partyHolder{h.party, new(int)}, h.Resolve
 	h.Dial = h.dialFrom(calls, func(string) any { return caller })
 	h.Resolve = func(ctx context.Context, name string) ([]netip.Addr, error) {
 		if err := takeForDial(ctx, calls, caller); err != nil {
@@ -62,7 +71,9 @@ func (h Host) ForCaller() Host {
 }
 
 // CallersCrowded reports whether a caller should close its connection after a call, because others wait for one.
-func (h Host) CallersCrowded() bool { return h.descriptors != nil && h.descriptors.calls.crowded() }
+func (h Host) CallersCrowded() bool {
+	return h.descriptors != nil && (h.descriptors.calls.crowded() || h.descriptors.calls.crowdedFor(h.party))
+}
 
 // A lentConn gives its descriptor back when it is closed.
 type lentConn struct {
@@ -135,6 +146,9 @@ func (l *Listener) awaitRoom() bool {
 	defer cancel()
 	return l.pool.take(ctx, l, 1) == nil
 }
+
+// Capacity is how many connections it can have.
+func (l *Listener) Capacity() int { return l.pool.size }
 
 // Crowded reports whether a new connection is waiting for room.
 func (l *Listener) Crowded() bool { return l.pool.crowded() }

@@ -24,6 +24,8 @@ type Host struct {
 	// These are set by Ration.
 	descriptors    *descriptors
 	unrationedDial dialFunc
+	// party is set by ForParty.
+	party string
 }
 
 type contextKey struct{}

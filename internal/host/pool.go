@@ -14,8 +14,23 @@ type pool struct {
 	mu      sync.Mutex
 	used    int
 	held    map[any]int
+	byParty map[string]int
 	waiting []*claim
 }
+
+// A partyHolder is a holder that also counts against a party, unless that is "".
+type partyHolder struct {
+	party string
+	key   any
+}
+
+func partyOf(holder any) string {
+	h, _ := holder.(partyHolder)
+	return h.party
+}
+
+// partyShare is how many times what it leaves a party may hold.
+const partyShare = 3
 
 type claim struct {
 	holder  any
@@ -23,17 +38,41 @@ type claim struct {
 	granted chan struct{}
 }
 
-func newPool(size, kept int) *pool { return &pool{size: size, kept: kept, held: map[any]int{}} }
+func newPool(size, kept int) *pool {
+	return &pool{size: size, kept: kept, held: map[any]int{}, byParty: map[string]int{}}
+}
+
+// hasRoom reports whether a holder may have so many more now. The caller holds the lock.
+func (p *pool) hasRoom(holder any, count int) bool {
+	left := p.size - p.used - count
+	if p.kept > 0 && p.held[holder] > 0 {
+		beyondFirsts := p.used - len(p.held)
+		left = min(left, p.size-p.kept-beyondFirsts-count)
+	}
+	return left >= 0 && p.byParty[partyOf(holder)] <= partyShare*left
+}
 
 // grant lends what a holder may have now. The caller holds the lock.
 func (p *pool) grant(holder any, count int) bool {
-	beyondFirsts := p.used - len(p.held)
-	if p.used+count > p.size || p.kept > 0 && p.held[holder] > 0 && beyondFirsts+count > p.size-p.kept {
+	if !p.hasRoom(holder, count) {
 		return false
 	}
-	p.used += count
-	p.held[holder] += count
+	p.count(holder, count)
 	return true
+}
+
+func (p *pool) count(holder any, more int) {
+	p.used += more
+	p.held[holder] += more
+	if p.held[holder] == 0 {
+		delete(p.held, holder)
+	}
+	if party := partyOf(holder); party != "" {
+		p.byParty[party] += more
+		if p.byParty[party] == 0 {
+			delete(p.byParty, party)
+		}
+	}
 }
 
 func (p *pool) tryTake(holder any) bool {
@@ -71,19 +110,22 @@ func (p *pool) take(ctx context.Context, holder any, count int) error {
 func (p *pool) give(holder any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.used--
-	p.held[holder]--
-	if p.held[holder] == 0 {
-		delete(p.held, holder)
-	}
-	for len(p.waiting) > 0 {
-		next := slices.MinFunc(p.waiting, func(a, b *claim) int { return p.held[a.holder] - p.held[b.holder] })
-		if !p.grant(next.holder, next.count) {
-			return
-		}
+	p.count(holder, -1)
+	for next := p.next(); next != nil; next = p.next() {
+		p.count(next.holder, next.count)
 		p.waiting = slices.DeleteFunc(p.waiting, func(c *claim) bool { return c == next })
 		close(next.granted)
 	}
+}
+
+// next returns the claim that is to be granted now, or nil.
+func (p *pool) next() (first *claim) {
+	for _, c := range p.waiting {
+		if (first == nil || p.held[c.holder] < p.held[first.holder]) && p.hasRoom(c.holder, c.count) {
+			first = c
+		}
+	}
+	return first
 }
 
 // crowded reports whether somebody waits, and there is nothing left even for a holder that has none.
@@ -91,4 +133,11 @@ func (p *pool) crowded() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.waiting) > 0 && p.used+p.waiting[0].count > p.size
+}
+
+// crowdedFor reports whether one of a party's holders waits though it has none, as when its others have used up the party's share.
+func (p *pool) crowdedFor(party string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return party != "" && slices.ContainsFunc(p.waiting, func(c *claim) bool { return partyOf(c.holder) == party && p.held[c.holder] == 0 })
 }

@@ -19,6 +19,8 @@ type Budget struct {
 	Work *Pool
 	// Filters are the decoded bodies that subscriptions look at.
 	Filters *Pool
+	// Calls are the calls of subscriptions' webhooks themselves, beyond each one's first. None waits for room.
+	Calls *Pool
 }
 
 // NewBudget returns a node's budget. Any one pool, with the journal's caches and the garbage collector's slack, fits in 400 MiB.
@@ -28,5 +30,11 @@ func NewBudget() Budget {
 		Transfers: newPool(limits{share: Share, common: 64 << 20, allowance: 2 << 20, total: 96 << 20}),
 		Work:      newPool(limits{share: 32 << 20, common: 40 << 20, allowance: 2 << 20, total: 48 << 20}),
 		Filters:   newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 2 << 20, total: 24 << 20}),
+		Calls:     newPool(limits{share: 32 << 20, common: 48 << 20, allowance: 2 << 20, total: 64 << 20}),
 	}
+}
+
+// NewShares returns a pool of so many things other than bytes, which holders share as they do Budget.Requests.
+func NewShares(count int64) *Pool {
+	return newPool(limits{share: count * 3 / 4, common: count * 7 / 8, allowance: max(count/64, 1), total: count})
 }
