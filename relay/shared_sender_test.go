@@ -130,3 +130,19 @@ func TestGroupsOfASenderWithMoreRecipientsThanFlowsKeepTheirOrder(t *testing.T) 
 		}
 	})
 }
+
+func TestReplyWithCostlyFiltersIsHandedOverAndCopiedOnce(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		l.Serve("shop", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "reply") }))
+		hub := l.Start("hub", partiesOf("a")+sharedWebhook)
+		const subscriptions = 10
+		costly := fmt.Sprintf("%s.all(x, %[1]s.all(y, x == y))", "["+strings.Repeat("1,", 49)+"1]")
+		for i := range subscriptions {
+			hub.As("a").Call(http.MethodPut, fmt.Sprint("/v1/subscriptions/s", i), `{"recipient":"a","consumer":{"mailbox":"a"},"filter":"`+costly+`"}`)
+		}
+		reply := hub.As("a").Call(http.MethodPost, "/v1/to/shop", "", "Relay-Wait", "reply")
+		if copies := hub.As("a").Collect(0); string(reply) != "reply" || len(copies) != subscriptions {
+			t.Errorf("the caller got %q, and its mailbox %d messages", reply, len(copies))
+		}
+	})
+}

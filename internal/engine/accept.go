@@ -56,7 +56,7 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 	}
 	receipts := make([]hop.Receipt, len(arrivals))
 	err := e.update(ctx, func(c *change) (err error) {
-		if mayRejudge && c.rules.outdates(arrivals) {
+		if c.rules.outdates(arrivals) && (mayRejudge || !c.catchUpJudgements(arrivals)) {
 			return errRejudge
 		}
 		if err := c.moveCheckpoints(request.Checkpoints); err != nil {

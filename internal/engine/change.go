@@ -23,6 +23,9 @@ type change struct {
 	now   store.Time
 	// judged is what the filters have already said of the message that is being stored.
 	judged *judgement
+	// filterCost is what the filters that it has run have cost, and steppedLane whose message took that to stepCost.
+	filterCost  int
+	steppedLane store.Lane
 	// unwritten is the bytes of the payloads that the change has found room for, and that no file holds.
 	unwritten int64
 	// takenBy is the reader whose lease the change settles, if that is not the recipient.

@@ -10,6 +10,7 @@ import (
 
 // publish has a message judged, once, by the subscriptions that are in force as it gets its turn.
 // Its copies share its change, so a crash keeps all of them or neither them nor the message.
+// The caller has had judgeInSteps report true.
 func (c *change) publish(m message) {
 	if !m.Unjudged {
 		return
@@ -20,9 +21,6 @@ func (c *change) publish(m message) {
 		return
 	}
 	j := c.judged
-	if !j.isBy(m.Record, audience) {
-		j = judge(m.Record, audience, c.engine.candidate(m.Record))
-	}
 	missed, shares := false, j.shares()
 	var shared uint64
 	for i, s := range audience {

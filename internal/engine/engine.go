@@ -36,7 +36,8 @@ type Engine struct {
 	// enacted fires when other rules are in force, and synced.
 	enacted wake.Signal
 	// moving belongs to the writer. It is set while a backlog follows changed routes.
-	moving *move
+	moving     *move
+	unfinished unfinishedJudgements
 
 	links     links
 	mailboxes mailboxes
@@ -62,10 +63,11 @@ type Engine struct {
 // changed, it first moves the backlog to where they now lead.
 func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, error) {
 	e := &Engine{
-		journal: j,
-		log:     config.Log,
-		now:     host.From(ctx).Now,
-		memory:  memory.NewBudget(),
+		journal:    j,
+		log:        config.Log,
+		now:        host.From(ctx).Now,
+		memory:     memory.NewBudget(),
+		unfinished: unfinishedJudgements{},
 	}
 	rules, err := e.newRulesFor(config)
 	if err != nil {

@@ -3,13 +3,13 @@ package engine
 import (
 	"bytes"
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
-	"github.com/relay/relay/internal/store"
 )
 
 // A filter is a subscription's. It is compiled when it is first needed, so that no stored one delays a start.
@@ -64,17 +64,17 @@ func (e *Engine) compileFilters(ctx context.Context) {
 	}
 }
 
-// judgeInTurn is judge for a caller other than the writer. A decoded body is many times its size, so
-// it waits for room. That wait is short, because filters do bounded work.
-func (e *Engine) judgeInTurn(record *store.Record, audience []*subscriber, candidate *link.Candidate) *judgement {
+// judgeInTurn finishes a judgement, for a caller other than the writer. A decoded body is many times its size,
+// so it waits for room. That wait is short, because filters do bounded work.
+func (e *Engine) judgeInTurn(j *judgement, candidate *link.Candidate) {
 	const usual = 128 << 10
-	if slices.ContainsFunc(audience, func(s *subscriber) bool { return s.filter != nil && s.filter.mayReadBody }) {
+	if slices.ContainsFunc(j.audience, func(s *subscriber) bool { return s.filter != nil && s.filter.mayReadBody }) {
 		if size := decodedSize(candidate.Payload); size > usual {
-			claim, _ := e.memory.Filters.Claim(context.Background(), record.Envelope.To, size) // only a context can make it fail
+			claim, _ := e.memory.Filters.Claim(context.Background(), j.record.Envelope.To, size) // only a context can make it fail
 			defer claim.Release()
 		}
 	}
-	return judge(record, audience, candidate)
+	j.run(candidate, math.MaxInt)
 }
 
 // decodedSize is about the most that a payload takes as decoded JSON.

@@ -96,7 +96,7 @@ func (c *change) releaseHolds() {
 		lane := c.stirred[i]
 		h := c.holds[lane]
 		if h.stirred = false; h.MayRelease() && !c.release(lane, h, &step) {
-			c.setTimer(c.now, store.RetryTimer, string(lane))
+			c.setTimer(c.nextStep(lane), store.RetryTimer, string(lane))
 		}
 	}
 	for lane, h := range c.holds {
@@ -145,6 +145,9 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 				c.replace(m, route, err)
 			}
 			break
+		}
+		if !c.judgeInSteps(record) {
+			return len(out) > 0
 		}
 		c.spendOnCopies(step, record)
 		if c.publish(m); route.Kind == topic {

@@ -19,7 +19,7 @@ const (
 )
 
 // maxRejudgings is how often a request is judged again, off the writer, because a subscription has
-// changed meanwhile. After that the writer does it, so that changes cannot starve a sender.
+// changed meanwhile. After that the writer does it if it can afford to, so that changes cannot starve a sender.
 const maxRejudgings = 3
 
 var errRejudge = errors.New("a subscription has changed since the request was judged")
@@ -32,8 +32,9 @@ type judgement struct {
 }
 
 type verdict struct {
-	matches bool
-	err     error
+	// known is false until the filter has run.
+	known, matches bool
+	err            error
 }
 
 // audienceOf returns the subscribers that judge a record.
@@ -55,12 +56,35 @@ func (e *Engine) candidate(record *store.Record) *link.Candidate {
 	return &link.Candidate{Envelope: &record.Envelope, Payload: e.outbound(entry{Record: record}).Payload}
 }
 
-func judge(record *store.Record, audience []*subscriber, candidate *link.Candidate) *judgement {
-	j := &judgement{record, audience, make([]verdict, len(audience))}
-	for i, s := range audience {
-		j.verdicts[i] = s.filter.judge(candidate)
+// carryOver begins a judgement by an audience, with what an earlier one knows of the same filters. That one may be nil.
+func (j *judgement) carryOver(record *store.Record, audience []*subscriber) *judgement {
+	next := &judgement{record, audience, make([]verdict, len(audience))}
+	if j == nil || len(j.audience) == 0 {
+		return next
 	}
-	return j
+	known := map[*filter]verdict{}
+	for i, s := range j.audience {
+		known[s.filter] = j.verdicts[i]
+	}
+	for i, s := range audience {
+		next.verdicts[i] = known[s.filter]
+	}
+	return next
+}
+
+// run finds the verdicts that are missing, and reports whether it has all. It begins no filter once they have cost so much.
+func (j *judgement) run(candidate *link.Candidate, mostCost int) (finished bool) {
+	for i, s := range j.audience {
+		if j.verdicts[i].known {
+			continue
+		}
+		if s.filter != nil && candidate.Cost >= mostCost {
+			return false
+		}
+		j.verdicts[i] = s.filter.judge(candidate)
+		j.verdicts[i].known = true
+	}
+	return true
 }
 
 // copies is how many the record may get. One that has to wait for its turn is judged again then.
@@ -90,10 +114,12 @@ func (e *Engine) judgeAhead(arrivals []arrival, submissions []link.Submission) {
 	for i := range arrivals {
 		a := &arrivals[i]
 		audience := rules.audienceOf(&a.record)
-		if a.judged = nil; audience == nil || a.fault != nil || a.forbidden != nil {
+		if audience == nil || a.fault != nil || a.forbidden != nil {
+			a.judged = nil
 			continue
 		}
-		a.judged = e.judgeInTurn(&a.record, audience, &link.Candidate{Envelope: &a.record.Envelope, Payload: submissions[i].Payload})
+		a.judged = a.judged.carryOver(&a.record, audience)
+		e.judgeInTurn(a.judged, &link.Candidate{Envelope: &a.record.Envelope, Payload: submissions[i].Payload})
 		if total += a.judged.copies() * weight(&a.record); total > maxFanOut {
 			a.fault = hop.Errorf(hop.TooLarge, "the copies that subscriptions make of this request would take more than %d bytes; send smaller batches", maxFanOut)
 		}

@@ -12,7 +12,9 @@ func (c *change) place(m message) error {
 	}
 	if m.Lent {
 		m.Position = c.Add(store.Positions, 1)
-		c.publish(m)
+		if c.judgeInSteps(m.Record) {
+			c.publish(m)
+		}
 		c.park(m)
 		return nil
 	}
@@ -51,6 +53,10 @@ func (c *change) enqueue(m message, route *Route) {
 	held := m.Grouped() && c.anyHeld() && c.hold(m.Lane()).Parked > 0
 	// Subscribers wait with the route only behind a message that they have not been shown either.
 	if !held || !c.hold(m.Lane()).Unjudged {
+		if !c.judgeInSteps(m.Record) {
+			c.park(m)
+			return
+		}
 		c.publish(m)
 	}
 	// Parking it at once keeps a flood for a held group out of the others' way.

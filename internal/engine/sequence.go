@@ -62,11 +62,12 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		if number != g.Next() {
 			break
 		}
-		if !step.spend(c.Weight(raw)) {
-			c.setTimer(c.now, store.SequenceTimer, string(g.lane))
+		record := c.Decode(raw)
+		if !step.spend(c.Weight(raw)) || !c.judgeInSteps(record) {
+			c.setTimer(c.nextStep(g.lane), store.SequenceTimer, string(g.lane))
 			return false
 		}
-		m := c.load(c.Decode(raw))
+		m := c.load(record)
 		c.TakeOut(m.identity.Place)
 		g.Release(c.now.Time())
 		c.note(m, c.event(eventSequenced, nil))

@@ -233,7 +233,9 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 				return run, nil
 			}
 			if after = kept.number; kept.Envelope.To == recipient && kept.StoredAt > hiddenUntil && rules.isCopied(kept.Record) {
-				run.add(kept.Record, e.judgeInTurn(kept.Record, audience, e.candidate(kept.Record)).verdicts[0])
+				j := &judgement{kept.Record, audience, make([]verdict, 1)}
+				e.judgeInTurn(j, e.candidate(kept.Record))
+				run.add(kept.Record, j.verdicts[0])
 			}
 		}
 	}

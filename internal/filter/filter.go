@@ -101,14 +101,32 @@ func Compile(text string) (link.Filter, error) {
 	if err != nil {
 		return nil, err
 	}
+	size := len(ast.MatchDescendants(nodes, ast.AllMatcher()))
 	if !loops {
-		return func(c *link.Candidate) (bool, error) { return verdict(program.Eval(variables{c})) }, nil
+		return func(c *link.Candidate) (bool, error) {
+			result, details, err := program.Eval(variables{c})
+			c.Cost += costOf(details, size)
+			return verdict(result, err)
+		}, nil
 	}
 	return func(c *link.Candidate) (bool, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), maxLoopTime)
 		defer cancel()
-		return verdict(program.ContextEval(ctx, variables{c}))
+		result, details, err := program.ContextEval(ctx, variables{c})
+		c.Cost += costOf(details, size)
+		if ctx.Err() != nil {
+			c.Cost += maxCost
+		}
+		return verdict(result, err)
 	}, nil
+}
+
+// costOf is what a run has cost. Where that was not added up, the filter's number of nodes stands in.
+func costOf(details *cel.EvalDetails, nodes int) int {
+	if spent := details.ActualCost(); spent != nil {
+		return int(min(*spent, maxCost))
+	}
+	return nodes
 }
 
 func isCheap(env *cel.Env, tree *cel.Ast) bool {
@@ -137,7 +155,7 @@ func explain(fault *cel.Error) error {
 	return fmt.Errorf("line %d, column %d: %.300s", max(fault.Location.Line(), 1), max(fault.Location.Column(), 0)+1, message)
 }
 
-func verdict(result ref.Val, _ *cel.EvalDetails, err error) (bool, error) {
+func verdict(result ref.Val, err error) (bool, error) {
 	if cut, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && cut.Cause == interpreter.CostLimitExceeded {
 		return false, fmt.Errorf("the filter's cost is over the limit of %d", maxCost)
 	} else if err != nil {

@@ -30,4 +30,6 @@ type Candidate struct {
 	Payload Payload
 	// Body belongs to the filters, so that only the first has to decode the payload.
 	Body func() (any, error)
+	// Cost is what the filters have spent on it so far, in units of about one comparison.
+	Cost int
 }

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"maps"
+	"time"
+
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+)
+
+// Most messages are judged before the writer is asked. The writer itself judges those that get their turn
+// later, and those that the node makes. Everybody waits for it, so it does that in steps, one in each change.
+const (
+	// stepCost is the cost of filters beyond which a change begins no other. That is some milliseconds.
+	stepCost = 50_000
+	// bytesPerCost prices the decoding of a body.
+	bytesPerCost = 16
+	// stepPause lets other lanes go before the one that has had a step.
+	stepPause = 10 * time.Millisecond
+
+	maxUnfinished      = 256
+	unfinishedLifetime = time.Minute
+)
+
+// unfinishedJudgements holds what earlier steps have found. It belongs to the writer, and can be lost at any time.
+type unfinishedJudgements map[unfinishedKey]unfinishedJudgement
+
+type unfinishedKey struct {
+	Ref
+	storedAt store.Time
+}
+
+type unfinishedJudgement struct {
+	judgement
+	lastStep store.Time
+}
+
+// judgeInSteps reports whether a record is ready to be published. If not, the caller keeps it, and asks again at nextStep.
+func (c *change) judgeInSteps(record *store.Record) bool {
+	audience := c.rules.audienceOf(record)
+	if !record.Unjudged || c.judged.isBy(record, audience) {
+		return true
+	}
+	unfinished, key := c.engine.unfinished, unfinishedKey{record.Ref(), record.StoredAt}
+	earlier := unfinished[key].judgement
+	delete(unfinished, key)
+	j := earlier.carryOver(record, audience)
+	if c.step(j, c.engine.candidate(record)) {
+		c.judged = j
+		return true
+	}
+	if len(unfinished) == maxUnfinished {
+		maps.DeleteFunc(unfinished, func(_ unfinishedKey, u unfinishedJudgement) bool { return c.now.Sub(u.lastStep) > unfinishedLifetime })
+	}
+	if len(unfinished) < maxUnfinished {
+		j.record = nil // it may hold a large payload
+		unfinished[key] = unfinishedJudgement{*j, c.now}
+	}
+	return false
+}
+
+// step runs as many of a judgement's filters as the change can still afford, and reports whether that was all.
+func (c *change) step(j *judgement, candidate *link.Candidate) (finished bool) {
+	left := stepCost - c.filterCost
+	finished = j.run(candidate, left)
+	c.filterCost += candidate.Cost
+	// This is counted afterwards, or a large body would leave nothing for the filters.
+	if candidate.Body != nil {
+		c.filterCost += int(min(candidate.Payload.Size(), link.MaxInline)) / bytesPerCost
+	}
+	if left > 0 && c.filterCost >= stepCost {
+		c.steppedLane = j.record.Lane()
+	}
+	return finished
+}
+
+// nextStep is when to go on with a lane that the change could not finish.
+func (c *change) nextStep(lane store.Lane) store.Time {
+	if lane == c.steppedLane {
+		return c.now.Add(stepPause)
+	}
+	return c.now
+}
+
+// catchUpJudgements judges arrivals by the filters that have changed since, if one step is enough for that.
+func (c *change) catchUpJudgements(arrivals []arrival) bool {
+	for i := range arrivals {
+		a := &arrivals[i]
+		if !c.rules.outdates(arrivals[i : i+1]) {
+			continue
+		}
+		a.judged = a.judged.carryOver(&a.record, c.rules.audienceOf(&a.record))
+		if !c.step(a.judged, c.engine.candidate(&a.record)) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,109 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/filter"
+	"github.com/relay/relay/internal/link"
+)
+
+// costlyFilter takes every message, for about a third of the most that a filter may cost.
+var costlyFilter = fmt.Sprintf("%s.all(x, %[1]s.all(y, x == y))", "["+strings.Repeat("1,", 49)+"1]")
+
+// countingRuns has before called ahead of each run of a filter.
+func countingRuns(before func()) func(*engine.Config) {
+	return func(c *engine.Config) {
+		c.Subscribing.Compile = func(text string) (link.Filter, error) {
+			compiled, err := filter.Compile(text)
+			return func(candidate *link.Candidate) (bool, error) {
+				before()
+				return compiled(candidate)
+			}, err
+		}
+	}
+}
+
+func (n *node) subscribeCostly(recipient string, count int) {
+	for i := range count {
+		d := filtered(into(fmt.Sprint("x", i)), costlyFilter)
+		d.Recipient = recipient
+		n.subscribe(fmt.Sprint("s", i), d)
+	}
+}
+
+func TestNoChangeRunsManyCostlyFilters(t *testing.T) {
+	const filters, mostInAChange = 10, 5
+	var runs atomic.Int64
+	config := routed(engine.Mailbox, countingRuns(func() { runs.Add(1) }))
+	t.Run("when a gap closes", func(t *testing.T) {
+		run(t, config, func(t *testing.T, n *node) {
+			n.subscribeCostly("b", filters)
+			n.send("g/2", numbered(2))
+			n.send("g/3", numbered(3))
+			runs.Store(0)
+			n.send("g/1", numbered(1))
+			synctest.Wait()
+			if onTheWriter := runs.Load() - filters; onTheWriter > mostInAChange {
+				t.Errorf("the writer ran %d filters without a pause", onTheWriter)
+			}
+			n.send("g/4", numbered(4))
+			n.powerCut()
+			time.Sleep(time.Second)
+			n.want(ids(n.drain("b")), "1", "2", "3", "4")
+			n.wantCopies("x0", "1@1", "2@1", "3@1", "4@1")
+			n.wantCopies("x9", "1@1", "2@1", "3@1", "4@1")
+		})
+	})
+	config.Defaults.NotifyDelivery = true
+	t.Run("when notices are made", func(t *testing.T) {
+		run(t, config, func(t *testing.T, n *node) {
+			n.subscribeCostly("a", filters)
+			n.sendAll("g/1", "g/2", "g/3")
+			lease := n.pull("b", 3)
+			runs.Store(0)
+			n.ack("b", lease)
+			if runs.Load() > 3*mostInAChange {
+				t.Errorf("the writer ran %d filters without a pause", runs.Load())
+			}
+			time.Sleep(time.Second)
+			for _, mailbox := range []string{"a", "x0", "x9"} {
+				if got := n.drain(mailbox); len(got) != 3 {
+					t.Errorf("%s got %v", mailbox, ids(got))
+				}
+			}
+		})
+	})
+}
+
+func TestChangesOfASubscriptionMoveNoCostlyFilterToTheWriter(t *testing.T) {
+	var meanwhile func()
+	run(t, routed(engine.Mailbox, countingRuns(func() { meanwhile() })), func(t *testing.T, n *node) {
+		const filters = 10
+		n.subscribeCostly("b", filters)
+		runs := 0
+		meanwhile = func() {
+			runs++
+			paused := make(chan struct{})
+			go func() {
+				defer close(paused)
+				_, _ = n.PauseSubscription(t.Context(), named("s0"), false)
+			}()
+			select {
+			case <-paused:
+			case <-time.After(time.Second):
+				t.Errorf("run %d of a filter held up the writer", runs)
+			}
+		}
+		n.send("1")
+		if runs != filters {
+			t.Errorf("%d filters ran %d times", filters, runs)
+		}
+		n.wantCopies("x0", "1@1")
+	})
+}
