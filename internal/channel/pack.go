@@ -71,7 +71,8 @@ func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (
 	for count := 0; len(s.taken) > 0 && count < limits.Batch; count++ {
 		m := &s.taken[0]
 		var packed bool
-		if m.Size <= limits.inline() && !s.uploads.holdsWhole(m) {
+		// A payload that was begun in fragments ends in them, or the receiver would be left with those.
+		if m.Size <= limits.inline() && s.uploads.expected.held(m.Digest) == 0 {
 			packed, err = b.addMessage(m, limits)
 		} else if count == 0 {
 			packed, err = s.packLarge(b, m, limits)

@@ -68,6 +68,9 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 				return &link.MessageError{Index: i, Err: err}
 			}
 		}
+		for _, key := range request.Assembled {
+			c.DropFragments(key)
+		}
 		return nil
 	})
 	if err != nil {

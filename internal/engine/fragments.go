@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -128,6 +129,18 @@ func (f fragments) Whole(_ context.Context, key string) (link.Payload, error) {
 func (f fragments) Drop(ctx context.Context, key string) error {
 	return f.update(ctx, func(c *change) error {
 		c.DropFragments(key)
+		return nil
+	})
+}
+
+// DropFragments drops the payloads whose keys begin with prefix.
+func (e *Engine) DropFragments(ctx context.Context, prefix string) error {
+	return e.update(ctx, func(c *change) error {
+		for key := range c.AllFragments() {
+			if strings.HasPrefix(key, prefix) {
+				c.DropFragments(key)
+			}
+		}
 		return nil
 	})
 }

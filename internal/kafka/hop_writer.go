@@ -68,12 +68,19 @@ func (s *hopWriter) sendBatch(ctx context.Context) (sent bool, err error) {
 			return false, err
 		}
 		var r *kgo.Record
-		ahead := s.state.takeAhead(m)
+		ahead := s.state.aheadOf(m)
 		switch {
 		case m.Size > s.far.MaxPayload:
 			err = hop.Errorf(hop.TooLarge, "the payload has %d bytes, and the peer takes at most %d", m.Size, s.far.MaxPayload)
 		case ahead != nil:
-			r, err = s.assembled(d, m, ahead)
+			// A payload that was begun in fragments ends in them, or the peer would be left with those.
+			if ahead.Offset < m.Size {
+				if _, err := s.way.flush(ctx, records); err != nil {
+					return false, err
+				}
+				records = nil
+			}
+			r, err = s.finish(ctx, d, m, ahead)
 		case m.Size <= d.room():
 			r, err = s.whole(d, m)
 		default:
@@ -84,6 +91,7 @@ func (s *hopWriter) sendBatch(ctx context.Context) (sent bool, err error) {
 			records = nil
 			r, err = s.inFragments(ctx, d, m)
 		}
+		s.state.forgetAhead(ahead)
 		if why, ok := errors.AsType[*hop.Error](err); ok && !why.Code.Retryable() {
 			if _, err := s.way.flush(ctx, records); err != nil {
 				return false, err

@@ -31,6 +31,8 @@ type PeerStore interface {
 	link.Checkpoints
 	Outcomes(peer string) link.Outcomes
 	Fragments() link.Fragments
+	// DropFragments drops the payloads whose keys begin with prefix.
+	DropFragments(ctx context.Context, prefix string) error
 }
 
 // A Peer is both directions between this node and another, over a topic each way.
@@ -119,6 +121,8 @@ func (p *Peer) explain(err error) error {
 }
 
 func (p *Peer) key(name string) string { return "kafka/peer/" + p.options.Name + "/" + name }
+
+func (p *Peer) uploadKey(upload string) string { return p.key("upload/" + upload) }
 
 // peerHealth is the queue as the sender sees it: it cannot show the link as up while the reader waits.
 type peerHealth struct {

@@ -87,7 +87,7 @@ func (p *Peer) settleEpoch(ctx context.Context, found findings) (string, error) 
 	b := p.breach
 	switch {
 	case positioned:
-		b = &breach{"an operator gave the link a position", lostInKafka}
+		b = &breach{"an operator gave the link a position, or the journal was salvaged", lostInKafka}
 	case b != nil:
 	case was.Epoch != "" && was.Epoch == p.unannounced:
 		return was.Epoch, nil
@@ -100,6 +100,10 @@ func (p *Peer) settleEpoch(ctx context.Context, found findings) (string, error) 
 	}
 	if b != nil {
 		p.logStartingOver(b)
+	}
+	// The peer begins every payload anew for the new epoch.
+	if err := p.store.DropFragments(ctx, p.uploadKey("")); err != nil {
+		return "", err
 	}
 	// Without offsets the reader begins at the topic's end, before which nothing can be meant for the new epoch.
 	now := reading{p.store.StoreID(), rand.Text()}

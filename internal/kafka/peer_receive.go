@@ -15,8 +15,7 @@ import (
 type peerReceiver struct {
 	*Peer
 	epoch string
-	// These are of the last translation: its fragments to drop, and whether it holds a new greeting.
-	assembled   []string
+	// newGreeting says that the last translation holds one.
 	newGreeting bool
 }
 
@@ -31,7 +30,7 @@ func (p *Peer) newReader(epoch string) *reader {
 
 func (in *peerReceiver) request(ctx context.Context, origin identity, records []*kgo.Record) (link.Request, error) {
 	request := link.Request{Way: link.FromPeer, Name: in.options.Name, Messages: make([]link.Submission, 0, len(records))}
-	in.assembled, in.newGreeting = nil, false
+	in.newGreeting = false
 	serials, err := in.checkSerials(records)
 	if err != nil {
 		return request, err
@@ -67,6 +66,7 @@ func (in *peerReceiver) request(ctx context.Context, origin identity, records []
 				return request, err
 			}
 			request.Messages = append(request.Messages, link.Submission{Envelope: *head.Envelope, Payload: payload})
+			request.Assembled = append(request.Assembled, in.uploadKey(head.Fragment.Upload))
 		}
 	}
 	if last == nil {
@@ -79,11 +79,9 @@ func (in *peerReceiver) request(ctx context.Context, origin identity, records []
 	return request, err
 }
 
-func (in *peerReceiver) fragmentKey(f *fragment) string { return in.key("upload/" + f.Upload) }
-
 // addFragment syncs a fragment before the offset that passes it, so after a crash it may come again.
 func (in *peerReceiver) addFragment(ctx context.Context, f *fragment, r *kgo.Record) error {
-	held, err := in.store.Fragments().Append(ctx, in.fragmentKey(f), f.Offset, r.Value)
+	held, err := in.store.Fragments().Append(ctx, in.uploadKey(f.Upload), f.Offset, r.Value)
 	switch {
 	case hop.CodeOf(err) == hop.TooLarge:
 		// The next greeting names the limit, so the peer keeps the message as a dead letter.
@@ -96,11 +94,10 @@ func (in *peerReceiver) addFragment(ctx context.Context, f *fragment, r *kgo.Rec
 
 // assemble returns the payload that came in fragments. The engine compares its digest with the envelope's.
 func (in *peerReceiver) assemble(ctx context.Context, end *fragment, r *kgo.Record) (link.Payload, error) {
-	payload, err := in.store.Fragments().Whole(ctx, in.fragmentKey(end))
+	payload, err := in.store.Fragments().Whole(ctx, in.uploadKey(end.Upload))
 	if err == nil && payload.Size() != end.Offset {
 		err = fragmentsMissing(r)
 	}
-	in.assembled = append(in.assembled, in.fragmentKey(end))
 	return payload, err
 }
 
@@ -108,10 +105,7 @@ func fragmentsMissing(r *kgo.Record) *breach {
 	return &breach{describeRecord(r) + " follows fragments that are not held", lostInKafka}
 }
 
-func (in *peerReceiver) accepted(ctx context.Context) {
-	for _, key := range in.assembled {
-		_ = in.store.Fragments().Drop(ctx, key) // What is not dropped expires.
-	}
+func (in *peerReceiver) accepted(context.Context) {
 	if in.newGreeting {
 		in.noteGreeting()
 	}

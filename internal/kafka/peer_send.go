@@ -115,7 +115,12 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 			return err
 		}
 		s.state.closeAhead()
-		s.state = peerMark{Epoch: epoch, For: s.far.Epoch}
+		next := peerMark{Epoch: epoch, For: s.far.Epoch}
+		// A peer keeps fragments for as long as it keeps its epoch.
+		if s.state.For == s.far.Epoch {
+			next.Ahead = s.state.Ahead
+		}
+		s.state = next
 		s.mark, err = s.stream.Rewind(ctx, 0)
 	case starting:
 		err = s.stream.Resume(ctx, s.mark)

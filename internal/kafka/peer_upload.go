@@ -55,6 +55,11 @@ func (s *hopWriter) inFragments(ctx context.Context, d *destination, m *link.Mes
 		u = &upload{fragment: fragment{Upload: rand.Text()}, Number: m.Number, Digest: m.Digest}
 	}
 	s.state.Upload = u
+	return s.finish(ctx, d, m, u)
+}
+
+// finish is inFragments for an upload that the ledger knows.
+func (s *hopWriter) finish(ctx context.Context, d *destination, m *link.Message, u *upload) (*kgo.Record, error) {
 	defer u.close()
 	for u.Offset < m.Size {
 		if err := s.sendFragments(ctx, d, m, u, m.Size); err != nil {
@@ -112,34 +117,32 @@ func (s *peerSender) sendAhead(ctx context.Context) (sent bool, err error) {
 	return true, err
 }
 
-// findAhead returns the index of the upload that serves m, or -1.
-func (p *peerMark) findAhead(m *link.Message) int {
-	return slices.IndexFunc(p.Ahead, func(u *upload) bool { return u.Digest == m.Digest && u.Group == orderKey(m) })
+// aheadOf returns the upload that has sent some of m's payload, or nil.
+func (p *peerMark) aheadOf(m *link.Message) *upload {
+	for _, u := range p.Ahead {
+		if u.Digest == m.Digest && u.Group == orderKey(m) {
+			return u
+		}
+	}
+	return nil
+}
+
+func (p *peerMark) forgetAhead(u *upload) {
+	p.Ahead = slices.DeleteFunc(p.Ahead, func(other *upload) bool { return other == u })
 }
 
 // touchAhead returns m's upload, which may be new, and makes it the last to be forgotten.
 func (p *peerMark) touchAhead(m *link.Message) *upload {
-	u := &upload{fragment: fragment{Upload: rand.Text()}, Group: orderKey(m), Digest: m.Digest}
-	if i := p.findAhead(m); i >= 0 {
-		u = p.Ahead[i]
-		p.Ahead = slices.Delete(p.Ahead, i, i+1)
+	u := p.aheadOf(m)
+	if u == nil {
+		u = &upload{fragment: fragment{Upload: rand.Text()}, Group: orderKey(m), Digest: m.Digest}
 	}
+	p.forgetAhead(u)
 	if len(p.Ahead) == uploadsRemembered {
 		p.Ahead[0].close()
 		p.Ahead = p.Ahead[1:]
 	}
 	p.Ahead = append(p.Ahead, u)
-	return u
-}
-
-// takeAhead returns and forgets the upload that has sent all of m's payload, if there is one.
-func (p *peerMark) takeAhead(m *link.Message) *upload {
-	i := p.findAhead(m)
-	if i < 0 || p.Ahead[i].Offset < m.Size {
-		return nil
-	}
-	u := p.Ahead[i]
-	p.Ahead = slices.Delete(p.Ahead, i, i+1)
 	return u
 }
 

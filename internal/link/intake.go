@@ -44,6 +44,8 @@ type Request struct {
 	Outcomes []hop.Outcome
 	// Checkpoints move with the messages.
 	Checkpoints []Checkpoint
+	// Assembled are the keys of Fragments that have become these messages. The same write drops them.
+	Assembled []string
 	// Lot, unless zero, numbers the messages for a transport that must know when they are all settled.
 	Lot uint64
 }

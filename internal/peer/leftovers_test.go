@@ -1,0 +1,70 @@
+package peer_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit/lab"
+)
+
+func (s slowLine) keepNothingAtTheLastNode() {
+	s.last.Config.Retention = new(time.Duration(0))
+	s.last.Restart()
+	time.Sleep(time.Minute)
+}
+
+func (s slowLine) awaitFragment(l *lab.Lab, payload []byte) {
+	l.Await("the first fragment", func() bool { return len(s.last.FilesWith(payload[:32])) > 0 })
+}
+
+func (s slowLine) expectNoTrace(t *testing.T, payload []byte) {
+	t.Helper()
+	if files := s.last.FilesWith(payload[:32]); len(files) > 0 {
+		t.Errorf("the settled payload can be read in %v", files)
+	}
+}
+
+func TestPayloadThatWasBegunInFragmentsLeavesNoneBehind(t *testing.T) {
+	overSlowLines(t, func(t *testing.T, l *lab.Lab, s slowLine) {
+		s.keepNothingAtTheLastNode()
+		s.first.Throttle(50_000)
+		s.last.Throttle(50_000)
+		payload := noise(1, 600_000)
+		s.acme.Send("erp", "late", string(payload), "Relay-Expires", time.Now().Add(5*time.Second).UTC().Format(time.RFC3339))
+		s.awaitFragment(l, payload)
+		s.acme.Await("late", hop.Failed)
+
+		// The line becomes so fast that the payload is no longer large.
+		s.first.Throttle(100 << 20)
+		s.last.Throttle(100 << 20)
+		time.Sleep(10 * time.Second)
+		s.globex.Send("erp", "other", string(noise(2, 8_000_000)))
+		s.globex.Await("other", hop.Forwarded)
+		s.first.As("admin").Call(http.MethodPost, "/v1/admin/messages/acme/late/retry", "")
+		expectIDs(t, s.erp, "other", "late")
+		s.expectNoTrace(t, payload)
+	})
+}
+
+func TestChannelThatStartsOverLeavesNoFragmentsBehind(t *testing.T) {
+	for _, end := range []string{"first", "last"} {
+		t.Run("at the "+end+" node", func(t *testing.T) {
+			overSlowLines(t, func(t *testing.T, l *lab.Lab, s slowLine) {
+				s.keepNothingAtTheLastNode()
+				payload := noise(1, 3_000_000)
+				s.acme.Send("erp", "large", string(payload))
+				s.awaitFragment(l, payload)
+				admin, link := s.first.As("admin"), "/v1/admin/links/peer/last"
+				if end == "last" {
+					admin, link = s.last.As("admin"), "/v1/admin/links/peer/first"
+				}
+				admin.Call(http.MethodPost, link+"/pause", "")
+				admin.Call(http.MethodPost, link+"/resume", `{"edge": "latest"}`)
+				expectIDs(t, s.erp, "large")
+				s.expectNoTrace(t, payload)
+			})
+		})
+	}
+}
