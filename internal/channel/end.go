@@ -70,6 +70,21 @@ func NewEnd(config Config) *End {
 	return e
 }
 
+// StartOver has the far end send again all that has no final outcome. It finds a mark that it does not know.
+func (e *End) StartOver(ctx context.Context) error {
+	r := e.receiver
+	if err := r.gate.Acquire(ctx); err != nil {
+		return err
+	}
+	defer r.gate.Unlock()
+	mark, stored, err := r.load()
+	if err != nil {
+		return err
+	}
+	mark.Batch, mark.Channel = NewID(), NewID()
+	return r.Store.Save(ctx, link.Checkpoint{Key: r.key(), Old: stored, New: marshal(mark)})
+}
+
 func (e *End) head() Head {
 	return Head{Node: e.config.Store.Node(), Store: e.config.Store.StoreID()}
 }

@@ -179,7 +179,13 @@ func (e *Engine) pauseIfTold(ctx context.Context) error {
 				// Kafka may be ahead of a salvaged journal. The operator has been told, so that is no cause for a second stop.
 				state.Position = &link.Position{}
 			}
-			if control.kind != PeerLink {
+			switch {
+			case control.kind != PeerLink:
+				control.set(c, state, false)
+			case told != store.PauseRestored && c.rules.role == alone:
+				// A salvage keeps the store's id, and a mark that may pass what was lost. So the peer must be asked to send again.
+				state = c.Link(control.name)
+				state.Position = &link.Position{Edge: link.Latest}
 				control.set(c, state, false)
 			}
 		}
@@ -220,7 +226,7 @@ func checkPosition(r store.Reader, c *control, state store.Link, p *link.Positio
 	case c.kind == Source && (p.After != nil || edge == offsets || edge && p.Edge != link.Earliest && p.Edge != link.Latest):
 		return hop.Errorf(hop.InvalidRequest, "the position of a source is either edge (earliest or latest) or offsets")
 	case c.kind == PeerLink && (p.After != nil || offsets || p.Edge != link.Latest):
-		return hop.Errorf(hop.InvalidRequest, "the only position of a peer is the edge latest, which starts one that is reached through Kafka over")
+		return hop.Errorf(hop.InvalidRequest, "the only position of a peer is the edge latest, which starts its channel over")
 	case c.kind != Kafka && c.kind != Source && c.kind != PeerLink:
 		return hop.Errorf(hop.InvalidRequest, "only a Kafka link, source or peer takes a position")
 	}

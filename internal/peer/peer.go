@@ -101,8 +101,22 @@ func (l *Link) hear(fault error) {
 	}
 }
 
+// heedPosition starts the channel over if an operator, or a salvage, has asked for that.
+func (l *Link) heedPosition(ctx context.Context) error {
+	if l.control.Position() == nil {
+		return nil
+	}
+	if err := l.end.StartOver(ctx); err != nil {
+		return err
+	}
+	return l.control.Positioned(ctx)
+}
+
 // await is the session of a link whose peer dials.
 func (l *Link) await(ctx context.Context) error {
+	if err := l.heedPosition(ctx); err != nil {
+		return err
+	}
 	l.server.Attend(ctx)
 	silence := missedHeartbeats * l.server.Heartbeat()
 	timer := time.NewTimer(silence)
@@ -128,6 +142,9 @@ func (l *Link) dial(ctx context.Context) {
 	var directions sync.WaitGroup
 	directions.Go(func() {
 		l.control.Run(ctx, func(ctx context.Context) error {
+			if err := l.heedPosition(ctx); err != nil {
+				return h.ended(ctx, outward, err)
+			}
 			return h.ended(ctx, outward, dialler.KeepPushing(ctx, func(fault error) { h.set(outward, fault) }))
 		})
 	})
