@@ -47,6 +47,8 @@ type stream struct {
 	// read is the number up to which the queue has been read, and pending what of that is unconfirmed.
 	read    uint64
 	pending []entry
+	// unconvertible says why some of the messages that were last taken back cannot go.
+	unconvertible map[uint64]*hop.Error
 	// withdrawals is written under the gate, and read without waiting for it.
 	withdrawals atomic.Uint64
 }
@@ -117,7 +119,7 @@ func (s *stream) Rewind(ctx context.Context, mark uint64) (uint64, error) {
 
 func (s *stream) restart(ctx context.Context, mark, exposed uint64) error {
 	defer s.changed.Fire()
-	s.resumed, s.pending = false, nil
+	s.resumed, s.pending, s.unconvertible = false, nil, nil
 	for s.highest < mark {
 		var step budget
 		var held []entry

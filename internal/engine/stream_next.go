@@ -2,7 +2,9 @@ package engine
 
 import (
 	"context"
+	"time"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
 )
@@ -14,19 +16,40 @@ func (s *stream) Next(ctx context.Context, limit link.Limit) ([]link.Message, er
 	}
 	messages := make([]link.Message, 0, len(parcels))
 	var grown int64
-	for _, p := range parcels {
+	for i, p := range parcels {
 		if grown > limit.Bytes {
 			s.gate.Lock()
 			defer s.gate.Unlock()
 			return messages, s.withdraw(ctx, p.number, func(*change) {})
 		}
 		if why := s.engine.convert(p); why != nil {
+			s.findUnconvertible(parcels[i+1:])
 			return messages, s.Refuse(ctx, p.number, why)
 		}
 		messages = append(messages, p.message)
 		grown += max(p.message.Size-p.Envelope.Size, 0)
 	}
 	return messages, nil
+}
+
+// findUnconvertible notes which of the parcels behind a refused one will fail too, so that the next offer
+// parks them all in one write. Refusing them one by one would cost all who wait behind two syncs for each.
+func (s *stream) findUnconvertible(parcels []*parcel) {
+	// The messages before the refused one wait meanwhile.
+	const patience = 100 * time.Millisecond
+	found, began := map[uint64]*hop.Error{}, time.Now()
+	for _, p := range parcels {
+		if time.Since(began) > patience {
+			break
+		}
+		if why := s.engine.convert(p); why != nil {
+			found[p.number] = why
+		}
+		p.message = link.Message{} // the converted payload may be large
+	}
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	s.unconvertible = found
 }
 
 // A batch is what one Next has read.
@@ -102,6 +125,9 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		if len(lowest) > 0 && before != sent {
 			first, held := lowest[record.Lane()]
 			p.diverted = p.diverted || held && first < record.Position
+		}
+		if why := s.unconvertible[number]; !p.diverted && why != nil {
+			p.why, p.diverted = why, true
 		}
 		if !p.diverted && limit.Refuse != nil {
 			p.why = limit.Refuse(&p.message)

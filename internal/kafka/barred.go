@@ -80,7 +80,8 @@ func (b barredTopics) makeRoom() {
 // passBarred refuses the first of messages if its topic is given up. Otherwise it ends the session.
 func (s *session) passBarred(ctx context.Context, bar *barredTopic, messages []link.Message) error {
 	if bar.givenUp {
-		return s.feed.refuse(ctx, &messages[0], hop.Errorf(hop.Refused, "%v", bar))
+		why := hop.Errorf(hop.Refused, "%v", bar)
+		return s.refuseAlike(ctx, messages, why, func(*link.Message) *hop.Error { return why })
 	}
 	if time.Since(bar.since) < barredPatience {
 		return bar

@@ -126,8 +126,12 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 		err = s.producer.commit(records, s.ledger.markRecord(last.Number, s.stream.Withdrawals()))
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			certain := len(records) == 1 && s.fresh
+			keyless := certain && s.lacksKey(records[0], refused)
 			if err := s.refence(ctx); err != nil {
 				return err
+			}
+			if keyless {
+				return s.refuseKeyless(ctx, messages, refused.reason())
 			}
 			if certain {
 				return s.feed.refuse(ctx, last, refused.reason())
@@ -206,6 +210,8 @@ func (s *session) unsendable(ctx context.Context, messages []link.Message, cause
 		// The topic's limit may have been raised since this producer learned it.
 		err := s.refence(ctx)
 		return err == nil, err
+	case why.Code == hop.TooLarge:
+		return false, s.refuseTooLarge(ctx, messages, why)
 	}
 	return false, s.feed.refuse(ctx, &messages[0], why)
 }

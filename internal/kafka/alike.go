@@ -1,0 +1,51 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
+)
+
+// refuseAlike refuses the first of messages, and with it the others for its topic for which fault gives a reason.
+// Finding them one by one would cost all who wait behind two syncs for each, and often a new producer.
+func (s *session) refuseAlike(ctx context.Context, messages []link.Message, first *hop.Error, fault func(*link.Message) *hop.Error) error {
+	reasons := map[uint64]*hop.Error{}
+	for i := range messages {
+		if m := &messages[i]; s.options.Topic != "" || m.To == messages[0].To {
+			reasons[m.Number] = fault(m)
+		}
+	}
+	reasons[messages[0].Number] = first
+	return s.feed.refuseEach(ctx, &messages[0], func(m *link.Message) *hop.Error { return reasons[m.Number] })
+}
+
+// lacksKey reports whether Kafka has refused a record because its topic is compacted, and it has no key.
+func (s *session) lacksKey(r *kgo.Record, refused *refusal) bool {
+	return errors.Is(refused, kerr.InvalidRecord) && r.Key == nil && s.destinations[r.Topic].compacted
+}
+
+// refuseKeyless follows lacksKey.
+func (s *session) refuseKeyless(ctx context.Context, messages []link.Message, why *hop.Error) error {
+	return s.refuseAlike(ctx, messages, why, func(m *link.Message) *hop.Error {
+		if m.Group != "" {
+			return nil
+		}
+		return why
+	})
+}
+
+// refuseTooLarge refuses what exceeds the limit that the producer has just learned of the first message's topic.
+func (s *session) refuseTooLarge(ctx context.Context, messages []link.Message, why *hop.Error) error {
+	d, err := s.destinationOf(messages[0].To)
+	if err != nil {
+		return err
+	}
+	return s.refuseAlike(ctx, messages, why, func(m *link.Message) *hop.Error {
+		return checkSize(&m.Envelope, m.Payload.Size(), d.topic, d.limit)
+	})
+}
