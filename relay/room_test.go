@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/testkit/lab"
 	"github.com/relay/relay/relay"
 )
@@ -167,13 +168,21 @@ routes: [{to: dead, mailbox: {}}]
 }
 
 func TestOnePartysUncollectedRepliesLeaveTheDiskToTheOthers(t *testing.T) {
+	leaveRepliesUncollected(t, "")
+}
+
+func TestUncollectedRepliesBeyondAQuotaLeaveTheDiskToTheOthers(t *testing.T) {
+	leaveRepliesUncollected(t, "defaults: {quota: 4MiB}\n")
+}
+
+func leaveRepliesUncollected(t *testing.T, settings string) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		asked := make(chan struct{})
 		l.Serve("shop", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			<-asked
 			_, _ = w.Write(make([]byte, 512<<10))
 		}))
-		n := startSmall(l, "hub", twoSenders+"routes: [{to: shop, webhook: {url: 'http://shop', proxy: none}}, {to: '*', mailbox: {}}]")
+		n := startSmall(l, "hub", twoSenders+settings+"routes: [{to: shop, webhook: {url: 'http://shop', proxy: none}}, {to: '*', mailbox: {}}]")
 		for i := range 60 {
 			n.As("flood").Send("shop", fmt.Sprint(i), "?", "Relay-Wait", "reply", "Relay-Wait-Timeout", "1ms")
 		}
@@ -228,4 +237,48 @@ func TestDefaultQuotaHoldsForEachSenderOfAnOpenNode(t *testing.T) {
 			t.Errorf("%s stored %d messages of 10 KiB, and then got %v", from, stored, err)
 		}
 	}
+}
+
+func TestSubscriptionsQuotaCountsProperties(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub := l.Start("hub", partiesOf("a", "erp")+"subscriptions: {quota: 64KiB}")
+		hub.As("erp").Call(http.MethodPut, "/v1/subscriptions/all", `{"recipient":"erp","consumer":{"mailbox":"erp"}}`)
+		for range 40 {
+			hub.As("a").Call(http.MethodPost, "/v1/to/erp", "", "Relay-Property-Text", strings.Repeat("x", 8000))
+		}
+		if status := lab.Get[engine.SubscriptionStatus](hub.As("erp"), "/v1/subscriptions/all"); status.Backlog != 9 {
+			t.Errorf("64 KiB hold %d copies of 8,000 bytes", status.Backlog)
+		}
+		hub.As("erp").Collect(40)
+		if status := lab.Get[engine.SubscriptionStatus](hub.As("erp"), "/v1/subscriptions/all"); status.BacklogBytes != 0 {
+			t.Errorf("%d bytes are still charged", status.BacklogBytes)
+		}
+	})
+}
+
+func TestDeliveredMessageGivesBackAllThatItWasCharged(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		l.Serve("shop", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+		hub := l.Start("hub", partiesOf("a", "erp")+"routes: [{to: shop, webhook: {url: 'http://shop', proxy: none}}, {to: erp, mailbox: {}}]")
+		a, erp := hub.As("a"), hub.As("erp")
+		send := func(to, id string) { a.Send(to, id, "", "Relay-Property-Text", strings.Repeat("x", 8000)) }
+		wantNoUsage := func(after string) {
+			if usage := lab.Get[engine.Page[engine.PartyStatus]](hub.As("admin"), "/v1/admin/parties").Items[0].Terms[0].Usage; usage != 0 {
+				t.Errorf("after %s, %d bytes count against the quota", after, usage)
+			}
+		}
+		send("shop", "called")
+		a.Await("called", hop.Delivered)
+		wantNoUsage("a call")
+
+		send("erp", "pulled")
+		erp.Collect(1)
+		wantNoUsage("a lease")
+
+		send("erp", "restored")
+		held := onMailbox(t, erp, "pull?lease=1h", "")
+		hub.Restart()
+		acknowledge(t, erp, held, "")
+		wantNoUsage("a lease that outlived a restart")
+	})
 }

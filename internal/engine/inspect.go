@@ -105,8 +105,8 @@ func (p *parcel) inMemory() int {
 
 // slim drops the payload and the attributes from memory. Settling does not need them, and diverting reads them again.
 func (p *parcel) slim() {
-	p.Data, p.message = nil, link.Message{}
-	p.Envelope.Properties, p.Envelope.CloudEvent = nil, nil
+	p.Slim()
+	p.message = link.Message{}
 }
 
 func (c *change) divertAll(queue store.Queue, parcels []*parcel) {

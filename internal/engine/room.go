@@ -14,7 +14,7 @@ import (
 const (
 	// recipientShare is how many times what is left of its sender's room one recipient's backlog may be.
 	recipientShare = 3
-	// replyShare is how many times the free space a sender's backlog may be with the replies that it asked for.
+	// replyShare is how many times the free space, or its quota, a sender's backlog may be with the replies that it asked for.
 	replyShare = 3
 	// maxQuotaOverrun is more than any one batch holds before its last message.
 	maxQuotaOverrun = 64 << 20
@@ -174,17 +174,22 @@ func (e *Engine) HasRoom(source, from, to string) (room bool) {
 }
 
 // hasRoomForReply keeps small requests with large replies from filling the disk. A reply cannot wait
-// for room, so it is dropped only well beyond the share at which its sender is refused.
+// for room, so it is dropped only well beyond the quota or the share at which its sender is refused.
 func (c *change) hasRoomForReply(request *store.Record, reply link.Payload) bool {
-	sharesDisk := !c.rules.terms(request.Envelope.From, request.Envelope.To).QuotaIsSet
+	terms := c.rules.terms(request.Envelope.From, request.Envelope.To)
+	quota, quotaIsSet := terms.Quota, terms.QuotaIsSet
+	var overrun int64
 	if request.Via != "" {
-		sharesDisk = c.rules.Peers[peerOf(request.Via)].Quota == 0
+		quota = c.rules.Peers[peerOf(request.Via)].Quota
+		quotaIsSet, overrun = quota != 0, maxQuotaOverrun
 	}
 	held := backlogOf(c.Reader, request).whole
-	if !sharesDisk || held == 0 {
+	switch {
+	case held == 0, quotaIsSet && (quota == 0 || held+reply.Size() <= quota):
 		return true
-	}
-	if (held+reply.Size())/replyShare > c.engine.freeSpace(c.Reader)-c.unwritten {
+	case quotaIsSet && (held-overrun)/replyShare > quota:
+		return false
+	case (held+reply.Size())/replyShare > c.engine.freeSpace(c.Reader)-c.unwritten:
 		return false
 	}
 	if data, inMemory := reply.Bytes(); inMemory {

@@ -75,7 +75,9 @@ func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subsc
 	retention := cmp.Or(r.match(s.Recipient), &r.topic).Retention
 	for _, era := range s.Eras {
 		w := way{copy: store.Copy{Subscription: s.Number, Era: era.Since}, expiry: time.Duration(era.Policy.Expiry)}
-		w.account, w.Retention, w.fixed = w.copy.Account(), retention, era.Queue
+		// Only the records of a recipient's account are charged for a large envelope.
+		w.account = store.RecipientAccount(w.copy.Account(), s.Recipient)
+		w.Retention, w.fixed = retention, era.Queue
 		w.Kind, w.Name = splitQueue(era.Queue)
 		w.Retry = retryOf(era.Policy.Retry, w.Kind)
 		if w.Kind == Mailbox {
@@ -102,7 +104,7 @@ func (s *subscriber) present() *way { return &s.ways[len(s.ways)-1] }
 // usage is the bytes of its unsettled copies.
 func (s *subscriber) usage(r store.Reader) (bytes int64) {
 	for i := range s.ways {
-		bytes += int64(r.Count(store.Usage(s.ways[i].account)))
+		bytes += int64(r.Count(store.Usage(s.ways[i].copy.Account())))
 	}
 	return bytes
 }

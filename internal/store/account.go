@@ -27,6 +27,9 @@ const leastEnvelopeCharge = 256
 // Charge is what the record counts against a quota: its payload and its envelope. The first format
 // charged the least for every envelope, and its records, which name no recipient's account, must give back no more.
 func (r *Record) Charge() int64 {
+	if r.slimCharge != 0 {
+		return r.slimCharge
+	}
 	e := &r.Envelope
 	if !strings.Contains(r.Account, recipientMark) {
 		return e.Size + leastEnvelopeCharge
@@ -38,4 +41,10 @@ func (r *Record) Charge() int64 {
 		}
 	}
 	return e.Size + int64(max(text, leastEnvelopeCharge))
+}
+
+// Slim drops the payload and the attributes from a record in memory. It can then be settled, but not stored again.
+func (r *Record) Slim() {
+	r.slimCharge = r.Charge()
+	r.Data, r.Envelope.Properties, r.Envelope.CloudEvent = nil, nil, nil
 }

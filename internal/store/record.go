@@ -54,6 +54,8 @@ type Record struct {
 	File string `cbor:"4,keyasint,omitempty"`
 	// Shared, if set, numbers the row in which Data is stored for all the copies of a message.
 	Shared uint64 `cbor:"-"`
+	// slimCharge is what Charge was before Slim.
+	slimCharge int64
 	// Account is charged for the message until it is settled.
 	Account string `cbor:"5,keyasint,omitempty"`
 	// Via is the peer that the message came from, and is owed its outcome.
