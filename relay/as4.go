@@ -16,7 +16,6 @@ import (
 	"github.com/relay/relay/internal/as4"
 	"github.com/relay/relay/internal/as4/ebms"
 	"github.com/relay/relay/internal/as4/wssec"
-	"github.com/relay/relay/internal/auth"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -98,12 +97,21 @@ func (p *plan) gateway() as4.Gateway {
 	return as4.Gateway{Settings: p.as4, Runtime: p.transports[as4Runtime].as4}
 }
 
-// as4Handler returns nil if the node is no gateway.
-func (p *plan) as4Handler(failures *auth.Failures) http.Handler {
+// as4Door reports false if the node is no gateway.
+func (p *plan) as4Door() (as4.Door, bool) {
 	if p.as4 == nil {
+		return as4.Door{}, false
+	}
+	return as4.Door{Gateway: p.gateway(), Identify: p.parties.Identify}, true
+}
+
+// as4Handler returns nil if the plan has no gateway.
+func (n *Node) as4Handler(p *plan) http.Handler {
+	door, isGateway := p.as4Door()
+	if !isGateway {
 		return nil
 	}
-	return p.gateway().Handler(p.parties.Identify, failures)
+	return door.Handler(func() (as4.Door, bool) { return n.plan().as4Door() }, n.failures)
 }
 
 func (v AS4Value) typed() ebms.Typed { return ebms.Typed{Type: v.Type, Value: v.Value} }

@@ -25,11 +25,15 @@ func (p *plan) planListeners(at settings.Field) {
 	p.partner = endpoint{key: "listen", address: c.Listen, tls: c.TLS.plan(at.Key("tls"))}
 	p.admin = endpoint{key: "admin.listen", address: c.Admin.Listen, tls: c.Admin.TLS.plan(admin.Key("tls"))}
 	p.adminTokens = p.planTokens(admin, c.Admin.Tokens)
+	p.refuseEmpty(admin.Key("token"), c.Admin.Tokens, "the listener would ask for none")
 	if c.TLS != nil {
 		p.askForCertificates(&p.partner)
 	}
+	p.parties.Trust(p.partner.clientCA)
+	p.peers.Trust(p.partner.clientCA)
 	if c.Hop != nil {
 		p.planHopListener(at.Key("hop"))
+		p.peers.Trust(p.hop.clientCA)
 	}
 
 	switch exposed := checkAddress(at.Key("listen"), c.Listen); {

@@ -50,6 +50,14 @@ func noEffect(at settings.Field, why string, keys keysSet) {
 	}
 }
 
+// refuseEmpty is for a key whose absence switches a protection off. A file that has the key and no
+// value most likely comes from a template that lacked one.
+func (p *plan) refuseEmpty(at settings.Field, secrets []Secret, consequence string) {
+	if p.config.file != nil && secrets != nil && len(secrets) == 0 {
+		at.Fail("has no value, so %s; give one, or leave the key out", consequence)
+	}
+}
+
 const whileNotCreating = "while kafka.create_topics is false"
 
 func (p *plan) createsNoTopics() bool { return p.kafka != nil && p.kafka.NeverCreate }

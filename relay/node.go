@@ -99,7 +99,7 @@ func (n *Node) plan() *plan { return n.serving.Load().plan }
 
 func (n *Node) serveBy(p *plan) {
 	access := api.Access{Failures: n.failures, TrustProxies: p.config.Open}
-	partner := api.PartnerOptions{Engine: n.front.engine, Parties: p.parties, AS4: p.as4Handler(n.failures), Membership: n.membership(p), Access: access, Log: p.log}
+	partner := api.PartnerOptions{Engine: n.front.engine, Parties: p.parties, AS4: n.as4Handler(p), Membership: n.membership(p), Access: access, Log: p.log}
 	admin := api.AdminOptions{Engine: n.home.engine, Tokens: p.adminTokens, Parties: p.parties, Member: p.member(), Access: access, Log: p.log}
 	var members http.Handler
 	if partner.Membership != nil {

@@ -103,14 +103,15 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 			return err
 		}
 	}
+	p.parties.Replace(old.parties)
+	p.peers.Replace(old.peers)
 	if old.config.isOpen() && !p.config.isOpen() {
+		p.parties.RevokeStrangers()
 		if _, err := engine.NoteParties(n.grace, n.home.journal, true); err != nil {
 			n.stop(err)
 			return err
 		}
 	}
-	p.parties.Replace(old.parties)
-	p.peers.Replace(old.peers)
 	n.serveBy(p)
 	select {
 	case n.replanned <- struct{}{}:

@@ -1,6 +1,8 @@
 package relay_test
 
 import (
+	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 	"github.com/relay/relay/relay"
 )
@@ -70,6 +73,139 @@ func TestPeersWaitingPullDoesNotOutlastItsToken(t *testing.T) {
 		time.Sleep(time.Minute)
 		if stored := hub.As("admin").Call(http.MethodGet, "/v1/admin/messages", ""); strings.Contains(string(stored), "after-the-reload") {
 			t.Errorf("the replaced token was given %s", stored)
+		}
+	})
+}
+
+func TestLongPollOfAnOpenNodeEndsWhenItGetsParties(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub := startOpen(l)
+		answered := make(chan string, 1)
+		go func() {
+			answered <- hub.As("nobody").Try(http.MethodPost, "http://localhost/v1/mailboxes/erp/pull?wait=1m", "", "Relay-From", "erp").Body.String()
+		}()
+		synctest.Wait()
+		hub.Config.Parties = map[string]relay.Party{
+			"a":   {Tokens: []relay.Secret{relay.Secret(lab.Token("a"))}, MaySendTo: []string{"erp"}},
+			"erp": {Tokens: []relay.Secret{relay.Secret(lab.Token("erp"))}},
+		}
+		waysToChange["reload"](t, hub)
+		synctest.Wait()
+		hub.As("a").Send("erp", "secret", "")
+		if got := <-answered; strings.Contains(got, "secret") {
+			t.Errorf("a caller without credentials was given %s", got)
+		}
+	})
+}
+
+func TestRequestWhoseBodyOutlastsItsTokenChangesNothing(t *testing.T) {
+	for _, request := range []struct{ method, path, body string }{
+		{http.MethodPut, "/v1/subscriptions/all", `{"recipient":"erp","consumer":{"mailbox":"erp"}}`},
+		{http.MethodPost, "/v1/to/a", "forged"},
+		{http.MethodPost, "/v1/batch", `{"to":"a"}`},
+	} {
+		for tokens, kept := range map[[2]relay.Secret]bool{{"another-token-of-erp", "third-token-of-erp"}: false, {relay.Secret(lab.Token("erp")), "third-token-of-erp"}: true} {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				hub := l.Start("hub", "parties: {a: {}, erp: {token: ["+lab.Token("erp")+", second-token-of-erp], may_send_to: a}}")
+				body, rest := io.Pipe()
+				slow := httptest.NewRequest(request.method, request.path, body)
+				slow.Header.Set("Authorization", "Bearer "+lab.Token("erp"))
+				answer := httptest.NewRecorder()
+				go hub.Handler().ServeHTTP(answer, slow)
+				synctest.Wait()
+				hub.Config.Parties = map[string]relay.Party{"a": {}, "erp": {Tokens: tokens[:], MaySendTo: []string{"a"}}}
+				waysToChange["reload"](t, hub)
+				_, _ = io.WriteString(rest, request.body)
+				_ = rest.Close()
+				synctest.Wait()
+				if kept && answer.Code/100 != 2 || !kept && answer.Code != http.StatusUnauthorized {
+					t.Errorf("%s, with its token kept %v: %d %.60s", request.path, kept, answer.Code, answer.Body)
+				}
+			})
+		}
+	}
+}
+
+func TestWaitForAReplyDoesNotOutlastItsToken(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub := l.Start("hub", partiesOf("a", "erp"))
+		answered := make(chan string, 1)
+		go func() {
+			answered <- hub.As("a").Try(http.MethodPost, "/v1/to/erp?id=question", "", "Relay-Wait", "reply").Body.String()
+		}()
+		synctest.Wait()
+		hub.Config.Parties = map[string]relay.Party{"a": {Tokens: []relay.Secret{"another-token-of-party-a"}}, "erp": hub.Config.Parties["erp"]}
+		waysToChange["reload"](t, hub)
+		hub.As("erp").Send("a", "answer", "secret", "Relay-In-Reply-To", "question")
+		if got := <-answered; strings.Contains(got, "secret") {
+			t.Errorf("the replaced token was given %s", got)
+		}
+		if got := hub.As("a").Call(http.MethodPost, "/v1/mailboxes/a/pull?wait=1m", "", "Authorization", "Bearer another-token-of-party-a"); !strings.Contains(string(got), `"answer"`) {
+			t.Errorf("the new token was given %s", got)
+		}
+	})
+}
+
+func TestLongPollDoesNotOutlastTheAuthorityOfItsCertificate(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		before, after := testkit.NewAuthority(t), testkit.NewAuthority(t)
+		server := before.Issue(t, "hub", "hub")
+		hub := l.Start("hub", partiesOf("a")+fmt.Sprintf("  erp: {subject: erp}\ntls: {cert: %q, key: %q, client_ca: %q}", server.CertFile, server.KeyFile, before.CertFile))
+		transport := l.Transport()
+		transport.TLSClientConfig = before.ClientConfig(before.Issue(t, "erp"))
+		defer transport.CloseIdleConnections()
+		answered := make(chan []byte, 1)
+		go func() {
+			defer close(answered)
+			response, err := (&http.Client{Transport: transport}).Post("https://hub:80/v1/mailboxes/erp/pull?wait=1m", "", nil)
+			if err == nil {
+				defer response.Body.Close()
+				body, _ := io.ReadAll(response.Body)
+				answered <- body
+			}
+		}()
+		synctest.Wait()
+		hub.Config.TLS = &relay.ServerTLS{Cert: server.CertFile, Key: server.KeyFile, ClientCA: after.CertFile}
+		waysToChange["reload"](t, hub)
+		synctest.Wait()
+		hub.As("a").Send("erp", "secret", "")
+		if got := string(<-answered); !strings.Contains(got, `"messages":[]`) {
+			t.Errorf("a certificate of the dropped authority was given %q", got)
+		}
+	})
+}
+
+func TestAS4PullWhoseBodyOutlastsItsTokenGetsNothing(t *testing.T) {
+	const pull = `<s:Envelope xmlns:s="http://www.w3.org/2003/05/soap-envelope"><s:Header>
+<Messaging xmlns="http://docs.oasis-open.org/ebxml-msg/ebms/v3.0/ns/core/200704/"><SignalMessage>
+<MessageInfo><Timestamp>2000-01-01T00:00:00Z</Timestamp><MessageId>1@erp</MessageId></MessageInfo><PullRequest/>
+</SignalMessage></Messaging></s:Header><s:Body/></s:Envelope>`
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub := l.Start("hub", partiesOf("a")+"  erp: {token: "+lab.Token("erp")+`, as4: {id: erp, sign: false, encrypt: false, compress: false}}
+as4: {id: hub}
+routes: [{to: erp, as4: {channel: default}}]`)
+		body, rest := io.Pipe()
+		slow := httptest.NewRequest(http.MethodPost, "/as4", body)
+		slow.Header.Set("Authorization", "Bearer "+lab.Token("erp"))
+		slow.Header.Set("Content-Type", "application/soap+xml")
+		answer := httptest.NewRecorder()
+		go hub.Handler().ServeHTTP(answer, slow)
+		synctest.Wait()
+
+		erp := hub.Config.Parties["erp"]
+		erp.Tokens = []relay.Secret{"another-token-of-erp"}
+		hub.Config.Parties = map[string]relay.Party{"a": hub.Config.Parties["a"], "erp": erp}
+		waysToChange["reload"](t, hub)
+		hub.As("a").Send("erp", "order", "secret")
+		_, _ = io.WriteString(rest, pull)
+		_ = rest.Close()
+		synctest.Wait()
+		if !strings.Contains(answer.Body.String(), "FailedAuthentication") {
+			t.Errorf("the replaced token was given %s", answer.Body)
+		}
+		got := hub.As("erp").Call(http.MethodPost, "/as4", pull, "Authorization", "Bearer another-token-of-erp", "Content-Type", "application/soap+xml")
+		if !strings.Contains(string(got), "secret") {
+			t.Errorf("the new token was given %s", got)
 		}
 	})
 }

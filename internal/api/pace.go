@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -30,6 +31,8 @@ type exchange struct {
 	request *http.Request
 	pace    pace
 	account
+	// confirmCaller, if set, fails once a reload has removed the caller's credential.
+	confirmCaller func() error
 
 	// The bytes left until the deadline moves.
 	readDue, writeDue int
@@ -55,7 +58,8 @@ func (x *exchange) Read(p []byte) (int, error) {
 	switch {
 	case err == nil:
 	case errors.Is(err, io.EOF):
-		x.readErr = io.EOF
+		// A slow sender chooses when its body ends, and so when its request takes effect.
+		x.readErr = cmp.Or(x.checkCaller(), io.EOF)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		x.readErr = hop.Errorf(tooSlow, "the body must arrive at %d bytes in %s or faster", x.pace.bytes, x.pace.period)
 	case errors.Is(err, io.ErrUnexpectedEOF):
@@ -64,6 +68,13 @@ func (x *exchange) Read(p []byte) (int, error) {
 		x.readErr = invalid("the body could not be read: %v", err)
 	}
 	return n, x.readErr
+}
+
+func (x *exchange) checkCaller() error {
+	if x.confirmCaller == nil {
+		return nil
+	}
+	return x.confirmCaller()
 }
 
 func (x *exchange) Write(p []byte) (written int, err error) {

@@ -91,6 +91,9 @@ func (p *partner) asParty(h func(x *exchange, party string) error) handler {
 		if err != nil {
 			return err
 		}
+		if !p.vouched {
+			x.confirmCaller = func() error { return p.parties.Confirm(x.request, party) }
+		}
 		if err := x.enter(p.engine.Memory(), party); err != nil {
 			return err
 		}

@@ -77,7 +77,7 @@ func (p *partner) answerWithReply(ctx context.Context, x *exchange, receipt hop.
 	handedOver := false
 	defer func() { expectation.Close(handedOver) }()
 	// The reply is read only once it has come and has room, so that waiting costs no memory.
-	if expectation.Answered(ctx) && x.hold(engine.MessageMemory) == nil {
+	if expectation.Answered(ctx) && x.hold(engine.MessageMemory) == nil && x.checkCaller() == nil {
 		if reply, err := expectation.Wait(ctx); err == nil && reply != nil && x.request.Context().Err() == nil {
 			x.held.Resize(engine.MemoryOf(reply))
 			handedOver = p.writeReply(x, reply)

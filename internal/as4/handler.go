@@ -16,11 +16,18 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
-// Handler serves partners' requests. identify names the party whose HTTP credentials a request has, which
-// count where the agreement has neither signatures nor a password.
-func (g Gateway) Handler(identify func(*http.Request) (string, error), failures *auth.Failures) http.Handler {
+// A Door is a gateway with its partners' HTTP credentials.
+type Door struct {
+	Gateway
+	// Identify names the party whose HTTP credentials a request has, which count where the agreement has
+	// neither signatures nor a password.
+	Identify func(*http.Request) (string, error)
+}
+
+// Handler serves partners' requests. current returns the door that is in force, unless the node is no gateway any more.
+func (d Door) Handler(current func() (Door, bool), failures *auth.Failures) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		x := &exchange{Gateway: g, w: w, request: request, identify: identify, failures: failures}
+		x := &exchange{Door: d, w: w, request: request, current: current, failures: failures}
 		if err := x.serve(request.Context()); err != nil {
 			x.refuse(request.Context(), refusalOf(err))
 		}
@@ -29,10 +36,10 @@ func (g Gateway) Handler(identify func(*http.Request) (string, error), failures 
 
 // An exchange is one request and its response.
 type exchange struct {
-	Gateway
+	Door
 	w        http.ResponseWriter
 	request  *http.Request
-	identify func(*http.Request) (string, error)
+	current  func() (Door, bool)
 	failures *auth.Failures
 
 	// id and partner are what the request claims, as far as it has been read.
@@ -82,6 +89,12 @@ func (x *exchange) read(ctx context.Context) error {
 	}
 	defer r.Close()
 	x.id = r.ID()
+	// A slow sender chooses when its body ends, so a reload may have taken its credentials meanwhile.
+	door, inForce := x.current()
+	if !inForce {
+		return ebms.Errorf(ebms.ProcessingModeMismatch, "this node is no AS4 gateway any more")
+	}
+	x.Door = door
 	x.unproven = true
 	if err := x.findPartner(&r.Message); x.partner == nil {
 		return err
@@ -136,7 +149,7 @@ func (x *exchange) authenticate(ctx context.Context, r *ebms.Received) error {
 			return err
 		}
 	} else if !p.Sign {
-		if name, err := x.identify(x.request); err != nil || name != p.Name {
+		if name, err := x.Identify(x.request); err != nil || name != p.Name {
 			return ebms.Errorf(ebms.FailedAuthentication, "the request lacks the party's HTTP credentials")
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -26,13 +27,19 @@ type Credentials struct {
 // Tokens are looked up by hash, so the time that a look-up takes says nothing about a token.
 type fingerprint = [sha256.Size]byte
 
-// A Directory maps credentials to names. It never changes once it is in use. A nil Directory knows nobody.
+// A Directory maps credentials to names. Those never change once it is in use. A nil Directory knows nobody.
 type Directory struct {
 	tokens       map[fingerprint]string
 	certificates map[fingerprint]string
 	subjects     map[string]string
 	holdings     map[string]Holdings
 	standings    map[string]standing
+	// strangers is the standing of an open node's callers, who prove no name.
+	strangers standing
+	// authorities is the listener's client CA, if it has one.
+	authorities *x509.CertPool
+	// successor is set by a reload.
+	successor atomic.Pointer[Directory]
 }
 
 // Holdings counts a name's credentials, and tells nothing else of them.
@@ -52,7 +59,10 @@ func (d *Directory) Holdings(name string) Holdings {
 
 // NewDirectory fails if a credential is empty, or if two names share one.
 func NewDirectory(names map[string]Credentials) (*Directory, error) {
-	d := &Directory{map[fingerprint]string{}, map[fingerprint]string{}, map[string]string{}, map[string]Holdings{}, map[string]standing{}}
+	d := &Directory{
+		tokens: map[fingerprint]string{}, certificates: map[fingerprint]string{}, subjects: map[string]string{},
+		holdings: map[string]Holdings{}, standings: map[string]standing{}, strangers: newStanding(),
+	}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if err := d.add(name, names[name]); err != nil {
 			return nil, err

@@ -1,6 +1,11 @@
 package auth
 
-import "context"
+import (
+	"context"
+	"crypto/x509"
+	"net/http"
+	"slices"
+)
 
 // A standing lasts for as long as a name keeps all the credentials that it had.
 type standing struct {
@@ -15,10 +20,43 @@ func newStanding() standing {
 
 // Standing returns a context that ends when the name loses one of its credentials, for requests that wait long.
 func (d *Directory) Standing(name string) context.Context {
-	if d == nil || d.standings[name].ctx == nil {
+	if d == nil {
 		return context.Background()
 	}
-	return d.standings[name].ctx
+	if s, known := d.standings[name]; known {
+		return s.ctx
+	}
+	return d.strangers.ctx
+}
+
+// Confirm refuses a request that was taken for a name's, if a reload has since removed the credential that it showed.
+func (d *Directory) Confirm(r *http.Request, name string) error {
+	if d.Standing(name).Err() == nil {
+		return nil
+	}
+	latest := d
+	for latest.successor.Load() != nil {
+		latest = latest.successor.Load()
+	}
+	if d.authorities != nil && r.TLS != nil {
+		request, state := *r, *r.TLS
+		state.VerifiedChains = slices.DeleteFunc(slices.Clone(state.VerifiedChains), latest.distrusts)
+		request.TLS = &state
+		r = &request
+	}
+	if present, err := latest.Identify(r); err != nil || present != name {
+		return refuse("the request's credential was removed while it was under way")
+	}
+	return nil
+}
+
+// distrusts reports whether a chain that was verified earlier ends at an authority that d lacks.
+func (d *Directory) distrusts(chain []*x509.Certificate) bool {
+	if d.authorities == nil {
+		return true
+	}
+	_, err := chain[len(chain)-1].Verify(x509.VerifyOptions{Roots: d.authorities, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	return err != nil
 }
 
 // Replace ends the standing of each name that has lost a credential since old. Call it before d is used.
@@ -27,12 +65,28 @@ func (d *Directory) Replace(old *Directory) {
 	noteLost(lost, old.tokens, d.tokens)
 	noteLost(lost, old.certificates, d.certificates)
 	noteLost(lost, old.subjects, d.subjects)
+	if !d.authorities.Equal(old.authorities) {
+		noteLost(lost, old.subjects, nil)
+	}
 	for name, s := range old.standings {
-		if lost[name] {
-			s.revoke()
-		} else if _, kept := d.standings[name]; kept {
+		if _, kept := d.standings[name]; kept && !lost[name] {
 			d.standings[name] = s
 		}
+	}
+	d.strangers = old.strangers
+	old.successor.Store(d)
+	for name := range lost {
+		old.standings[name].revoke()
+	}
+}
+
+// RevokeStrangers ends the standing of all who called while the node was open.
+func (d *Directory) RevokeStrangers() { d.strangers.revoke() }
+
+// Trust tells d which authorities vouch for its subjects. Call it before d is used.
+func (d *Directory) Trust(authorities *x509.CertPool) {
+	if d != nil {
+		d.authorities = authorities
 	}
 }
 
