@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
 	"github.com/relay/relay/internal/pattern"
@@ -124,6 +125,7 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	if k.Topic == "" && !strings.Contains(string(route.To), "*") {
 		needed.Topic = string(route.To)
 	}
+	var sourceTopics []string
 	switch {
 	case k.CreateTopics && k.Topic != "":
 		at.Key("create_topics").Fail("has no effect beside topic: it is for a route whose recipients name their topics")
@@ -133,10 +135,33 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		spelled := p.spelledRecipients(route.To)
 		options.NamedByParty = func(topic string) bool { return !slices.Contains(spelled, topic) }
 		options.CreateForParties = k.CreateTopics
-		madeFrom = append(madeFrom, spelled, p.peerTopics())
+		sourceTopics = slices.DeleteFunc(p.guardedSourceTopics(), func(topic string) bool { return !options.NamedByParty(topic) })
+		madeFrom = append(madeFrom, spelled, p.peerTopics(), sourceTopics)
 	}
 	p.kafkaNeeds.Links = append(p.kafkaNeeds.Links, needed)
-	p.addTransport(engine.Kafka, options.Name, p.kafkaTransport(options), madeFrom...)
+	t := p.kafkaTransport(options)
+	t.admit = refusingSourceTopics(sourceTopics, t.admit)
+	p.addTransport(engine.Kafka, options.Name, t, madeFrom...)
+}
+
+// guardedSourceTopics returns the topics whose writers gain a source's name and rights. On an open node all have those.
+func (p *plan) guardedSourceTopics() (topics []string) {
+	if p.config.isOpen() {
+		return nil
+	}
+	for _, source := range p.config.Sources {
+		topics = append(topics, source.Kafka.Topic)
+	}
+	return topics
+}
+
+func refusingSourceTopics(topics []string, admit func(*hop.Envelope) error) func(*hop.Envelope) error {
+	return func(e *hop.Envelope) error {
+		if slices.Contains(topics, e.To) {
+			return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is read by a source of this node", e.To)
+		}
+		return admit(e)
+	}
 }
 
 // spelledRecipients returns those of a route's recipients whose whole names the operator has written down.

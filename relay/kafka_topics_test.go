@@ -104,3 +104,12 @@ func TestPartyCannotWriteToAPeersTopicByNamingIt(t *testing.T) {
 		wantAnswer(t, http.StatusNotFound, string(hop.UnknownRecipient), http.MethodPost, node.url+"/v1/to/"+to, "x", asAcmeWithTopics...)
 	}
 }
+
+// The source would pass the record on in its own sender's name, and with its own rights.
+func TestPartyCannotWriteToASourcesTopicByNamingIt(t *testing.T) {
+	node, _ := serveOnObligingKafka(t, partyWithTopics+`sources:
+  - {kafka: {topic: acme.payments}, from: erp, to: bank}
+  - {kafka: {topic: granted}, from: erp, to: bank}`)
+	wantAnswer(t, http.StatusNotFound, string(hop.UnknownRecipient), http.MethodPost, node.url+"/v1/to/acme.payments", "x", asAcmeWithTopics...)
+	node.post(t, "/v1/to/granted", "x", http.StatusAccepted, asAcmeWithTopics...)
+}

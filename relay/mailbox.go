@@ -19,4 +19,7 @@ type MailboxLink struct {
 
 func (m *MailboxLink) plan(_ *plan, at settings.Field, route *engine.Route) {
 	route.Lease = cmp.Or(notNegative(at.Key("lease"), m.Lease), engine.DefaultLease)
+	if m.Lease > engine.MaxLease {
+		at.Key("lease").Fail("cannot be more than %s, which no lease outlasts", engine.MaxLease)
+	}
 }

@@ -31,6 +31,12 @@ func TestSettingThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
 		{"routes: [{to: a, webhook: {url: 'https://a'}, retry: {backoff: 0}}]", "routes[0].retry.backoff"},
 		{"routes: [{to: a, mailbox: {lease: 0s}}]", "routes[0].mailbox.lease"},
 		{"peers: {b: {token: x, limits: {message: 0}}}", "peers.b.limits.message"},
+		{"routes: [{to: a, mailbox: {lease: 13h}}]", "routes[0].mailbox.lease"},
+
+		{"admin: {token: }", "admin.token"},
+		{"admin: {token: []}", "admin.token"},
+		{"routes: [{to: a, webhook: {url: 'https://a', signing_secret: }}]", "routes[0].webhook.signing_secret"},
+		{"routes: [{to: a, webhook: {url: 'https://a', tls: {ca: ''}}}]", "routes[0].webhook.tls.ca"},
 
 		{"KAFKA routes: [{to: a, kafka: {}, retry: {attempts: 3}}]", "routes[0].retry.attempts"},
 		{"KAFKA routes: [{to: a, kafka: {}, retry: {for: 1h}}]", "routes[0].retry.for"},
@@ -131,4 +137,10 @@ func TestReplyIsNotQueuedForAPeerThatIsReceiveOnly(t *testing.T) {
 			t.Errorf("a reply that has no other way got %v", err)
 		}
 	})
+}
+
+func TestExcludedHostMayBeWrittenWithItsFinalDot(t *testing.T) {
+	node := serveText(t, `subscriptions: {webhook_hosts: ["*", "!intranet.example."]}`)
+	wantAnswer(t, http.StatusForbidden, "intranet", http.MethodPut, node.url+"/v1/subscriptions/s",
+		`{"recipient":"a","consumer":{"webhook":{"url":"https://intranet.example./"}}}`)
 }

@@ -73,7 +73,8 @@ func (s Subscriptions) over(rights subscriberRights, at settings.Field) subscrib
 	if s.WebhookHosts != nil {
 		rights.hosts = planPatterns(at.Key("webhook_hosts"), s.WebhookHosts)
 		for i, name := range rights.hosts {
-			if rights.hosts[i] = strings.ToLower(name); strings.Contains(name, "/") || strings.Count(name, ":") == 1 {
+			rights.hosts[i] = strings.TrimSuffix(strings.ToLower(name), ".")
+			if strings.Contains(name, "/") || strings.Count(name, ":") == 1 {
 				at.Key("webhook_hosts").Index(i).Bad(name, `is not a host alone, such as "*.acme.example"`)
 			}
 		}

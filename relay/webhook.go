@@ -47,6 +47,7 @@ func (w *WebhookLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		Options: receiver{w.URL, w.Headers, w.TLS, w.Proxy, w.Concurrency, w.Timeout}.plan(at),
 		Keys:    planKeys(at.Key("signing_secret"), w.SigningSecrets),
 	}
+	p.refuseEmpty(at.Key("signing_secret"), w.SigningSecrets, "calls would not be signed")
 	p.addTransport(engine.Webhook, route.Name, webhookTransport(route.Name, options), w, route.Retry)
 }
 

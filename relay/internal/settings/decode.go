@@ -73,7 +73,8 @@ func (d decoder) scalar(node *yaml.Node, path string, into reflect.Value, isPath
 		d.fail(node, path, "takes one value, not a list or a mapping")
 		return
 	}
-	if isNull(node) {
+	// An empty path would pass for none, and so switch off what the file is for.
+	if isNull(node) || isPath && node.Value == "" {
 		d.fail(node, path, "has no value; give one, or leave the key out")
 		return
 	}
