@@ -114,6 +114,7 @@ func (n *Node) serveBy(p *plan) {
 	}
 	n.metrics.SetCertificates(p.certificateExpiries())
 	admin.InvalidCertificates = p.invalidCertificates
+	admin.CurrentTokens = func() []string { return n.plan().adminTokens }
 	admin.Metrics = n.scrapes
 	admin.Reload = func(ctx context.Context, actor string) (api.Changes, error) {
 		changes, err := n.reload(ctx, actor)

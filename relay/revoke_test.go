@@ -209,3 +209,23 @@ routes: [{to: erp, as4: {channel: default}}]`)
 		}
 	})
 }
+
+func TestOperatorsRequestWhoseBodyOutlastsItsTokenChangesNothing(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub := l.Start("hub", partiesOf("a", "erp"))
+		body, rest := io.Pipe()
+		slow := httptest.NewRequest(http.MethodPut, "/v1/admin/subscriptions/relay:operator/all", body)
+		slow.Header.Set("Authorization", "Bearer "+lab.Token("admin"))
+		answer := httptest.NewRecorder()
+		go hub.AdminHandler().ServeHTTP(answer, slow)
+		synctest.Wait()
+		hub.Config.Admin.Tokens = []relay.Secret{"another-token-of-the-operators"}
+		waysToChange["reload"](t, hub)
+		_, _ = io.WriteString(rest, `{"recipient":"erp","consumer":{"mailbox":"a"}}`)
+		_ = rest.Close()
+		synctest.Wait()
+		if answer.Code != http.StatusUnauthorized {
+			t.Errorf("%d %.60s", answer.Code, answer.Body)
+		}
+	})
+}

@@ -21,6 +21,8 @@ type AdminOptions struct {
 	// Tokens are accepted as bearer tokens, or as Basic credentials with the name admin.
 	// With none, the listener answers only as a loopback host.
 	Tokens []string
+	// CurrentTokens, if set, returns those in force, which a reload may have changed.
+	CurrentTokens func() []string
 	// Parties says which kinds of credential each party has.
 	Parties *auth.Directory
 	// Member is set on a member of a cluster, whose home Engine is. Front is then given all under frontPath.
@@ -55,19 +57,21 @@ type admin struct {
 	member  *cluster.Member
 	// invalidCertificates may be nil.
 	invalidCertificates func(now time.Time) []InvalidCertificate
+	// currentTokens may be nil.
+	currentTokens func() []string
 	// scanning holds one token for the search that may be walking the store.
 	scanning wake.Lock
 }
 
 // Admin returns the handler of the admin listener. Its two probes never need a token.
 func Admin(o AdminOptions) http.Handler {
-	tokens, err := auth.NewDirectory(map[string]auth.Credentials{"admin": {Tokens: o.Tokens}})
+	tokens, err := operators(o.Tokens)
 	if err != nil {
 		o.Log.Error().Err(err).Msg("the admin listener refuses every token")
 	}
 	a := &admin{engine: o.Engine, open: len(o.Tokens) == 0, tokens: tokens, access: o.Access, log: o.Log}
 	a.parties, a.member, a.scanning = o.Parties, o.Member, wake.NewLock()
-	a.invalidCertificates = o.InvalidCertificates
+	a.invalidCertificates, a.currentTokens = o.InvalidCertificates, o.CurrentTokens
 	r := newRouter(o.Log)
 	r.describe(openapi.Admin)
 	r.get("/healthz", a.health)
@@ -106,9 +110,28 @@ func (a *admin) guarded(h handler) handler {
 		if err != nil {
 			return err
 		}
+		if a.currentTokens != nil {
+			x.confirmCaller = func() error { return confirmOperator(x.request, a.currentTokens()) }
+		}
 		x.chargeTo(a.engine.Memory(), engine.Operator)
 		return h(x)
 	}
+}
+
+func operators(tokens []string) (*auth.Directory, error) {
+	return auth.NewDirectory(map[string]auth.Credentials{"admin": {Tokens: tokens}})
+}
+
+// confirmOperator checks a request that is under way against the tokens that are in force by now.
+func confirmOperator(r *http.Request, tokens []string) error {
+	if len(tokens) == 0 {
+		return nil
+	}
+	current, err := operators(tokens)
+	if err == nil {
+		_, err = current.Identify(r)
+	}
+	return err
 }
 
 type probe struct {

@@ -132,7 +132,8 @@ func (x *Expectation) Wait(ctx context.Context) (*link.Message, error) {
 		return nil, nil
 	}
 	reply, err := x.engine.Message(Ref{From: status.To, ID: status.Reply})
-	if hop.CodeOf(err) == hop.NotFound {
+	// Once the reply is forgotten, its sender may use the id again, for anyone.
+	if hop.CodeOf(err) == hop.NotFound || err == nil && (reply.To != x.ref.From || reply.InReplyTo != x.ref.ID) {
 		return nil, nil
 	}
 	if x.shown = err == nil; !x.shown {
