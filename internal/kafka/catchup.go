@@ -148,7 +148,7 @@ func (t *turn) store(ctx context.Context, records []*kgo.Record) error {
 		for _, r := range records {
 			key := t.routing.keyOf(r)
 			s, stop := left[key], stopAt[key]
-			if r.Attrs.IsControl() || stop == nil || r.Offset < s.Next || r.Offset > s.Last || r.Offset >= stop.Offset {
+			if r.Attrs.IsControl() || stop == nil || !s.holds(r.Offset) || r.Offset >= stop.Offset {
 				continue
 			}
 			if s.Epoch != noEpoch && r.LeaderEpoch > s.Epoch {

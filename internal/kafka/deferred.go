@@ -49,6 +49,30 @@ type span struct {
 	Epoch   int32     `json:"epoch"`
 	Time    time.Time `json:"time"`
 	Records int64     `json:"records"`
+	// Skips are the offsets that an operator's positions have passed over while the span lasted.
+	Skips []skip `json:"skips,omitempty"`
+}
+
+// A skip is the offsets from First up to, but without, End.
+type skip struct {
+	First int64 `json:"first"`
+	End   int64 `json:"end"`
+}
+
+func (s span) holds(offset int64) bool {
+	skipped := slices.ContainsFunc(s.Skips, func(k skip) bool { return k.First <= offset && offset < k.End })
+	return s.Next <= offset && offset <= s.Last && !skipped
+}
+
+// goingOnAt returns the span once the reader goes on at an offset. If a position has just moved the reader
+// ahead, the next record that joins the span must not bring along those that were passed over.
+func (s span) goingOnAt(offset int64, read history) span {
+	s.Last = min(s.Last, offset-1)
+	s.Skips = slices.DeleteFunc(slices.Clone(s.Skips), func(k skip) bool { return k.First > s.Last || k.End <= s.Next })
+	if moves := len(read.Passes); moves > 0 && read.Passes[moves-1].Offset > s.Last && offset > s.Last+1 {
+		s.Skips = append(s.Skips, skip{s.Last + 1, offset})
+	}
+	return s
 }
 
 type spanKey struct {
@@ -150,7 +174,7 @@ func (d *deferrer) endAt(ctx context.Context, located progress) error {
 	if d.origin.matches(located.identity) {
 		for _, s := range d.spans {
 			at := located.Partitions[s.Partition]
-			s.Last = min(s.Last, at.Offset-1)
+			s = s.goingOnAt(at.Offset, located.Histories[s.Partition])
 			if at.Epoch == noEpoch {
 				s.Epoch = noEpoch
 			}

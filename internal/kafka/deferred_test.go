@@ -12,6 +12,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
 )
 
 // byHeader returns a node whose source routes by the header "to", under a quota of about 40 records.
@@ -189,6 +190,26 @@ func TestSourceWithOneRecipientOfSeveralTakesWhatFitsItsShare(t *testing.T) {
 		k.produce(records(topic, values...)...)
 		n := k.byHeader(topic)
 		n.source = &Source{Topic: topic, To: "dead"}
+		n.start().expectAll("dead", values...)
+	})
+}
+
+func TestPositionSkipsTheRecordsOfADeferredRecipientToo(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic, values := k.topic(1), numbered("d", 100)
+		k.produce(append(addressedTo(topic, "dead", values...), addressedTo(topic, "live", "l")...)...)
+		n := k.byHeader(topic).start()
+		n.expectAll("live", "l")
+		for _, next := range []string{"after one skip", "after another"} {
+			must(t, n.engine.Pause(t.Context(), "operator", n.linkName(engine.Source)))
+			k.produce(addressedTo(topic, "dead", "skipped")...)
+			n.resume(engine.Source, &link.Position{Edge: link.Latest})
+			time.Sleep(10 * time.Second)
+			k.produce(addressedTo(topic, "dead", next)...)
+			time.Sleep(10 * time.Second)
+			values = append(values, next)
+		}
+		n.disk = n.snapshot()
 		n.start().expectAll("dead", values...)
 	})
 }
