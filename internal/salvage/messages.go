@@ -17,11 +17,23 @@ func (m *mender) checkRecord(tx store.Tx, place store.Place, record *store.Recor
 		counted := tally(m.queues, queue)
 		counted.last = max(counted.last, place.Number)
 	}
-	settled := queue != "" && m.checkSettled(tx, place, record)
+	adrift := queue != "" && m.isAdrift(tx, place, record)
+	settled := queue != "" && !adrift && m.checkSettled(tx, place, record)
 	if !settled && !m.isOnlyCopy(tx, place, record) {
 		tx.TakeOut(place)
 		m.findIn(Mended, ref, record.Envelope.To, "an older copy of it was removed")
 		return
+	}
+	switch {
+	case adrift:
+		park(tx, place, record)
+		m.findIn(Mended, ref, record.Envelope.To, "what became of it is lost, so it is sent again")
+		return // The walk of the parked records counts it.
+	case place.Area == store.Waiting && place.Number < tx.Group(store.Lane(place.Name)).Next():
+		record.Position = max(m.position, tx.Count(store.Positions)) + 1
+		m.position = record.Position
+		place = park(tx, place, record)
+		m.findIn(Mended, ref, record.Envelope.To, "its group has gone past its number, so it is sent after the later ones")
 	}
 	// What was rejected for its digest has always failed to match it.
 	if record.Alias == nil && !m.matchesDigest(record) {
@@ -36,6 +48,33 @@ func (m *mender) checkRecord(tx store.Tx, place store.Place, record *store.Recor
 	} else {
 		m.count(tx, place, record)
 	}
+}
+
+// isAdrift reports whether a record's queue has gone past it, although nothing says that it is settled.
+// The write that is lost may have settled it, or only taken it out of the queue.
+func (m *mender) isAdrift(tx store.Tx, place store.Place, record *store.Record) bool {
+	queue := place.Queue()
+	passed := tx.Count(queue.Cursor())
+	if !queue.LeadsToPeer() {
+		passed = max(passed, tx.Count(queue.HighestMark()))
+	}
+	if place.Number > passed || m.isShelved(place) || tx.Run(queue, store.Settled, place.Number) != nil {
+		return false
+	}
+	// A peer's outcome is kept with the id too.
+	identity := tx.Identity(record.Ref())
+	return identity == nil || identity.Place != place || !identity.State.Final()
+}
+
+// park moves a record to its position in its lane, whose hold then releases it. It returns the new place.
+func park(tx store.Tx, place store.Place, record *store.Record) store.Place {
+	identity := tx.Identity(record.Ref())
+	identity.Place = record.Lane().Place(store.Parked, record.Position)
+	record.Eventful = true
+	tx.TakeOut(place)
+	tx.PutRecord(identity.Place, record)
+	tx.PutIdentity(record.Ref(), identity)
+	return identity.Place
 }
 
 // isOnlyCopy reports whether an unsettled record is the message, and not left from a move of which

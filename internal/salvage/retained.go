@@ -34,12 +34,17 @@ func (m *mender) readShelf(tx store.Tx) (more bool) {
 	return false
 }
 
+func (m *mender) isShelved(place store.Place) bool {
+	shelved := m.queues[place.Queue()].shelved
+	i, _ := slices.BinarySearchFunc(shelved, place.Number, func(s store.Span, number uint64) int { return cmp.Compare(s.Last, number) })
+	return i < len(shelved) && shelved[i].Holds(place.Number)
+}
+
 // checkSettled reports whether a queued record is settled, and sees to it that run and shelf agree.
 func (m *mender) checkSettled(tx store.Tx, place store.Place, record *store.Record) bool {
 	queue, now := place.Queue(), store.At(time.Now())
 	counted := m.queues[queue]
-	i, _ := slices.BinarySearchFunc(counted.shelved, place.Number, func(s store.Span, number uint64) int { return cmp.Compare(s.Last, number) })
-	settled, shelved := tx.IsSettled(place), i < len(counted.shelved) && counted.shelved[i].Holds(place.Number)
+	settled, shelved := tx.IsSettled(place), m.isShelved(place)
 	switch {
 	case settled == shelved:
 		return settled
