@@ -48,6 +48,8 @@ type Engine struct {
 	sidings   sidings
 	moved     movedQueues
 	waysIn    waysIn
+	// inWindows counts the messages that wait in the windows on all queues.
+	inWindows atomic.Int64
 	// spoilt holds the names of payload files that a read has found damaged.
 	spoilt sync.Map
 	// backingUp keeps housekeeping from removing payload files.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/relay/relay/internal/store"
 )
@@ -33,16 +34,28 @@ type flows struct {
 	// first is the flow that was seen first, and mixed says that there has been another since.
 	first flowKey
 	mixed bool
+	// numbers counts the messages that wait in its windows, and inNode those in all of the node's.
+	numbers atomic.Int64
+	inNode  *atomic.Int64
 }
 
-func newFlows(queue store.Queue) *flows {
-	f := &flows{queue: queue, byKey: map[flowKey]*window{}, senders: map[string]*senderLoad{}, lent: map[uint64]struct{}{}}
+func newFlows(queue store.Queue, inNode *atomic.Int64) *flows {
+	f := &flows{queue: queue, inNode: inNode, byKey: map[flowKey]*window{}, senders: map[string]*senderLoad{}, lent: map[uint64]struct{}{}}
 	if kind, _ := splitQueue(queue); kind == Mailbox {
 		f.open(flowKey{}, 0)
 	} else {
 		f.divided = true
 	}
 	return f
+}
+
+// forget gives back the share of a queue that leaves memory.
+func (f *flows) forget() { f.inNode.Add(-f.numbers.Swap(0)) }
+
+// isCrowded reports whether the node's windows hold so much that each may have only a little. That is for
+// mailboxes and subscriptions, whose number is up to parties. A route's link keeps its reach past a run of bad messages.
+func (f *flows) isCrowded() bool {
+	return f.inNode.Load() >= manyNumbers && (!f.divided || isConsumerLink(string(f.queue)))
 }
 
 // whole returns the one window of a queue that is not divided.

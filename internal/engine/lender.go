@@ -27,7 +27,7 @@ type lender struct {
 }
 
 func newLender(e *Engine, queue store.Queue) *lender {
-	return &lender{engine: e, queue: queue, gate: wake.NewLock(), flows: newFlows(queue)}
+	return &lender{engine: e, queue: queue, gate: wake.NewLock(), flows: newFlows(queue, &e.inWindows)}
 }
 
 // A loan is what one take got. Each parcel must come back through retire or takeBack.

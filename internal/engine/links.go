@@ -127,7 +127,15 @@ func (e *Engine) CloseUnusedLinks() {
 func (e *Engine) closeLinks(unused func(name string) bool) {
 	e.links.mu.Lock()
 	defer e.links.mu.Unlock()
-	maps.DeleteFunc(e.links.byName, func(name string, _ *control) bool { return unused(name) })
+	for name, c := range e.links.byName {
+		if !unused(name) {
+			continue
+		}
+		if c.lender != nil {
+			c.lender.flows.forget()
+		}
+		delete(e.links.byName, name)
+	}
 }
 
 func isConsumerLink(link string) bool {

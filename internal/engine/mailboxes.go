@@ -94,7 +94,7 @@ func (all *mailboxes) acquire(e *Engine, queue store.Queue) (*mailbox, error) {
 }
 
 func (m *mailbox) restoreLeases(r store.Reader) {
-	m.flows = newFlows(m.queue)
+	m.flows = newFlows(m.queue, &m.engine.inWindows)
 	w := m.flows.whole()
 	leases := map[string]*lease{}
 	for id, stored := range r.Leases(m.queue) {
@@ -122,6 +122,7 @@ func (all *mailboxes) release(m *mailbox) {
 	m.users, m.used = m.users-1, time.Now()
 	// A reader may name any number of mailboxes.
 	if m.users == 0 && m.leased.Load() == 0 && len(all.open) > manyMailboxes {
+		m.flows.forget()
 		delete(all.open, m.queue)
 	}
 }
@@ -187,6 +188,7 @@ func (all *mailboxes) closeIdle() {
 	for queue, m := range all.open {
 		if m.users == 0 && time.Since(m.used) > mailboxIdle {
 			all.leased.Add(-m.leased.Load())
+			m.flows.forget()
 			delete(all.open, queue)
 		}
 	}

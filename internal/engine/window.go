@@ -16,6 +16,9 @@ const (
 	// minReadyLanes are a window's however many flows there are, and minLaneNumbers a lane's however full its window is.
 	minReadyLanes  = 8
 	minLaneNumbers = 32
+	// Once all of the node's windows hold manyNumbers, each may have only fewReadyLanes of minLaneNumbers.
+	manyNumbers   = 256 << 10
+	fewReadyLanes = 64
 )
 
 // A window is the part of one flow that is known in memory, sorted into lanes. A lane with too many
@@ -57,7 +60,18 @@ type lane struct {
 }
 
 func (w *window) isFull() bool {
-	return len(w.ready)+len(w.bench) >= max(maxReadyLanes/len(w.flows.turns), minReadyLanes)
+	most := maxReadyLanes
+	if w.flows.isCrowded() {
+		most = fewReadyLanes
+	}
+	return len(w.ready)+len(w.bench) >= max(most/len(w.flows.turns), minReadyLanes)
+}
+
+// count notes that so many more messages wait in its lanes.
+func (w *window) count(more int) {
+	w.numbers += more
+	w.flows.numbers.Add(int64(more))
+	w.flows.inNode.Add(int64(more))
 }
 
 func (w *window) isEmpty() bool {
@@ -100,18 +114,19 @@ func (w *window) offer(l *lane) {
 
 // add reports whether the lane had room for the number.
 func (w *window) add(l *lane, number uint64) bool {
-	if held := len(l.numbers); held >= maxLaneNumbers || held >= minLaneNumbers && w.numbers >= maxNumbers/len(w.flows.turns) {
+	short := w.numbers >= maxNumbers/len(w.flows.turns) || w.flows.isCrowded()
+	if held := len(l.numbers); held >= maxLaneNumbers || held >= minLaneNumbers && short {
 		return false
 	}
 	l.numbers = append(l.numbers, number)
-	w.numbers++
+	w.count(1)
 	w.offer(l)
 	return true
 }
 
 func (w *window) shift(l *lane) {
 	l.numbers = l.numbers[1:]
-	w.numbers--
+	w.count(-1)
 }
 
 // sort takes the flow's next record into its lane.
@@ -182,7 +197,7 @@ func (w *window) takeBack(p *parcel) {
 	if l := p.lane; p.number <= w.scanned && (l.resume == 0 || p.number < l.resume) {
 		i, _ := slices.BinarySearch(l.numbers, p.number)
 		l.numbers = slices.Insert(l.numbers, i, p.number)
-		w.numbers++
+		w.count(1)
 	}
 	w.retire(p)
 }
