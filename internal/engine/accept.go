@@ -33,7 +33,9 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 		}
 	}
 	for rejudgings := 0; ; rejudgings++ {
-		e.judgeAhead(arrivals, request.Messages)
+		if err := e.judgeAhead(ctx, arrivals, request.Messages); err != nil {
+			return nil, unavailable(err)
+		}
 		receipts, err := e.admitAll(ctx, request, arrivals, rejudgings < maxRejudgings)
 		if errors.Is(err, errRejudge) {
 			continue

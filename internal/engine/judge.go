@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -109,7 +110,8 @@ func (j *judgement) shares() bool {
 }
 
 // judgeAhead runs the filters before the writer is asked, since every sender waits for that.
-func (e *Engine) judgeAhead(arrivals []arrival, submissions []link.Submission) {
+// It ends with ctx, or the repeats of a request that has timed out would pile up.
+func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions []link.Submission) error {
 	rules, total := e.rules(), 0
 	for i := range arrivals {
 		a := &arrivals[i]
@@ -118,12 +120,16 @@ func (e *Engine) judgeAhead(arrivals []arrival, submissions []link.Submission) {
 			a.judged = nil
 			continue
 		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		a.judged = a.judged.carryOver(&a.record, audience)
 		e.judgeInTurn(a.judged, &link.Candidate{Envelope: &a.record.Envelope, Payload: submissions[i].Payload})
 		if total += a.judged.copies() * weight(&a.record); total > maxFanOut {
 			a.fault = hop.Errorf(hop.TooLarge, "the copies that subscriptions make of this request would take more than %d bytes; send smaller batches", maxFanOut)
 		}
 	}
+	return nil
 }
 
 // weight is about what each copy of a record takes, apart from a payload that they share.

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -105,5 +106,22 @@ func TestChangesOfASubscriptionMoveNoCostlyFilterToTheWriter(t *testing.T) {
 			t.Errorf("%d filters ran %d times", filters, runs)
 		}
 		n.wantCopies("x0", "1@1")
+	})
+}
+
+func TestRequestThatIsGivenUpRunsNoFurtherFilters(t *testing.T) {
+	var meanwhile func()
+	run(t, routed(engine.Mailbox, countingRuns(func() { meanwhile() })), func(t *testing.T, n *node) {
+		n.subscribeCostly("b", 1)
+		ctx, giveUp := context.WithCancel(t.Context())
+		runs := 0
+		meanwhile = func() {
+			runs++
+			giveUp()
+		}
+		_, err := n.Accept(ctx, link.Request{Way: link.FromParty, Messages: []link.Submission{submission("1"), submission("2"), submission("3")}})
+		if err == nil || runs != 1 {
+			t.Errorf("the filter ran %d times, and the request ended with %v", runs, err)
+		}
 	})
 }
