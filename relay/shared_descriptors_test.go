@@ -65,24 +65,26 @@ func serveSubscribers(t *testing.T, l *lab.Lab) (arrived chan struct{}) {
 	return arrived
 }
 
+// requestOf begins a party's request. It ends within a header, which takes the rest of the line that ask adds.
+func requestOf(party, line string) string {
+	return line + " HTTP/1.1\r\nAuthorization: Bearer " + lab.Token(party) + "\r\nX-Rest:"
+}
+
 func TestPartysLongPollsLeaveConnectionsForAnother(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		n := startRationed(t, l, 1024, partiesOf("a", "b"))
-		request := func(party, line string) string {
-			return line + " HTTP/1.1\r\nAuthorization: Bearer " + lab.Token(party) + "\r\nX-Rest:"
-		}
 		for range 300 {
 			conn := n.connect(partnerAddress)
 			if conn == nil {
 				break
 			}
 			go func() {
-				_, _ = fmt.Fprint(conn, request("a", "POST /v1/mailboxes/a/pull?wait=5m"), "\r\nHost: localhost\r\n\r\n")
+				_, _ = fmt.Fprint(conn, requestOf("a", "POST /v1/mailboxes/a/pull?wait=5m"), "\r\nHost: localhost\r\n\r\n")
 				_, _ = conn.Read(make([]byte, 4096))
 			}()
 			synctest.Wait()
 		}
-		if status := n.ask(partnerAddress, request("b", "POST /v1/to/b"), "x"); status != http.StatusAccepted {
+		if status := n.ask(partnerAddress, requestOf("b", "POST /v1/to/b"), "x"); status != http.StatusAccepted {
 			t.Errorf("the other party got %d", status)
 		}
 	})
@@ -170,6 +172,27 @@ func TestPartysSubscriptionsTakeTurnsWithinItsShareOfConnections(t *testing.T) {
 		}
 		if calls.Load() != subscriptions*messages {
 			t.Errorf("%d calls were made", calls.Load())
+		}
+	})
+}
+
+func TestStalledAS4UploadsLeaveConnectionsForOtherParties(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		n := startRationed(t, l, 512, "as4: {id: me}\n"+partiesOf("b")+
+			"  a: {token: "+lab.Token("a")+", as4: {id: a, sign: false, encrypt: false}}\n")
+		for range 100 {
+			conn := n.connect(partnerAddress)
+			if conn == nil {
+				break
+			}
+			go func() {
+				_, _ = fmt.Fprint(conn, "POST /as4 HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/soap+xml\r\nContent-Length: 1000\r\n\r\n<")
+				_, _ = conn.Read(make([]byte, 4096))
+			}()
+			synctest.Wait()
+		}
+		if status := n.ask(partnerAddress, requestOf("b", "POST /v1/to/b"), "x"); status != http.StatusAccepted {
+			t.Errorf("the other party got %d", status)
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/relay/relay/internal/memory"
 )
@@ -45,6 +46,8 @@ func (x *exchange) occupyConnection(party string) error {
 		if !c.claim.Resize(1) {
 			c.claim.Release()
 			x.Header().Set("Connection", "close")
+			// The server would otherwise keep the connection until it had read the body.
+			_ = http.NewResponseController(x.ResponseWriter).SetReadDeadline(time.Now())
 			return memory.ErrFull()
 		}
 	}
