@@ -125,7 +125,7 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	if k.Topic == "" && !strings.Contains(string(route.To), "*") {
 		needed.Topic = string(route.To)
 	}
-	var sourceTopics []string
+	var guarded []string
 	switch {
 	case k.CreateTopics && k.Topic != "":
 		at.Key("create_topics").Fail("has no effect beside topic: it is for a route whose recipients name their topics")
@@ -135,30 +135,36 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		spelled := p.spelledRecipients(route.To)
 		options.NamedByParty = func(topic string) bool { return !slices.Contains(spelled, topic) }
 		options.CreateForParties = k.CreateTopics
-		sourceTopics = slices.DeleteFunc(p.guardedSourceTopics(), func(topic string) bool { return !options.NamedByParty(topic) })
-		madeFrom = append(madeFrom, spelled, p.peerTopics(), sourceTopics)
+		guarded = slices.DeleteFunc(p.guardedTopics(), func(topic string) bool { return !options.NamedByParty(topic) })
+		madeFrom = append(madeFrom, spelled, p.peerTopics(), guarded)
 	}
 	p.kafkaNeeds.Links = append(p.kafkaNeeds.Links, needed)
 	t := p.kafkaTransport(options)
-	t.admit = refusingSourceTopics(sourceTopics, t.admit)
+	t.admit = refusingTopics(guarded, t.admit)
 	p.addTransport(engine.Kafka, options.Name, t, madeFrom...)
 }
 
-// guardedSourceTopics returns the topics whose writers gain a source's name and rights. On an open node all have those.
-func (p *plan) guardedSourceTopics() (topics []string) {
+// guardedTopics returns the topics by whose names a sender could get round its may_send_to: those of
+// sources, which pass a record on with their own name and rights, and those that routes give to other recipients.
+func (p *plan) guardedTopics() (topics []string) {
 	if p.config.isOpen() {
 		return nil
 	}
 	for _, source := range p.config.Sources {
 		topics = append(topics, source.Kafka.Topic)
 	}
+	for _, route := range p.config.Routes {
+		if route.Kafka != nil && route.Kafka.Topic != "" {
+			topics = append(topics, route.Kafka.Topic)
+		}
+	}
 	return topics
 }
 
-func refusingSourceTopics(topics []string, admit func(*hop.Envelope) error) func(*hop.Envelope) error {
+func refusingTopics(topics []string, admit func(*hop.Envelope) error) func(*hop.Envelope) error {
 	return func(e *hop.Envelope) error {
 		if slices.Contains(topics, e.To) {
-			return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q is read by a source of this node", e.To)
+			return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q belongs to a source or to another route", e.To)
 		}
 		return admit(e)
 	}

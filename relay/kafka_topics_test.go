@@ -113,3 +113,11 @@ func TestPartyCannotWriteToASourcesTopicByNamingIt(t *testing.T) {
 	wantAnswer(t, http.StatusNotFound, string(hop.UnknownRecipient), http.MethodPost, node.url+"/v1/to/acme.payments", "x", asAcmeWithTopics...)
 	node.post(t, "/v1/to/granted", "x", http.StatusAccepted, asAcmeWithTopics...)
 }
+
+func TestPartyCannotReachAForbiddenRecipientByNamingItsTopic(t *testing.T) {
+	node, _ := serveOnObligingKafka(t, `
+parties: {acme: {token: a-token-that-is-long-enough, may_send_to: ["*", "!payroll"]}}
+routes: [{to: payroll, kafka: {topic: salaries}}, {to: "*", kafka: {}}]`)
+	wantAnswer(t, http.StatusNotFound, string(hop.UnknownRecipient), http.MethodPost, node.url+"/v1/to/salaries", "x", asAcmeWithTopics...)
+	node.post(t, "/v1/to/orders", "x", http.StatusAccepted, asAcmeWithTopics...)
+}
