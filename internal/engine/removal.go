@@ -22,6 +22,10 @@ func (e *Engine) followParties(ctx context.Context) error {
 			return err
 		}
 	}
+	peerQueues, err := e.queuesOfRemovedPeers()
+	if err != nil {
+		return err
+	}
 	return e.update(ctx, func(c *change) error {
 		for name, lost := range removed {
 			if lost == lostParty {
@@ -30,6 +34,9 @@ func (e *Engine) followParties(ctx context.Context) error {
 		}
 		for name, party := range c.rules.Parties {
 			c.KnowParty(name, party.Generation)
+		}
+		for _, queue := range peerQueues {
+			c.SetCount(queue.SentBeforeRemoval(), c.Count(queue.HighestMark()))
 		}
 		c.PutCheckpoint(readersFollowed, c.rules.readersDigest())
 		next := *c.rules

@@ -170,3 +170,31 @@ func (c *change) checkAsker(record *store.Record) error {
 func (r *rules) isLeftOver(in store.Reader, s *store.Subscription) bool {
 	return s.Deleted && r.wasEarlierParty(in, s.Party, store.At(s.CutOver.At))
 }
+
+// queuesOfRemovedPeers returns those that still keep messages, in case their peer asks for them again.
+func (e *Engine) queuesOfRemovedPeers() (queues []store.Queue, err error) {
+	rules := e.rules()
+	if rules.role != alone {
+		return nil, nil
+	}
+	err = e.view(func(r store.Reader) {
+		for queue := range r.Queues() {
+			if kind, name := splitQueue(queue); kind == PeerLink && !rules.hasPeer(name) && r.Backlog(queue) > 0 {
+				queues = append(queues, queue)
+			}
+		}
+	})
+	return queues, err
+}
+
+// wasForRemovedPeer returns why a record may not be sent again, or nil. A later peer of the name looks
+// like the earlier one with a new disk, so only a route shows that the message is still meant for it.
+func (r *rules) wasForRemovedPeer(in store.Reader, queue store.Queue, e entry) *hop.Error {
+	if e.number > in.Count(queue.SentBeforeRemoval()) {
+		return nil
+	}
+	if route := r.match(e.Envelope.To); route != nil && route.queue(e.Envelope.To) == queue {
+		return nil
+	}
+	return hop.Errorf(hop.UnknownRecipient, "it went to a peer that was removed, and may have been delivered from there")
+}

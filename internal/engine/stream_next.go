@@ -122,6 +122,10 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		}
 		before := s.exposure(number)
 		p := inspector.inspect(entry{number, record}, before)
+		if before == sent && !p.diverted {
+			p.why = inspector.rules.wasForRemovedPeer(r, s.queue, p.entry)
+			p.diverted = p.why != nil
+		}
 		if len(lowest) > 0 && before != sent {
 			first, held := lowest[record.Lane()]
 			p.diverted = p.diverted || held && first < record.Position

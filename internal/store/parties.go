@@ -31,3 +31,6 @@ func (t Tx) RemoveParty(name string, at Time) {
 
 // RemovedAt returns when a party of some name was last removed, or zero.
 func (r Reader) RemovedAt(name string) Time { return Time(r.Count(removedParties + Counter(name))) }
+
+// SentBeforeRemoval is the highest number that a peer's queue had sent when a peer of that name was last removed.
+func (q Queue) SentBeforeRemoval() Counter { return Counter("removed-peer/" + q) }
