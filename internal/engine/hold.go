@@ -66,7 +66,12 @@ func (c *change) parkQuietly(m message, h *heldLane) {
 	if m.Dead {
 		c.engine.sidings.giveUp(m.Lane(), m.Position)
 	}
-	follower := !m.Dead && !m.Lent && m.Failures == 0 && m.RetryAt == 0 && c.engine.sidings.parkedAt(m.Lane(), m.Position) == nil
+	failed := m.Dead || m.Failures > 0 || m.RetryAt != 0
+	if failed || c.engine.sidings.parkedAt(m.Lane(), m.Position) != nil {
+		h.ForPayload, h.changed = !failed, true
+	}
+	// The trail tells only of waiting behind a failure.
+	follower := !failed && !m.Lent && !h.ForPayload
 	if follower && !slices.ContainsFunc(m.identity.Events, func(e hop.Event) bool { return e.Event == eventParked }) {
 		c.note(m, c.event(eventParked, nil))
 	}

@@ -14,24 +14,27 @@ type Hold struct {
 	Floor uint64
 	// Unjudged says that a parked record may be, so that subscriptions must not see its followers yet.
 	Unjudged bool
+	// ForPayload says that nothing has failed: the lane waits for a large payload to reach a peer.
+	ForPayload bool
 }
 
 type storedHold struct {
-	Since    Time     `cbor:"1,keyasint"`
-	Parked   int      `cbor:"2,keyasint,omitempty"`
-	First    uint64   `cbor:"3,keyasint,omitempty"`
-	Out      []uint64 `cbor:"4,keyasint,omitempty"`
-	Recall   uint64   `cbor:"5,keyasint,omitempty"`
-	Horizon  uint64   `cbor:"6,keyasint,omitempty"`
-	Floor    uint64   `cbor:"7,keyasint,omitempty"`
-	Unjudged bool     `cbor:"8,keyasint,omitempty"`
+	Since      Time     `cbor:"1,keyasint"`
+	Parked     int      `cbor:"2,keyasint,omitempty"`
+	First      uint64   `cbor:"3,keyasint,omitempty"`
+	Out        []uint64 `cbor:"4,keyasint,omitempty"`
+	Recall     uint64   `cbor:"5,keyasint,omitempty"`
+	Horizon    uint64   `cbor:"6,keyasint,omitempty"`
+	Floor      uint64   `cbor:"7,keyasint,omitempty"`
+	Unjudged   bool     `cbor:"8,keyasint,omitempty"`
+	ForPayload bool     `cbor:"9,keyasint,omitempty"`
 }
 
 func (s *storedHold) hold() *Hold {
 	if s == nil {
 		return nil
 	}
-	return &Hold{ordering.Hold{Parked: s.Parked, First: s.First, Out: s.Out, Recall: s.Recall, Horizon: s.Horizon}, s.Since, s.Floor, s.Unjudged}
+	return &Hold{ordering.Hold{Parked: s.Parked, First: s.First, Out: s.Out, Recall: s.Recall, Horizon: s.Horizon}, s.Since, s.Floor, s.Unjudged, s.ForPayload}
 }
 
 func (l Lane) key(t table) key { return t.key().name(string(l)) }
@@ -48,7 +51,7 @@ func (t Tx) PutHold(lane Lane, h *Hold) {
 		t.tx.Delete(lane.key(tableHolds))
 		return
 	}
-	put(t, lane.key(tableHolds), &storedHold{h.Since, h.Parked, h.First, h.Out, h.Recall, h.Horizon, h.Floor, h.Unjudged})
+	put(t, lane.key(tableHolds), &storedHold{h.Since, h.Parked, h.First, h.Out, h.Recall, h.Horizon, h.Floor, h.Unjudged, h.ForPayload})
 }
 
 // Holds yields the holds beyond a lane.
