@@ -170,7 +170,9 @@ func (r chainRun) checkTrail(id string) {
 	r.must(err)
 	var got, want []string
 	for _, step := range status.Trail {
-		if step.Event != "forwarded" && !step.At.IsZero() {
+		// Killing the last node can lose a pull's answer, and so let a lease run out.
+		lostLease := step.Node == r.Plant.Name && (step.Event == "retrying" || step.Event == "parked")
+		if step.Event != "forwarded" && !lostLease && !step.At.IsZero() {
 			got = append(got, step.Node+" "+step.Event)
 		}
 	}

@@ -50,6 +50,8 @@ func (n namedRecipients) has(name string) bool {
 func (c *change) checkNamed(record *store.Record, route *Route) error {
 	r, e := c.rules, &record.Envelope
 	switch {
+	// A cluster's front has given the receipt, and its settings name recipients too.
+	case r.role != alone:
 	case r.open || route.Kind != Mailbox || record.Copy != nil || !matchesAll(string(route.To)):
 	case r.named.has(e.To) || r.subscribers.byRecipient[e.To] != nil:
 	// The node has addressed it, or it answers a message that really came from there.
