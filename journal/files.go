@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -80,6 +81,16 @@ func (j *Journal) RemoveFile(name string) error {
 	}
 	defer j.measure()
 	return j.syncDirectory(j.path(payloadDirectory))
+}
+
+// Files returns the names of all payload files.
+func (j *Journal) Files() ([]string, error) {
+	names, err := j.disk.List(j.path(payloadDirectory))
+	isForeign := func(name string) bool {
+		_, err := j.payloadPath(name)
+		return err != nil
+	}
+	return slices.DeleteFunc(names, isForeign), err
 }
 
 func (j *Journal) payloadPath(name string) (string, error) {

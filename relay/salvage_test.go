@@ -77,3 +77,18 @@ func TestSalvageLeavesNoMessageWaitingForANumberThatHasPassed(t *testing.T) {
 		}
 	})
 }
+
+func TestSalvageLeavesNoPayloadFileOfALostMessage(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		n := l.Start("edge", twoParties+"routes: [{to: b, mailbox: {}}]")
+		for _, id := range []string{"the lost one", "the kept one"} {
+			n.As("a").Send("b", id, string(make([]byte, 1100<<10)))
+			time.Sleep(5 * time.Second)
+		}
+		salvageWithout(t, n, "the lost one")
+		time.Sleep(5 * time.Second)
+		if files, err := n.Disk.List("/salvaged/payloads"); len(files) != 1 {
+			t.Errorf("the payload files are %v, want one: %v", files, err)
+		}
+	})
+}

@@ -88,7 +88,25 @@ func (m *mender) mend(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return m.loosenUnusedFiles(ctx)
+}
+
+// loosenUnusedFiles has the node remove the payload files of lost messages, which nothing else names.
+func (m *mender) loosenUnusedFiles(ctx context.Context) error {
+	files, err := m.journal.Files()
+	if err != nil {
+		return err
+	}
+	return m.repeat(ctx, func(tx store.Tx) bool {
+		some := files[:min(len(files), step)]
+		for _, file := range some {
+			if !tx.InUse(file) {
+				tx.Loosen(file)
+			}
+		}
+		files = files[len(some):]
+		return len(files) > 0
+	})
 }
 
 func (m *mender) walkRecords(area store.Area) func(store.Tx) bool {
