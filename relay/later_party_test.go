@@ -223,3 +223,24 @@ func TestJournalWithoutAListOfPartiesPassesNothingToALaterOne(t *testing.T) {
 		}
 	})
 }
+
+func TestRemovedPartysMailboxGoesToNoOtherRouteAndItsLeaseDelaysNothing(t *testing.T) {
+	for way, change := range waysToChange {
+		t.Run(way, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				l.Serve("other", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the other route was called") }))
+				hub := l.Start("hub", partiesOf("a", "erp")+`routes: [{to: erp, mailbox: {}}, {to: "*", webhook: {url: "http://other", proxy: none}}]`)
+				hub.As("a").Send("erp", "leased", "")
+				onMailbox(t, hub.As("erp"), "pull?lease=12h", "")
+				hub.As("a").Send("erp", "queued", "", "Relay-Group", "other")
+				without(hub, "erp")
+				hub.Config.Routes = hub.Config.Routes[1:]
+				change(t, hub)
+				time.Sleep(time.Minute)
+				if dead := hub.DeadLetters(); len(dead) != 2 {
+					t.Errorf("%d are dead letters", len(dead))
+				}
+			})
+		})
+	}
+}

@@ -202,7 +202,7 @@ func (e *Engine) failOrphansOf(ctx context.Context, queue store.Queue) (out int,
 					break
 				}
 				record := c.Decode(raw)
-				switch why := c.rules.orphaned(record); {
+				switch why := c.rules.orphanedIn(queue, record); {
 				case why == nil:
 				case isOut(number):
 					out++

@@ -120,7 +120,7 @@ func (r *rules) orphaned(record *store.Record) *hop.Error {
 	}
 	if record.Copy == nil {
 		if taker := r.takerOf(record); r.removed[taker] != 0 {
-			return hop.Errorf(hop.UnknownRecipient, "the recipient %q was removed before it took the message", taker)
+			return errRemoved(taker)
 		}
 		return nil
 	}
@@ -132,6 +132,18 @@ func (r *rules) orphaned(record *store.Record) *hop.Error {
 		return hop.Errorf(hop.UnknownRecipient, "the party %q was removed before it took this copy", w.mailbox)
 	}
 	return nil
+}
+
+// orphanedIn is orphaned for a queued record. What lies in a removed party's mailbox follows no other route that takes the name.
+func (r *rules) orphanedIn(queue store.Queue, record *store.Record) *hop.Error {
+	if kind, name := splitQueue(queue); kind == Mailbox && record.Copy == nil && r.removed[name] == lostParty {
+		return errRemoved(name)
+	}
+	return r.orphaned(record)
+}
+
+func errRemoved(name string) *hop.Error {
+	return hop.Errorf(hop.UnknownRecipient, "the recipient %q was removed before it took the message", name)
 }
 
 // wayOn is destination for a message that is stored already.

@@ -134,7 +134,7 @@ func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (
 		if record.Copy != nil {
 			continue
 		}
-		switch route, orphaned := r.routeOf(record), r.orphaned(record) != nil; {
+		switch route, orphaned := r.routeOf(record), r.orphanedIn(queue, record) != nil; {
 		case orphaned && kind == Mailbox: // followParties empties it
 		case route == nil && !orphaned:
 			return false, errStranded(record, string(queue))
