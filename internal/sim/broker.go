@@ -2,11 +2,9 @@ package sim
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -34,11 +32,6 @@ type broker struct {
 
 	tails      *unread.Tails
 	peerTopics []peerTopic
-
-	mu sync.Mutex
-	// stores has the store that last wrote for each link, and marks what each has committed.
-	stores map[string]string
-	marks  map[string]uint64
 }
 
 // useKafka gives a node the world's broker, with these topics.
@@ -62,14 +55,13 @@ func must(err error) {
 }
 
 func newBroker(w *world) *broker {
-	b := &broker{world: w, socket: w.network.listen(nil, brokerAddress, kafkaProtocol{}), stores: map[string]string{}, marks: map[string]uint64{}}
+	b := &broker{world: w, socket: w.network.listen(nil, brokerAddress, kafkaProtocol{})}
 	var err error
 	b.cluster, err = kfake.NewCluster(kfake.Ports(9092), kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.socket, nil }))
 	must(err)
 	b.tails = unread.Watch(b.cluster)
 	must(b.cluster.CreateTopic(stateTopic, 1, map[string]string{"cleanup.policy": "compact"}))
-	b.client = b.connect(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumeTopics(stateTopic), kgo.FetchMaxWait(time.Second))
-	b.read(stateTopic, b.noteState)
+	b.client = b.connect(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Second))
 	w.tasks.Go(func() {
 		for w.ctx.Err() == nil {
 			for r := range b.client.PollFetches(w.ctx).RecordsAll() {
@@ -100,34 +92,6 @@ func (b *broker) close() {
 func (b *broker) read(topic string, f func(*kgo.Record)) {
 	b.readers.Store(topic, f)
 	b.client.AddConsumeTopics(topic)
-}
-
-func (b *broker) noteState(r *kgo.Record) {
-	var entry struct {
-		Store string
-		Mark  *uint64
-	}
-	if json.Unmarshal(r.Value, &entry) != nil {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if link, isBarrier := strings.CutSuffix(string(r.Key), "/barrier"); isBarrier {
-		b.stores[link] = entry.Store
-	} else if entry.Mark != nil {
-		b.marks[string(r.Key)] = *entry.Mark
-	}
-}
-
-// lastMark is what an operator finds in the state topic, once no open transaction hides its end.
-func (b *broker) lastMark(node, route string) (mark uint64, known bool) {
-	if state := b.cluster.PartitionInfo(stateTopic, 0); state.LastStableOffset < state.HighWatermark || !b.world.sleep(2*time.Second) {
-		return 0, false
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	link := "relay/" + node + "/" + route
-	return b.marks[link+"/mark/"+b.stores[link]], true
 }
 
 // holdTransaction is another producer, which writes to every topic, calls opened, and aborts after a while.

@@ -7,12 +7,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
-	"github.com/relay/relay/internal/testkit/workload"
 	"github.com/relay/relay/relay"
 )
 
@@ -141,16 +138,8 @@ func (m *machine) mendLink(node *relay.Node, half string, link engine.LinkStatus
 		return
 	}
 	var position map[string]any
-	switch route, isRoute := strings.CutPrefix(link.Name, "kafka/"); {
-	case isRoute && m.wasRestored.Load():
-	case isRoute:
-		mark, known := m.world.kafka.lastMark(m.name(), route)
-		if !known {
-			return
-		}
-		if mark > link.Confirmed {
-			m.excuseTwinsDeliveries(node, route)
-		}
+	switch {
+	case link.Kind == engine.Kafka:
 	case link.Kind == engine.PeerLink && m.wasPaused.Load():
 		position = map[string]any{"edge": "latest"}
 	default:
@@ -158,22 +147,6 @@ func (m *machine) mendLink(node *relay.Node, half string, link engine.LinkStatus
 	}
 	m.world.story.tell("%s of %s has stopped: %s", link.Name, m.name(), link.LastError)
 	m.act(node, half+"links/"+link.Name+"/resume", position)
-}
-
-// excuseTwinsDeliveries allows for what a second node on the same journal has written to a route's topic.
-// No position may pass a message that this one has not offered, so it sends those again.
-func (m *machine) excuseTwinsDeliveries(node *relay.Node, route string) {
-	states := m.states(node)
-	for _, f := range m.world.flows {
-		if f.last() != m || f.recipient != route {
-			continue
-		}
-		for _, message := range f.messages() {
-			if states[message.ID] != hop.Delivered && f.history.WasReceived(message.ID) {
-				f.history.Excuse(message.ID, workload.MayRepeat)
-			}
-		}
-	}
 }
 
 // backlog names what a node still holds or waits for.

@@ -165,11 +165,16 @@ func (w *world) sendRound() {
 func (w *world) drain() {
 	deadline := time.Now().Add(patience)
 	for pause := time.Second; time.Now().Before(deadline); pause += pause / 2 {
-		if w.sleep(pause); len(w.backlog()) == 0 && w.verdict().Err() == nil {
-			break
+		w.sleep(pause)
+		if len(w.backlog()) > 0 || w.verdict().Err() != nil {
+			continue
+		}
+		// An idle link can notice an earlier fault only now, and its operator needs time for that too.
+		w.sleep(afterglow)
+		if len(w.backlog()) == 0 {
+			return
 		}
 	}
-	w.sleep(afterglow)
 }
 
 func (w *world) backlog() (items []string) {

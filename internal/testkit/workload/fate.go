@@ -49,13 +49,6 @@ func (h *History) Refused(id string) { h.note(id, func(f *fate) { f.refused = tr
 // Told records the state that the sender was last shown. A message whose sender never asked is not judged by it.
 func (h *History) Told(id, state string) { h.note(id, func(f *fate) { f.told = state }) }
 
-// WasReceived reports whether the recipient has a message.
-func (h *History) WasReceived(id string) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.received[id]
-}
-
 // Excuse narrows the promise for one message.
 func (h *History) Excuse(id string, limits Limit) { h.note(id, func(f *fate) { f.limits |= limits }) }
 
