@@ -18,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/internal/testkit"
 )
 
 const (
@@ -148,6 +149,7 @@ func TestLostEndOfTheLogIsNoticed(t *testing.T) {
 }
 
 func TestTornTailOpensWhicheverOfItsPagesReachedTheDisk(t *testing.T) {
+	testkit.Bulky(t)
 	synctest.Test(t, func(t *testing.T) {
 		disk := vfs.NewCrashableMem()
 		j := mustOpen(t, disk, Options{})
@@ -245,6 +247,7 @@ func TestSalvageThatACrashCutShortIsRefused(t *testing.T) {
 }
 
 func TestPowerCutAtAnyStepIsNeverTakenForDamage(t *testing.T) {
+	testkit.Bulky(t)
 	type cut struct {
 		disk         *vfs.MemFS
 		acknowledged int

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/relay/relay/internal/testkit"
 )
 
 func filesWith(disk *vfs.MemFS, text string) (paths []string) {
@@ -51,6 +53,7 @@ func TestValueThatAViewKeptInTheLowestTableIsScrubbedAfterIt(t *testing.T) {
 }
 
 func TestErasureReachesEveryTableAndLogEvenAfterAPowerCut(t *testing.T) {
+	testkit.Bulky(t)
 	synctest.Test(t, func(t *testing.T) {
 		const values, padding = 200, 60_000
 		disk := vfs.NewCrashableMem()

@@ -219,6 +219,7 @@ func serveHooks(t *testing.T, l *lab.Lab) (delivered *atomic.Int64) {
 }
 
 func TestHangingWebhooksLeaveDescriptorsForAllElse(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		const webhooks, calls = 150, 32
 		delivered := serveHooks(t, l)

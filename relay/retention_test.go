@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -87,6 +88,7 @@ func TestPayloadSettledDuringABackupIsScrubbedAfterIt(t *testing.T) {
 }
 
 func TestDiscardedPayloadIsScrubbed(t *testing.T) {
+	testkit.Bulky(t)
 	for _, retention := range []string{"0", "24h"} {
 		for _, restart := range []string{"never", "before", "after"} {
 			t.Run("retention "+retention+", power cut "+restart, func(t *testing.T) {
@@ -145,6 +147,7 @@ func TestRetentionZeroScrubsWhatWasKeptBefore(t *testing.T) {
 }
 
 func TestChangedRetentionReachesWhatIsKept(t *testing.T) {
+	testkit.Bulky(t)
 	for name, apply := range map[string]func(*testing.T, *lab.Node){
 		"restart": func(_ *testing.T, n *lab.Node) { n.Restart() },
 		"reload": func(t *testing.T, n *lab.Node) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 	"github.com/relay/relay/relay"
 )
@@ -193,6 +194,7 @@ func leaveRepliesUncollected(t *testing.T, settings string) {
 }
 
 func TestOnePeersBacklogLeavesTheDiskToTheOthers(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		hub := startSmall(l, "hub", twoSenders+`
 peers:

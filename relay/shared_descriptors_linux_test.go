@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -135,6 +136,7 @@ func TestEndOfAHangingSubscriptionDelaysNoOthersStart(t *testing.T) {
 }
 
 func TestCallsOfHangingSubscriptionsAreBoundedForTheNode(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		serveSubscribers(t, l)
 		parties := []string{"a", "b", "c"}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -60,6 +61,7 @@ func TestSenderWithManyRecipientsOnASharedWebhookDelaysNoOther(t *testing.T) {
 }
 
 func TestSendersLargeCallsLeaveALinksMemoryForAnother(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		receiver := serveShop(l, func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
@@ -95,6 +97,7 @@ func TestSendersManyFailingMessagesHideNoOthersInTheSummary(t *testing.T) {
 }
 
 func TestGroupsOfASenderWithMoreRecipientsThanFlowsKeepTheirOrder(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		const recipients, rounds = 2500, 3
 		var mu sync.Mutex

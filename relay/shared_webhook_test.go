@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -63,6 +64,7 @@ func sendMany(p lab.Party, to, prefix string, count int, group func(int) string)
 }
 
 func TestOnePartysFailuresOnASharedWebhookDelayNoOther(t *testing.T) {
+	testkit.Bulky(t)
 	for name, c := range map[string]struct {
 		fail            http.HandlerFunc
 		goodFrom, badTo string

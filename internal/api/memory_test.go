@@ -15,6 +15,7 @@ import (
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/testkit"
 )
 
 // A crowd is callers of one node in simulated time, some of whom read no answers.
@@ -171,6 +172,7 @@ func refusals(answers []*httptest.ResponseRecorder) (count int) {
 }
 
 func TestStalledCallersHoldBoundedMemoryHoweverManyPartiesTheyAre(t *testing.T) {
+	testkit.Bulky(t)
 	for name, prepare := range stalls {
 		t.Run(name, func(t *testing.T) {
 			inCrowd(t, func(t *testing.T, c *crowd) {
@@ -195,6 +197,7 @@ func TestStalledCallersHoldBoundedMemoryHoweverManyPartiesTheyAre(t *testing.T) 
 }
 
 func TestPartyThatStallsKeepsNoOtherWaiting(t *testing.T) {
+	testkit.Bulky(t)
 	for name, prepare := range stalls {
 		t.Run(name, func(t *testing.T) {
 			inCrowd(t, func(t *testing.T, c *crowd) {

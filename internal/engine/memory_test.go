@@ -13,6 +13,7 @@ import (
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/testkit"
 )
 
 // A hangingCourier answers once it is let go.
@@ -43,6 +44,7 @@ func liveBytes() int64 {
 }
 
 func TestCallsThatHangHoldBoundedMemoryAndAllArriveLater(t *testing.T) {
+	testkit.Bulky(t)
 	const count = 60
 	run(t, routed(engine.Webhook), func(t *testing.T, n *node) {
 		for i := range count {
@@ -80,6 +82,7 @@ func everyNameAMailbox(c *engine.Config) {
 }
 
 func TestLeasesOfAllMailboxesCountTogether(t *testing.T) {
+	testkit.Bulky(t)
 	run(t, routed(engine.Mailbox, everyNameAMailbox), func(t *testing.T, n *node) {
 		pull := func(mailbox string) engine.Lease {
 			lease, err := n.Pull(t.Context(), mailbox, mailbox, engine.Pull{Max: 1000, Lease: time.Hour})

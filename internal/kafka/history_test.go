@@ -11,6 +11,7 @@ import (
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/testkit"
 )
 
 // A lossyCluster is a fake broker whose disk can be put back to an earlier state.
@@ -81,6 +82,7 @@ func (n *node) readAgainFromEarliest() {
 }
 
 func TestRecordsAfterACutArriveOnceAndInOrder(t *testing.T) {
+	testkit.Bulky(t)
 	positions := map[string]*link.Position{"no position": nil, "earliest": {Edge: link.Earliest}, "offset": {Offsets: map[int32]int64{0: 1}}}
 	for name, position := range positions {
 		for _, c := range []struct {

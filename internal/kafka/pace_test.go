@@ -17,6 +17,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/testkit"
 )
 
 // A quota imitates a broker's producer_byte_rate, which kfake lacks. The broker takes every request.
@@ -117,6 +118,7 @@ func (n *node) expectNeverDown() {
 }
 
 func TestLinkKeepsUpWithABrokersQuota(t *testing.T) {
+	testkit.Bulky(t)
 	for name, c := range map[string]struct{ quota, links, messages, size int }{
 		"256 KiB a second":        {256 << 10, 1, 320, 64 << 10},
 		"shared by several links": {256 << 10, 6, 64, 64 << 10},
@@ -194,6 +196,7 @@ func TestLinkFindsATransactionSizeThatASlowLineCarries(t *testing.T) {
 }
 
 func TestPeerKeepsUpWithABrokersQuota(t *testing.T) {
+	testkit.Bulky(t)
 	withFake(t, func(t *testing.T, k *testCluster) {
 		k.imposeQuota(128 << 10)
 		k.patience = 10 * time.Minute

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -27,6 +28,7 @@ func (s slowLine) expectNoTrace(t *testing.T, payload []byte) {
 }
 
 func TestPayloadThatWasBegunInFragmentsLeavesNoneBehind(t *testing.T) {
+	testkit.Bulky(t)
 	overSlowLines(t, func(t *testing.T, l *lab.Lab, s slowLine) {
 		s.keepNothingAtTheLastNode()
 		s.first.Throttle(50_000)
@@ -49,6 +51,7 @@ func TestPayloadThatWasBegunInFragmentsLeavesNoneBehind(t *testing.T) {
 }
 
 func TestChannelThatStartsOverLeavesNoFragmentsBehind(t *testing.T) {
+	testkit.Bulky(t)
 	for _, end := range []string{"first", "last"} {
 		t.Run("at the "+end+" node", func(t *testing.T) {
 			overSlowLines(t, func(t *testing.T, l *lab.Lab, s slowLine) {

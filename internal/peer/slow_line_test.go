@@ -9,6 +9,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -82,6 +83,7 @@ func (s slowLine) expectWithin(t *testing.T, limit time.Duration, id string, pay
 }
 
 func TestOnlyItsOwnGroupWaitsForALargePayload(t *testing.T) {
+	testkit.Bulky(t)
 	overSlowLines(t, func(t *testing.T, l *lab.Lab, s slowLine) {
 		large, began := noise(1, 8_000_000), time.Now()
 		s.acme.Send("erp", "large", string(large))
@@ -103,6 +105,7 @@ func TestOnlyItsOwnGroupWaitsForALargePayload(t *testing.T) {
 }
 
 func TestLargePayloadPassesAnotherPartysLargerOnes(t *testing.T) {
+	testkit.Bulky(t)
 	overSlowLines(t, func(t *testing.T, _ *lab.Lab, s slowLine) {
 		for i, id := range numbers(1, 4) {
 			s.acme.Send("erp", id, string(noise(byte(i), 4_000_000)), "Relay-Group", id)
@@ -132,6 +135,7 @@ func TestPayloadsThatGoAheadAreTogetherNoMoreThanTheLargest(t *testing.T) {
 }
 
 func TestBacklogOfMediumPayloadsLetsOthersPass(t *testing.T) {
+	testkit.Bulky(t)
 	for name, groups := range map[string]int{"in one group": 1, "in many": 40} {
 		t.Run(name, func(t *testing.T) {
 			overSlowLines(t, func(t *testing.T, _ *lab.Lab, s slowLine) {
