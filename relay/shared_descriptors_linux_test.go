@@ -196,3 +196,42 @@ func TestStalledAS4UploadsLeaveConnectionsForOtherParties(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleConnectionsToWebhooksMakeWayForACall(t *testing.T) {
+	const webhooks, subscriptions = 90, 70
+	t.Run("of other routes", func(t *testing.T) {
+		lab.Run(t, func(t *testing.T, l *lab.Lab) {
+			delivered := serveHooks(t, l)
+			routes := "routes:\n"
+			for i := range webhooks {
+				routes += fmt.Sprintf("- {to: r%d, webhook: {url: 'http://hooks/healthy', proxy: none}}\n", i)
+			}
+			n := startRationed(t, l, 512, partiesOf("a")+routes)
+			for i := range webhooks {
+				n.call("a", http.MethodPost, fmt.Sprint("/v1/to/r", i), "x")
+				synctest.Wait()
+			}
+			time.Sleep(2 * time.Second)
+			if delivered.Load() != webhooks {
+				t.Errorf("%d of %d were delivered", delivered.Load(), webhooks)
+			}
+		})
+	})
+	t.Run("of the same party", func(t *testing.T) {
+		lab.Run(t, func(t *testing.T, l *lab.Lab) {
+			var calls atomic.Int64
+			l.Serve("10.0.0.1", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls.Add(1) }))
+			n := startRationed(t, l, 512, partiesOf("a")+mayUseHooks)
+			for i := range subscriptions {
+				n.call("a", http.MethodPut, fmt.Sprint("/v1/subscriptions/s", i),
+					fmt.Sprintf(`{"recipient":"a","filter":"envelope.group == 'g%d'","consumer":{"webhook":{"url":"http://10.0.0.1"}}}`, i))
+				n.call("a", http.MethodPost, fmt.Sprint("/v1/to/a?group=g", i), "x")
+				synctest.Wait()
+			}
+			time.Sleep(2 * time.Second)
+			if calls.Load() != subscriptions {
+				t.Errorf("%d of %d calls were made", calls.Load(), subscriptions)
+			}
+		})
+	})
+}

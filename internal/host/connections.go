@@ -53,18 +53,20 @@ func (h Host) ForParty(party string) Host {
 }
 
 // ForCaller returns the host as one webhook or AS4 link is to use it. Each result has a share of its own.
-func (h Host) ForCaller() Host {
+// When others need the descriptors, closeIdle is called, and should close the connections that are not in use.
+func (h Host) ForCaller(closeIdle func()) Host {
 	if h.descriptors == nil {
 		return h
 	}
-	calls, caller, resolve := h.descriptors.calls, partyHolder{h.party, new(int)}, h.Resolve
-	h.Dial = h.dialFrom(calls, func(string) any { return caller })
+	calls, resolve := h.descriptors.calls, h.Resolve
+	holder := partyHolder{h.party, &caller{closeIdle}}
+	h.Dial = h.dialFrom(calls, func(string) any { return holder })
 	h.Resolve = func(ctx context.Context, name string) ([]netip.Addr, error) {
-		if err := takeForDial(ctx, calls, caller); err != nil {
+		if err := takeForDial(ctx, calls, holder); err != nil {
 			return nil, err
 		}
-		defer calls.give(caller)
-		defer calls.give(caller)
+		defer calls.give(holder)
+		defer calls.give(holder)
 		return resolve(ctx, name)
 	}
 	return h
@@ -72,7 +74,7 @@ func (h Host) ForCaller() Host {
 
 // CallersCrowded reports whether a caller should close its connection after a call, because others wait for one.
 func (h Host) CallersCrowded() bool {
-	return h.descriptors != nil && (h.descriptors.calls.crowded() || h.descriptors.calls.crowdedFor(h.party))
+	return h.descriptors != nil && h.descriptors.calls.crowds(h.party)
 }
 
 // A lentConn gives its descriptor back when it is closed.
@@ -141,7 +143,6 @@ func (l *Listener) Accept() (net.Conn, error) {
 }
 
 func (l *Listener) awaitRoom() bool {
-	const patience = 100 * time.Millisecond
 	ctx, cancel := context.WithTimeout(l.open, patience)
 	defer cancel()
 	return l.pool.take(ctx, l, 1) == nil
@@ -151,7 +152,7 @@ func (l *Listener) awaitRoom() bool {
 func (l *Listener) Capacity() int { return l.pool.size }
 
 // Crowded reports whether a new connection is waiting for room.
-func (l *Listener) Crowded() bool { return l.pool.crowded() }
+func (l *Listener) Crowded() bool { return l.pool.crowds("") }
 
 // Close implements net.Listener.
 func (l *Listener) Close() error {

@@ -16,6 +16,8 @@ type pool struct {
 	held    map[any]int
 	byParty map[string]int
 	waiting []*claim
+	// sweeping says that a sweep is due.
+	sweeping bool
 }
 
 // A partyHolder is a holder that also counts against a party, unless that is "".
@@ -90,6 +92,7 @@ func (p *pool) take(ctx context.Context, holder any, count int) error {
 	}
 	c := &claim{holder, count, make(chan struct{})}
 	p.waiting = append(p.waiting, c)
+	p.planSweep()
 	p.mu.Unlock()
 	select {
 	case <-c.granted:
@@ -126,18 +129,4 @@ func (p *pool) next() (first *claim) {
 		}
 	}
 	return first
-}
-
-// crowded reports whether somebody waits, and there is nothing left even for a holder that has none.
-func (p *pool) crowded() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.waiting) > 0 && p.used+p.waiting[0].count > p.size
-}
-
-// crowdedFor reports whether one of a party's holders waits though it has none, as when its others have used up the party's share.
-func (p *pool) crowdedFor(party string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return party != "" && slices.ContainsFunc(p.waiting, func(c *claim) bool { return partyOf(c.holder) == party && p.held[c.holder] == 0 })
 }

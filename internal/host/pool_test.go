@@ -46,7 +46,7 @@ func TestWaitThatIsGivenUpKeepsNothing(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		p.give("a")
-		if p.used != 0 || len(p.held) != 0 || p.crowded() {
+		if p.used != 0 || len(p.held) != 0 || len(p.waiting) > 0 {
 			t.Errorf("%d are used, by %v", p.used, p.held)
 		}
 	})

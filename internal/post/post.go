@@ -61,13 +61,7 @@ type Client struct {
 // It speaks HTTP/1.1 only. A call that times out then takes its connection with it, where HTTP/2
 // would send the next call down the same dead one.
 func New(ctx context.Context, options Options) *Client {
-	machine := host.From(ctx).ForCaller()
-	dial := machine.Dial
-	if options.Fence != nil {
-		dial, options.Proxy = options.Fence.dialler(machine), nil
-	}
-	return &Client{options, machine, &http.Transport{
-		DialContext:            dial,
+	transport := &http.Transport{
 		Proxy:                  options.Proxy,
 		OnProxyConnectResponse: checkTunnel,
 		TLSClientConfig:        options.TLS,
@@ -78,7 +72,13 @@ func New(ctx context.Context, options Options) *Client {
 		MaxConnsPerHost:        2 * max(options.Concurrency, fewestConnections),
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: maxResponseHeader,
-	}}
+	}
+	machine := host.From(ctx).ForCaller(transport.CloseIdleConnections)
+	transport.DialContext = machine.Dial
+	if options.Fence != nil {
+		transport.DialContext, transport.Proxy = options.Fence.dialler(machine), nil
+	}
+	return &Client{options, machine, transport}
 }
 
 // Close ends the client's connections, once no call is under way.
