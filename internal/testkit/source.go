@@ -80,9 +80,8 @@ func Packages(ctx context.Context, args ...string) ([]Package, error) {
 		}
 		// A folder's own time changes when it gains or loses a file or a package.
 		for _, path := range slices.Concat([]string{p.Dir, p.Module.Dir, p.Module.GoMod}, p.paths(p.GoFiles), p.paths(p.EmbedFiles)) {
-			if _, err := os.Stat(path); err != nil {
-				return nil, err
-			}
+			// Only the look matters. It fails for a file that an overlay adds, as the benchmark's profiler is added.
+			_, _ = os.Stat(path)
 		}
 		packages = append(packages, p)
 	}
