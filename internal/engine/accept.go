@@ -32,8 +32,9 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 			arrivals[i].record.Account = store.LotAccount(request.Lot)
 		}
 	}
+	var spent filterSpending
 	for rejudgings := 0; ; rejudgings++ {
-		if err := e.judgeAhead(ctx, arrivals, request.Messages); err != nil {
+		if err := e.judgeAhead(ctx, arrivals, request.Messages, &spent); err != nil {
 			return nil, unavailable(err)
 		}
 		receipts, err := e.admitAll(ctx, request, arrivals, rejudgings < maxRejudgings)
@@ -58,8 +59,12 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 	}
 	receipts := make([]hop.Receipt, len(arrivals))
 	err := e.update(ctx, func(c *change) (err error) {
-		if c.rules.outdates(arrivals) && (mayRejudge || !c.catchUpJudgements(arrivals)) {
+		if mayRejudge && c.rules.outdates(arrivals) {
 			return errRejudge
+		}
+		// The request has had all the filters that it is to wait for.
+		if slices.ContainsFunc(arrivals, func(a arrival) bool { return a.judged.isPutOff() }) {
+			c.filterCost = stepCost
 		}
 		if err := c.moveCheckpoints(request.Checkpoints); err != nil {
 			return err
@@ -151,6 +156,9 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 			return receipt, false, hop.Errorf(hop.RoutingLoop, "the message is a copy that this node has made, and would be copied for ever")
 		}
 	}
+	if err := c.checkPutOff(a); err != nil {
+		return receipt, false, err
+	}
 	c.replaceRejected(a)
 	if err := c.checkRoom(a, firstOfRequest); err != nil {
 		return receipt, false, err
@@ -167,6 +175,7 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 		return receipt, true, err
 	}
 	c.takeCharge(record)
+	c.notePutOff(a)
 	c.count(c.rules.routeOf(record), LinkCounts{Accepted: 1})
 	c.noteReply(record, request)
 	c.setDeadlines(a)

@@ -26,6 +26,8 @@ type change struct {
 	// filterCost is what the filters that it has run have cost, and steppedLane whose message took that to stepCost.
 	filterCost  int
 	steppedLane store.Lane
+	// later holds the lanes of the messages that its request has put off.
+	later map[store.Lane]laterLane
 	// unwritten is the bytes of the payloads that the change has found room for, and that no file holds.
 	unwritten int64
 	// takenBy is the reader whose lease the change settles, if that is not the recipient.

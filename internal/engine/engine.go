@@ -38,6 +38,8 @@ type Engine struct {
 	// moving belongs to the writer. It is set while a backlog follows changed routes.
 	moving     *move
 	unfinished unfinishedJudgements
+	// judgedBy is when the messages that were put off should all have been judged, by recipient. It belongs to the writer.
+	judgedBy map[string]store.Time
 
 	links     links
 	mailboxes mailboxes
@@ -70,6 +72,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		now:        host.From(ctx).Now,
 		memory:     memory.NewBudget(),
 		unfinished: unfinishedJudgements{},
+		judgedBy:   map[string]store.Time{},
 	}
 	rules, err := e.newRulesFor(config)
 	if err != nil {

@@ -41,15 +41,17 @@ func (f *filter) fault() error {
 	return nil
 }
 
-func (f *filter) judge(candidate *link.Candidate) (v verdict) {
+func (f *filter) judge(candidate *link.Candidate) verdict {
 	if f == nil {
-		return verdict{matches: true}
+		return verdict{known: true, matches: true}
 	}
-	if v.err = f.fault(); v.err == nil {
-		run, _ := f.compiled()
-		v.matches, v.err = run(candidate)
+	if err := f.fault(); err != nil {
+		return verdict{known: true, err: err}
 	}
-	return v
+	run, _ := f.compiled()
+	before := candidate.Cost
+	matches, err := run(candidate)
+	return verdict{known: true, matches: matches, err: err, cost: candidate.Cost - before}
 }
 
 // compileFilters spares the first messages after a start that work, and names the filters that fail.

@@ -3,7 +3,9 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -17,25 +19,35 @@ const (
 	maxFanOut = 256 << 20
 	// copyOverhead is about what a copy takes besides its payload and its attributes.
 	copyOverhead = 512
+	// partyCost is the cost of one party's filters on a message beyond which its others fail. The
+	// recipient waits for them too, so their number must not count.
+	partyCost = 200_000
 )
 
 // maxRejudgings is how often a request is judged again, off the writer, because a subscription has
-// changed meanwhile. After that the writer does it if it can afford to, so that changes cannot starve a sender.
+// changed meanwhile. After that the writer does it in steps, so that changes cannot starve a sender.
 const maxRejudgings = 3
 
 var errRejudge = errors.New("a subscription has changed since the request was judged")
+
+var errPartyCost = fmt.Errorf("the party's filters together cost more than the limit of %d", partyCost)
 
 // A judgement is what some subscribers' filters say of a record. It counts only while they are in force.
 type judgement struct {
 	record   *store.Record
 	audience []*subscriber
 	verdicts []verdict
+	// putOff is set, in place of audience and verdicts, if the request has left the record to the writer.
+	putOff time.Duration
 }
+
+func (j *judgement) isPutOff() bool { return j != nil && j.putOff > 0 }
 
 type verdict struct {
 	// known is false until the filter has run.
 	known, matches bool
 	err            error
+	cost           int
 }
 
 // audienceOf returns the subscribers that judge a record.
@@ -59,7 +71,7 @@ func (e *Engine) candidate(record *store.Record) *link.Candidate {
 
 // carryOver begins a judgement by an audience, with what an earlier one knows of the same filters. That one may be nil.
 func (j *judgement) carryOver(record *store.Record, audience []*subscriber) *judgement {
-	next := &judgement{record, audience, make([]verdict, len(audience))}
+	next := &judgement{record: record, audience: audience, verdicts: make([]verdict, len(audience))}
 	if j == nil || len(j.audience) == 0 {
 		return next
 	}
@@ -75,15 +87,18 @@ func (j *judgement) carryOver(record *store.Record, audience []*subscriber) *jud
 
 // run finds the verdicts that are missing, and reports whether it has all. It begins no filter once they have cost so much.
 func (j *judgement) run(candidate *link.Candidate, mostCost int) (finished bool) {
+	spent := map[string]int{}
 	for i, s := range j.audience {
-		if j.verdicts[i].known {
-			continue
-		}
-		if s.filter != nil && candidate.Cost >= mostCost {
+		switch {
+		case j.verdicts[i].known:
+		case s.filter != nil && spent[s.Party] >= partyCost && s.Party != Operator:
+			j.verdicts[i] = verdict{known: true, err: errPartyCost}
+		case s.filter != nil && candidate.Cost >= mostCost:
 			return false
+		default:
+			j.verdicts[i] = s.filter.judge(candidate)
 		}
-		j.verdicts[i] = s.filter.judge(candidate)
-		j.verdicts[i].known = true
+		spent[s.Party] += j.verdicts[i].cost
 	}
 	return true
 }
@@ -111,7 +126,7 @@ func (j *judgement) shares() bool {
 
 // judgeAhead runs the filters before the writer is asked, since every sender waits for that.
 // It ends with ctx, or the repeats of a request that has timed out would pile up.
-func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions []link.Submission) error {
+func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions []link.Submission, spent *filterSpending) error {
 	rules, total := e.rules(), 0
 	for i := range arrivals {
 		a := &arrivals[i]
@@ -123,13 +138,26 @@ func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		a.judged = a.judged.carryOver(&a.record, audience)
-		e.judgeInTurn(a.judged, &link.Candidate{Envelope: &a.record.Envelope, Payload: submissions[i].Payload})
+		if !a.judged.isBy(&a.record, audience) {
+			e.judgeOrPutOff(a, audience, submissions[i].Payload, spent)
+		}
 		if total += a.judged.copies() * weight(&a.record); total > maxFanOut {
 			a.fault = hop.Errorf(hop.TooLarge, "the copies that subscriptions make of this request would take more than %d bytes; send smaller batches", maxFanOut)
 		}
 	}
 	return nil
+}
+
+func (e *Engine) judgeOrPutOff(a *arrival, audience []*subscriber, payload link.Payload, spent *filterSpending) {
+	to := a.record.Envelope.To
+	if takes := spent.putOff(to); takes > 0 {
+		a.judged = &judgement{record: &a.record, putOff: takes}
+		return
+	}
+	candidate := &link.Candidate{Envelope: &a.record.Envelope, Payload: payload}
+	a.judged = a.judged.carryOver(&a.record, audience)
+	e.judgeInTurn(a.judged, candidate)
+	spent.add(to, candidate.Cost)
 }
 
 // weight is about what each copy of a record takes, apart from a payload that they share.
@@ -147,7 +175,7 @@ func weight(record *store.Record) int {
 func (r *rules) outdates(arrivals []arrival) bool {
 	for i := range arrivals {
 		a := &arrivals[i]
-		if a.fault == nil && a.forbidden == nil && !a.judged.isBy(&a.record, r.audienceOf(&a.record)) {
+		if a.fault == nil && a.forbidden == nil && !a.judged.isPutOff() && !a.judged.isBy(&a.record, r.audienceOf(&a.record)) {
 			return true
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/relay/relay/internal/link"
@@ -9,7 +10,8 @@ import (
 )
 
 // Most messages are judged before the writer is asked. The writer itself judges those that get their turn
-// later, and those that the node makes. Everybody waits for it, so it does that in steps, one in each change.
+// later, those that a request has put off, and those that the node makes. Everybody waits for it, so it does that
+// in steps, one in each change.
 const (
 	// stepCost is the cost of filters beyond which a change begins no other. That is some milliseconds.
 	stepCost = 50_000
@@ -44,10 +46,17 @@ func (c *change) judgeInSteps(record *store.Record) bool {
 	unfinished, key := c.engine.unfinished, unfinishedKey{record.Ref(), record.StoredAt}
 	earlier := unfinished[key].judgement
 	delete(unfinished, key)
+	if c.judged != nil && c.judged.record == record {
+		earlier = *c.judged
+	}
 	j := earlier.carryOver(record, audience)
 	if c.step(j, c.engine.candidate(record)) {
 		c.judged = j
 		return true
+	}
+	// One that has had no step yet would only take the place of another.
+	if !slices.ContainsFunc(j.verdicts, func(v verdict) bool { return v.cost > 0 }) {
+		return false
 	}
 	if len(unfinished) == maxUnfinished {
 		maps.DeleteFunc(unfinished, func(_ unfinishedKey, u unfinishedJudgement) bool { return c.now.Sub(u.lastStep) > unfinishedLifetime })
@@ -76,23 +85,12 @@ func (c *change) step(j *judgement, candidate *link.Candidate) (finished bool) {
 
 // nextStep is when to go on with a lane that the change could not finish.
 func (c *change) nextStep(lane store.Lane) store.Time {
+	if later, putOff := c.later[lane]; putOff {
+		delete(c.later, lane)
+		return c.joinLine(later)
+	}
 	if lane == c.steppedLane {
 		return c.now.Add(stepPause)
 	}
 	return c.now
-}
-
-// catchUpJudgements judges arrivals by the filters that have changed since, if one step is enough for that.
-func (c *change) catchUpJudgements(arrivals []arrival) bool {
-	for i := range arrivals {
-		a := &arrivals[i]
-		if !c.rules.outdates(arrivals[i : i+1]) {
-			continue
-		}
-		a.judged = a.judged.carryOver(&a.record, c.rules.audienceOf(&a.record))
-		if !c.step(a.judged, c.engine.candidate(&a.record)) {
-			return false
-		}
-	}
-	return true
 }

@@ -233,7 +233,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 				return run, nil
 			}
 			if after = kept.number; kept.Envelope.To == recipient && kept.StoredAt > hiddenUntil && rules.isCopied(kept.Record) {
-				j := &judgement{kept.Record, audience, make([]verdict, 1)}
+				j := &judgement{record: kept.Record, audience: audience, verdicts: make([]verdict, 1)}
 				e.judgeInTurn(j, e.candidate(kept.Record))
 				run.add(kept.Record, j.verdicts[0])
 			}

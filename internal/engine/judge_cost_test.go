@@ -1,0 +1,153 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+)
+
+// pricedFilters has every filter take every message, for the cost that its text gives and without the work.
+func pricedFilters(ran func(cost int)) func(*engine.Config) {
+	return func(c *engine.Config) {
+		c.Subscribing.Compile = func(text string) (link.Filter, error) {
+			var cost int
+			_, err := fmt.Sscan(text, &cost)
+			return func(candidate *link.Candidate) (bool, error) {
+				candidate.Cost += cost
+				ran(cost)
+				return true, nil
+			}, err
+		}
+	}
+}
+
+func (n *node) sendBatch(texts ...string) error {
+	request := link.Request{Way: link.FromParty}
+	for _, text := range texts {
+		request.Messages = append(request.Messages, submission(text))
+	}
+	_, err := n.Accept(n.t.Context(), request)
+	return err
+}
+
+// collect reads a mailbox until it has given so many messages, or for a minute.
+func (n *node) collect(mailbox string, count int) (messages []link.Message) {
+	for began := time.Now(); len(messages) < count && time.Since(began) < time.Minute; time.Sleep(100 * time.Millisecond) {
+		messages = append(messages, n.drain(mailbox)...)
+	}
+	return messages
+}
+
+func TestPartysFiltersHaveOneLimitHoweverManyTheyAre(t *testing.T) {
+	var spent atomic.Int64
+	run(t, routed(engine.Mailbox, pricedFilters(func(cost int) { spent.Add(int64(cost)) })), func(t *testing.T, n *node) {
+		for _, name := range series("s%d", 99) {
+			n.subscribe(name, filtered(into("x"), "49000"))
+		}
+		n.subscribe("last", filtered(into("x"), "49000"))
+		other := engine.SubscriptionChange{SubscriptionRef: engine.SubscriptionRef{Party: "q", Name: "s"}}
+		_, _, err := n.Subscribe(t.Context(), other, filtered(into("y"), "49000"))
+		n.check(err)
+
+		n.check(n.sendBatch("1", "2", "3"))
+		for _, mailbox := range []string{"b", "y"} {
+			if got := n.collect(mailbox, 3); len(got) != 3 {
+				t.Errorf("%s got %v", mailbox, ids(got))
+			}
+		}
+		if perMessage := spent.Load() / 3; perMessage > 300_000 {
+			t.Errorf("a message cost %d", perMessage)
+		}
+		if failures := n.subscription("last").FilterFailures; failures.Count != 3 || !strings.Contains(failures.Last.Reason, "together") {
+			t.Errorf("the failures are %+v", failures)
+		}
+	})
+}
+
+func TestBatchDoesNotWaitForCostlyFiltersAndLosesNoCopy(t *testing.T) {
+	const count, cost = 100, 49_000
+	for _, format := range []string{"%d", "g/%d"} {
+		var spent atomic.Int64
+		run(t, routed(engine.Mailbox, pricedFilters(func(cost int) { spent.Add(int64(cost)) })), func(t *testing.T, n *node) {
+			for _, name := range []string{"x", "y", "z"} {
+				n.subscribe(name, filtered(into(name), fmt.Sprint(cost)))
+			}
+			n.check(n.sendBatch(series(format, count)...))
+			if spent.Load() > 1_000_000 {
+				t.Errorf("the request cost %d", spent.Load())
+			}
+			n.powerCut()
+			got := ids(n.collect("b", count))
+			if len(got) != count {
+				t.Errorf("%d messages arrived", len(got))
+			}
+			var originals []string
+			for _, m := range n.collect("z", count) {
+				originals = append(originals, m.Original)
+			}
+			if len(originals) != count || spent.Load() > 3*(count+2)*cost {
+				t.Errorf("%d copies cost %d", len(originals), spent.Load())
+			}
+			if format != "%d" {
+				n.want(got, series("%d", count)...)
+				n.want(originals, got...)
+			}
+		})
+	}
+}
+
+func TestMessagesThatWaitForFiltersAreBounded(t *testing.T) {
+	run(t, routed(engine.Mailbox, pricedFilters(func(int) {})), func(_ *testing.T, n *node) {
+		for _, name := range series("s%d", 4) {
+			n.subscribe(name, filtered(into("x"), "49000"))
+		}
+		n.check(n.sendBatch(series("first%d", 1000)...))
+		n.refused(n.sendBatch(series("second%d", 10)...), hop.QuotaExceeded)
+		n.send("single")
+	})
+}
+
+func TestSubscriberWhoKeepsChangingItsFiltersCannotKeepARequestJudging(t *testing.T) {
+	const filters, mostRuns = 4, 100
+	var meanwhile func()
+	run(t, routed(engine.Mailbox, pricedFilters(func(int) { meanwhile() })), func(t *testing.T, n *node) {
+		change := func(round int64) {
+			for i := range filters {
+				_, _, _ = n.Subscribe(t.Context(), named(fmt.Sprint(i)), filtered(into("x"), fmt.Sprint(30_000+round)))
+			}
+		}
+		change(0)
+		var runs atomic.Int64
+		var answered atomic.Bool
+		meanwhile = func() {
+			round := runs.Add(1)
+			if answered.Load() || round > mostRuns {
+				return
+			}
+			changed := make(chan struct{})
+			go func() {
+				defer close(changed)
+				change(round)
+			}()
+			// The change cannot be made while the writer itself runs the filter.
+			select {
+			case <-changed:
+			case <-time.After(time.Second):
+			}
+		}
+		n.send("1")
+		answered.Store(true)
+		if runs.Load() > 6*filters {
+			t.Errorf("%d filters ran %d times", filters, runs.Load())
+		}
+		if got := n.collect("x", filters); len(got) != filters {
+			t.Errorf("%d copies were made", len(got))
+		}
+	})
+}
