@@ -221,7 +221,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 	ctx, cancel := context.WithTimeout(ctx, maxDryRunTime)
 	defer cancel()
 	run.Items = []Trial{}
-	queue, audience := cmp.Or(rules.wayTo(recipient), &rules.topic).queue(recipient), []*subscriber{{filter: filter}}
+	queue, audience := cmp.Or(rules.wayTo(recipient), &rules.topic).queue(recipient), []*subscriber{{Subscription: &store.Subscription{Party: party}, filter: filter}}
 	for range maxDryRunSteps {
 		entries, err := e.readStep(queue, after)
 		if err != nil || len(entries) == 0 {
