@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 	"github.com/relay/relay/relay"
@@ -228,4 +230,85 @@ func TestOperatorsRequestWhoseBodyOutlastsItsTokenChangesNothing(t *testing.T) {
 			t.Errorf("%d %.60s", answer.Code, answer.Body)
 		}
 	})
+}
+
+func TestPeersRequestWhoseBodyOutlastsItsTokenIsRefused(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub := l.Start("hub", partiesOf("erp")+"peers: {edge: {token: first-token-of-the-link, may_send_as: a, may_send_to: erp}}")
+		// The requests wait for a lock and for the end of their caller's standing at once, so one alone could be refused by chance.
+		var answers []*httptest.ResponseRecorder
+		var rests []*io.PipeWriter
+		for range 8 {
+			body, rest := io.Pipe()
+			slow := httptest.NewRequest(http.MethodPost, channel.Path+string(channel.Report), body)
+			slow.Header.Set("Authorization", "Bearer first-token-of-the-link")
+			answer := httptest.NewRecorder()
+			answers, rests = append(answers, answer), append(rests, rest)
+			go hub.Handler().ServeHTTP(answer, slow)
+		}
+		synctest.Wait()
+		edge := hub.Config.Peers["edge"]
+		edge.Tokens = []relay.Secret{"second-token-of-the-link"}
+		hub.Config.Peers = map[string]relay.Peer{"edge": edge}
+		waysToChange["reload"](t, hub)
+		for i, rest := range rests {
+			_, _ = rest.Write(channel.Encode(channel.Head{Node: "edge", Store: "store"}, nil))
+			_ = rest.Close()
+			synctest.Wait()
+			if answers[i].Code != http.StatusUnauthorized {
+				t.Errorf("request %d got %d", i, answers[i].Code)
+			}
+		}
+	})
+}
+
+func TestDownloadDoesNotOutlastItsToken(t *testing.T) {
+	payload := make([]byte, 1<<20+1)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(payload)
+	for _, c := range []struct{ name, caller, method, path string }{
+		{"leased payload", "erp", http.MethodGet, ""},
+		{"operator's payload", "admin", http.MethodGet, "/v1/admin/messages/a/large/payload"},
+		{"backup", "admin", http.MethodPost, "/v1/admin/backup"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				hub := l.Start("hub", partiesOf("a", "erp"))
+				hub.As("a").Send("erp", "large", string(payload))
+				handler, path := hub.AdminHandler(), c.path
+				if c.caller == "erp" {
+					handler, path = hub.Handler(), hub.As("erp").Pull(0).Messages[0].BodyURL
+				}
+				request := httptest.NewRequest(c.method, path, nil)
+				request.Header.Set("Authorization", "Bearer "+lab.Token(c.caller))
+				reader := slowReader{httptest.NewRecorder(), make(chan struct{})}
+				ended := make(chan struct{})
+				go func() {
+					defer close(ended)
+					defer func() { _ = recover() }() // that is how a handler breaks its connection
+					handler.ServeHTTP(reader, request)
+				}()
+				synctest.Wait()
+
+				hub.Config.Admin.Tokens = []relay.Secret{"another-token-of-the-operators"}
+				hub.Config.Parties = map[string]relay.Party{"a": {}, "erp": {Tokens: []relay.Secret{"another-token-of-erp"}}}
+				waysToChange["reload"](t, hub)
+				close(reader.goOn)
+				<-ended
+				if reader.Code != http.StatusOK || reader.Body.Len() > 64<<10 {
+					t.Errorf("the replaced token was given %d and %d bytes", reader.Code, reader.Body.Len())
+				}
+			})
+		})
+	}
+}
+
+// A slowReader takes nothing of an answer until goOn is closed.
+type slowReader struct {
+	*httptest.ResponseRecorder
+	goOn chan struct{}
+}
+
+func (r slowReader) Write(p []byte) (int, error) {
+	<-r.goOn
+	return r.ResponseRecorder.Write(p)
 }

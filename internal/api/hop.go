@@ -53,7 +53,11 @@ func Hop(o HopOptions) http.Handler {
 				return hop.Errorf(hop.Forbidden, "peer %q is not reached over HTTP", peer)
 			}
 			defer x.endWith(o.Peers.Standing(peer))()
+			x.confirmCaller = func() error { return o.Peers.Confirm(x.request, peer) }
 			if err := x.enter(o.Memory, "peer/"+peer); err != nil {
+				return err
+			}
+			if err := x.occupyConnection("peer/" + peer); err != nil {
 				return err
 			}
 			if err := x.hold(hopRequestMemory(x.request)); err != nil {

@@ -86,6 +86,10 @@ func (x *exchange) Write(p []byte) (written int, err error) {
 		n, err = x.ResponseWriter.Write(p[written:min(len(p), written+x.writeDue)])
 		written += n
 		x.writeDue -= n
+		// A slow reader chooses how long its download lasts, and that must not be longer than its credential.
+		if err == nil && x.writeDue == 0 {
+			err = x.checkCaller()
+		}
 	}
 	return written, err
 }
