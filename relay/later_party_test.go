@@ -244,3 +244,18 @@ func TestRemovedPartysMailboxGoesToNoOtherRouteAndItsLeaseDelaysNothing(t *testi
 		})
 	}
 }
+
+func TestReplayOfASpanGivesALaterPartyNothingOfTheEarlierOnesMessages(t *testing.T) {
+	inEachWayOfPassingOn(t, func(t *testing.T, l *lab.Lab, passOn func(*lab.Node, string)) {
+		hub := l.Start("hub", partiesOf("a", "erp"))
+		hub.As("a").Send("erp", "earlier", "secret")
+		hub.As("erp").Collect(1)
+		passOn(hub, "erp")
+		hub.As("a").Send("erp", "later", "own")
+		hub.As("erp").Collect(1)
+		hub.As("admin").Call(http.MethodPost, "/v1/admin/replay", `{"to":"erp","since":"1999-01-01T00:00:00Z","until":"2100-01-01T00:00:00Z"}`)
+		if got := hub.As("erp").Collect(1); len(got) != 1 || got[0].Original != "later" {
+			t.Errorf("the later party got %d replays, the first of %q", len(got), got[0].Original)
+		}
+	})
+}

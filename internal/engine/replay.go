@@ -71,7 +71,7 @@ func (r *ReplayRange) selects(record *store.Record) bool {
 }
 
 // ReplayRange replays, in order, the selected messages that are retained on the recipient's route,
-// other than replays. It returns how many, with an error too.
+// other than replays and what an earlier party of that name was sent. It returns how many, with an error too.
 func (e *Engine) ReplayRange(ctx context.Context, actor string, selection ReplayRange) (count int, err error) {
 	route := e.rules().wayTo(selection.To)
 	if route == nil || selection.To == "" {
@@ -93,7 +93,7 @@ func (e *Engine) ReplayRange(ctx context.Context, actor string, selection Replay
 	})
 	for next := uint64(1); err == nil && next <= tail; {
 		var numbers []uint64
-		err = e.view(func(r store.Reader) { numbers, next = selection.step(r, queue, next, tail) })
+		err = e.view(func(r store.Reader) { numbers, next = selection.step(r, e.rules(), queue, next, tail) })
 		if err == nil && len(numbers) > 0 {
 			err = e.replayAll(ctx, queue, numbers, selection.Key, &count)
 		}
@@ -104,13 +104,14 @@ func (e *Engine) ReplayRange(ctx context.Context, actor string, selection Replay
 	return count, err
 }
 
-func (r *ReplayRange) step(in store.Reader, queue store.Queue, from, tail uint64) (numbers []uint64, next uint64) {
+func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, from, tail uint64) (numbers []uint64, next uint64) {
 	var step budget
 	for number, raw := range in.Records(queue, from) {
 		if number > tail || !step.spend(in.Weight(raw)) {
 			return numbers, number
 		}
-		if r.selects(in.Decode(raw)) && in.IsSettled(queue.Place(number)) {
+		record := in.Decode(raw)
+		if r.selects(record) && in.IsSettled(queue.Place(number)) && !rules.wasEarlierParty(in, rules.takerOf(record), record.StoredAt) {
 			numbers = append(numbers, number)
 		}
 	}
