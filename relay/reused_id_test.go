@@ -23,3 +23,18 @@ func TestRepeatedRequestGetsNoOtherMessageThatHasTakenItsReplysID(t *testing.T) 
 		}
 	})
 }
+
+func TestRightToOneReplyDoesNotComeBackWhenItsIDIsForgotten(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub := l.Start("hub", partiesOf("a")+"  erp: {token: "+lab.Token("erp")+", duplicate_window: 1m}")
+		hub.As("a").Send("erp", "question", "", "Relay-Wait", "reply", "Relay-Wait-Timeout", "1s")
+		for range 2 {
+			hub.As("erp").Send("a", "answer", "first", "Relay-In-Reply-To", "question")
+		}
+		hub.As("a").Collect(1)
+		time.Sleep(time.Minute)
+		if got := hub.As("erp").Try(http.MethodPost, "/v1/to/a?id=answer", "second", "Relay-In-Reply-To", "question"); got.Code != http.StatusForbidden {
+			t.Errorf("a second reply got %d %s", got.Code, got.Body)
+		}
+	})
+}

@@ -30,6 +30,10 @@ func (c *change) requestAnsweredBy(a *arrival) request {
 	if identity == nil || identity.To != a.record.Envelope.From {
 		return request{}
 	}
+	// Once the reply is forgotten, a message with its id is a second reply and not a repeat.
+	if identity.Reply == a.record.Envelope.ID && c.remembered(a.record.Ref()) == nil {
+		return request{}
+	}
 	return request{identity}
 }
 
