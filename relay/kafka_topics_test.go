@@ -121,3 +121,13 @@ routes: [{to: payroll, kafka: {topic: salaries}}, {to: "*", kafka: {}}]`)
 	wantAnswer(t, http.StatusNotFound, string(hop.UnknownRecipient), http.MethodPost, node.url+"/v1/to/salaries", "x", asAcmeWithTopics...)
 	node.post(t, "/v1/to/orders", "x", http.StatusAccepted, asAcmeWithTopics...)
 }
+
+func TestSubscriberCannotReachAForbiddenRecipientByNamingItsTopic(t *testing.T) {
+	node, _ := serveOnObligingKafka(t, `
+parties: {acme: {token: a-token-that-is-long-enough, subscriptions: {topics: ["*", orders]}}}
+routes: [{to: payroll, kafka: {topic: salaries}}, {to: bank, kafka: {}}, {to: shop, kafka: {topic: orders}}]`)
+	for topic, want := range map[string]int{"salaries": http.StatusForbidden, "bank": http.StatusForbidden, "orders": http.StatusCreated, "own": http.StatusCreated} {
+		definition := `{"recipient":"acme","consumer":{"kafka":{"topic":"` + topic + `"}}}`
+		wantAnswer(t, want, "", http.MethodPut, node.url+"/v1/subscriptions/"+topic, definition, asAcmeWithTopics...)
+	}
+}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"math"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
@@ -76,6 +78,8 @@ func (s Subscriptions) over(rights subscriberRights, at settings.Field) subscrib
 			rights.hosts[i] = strings.TrimSuffix(strings.ToLower(name), ".")
 			if strings.Contains(name, "/") || strings.Count(name, ":") == 1 {
 				at.Key("webhook_hosts").Index(i).Bad(name, `is not a host alone, such as "*.acme.example"`)
+			} else if !isPlainHost(name) {
+				at.Key("webhook_hosts").Index(i).Bad(name, "would match no host: write a name in ASCII, with xn-- for other letters, and an address without its zone")
 			}
 		}
 	}
@@ -129,9 +133,14 @@ func (p *plan) planWebhookConsumer(party string, w *link.WebhookConsumer) (webho
 	if err := refusalOf(report); err != nil || party == engine.Operator {
 		return options, err
 	}
-	rights, name := p.rightsOf(party), strings.TrimSuffix(strings.ToLower(options.URL.Hostname()), ".")
-	if options.Fence = &rights.fence; !rights.hosts.Match(name) {
-		return options, hop.Errorf(hop.Forbidden, "the agreement of party %q does not allow webhooks on the host %.200q", party, name)
+	rights, name := p.rightsOf(party), options.URL.Hostname()
+	options.Fence = &rights.fence
+	// The Host header chooses among the sites that share an address.
+	site := url.URL{Host: cmp.Or(options.Headers.Get("Host"), options.URL.Host)}
+	for _, host := range []string{name, site.Hostname()} {
+		if !isPlainHost(host) || !rights.hosts.Match(strings.TrimSuffix(strings.ToLower(host), ".")) {
+			return options, hop.Errorf(hop.Forbidden, "the agreement of party %q does not allow webhooks on the host %.200q", party, host)
+		}
 	}
 	if address, err := netip.ParseAddr(name); err == nil && !rights.fence.Allows(address) {
 		return options, hop.Errorf(hop.Forbidden, "%s is not a public address, and the agreement of party %q does not allow its network", address, party)
@@ -139,8 +148,21 @@ func (p *plan) planWebhookConsumer(party string, w *link.WebhookConsumer) (webho
 	return options, nil
 }
 
+// isPlainHost reports whether a host is called as it is written, so that patterns can judge it. The zone of an IPv6
+// address is any text, and other letters than those of ASCII may be mapped to them.
+func isPlainHost(host string) bool {
+	return !strings.ContainsFunc(host, func(r rune) bool { return r == '%' || r > unicode.MaxASCII })
+}
+
+// mayCopyTo gives a party a route's topic only if that is spelled out, since writing there gets round may_send_to.
+func (p *plan) mayCopyTo(party, topic string) bool {
+	allowed := p.rightsOf(party).topics
+	ofRoute := slices.ContainsFunc(p.config.Routes, func(r Route) bool { return r.Kafka != nil && cmp.Or(r.Kafka.Topic, r.To) == topic })
+	return allowed.Match(topic) && (!ofRoute || p.config.isOpen() || slices.Contains(allowed, topic))
+}
+
 func (p *plan) checkTopicConsumer(party, topic string) error {
-	if party != engine.Operator && !p.rightsOf(party).topics.Match(topic) {
+	if party != engine.Operator && !p.mayCopyTo(party, topic) {
 		return hop.Errorf(hop.Forbidden, "the agreement of party %q does not allow the topic %.200q as a consumer", party, topic)
 	}
 	if p.kafka == nil {
