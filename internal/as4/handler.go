@@ -66,7 +66,10 @@ func (x *exchange) serve(ctx context.Context) error {
 			return ebms.Errorf(ebms.Other, "the message is stored, but too many receipts wait to be sent; send it again for its own")
 		}
 	default:
-		receipt, err := x.pay(ctx, x.owed, responsePatience, asResponse)
+		if err := x.awaitDue(ctx, x.owed, responsePatience); err != nil {
+			return err
+		}
+		receipt, err := x.pay(ctx, x.owed, asResponse)
 		if err == nil {
 			x.write(http.StatusOK, receipt)
 		}

@@ -35,6 +35,18 @@ type debt struct {
 
 func (d *debt) ref() engine.Ref { return engine.Ref{From: d.partner.Name, ID: d.id} }
 
+// size is about how many bytes the debt holds.
+func (d *debt) size() int {
+	size := len(d.receipt.UserMessage)
+	for _, reference := range d.receipt.References {
+		size += len(reference.URI) + len(reference.Method) + len(reference.Digest)
+	}
+	if d.given != nil {
+		size += len(d.given.Data)
+	}
+	return size
+}
+
 // covers is equal for messages with the same signed digests.
 func (d *debt) covers() hop.Digest {
 	sum := sha256.New()
@@ -129,23 +141,29 @@ func (s *Settings) envelope(p *Partner, m *ebms.Message) hop.Envelope {
 	return e
 }
 
-// pay waits, for at most patience, until a receipt is due, and returns it once it is kept.
-func (g Gateway) pay(ctx context.Context, owed *debt, patience time.Duration, use purpose) (wire, error) {
+// awaitDue waits, for at most patience, until a receipt is due.
+func (g Gateway) awaitDue(ctx context.Context, owed *debt, patience time.Duration) error {
+	if owed.given != nil || owed.until == engine.WaitStored {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	status, err := g.engine.Await(ctx, owed.ref(), owed.until)
+	switch {
+	case err != nil:
+		return err
+	case status.State == hop.Failed:
+		return ebms.Errorf(ebms.DeliveryFailure, "the message is stored, but its delivery has failed")
+	case status.State != hop.Delivered && status.State != hop.State(owed.until):
+		return errNotYet
+	}
+	return nil
+}
+
+// pay returns a receipt that is due, once it is kept.
+func (g Gateway) pay(ctx context.Context, owed *debt, use purpose) (wire, error) {
 	if owed.given != nil {
 		return bareWire(owed.given.ContentType, owed.given.Data), nil
-	}
-	if owed.until != engine.WaitStored {
-		waiting, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		status, err := g.engine.Await(waiting, owed.ref(), owed.until)
-		switch {
-		case err != nil:
-			return wire{}, err
-		case status.State == hop.Failed:
-			return wire{}, ebms.Errorf(ebms.DeliveryFailure, "the message is stored, but its delivery has failed")
-		case status.State != hop.Delivered && status.State != hop.State(owed.until):
-			return wire{}, errNotYet
-		}
 	}
 	p := owed.partner
 	packed, err := g.packer(p).pack(ctx, owed.receipt.Message(g.newInfo(owed.id, g.now())), use)
@@ -168,19 +186,29 @@ func (g Gateway) callBack(ctx, calls context.Context, c caller, owed *debt) erro
 	if owed.until == engine.WaitStored {
 		ctx = calls
 	}
-	receipt, err := g.pay(ctx, owed, callbackPatience, asRequest)
-	switch {
-	case err == nil:
-		return c.signal(calls, receipt)
-	case errors.Is(err, errNotYet) || ctx.Err() != nil:
+	failure := g.awaitDue(ctx, owed, callbackPatience)
+	if errors.Is(failure, errNotYet) || failure != nil && ctx.Err() != nil {
 		return nil
 	}
-	return c.report(calls, owed.id, refusalOf(err))
+	// The signal is made only in its turn, since its password's digest is good for minutes.
+	turns := g.turnsOf(owed.partner)
+	if err := turns.Acquire(calls); err != nil {
+		return err
+	}
+	defer turns.Unlock()
+	var receipt wire
+	if failure == nil {
+		receipt, failure = g.pay(calls, owed, asRequest)
+	}
+	if failure != nil {
+		return c.report(calls, owed.id, refusalOf(failure))
+	}
+	return c.signal(calls, receipt)
 }
 
 // payLater has a receipt sent by callback, and reports whether there was room for that.
 func (g Gateway) payLater(owed *debt) bool {
-	return g.later(func(ctx, calls context.Context) {
+	return g.later(owed.partner, owed.size(), func(ctx, calls context.Context) {
 		c := g.packer(owed.partner).dial(calls)
 		defer c.client.Close()
 		if err := g.callBack(ctx, calls, c, owed); err != nil && calls.Err() == nil {
