@@ -54,7 +54,7 @@ func (l *AS4Link) plan(p *plan, at settings.Field, route *engine.Route) {
 		at.Fail("needs a channel from which %s pulls, or a url in its agreement", name)
 	}
 	p.as4.Routes[route.Name] = link
-	route.Party = name
+	route.Party, route.FinalRecipients = name, p.as4.FinalRecipients
 
 	after := *cmp.Or(agreement.OverdueAfter, new(defaultOverdueAfter))
 	route.Overdue = engine.Overdue{After: after, Reason: fmt.Sprintf("%s %s: none has come within %s", ebms.MissingReceipt, ebms.MissingReceipt.Name(), after)}

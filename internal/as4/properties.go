@@ -160,6 +160,17 @@ func (s *Settings) nameCorner(properties []ebms.Property, corner, name string) (
 	return append(properties, ebms.Property{Name: corner, Type: address.Type, Value: cmp.Or(address.Value, name)}), nil
 }
 
+// FinalRecipients returns the names that a message gives as its finalRecipient.
+func (s *Settings) FinalRecipients(e *hop.Envelope) (names []string) {
+	properties, _ := s.messageProperties(e) // Admit refuses the message if this fails
+	for _, p := range properties {
+		if strings.EqualFold(p.Name, finalRecipient) {
+			names = append(names, s.recipientAt(p.Value))
+		}
+	}
+	return names
+}
+
 // recipientAt returns the name of a finalRecipient.
 func (s *Settings) recipientAt(address string) string {
 	for name, known := range s.Addresses {

@@ -230,3 +230,27 @@ func TestReplyFindsItsWayBackByReference(t *testing.T) {
 		})
 	}
 }
+
+func TestSenderCannotNameAFinalRecipientThatItMayNotSendTo(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		config := setup{
+			gateway: `addresses: {payroll: "0088:9"}`,
+			routes:  `{to: "0192:*", as4: {party: west}}, {to: payroll, as4: {party: west}},`,
+		}.config(t, "east", "west")
+		east := w.Start("east", strings.Replace(config, `may_send_to: ["*"]`, `may_send_to: [west, "0192:*", "!0192:9"]`, 1))
+		for _, c := range []struct {
+			to, property, value string
+			want                int
+		}{
+			{"0192:1", "Finalrecipient", "0192:9", http.StatusForbidden},
+			{"0192:1", "As4-Properties", `[{"name":"finalRecipient","value":"0192:1"},{"name":"FinalRecipient","value":"0192:9"}]`, http.StatusForbidden},
+			{"west", "Finalrecipient", "0088:9", http.StatusForbidden},
+			{"west", "Finalrecipient", "0192:2", http.StatusAccepted},
+			{"west", "Finalrecipient", "known only to west", http.StatusAccepted},
+		} {
+			if got := east.As("erp").Try(http.MethodPost, "/v1/to/"+c.to, "hello", "Relay-Property-"+c.property, c.value); got.Code != c.want {
+				t.Errorf("%s by way of %s got %d", c.value, c.to, got.Code)
+			}
+		}
+	})
+}

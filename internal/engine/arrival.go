@@ -3,6 +3,7 @@ package engine
 import (
 	"crypto/sha256"
 	"encoding/base32"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -122,23 +123,41 @@ func (r *rules) errTooLarge() *hop.Error {
 }
 
 func (r *rules) authorise(from origin, envelope *hop.Envelope) error {
-	switch from.way {
-	case link.FromParty:
-		if !r.open && !r.Parties[envelope.From].MaySendTo.Match(envelope.To) {
-			return hop.Errorf(hop.Forbidden, "party %q may not send to %q", envelope.From, envelope.To)
+	if from.way == link.FromPeer && !r.Peers[from.name].MaySendAs.Match(envelope.From) {
+		return hop.Errorf(hop.Forbidden, "peer %q may not send as %q", from.name, envelope.From)
+	}
+	for _, to := range r.reachedByProperties(envelope) {
+		if err := r.checkSendsTo(from, envelope.From, to); err != nil {
+			return err
 		}
-	case link.FromSource:
-		if !r.Sources[from.name].Match(envelope.To) {
-			return hop.Errorf(hop.Forbidden, "source %q may not send to %q", from.name, envelope.To)
-		}
-	case link.FromPeer:
-		peer := r.Peers[from.name]
-		if !peer.MaySendAs.Match(envelope.From) {
-			return hop.Errorf(hop.Forbidden, "peer %q may not send as %q", from.name, envelope.From)
-		}
-		if !peer.MaySendTo.Match(envelope.To) {
-			return hop.Errorf(hop.Forbidden, "peer %q may not send to %q", from.name, envelope.To)
-		}
+	}
+	return r.checkSendsTo(from, envelope.From, envelope.To)
+}
+
+// reachedByProperties returns the recipients of this node that a message's properties name, and that are
+// behind the same gateway as its own recipient. Naming one there is sending to it.
+func (r *rules) reachedByProperties(envelope *hop.Envelope) []string {
+	if len(envelope.Properties) == 0 {
+		return nil
+	}
+	route := r.match(envelope.To)
+	if route == nil || route.FinalRecipients == nil {
+		return nil
+	}
+	return slices.DeleteFunc(route.FinalRecipients(envelope), func(name string) bool {
+		other := r.match(name)
+		return other == nil || other.Party != route.Party
+	})
+}
+
+func (r *rules) checkSendsTo(from origin, sender, to string) error {
+	switch {
+	case from.way == link.FromParty && !r.open && !r.Parties[sender].MaySendTo.Match(to):
+		return hop.Errorf(hop.Forbidden, "party %q may not send to %q", sender, to)
+	case from.way == link.FromSource && !r.Sources[from.name].Match(to):
+		return hop.Errorf(hop.Forbidden, "source %q may not send to %q", from.name, to)
+	case from.way == link.FromPeer && !r.Peers[from.name].MaySendTo.Match(to):
+		return hop.Errorf(hop.Forbidden, "peer %q may not send to %q", from.name, to)
 	}
 	return nil
 }

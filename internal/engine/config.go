@@ -75,6 +75,8 @@ type Route struct {
 	Name string
 	// Party, if set, is the party whose agreement says where the link leads, or who may pull from it.
 	Party string
+	// FinalRecipients, if set, returns those to whom a message's properties would have Party pass it on.
+	FinalRecipients func(*hop.Envelope) []string
 	// Retention is how long settled messages are kept.
 	Retention time.Duration
 	Retry     RetryPolicy
