@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -22,8 +24,19 @@ var (
 	replaying  = bulkAction{"replay", "Replayed"}
 )
 
+// A messageSet holds messages with their positions, by which the node orders them.
+type messageSet map[engine.Ref]uint64
+
+func (s messageSet) add(d *engine.Detail) { s[engine.Ref{From: d.From, ID: d.ID}] = d.Position }
+
+// inOrder sorts the whole set, since the node keeps a group's order only within one request.
+func (s messageSet) inOrder() []engine.Ref {
+	return slices.SortedFunc(maps.Keys(s), func(a, b engine.Ref) int { return cmp.Or(cmp.Compare(s[a], s[b]), a.Compare(b)) })
+}
+
 // findAll looks up every id before anything is done to one.
-func findAll(command *cobra.Command, client *remote.Client, from string, ids []string, check func(*engine.Detail) error) (refs []engine.Ref, err error) {
+func findAll(command *cobra.Command, client *remote.Client, from string, ids []string, check func(*engine.Detail) error) ([]engine.Ref, error) {
+	found := messageSet{}
 	for _, id := range ids {
 		d, err := inspect(command.Context(), client, from, id)
 		if err == nil {
@@ -32,11 +45,9 @@ func findAll(command *cobra.Command, client *remote.Client, from string, ids []s
 		if err != nil {
 			return nil, fmt.Errorf("%q: %w; nothing was done", id, err)
 		}
-		if ref := (engine.Ref{From: d.From, ID: d.ID}); !slices.Contains(refs, ref) {
-			refs = append(refs, ref)
-		}
+		found.add(&d)
 	}
-	return refs, nil
+	return found.inOrder(), nil
 }
 
 // apply says what was done even if it breaks off.

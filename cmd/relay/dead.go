@@ -119,13 +119,14 @@ func (f *deadFlags) act(command *cobra.Command, client *remote.Client, ids []str
 	return action.apply(command, client, &f.format, engine.Bulk{Messages: chosen})
 }
 
-func (f *deadFlags) choose(command *cobra.Command, client *remote.Client, ids []string) (chosen []engine.Ref, err error) {
+func (f *deadFlags) choose(command *cobra.Command, client *remote.Client, ids []string) ([]engine.Ref, error) {
 	if f.all {
-		err = f.each(command, client, func(d engine.Detail) bool {
-			chosen = append(chosen, engine.Ref{From: d.From, ID: d.ID})
+		chosen := messageSet{}
+		err := f.each(command, client, func(d engine.Detail) bool {
+			chosen.add(&d)
 			return true
 		})
-		return chosen, err
+		return chosen.inOrder(), err
 	}
 	// The node would also discard a message that is still on its way.
 	return findAll(command, client, f.sender, ids, func(d *engine.Detail) error {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -91,6 +92,33 @@ func TestReplayWithAKeyRepeatsNothing(t *testing.T) {
 	exits(t, 0, "pull", n.partner, "erp", inbox)
 	if got := emptied(t, inbox); !slices.Equal(got, []string{"a", "b", "b"}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestReplayOfManyIDsKeepsTheirGroupsOrder(t *testing.T) {
+	n := openNode(t, "")
+	post := func(path, body string) (l lease) {
+		response, err := http.Post(n.url+path, "application/json", strings.NewReader(body))
+		succeed(t, err)
+		defer response.Body.Close()
+		succeed(t, json.NewDecoder(response.Body).Decode(&l))
+		return l
+	}
+	var ids []string
+	var batch strings.Builder
+	for i := range bulkSize + 1 {
+		ids = append(ids, fmt.Sprint("m", i))
+		fmt.Fprintf(&batch, `{"to":"erp","group":"g","id":%q}`+"\n", ids[i])
+	}
+	post("/v1/batch", batch.String())
+	post("/v1/mailboxes/erp/ack", `{"lease":"`+post("/v1/mailboxes/erp/pull?max=1000", "").ID+`"}`)
+
+	// A search lists ids in the order of the alphabet.
+	exits(t, 0, append([]string{"replay", n.admin, "--from=anonymous"}, slices.Sorted(slices.Values(ids))...)...).has("Replayed 501")
+	for i, m := range post("/v1/mailboxes/erp/pull?max=1000", "").Messages {
+		if m.Original != ids[i] {
+			t.Fatalf("the replay of %s came in the place of %s", m.Original, ids[i])
+		}
 	}
 }
 
