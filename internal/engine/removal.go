@@ -16,6 +16,9 @@ import (
 // followParties fails what waits for the removed parties, and then records the present ones. So a
 // crash leaves the work to the next start. Queues come first, since a message can leave one to be parked.
 func (e *Engine) followParties(ctx context.Context) error {
+	if err := e.revokeLeasesWithoutRight(ctx); err != nil {
+		return err
+	}
 	removed := e.rules().removed
 	if len(removed) > 0 {
 		if err := e.failOrphans(ctx); err != nil {
@@ -47,9 +50,6 @@ func (e *Engine) followParties(ctx context.Context) error {
 }
 
 func (e *Engine) failOrphans(ctx context.Context) error {
-	if err := e.revokeLeasesOfRemoved(ctx); err != nil {
-		return err
-	}
 	queues, err := e.endSubscriptionsOfRemoved(ctx)
 	if err != nil {
 		return err
@@ -107,19 +107,26 @@ func (e *Engine) endSubscriptionsOfRemoved(ctx context.Context) (queues []store.
 	return slices.Compact(queues), err
 }
 
-// revokeLeasesOfRemoved ends the leases that removed parties have in others' mailboxes.
-func (e *Engine) revokeLeasesOfRemoved(ctx context.Context) error {
+// revokeLeasesWithoutRight ends the leases in others' mailboxes whose readers were removed, or may read there no
+// more. They cannot be acknowledged, and would keep their groups from the other readers for up to MaxLease.
+func (e *Engine) revokeLeasesWithoutRight(ctx context.Context) error {
+	rules := e.rules()
+	if rules.role != alone {
+		return nil
+	}
 	var leased []store.Queue
 	if err := e.view(func(r store.Reader) { leased = r.LeasedQueues() }); err != nil {
 		return err
 	}
-	removed := e.rules().removed
 	for _, queue := range leased {
 		m, err := e.mailboxes.acquire(e, queue)
 		if err != nil {
 			return err
 		}
-		err = m.revokeLeases(ctx, func(l *lease) bool { return removed[l.Reader] == lostParty })
+		_, name := splitQueue(queue)
+		err = m.revokeLeases(ctx, func(l *lease) bool {
+			return l.Reader != "" && (rules.removed[l.Reader] == lostParty || !rules.mayRead(l.Reader, name))
+		})
 		e.mailboxes.release(m)
 		if err != nil {
 			return err
