@@ -28,7 +28,7 @@ func (c *change) place(m message) error {
 	if err := route.admit(&m.Envelope); err != nil {
 		return err
 	}
-	if route.mustSequence(m.Record) {
+	if route.mustSequence(m.Record) || c.hasOpenGap(m.Record) {
 		return c.sequence(m, route)
 	}
 	c.enqueue(m, route)
@@ -45,6 +45,12 @@ func (r *Route) admit(envelope *hop.Envelope) error {
 // mustSequence reports whether the record has to wait for its turn. Earlier hops pass numbers on as they come.
 func (r *Route) mustSequence(record *store.Record) bool {
 	return record.Envelope.Sequence != 0 && !record.Sequenced && r.Kind != PeerLink
+}
+
+// hasOpenGap reports whether a numbered record's group has messages that wait here. They may have come
+// before its route led to a peer, and would wait for ever if the missing number were just passed on.
+func (c *change) hasOpenGap(record *store.Record) bool {
+	return record.Envelope.Sequence != 0 && !record.Sequenced && c.Group(record.Lane()).Waiting > 0
 }
 
 // enqueue gives a message its position, and puts it behind all others of its group.
