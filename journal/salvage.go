@@ -30,6 +30,8 @@ type Damage struct {
 	Manifest bool
 	// MendedBits counts the flipped bits in that list that were put right.
 	MendedBits int
+	// BeforeHole has the values that the watched keys had at the first hole; see SalvageWatching.
+	BeforeHole map[string][]byte
 }
 
 // A KeyRange is the keys above After and below Before. A nil end is open.
@@ -40,6 +42,12 @@ type KeyRange struct{ After, Before []byte }
 // has to mend what rests on that. The copy has the same store id, and links to the payload files.
 // Open refuses it until it has been closed, so that no node starts on a copy that a crash cut short.
 func Salvage(ctx context.Context, from, into string) (copied *Journal, damage Damage, err error) {
+	return SalvageWatching(ctx, from, into, KeyRange{})
+}
+
+// SalvageWatching is Salvage, and also reports what some keys held before the first write that is lost.
+// Later writes may have moved such a key past what was lost. A range without an upper end watches nothing.
+func SalvageWatching(ctx context.Context, from, into string, watched KeyRange) (copied *Journal, damage Damage, err error) {
 	disk := host.From(ctx).Disk
 	if names, _ := disk.List(into); len(names) > 0 {
 		return nil, damage, fmt.Errorf("%s is not empty", into)
@@ -47,7 +55,7 @@ func Salvage(ctx context.Context, from, into string) (copied *Journal, damage Da
 	if err := checkFinished(disk, from); err != nil {
 		return nil, damage, err
 	}
-	s := &salvage{source: newJournal(ctx, Options{Dir: from}), target: newJournal(ctx, Options{Dir: into})}
+	s := &salvage{source: newJournal(ctx, Options{Dir: from}), target: newJournal(ctx, Options{Dir: into}), watched: watched}
 	if _, err := disk.Stat(s.source.path(pebbleDirectory)); err != nil {
 		return nil, damage, fmt.Errorf("%s holds no journal: %w", from, err)
 	}
@@ -72,6 +80,7 @@ type salvage struct {
 	source, target *Journal
 	identity       identity
 	logs           []string
+	watched        KeyRange
 }
 
 func (s *salvage) run(ctx context.Context) (err error) {
@@ -210,6 +219,11 @@ func (s *salvage) replayLogs() error {
 	}
 	reader := logReader{disk: disk, reached: reached, unsure: len(s.Ranges) > 0}
 	err = reader.read(s.logs, func(data []byte) error {
+		if reader.holes > 0 && s.BeforeHole == nil {
+			if err := s.noteWatched(); err != nil {
+				return err
+			}
+		}
 		batch := s.target.db.NewBatch()
 		if err := batch.SetRepr(data); err != nil {
 			return err
@@ -219,6 +233,18 @@ func (s *salvage) replayLogs() error {
 	synced, _ := readWitness(disk, s.source.options.Dir)
 	s.Holes, s.Tail = reader.holes, reader.reached < synced
 	return err
+}
+
+func (s *salvage) noteWatched() error {
+	s.BeforeHole = map[string][]byte{}
+	r := Reader{journal: s.target, source: s.target.db}
+	defer r.close()
+	return r.run(func() error {
+		for keys := r.Range(append(slices.Clone(s.watched.After), 0), s.watched.Before); keys.Next(); {
+			s.BeforeHole[string(keys.Key())] = slices.Clone(keys.Value())
+		}
+		return nil
+	})
 }
 
 // copyIdentity takes the witness's spare copy if damage has taken the journal's own.

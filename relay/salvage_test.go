@@ -14,15 +14,17 @@ import (
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
-// salvageWithout damages the write in which a text is logged, and starts the node on what a salvage leaves.
-func salvageWithout(t *testing.T, n *lab.Node, text string) {
+// salvageWithout damages the first write in which each text is logged, and starts the node on what a salvage leaves.
+func salvageWithout(t *testing.T, n *lab.Node, texts ...string) {
 	t.Helper()
 	n.Kill()
-	log, err := n.Disk.UnsafeGetFileDataBuffer(n.FilesWith([]byte(text))[0])
-	if err != nil {
-		t.Fatal(err)
+	for _, text := range texts {
+		log, err := n.Disk.UnsafeGetFileDataBuffer(n.FilesWith([]byte(text))[0])
+		if err != nil {
+			t.Fatal(err)
+		}
+		log[bytes.Index(log, []byte(text))] ^= 1
 	}
-	log[bytes.Index(log, []byte(text))] ^= 1
 	onItsDisk := host.With(t.Context(), host.Host{Disk: n.Disk})
 	if _, err := salvage.Salvage(onItsDisk, n.Config.Data, "/salvaged", func(salvage.Finding) {}); err != nil {
 		t.Fatal(err)

@@ -18,11 +18,13 @@ type cutBack struct {
 	stop      *link.Stop
 	partition int32
 	offset    int64
+	// looksOld says that the record at the offset is new, although it is like those that were read. So may earlier ones be.
+	looksOld bool
 }
 
 func newCutBack(topic string, partition int32, offset, read int64) *cutBack {
 	stop := sourceStop("%s/%d was cut back to offset %d after it was read up to %d: what was read there has vanished", topic, partition, offset, read)
-	return &cutBack{stop, partition, offset}
+	return &cutBack{stop: stop, partition: partition, offset: offset}
 }
 
 func (c *cutBack) Error() string { return c.stop.Error() }
@@ -42,8 +44,6 @@ func (r *reader) suspect(ctx context.Context, known progress, cuts ...*cutBack) 
 // passCuts stops a source whose partitions were cut back. Once an operator has resumed it, it moves
 // known's places back to where the new records begin.
 func (r *reader) passCuts(ctx context.Context, client *kgo.Client, extents []extent, known *progress, positioned bool) error {
-	ctx, cancel := context.WithTimeout(ctx, lookInterval+stepTimeout)
-	defer cancel()
 	cuts, err := r.findCuts(ctx, client, extents, known)
 	if err != nil {
 		return err
@@ -63,12 +63,17 @@ func (r *reader) passCuts(ctx context.Context, client *kgo.Client, extents []ext
 	}
 	for _, cut := range cuts {
 		at, h := known.Partitions[cut.partition], known.Histories[cut.partition]
-		known.Histories[cut.partition] = h.leaving(at, cut.offset)
-		next, err := r.firstNewOffset(ctx, client, cut, h.timeBound)
+		newer, err := r.firstNewOffset(ctx, client, cut, h.timeBound)
 		if err != nil {
 			return err
 		}
-		known.Partitions[cut.partition] = place{next, noEpoch}
+		search := cutSearch{deferrer: r.deferrer, cut: cut, read: *known, start: extents[cut.partition].start, newer: newer}
+		beginning, err := search.beginning(ctx)
+		if err != nil {
+			return err
+		}
+		known.Histories[cut.partition] = h.leaving(at, beginning)
+		known.Partitions[cut.partition] = place{min(beginning, newer), noEpoch}
 	}
 	return nil
 }
@@ -76,6 +81,8 @@ func (r *reader) passCuts(ctx context.Context, client *kgo.Client, extents []ext
 // findCuts compares the places with the topic. A partition that has grown again shows its cut only in
 // the record before the place, which is then another.
 func (r *reader) findCuts(ctx context.Context, client *kgo.Client, extents []extent, known *progress) ([]*cutBack, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookInterval+stepTimeout)
+	defer cancel()
 	last, err := r.lastRecords(ctx, extents, known)
 	if err != nil {
 		return nil, err
@@ -101,7 +108,9 @@ func (r *reader) findCuts(ctx context.Context, client *kgo.Client, extents []ext
 		if err != nil {
 			return nil, err
 		}
-		cuts = append(cuts, newCutBack(r.topic, partition, min(cut, epochEnd), at.Offset))
+		found := newCutBack(r.topic, partition, min(cut, epochEnd), at.Offset)
+		found.looksOld = record != nil && record.Offset == found.offset && known.couldHaveRead(record)
+		cuts = append(cuts, found)
 	}
 	return cuts, nil
 }
@@ -165,12 +174,14 @@ func (r *reader) endOfEpoch(ctx context.Context, client *kgo.Client, partition i
 	return end.EndOffset, nil
 }
 
-// firstNewOffset returns where to go on after a cut. Without a new leader epoch, only the timestamps
-// show the records that were written before the cut was noticed.
+// firstNewOffset returns the first offset that its timestamp shows to be new, or else the cut's. Without a
+// new leader epoch, that finds the records that were written before the cut was noticed.
 func (r *reader) firstNewOffset(ctx context.Context, client *kgo.Client, cut *cutBack, read timeBound) (int64, error) {
 	if read.Newest == 0 {
 		return cut.offset, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	listed, err := kadm.NewClient(client).ListOffsetsAfterMilli(ctx, read.Newest+1, r.topic)
 	newer, answered := listed.Lookup(r.topic, cut.partition)
 	if err := errors.Join(err, newer.Err); err != nil {

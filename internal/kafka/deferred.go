@@ -128,7 +128,7 @@ type deferrer struct {
 	retention time.Duration
 }
 
-func (d *deferrer) key() string { return "kafka/deferred/" + d.source.Topic + "/" + d.source.Name }
+func (d *deferrer) key() string { return link.SourceDeferred + d.source.Topic + "/" + d.source.Name }
 
 func (d *deferrer) load() (err error) {
 	d.mu.Lock()

@@ -75,6 +75,15 @@ func (n *node) expectNothingMore(topic string) {
 	}
 }
 
+// readingUpToACut returns a node whose topic holds "a" and then values, which cut makes the broker lose.
+func (k *lossyCluster) readingUpToACut(values ...string) (n *node, topic string, cut func()) {
+	topic = k.topic(1)
+	k.produce(records(topic, "a")...)
+	cut = k.cutPoint()
+	k.produce(records(topic, values...)...)
+	return k.reading(topic).start(), topic, cut
+}
+
 func (n *node) readAgainFromEarliest() {
 	n.t.Helper()
 	must(n.t, n.engine.Pause(n.t.Context(), "operator", n.linkName(engine.Source)))
@@ -96,11 +105,7 @@ func TestRecordsAfterACutArriveOnceAndInOrder(t *testing.T) {
 		} {
 			t.Run(name+"/"+c.name, func(t *testing.T) {
 				withLossyFake(t, func(_ *testing.T, k *lossyCluster) {
-					topic := k.topic(1)
-					k.produce(records(topic, "a")...)
-					cut := k.cutPoint()
-					k.produce(records(topic, "b", "c", "d")...)
-					n := k.reading(topic).start()
+					n, topic, cut := k.readingUpToACut("b", "c", "d")
 					n.expectInbox("a", "b", "c", "d")
 					if !c.running {
 						n.stop()
@@ -152,11 +157,7 @@ func TestRecordsAfterASecondCutAreNewAgain(t *testing.T) {
 
 func TestCutUnderAPausedSourceLosesNothingWhenItIsReadAgain(t *testing.T) {
 	withLossyFake(t, func(t *testing.T, k *lossyCluster) {
-		topic := k.topic(1)
-		k.produce(records(topic, "a")...)
-		cut := k.cutPoint()
-		k.produce(records(topic, "b", "c")...)
-		n := k.reading(topic).start()
+		n, topic, cut := k.readingUpToACut("b", "c")
 		n.expectInbox("a", "b", "c")
 		must(t, n.engine.Pause(t.Context(), "operator", n.linkName(engine.Source)))
 		time.Sleep(time.Second)
@@ -171,11 +172,7 @@ func TestCutUnderAPausedSourceLosesNothingWhenItIsReadAgain(t *testing.T) {
 // The first format stored nothing of a partition but its offset and epoch.
 func TestIDsOfTheFirstFormatAreRecognisedAfterACut(t *testing.T) {
 	withLossyFake(t, func(t *testing.T, k *lossyCluster) {
-		topic := k.topic(1)
-		k.produce(records(topic, "a")...)
-		cut := k.cutPoint()
-		k.produce(records(topic, "b", "c")...)
-		n := k.reading(topic).start()
+		n, topic, cut := k.readingUpToACut("b", "c")
 		if m := n.pull(3); m[0].ID != k.offsetID(topic, 0) {
 			t.Fatalf("the first id is %q", m[0].ID)
 		}
@@ -193,4 +190,79 @@ func TestIDsOfTheFirstFormatAreRecognisedAfterACut(t *testing.T) {
 		n.expectInbox("b", "x", "y")
 		n.expectNothingMore(topic)
 	})
+}
+
+func TestCutThatOnlyTheStoredIDsShowLosesNothing(t *testing.T) {
+	long := numbered("old", firstReach+100)
+	for name, c := range map[string]struct {
+		lost, fresh []string
+		idHeader    string
+	}{
+		"grown":                 {lost: []string{"b", "c", "d"}, fresh: []string{"x", "c", "y", "z"}},
+		"partly grown":          {lost: []string{"b", "c", "d"}, fresh: []string{"x", "y"}},
+		"long":                  {lost: long, fresh: numbered("new", len(long))},
+		"with ids of their own": {lost: []string{"b", "c", "d"}, fresh: []string{"x", "y", "z", "w"}, idHeader: "id"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withLossyFake(t, func(_ *testing.T, k *lossyCluster) {
+				topic := k.topic(1)
+				produce := func(at time.Time, values ...string) {
+					made := records(topic, values...)
+					for _, r := range made {
+						r.Timestamp, r.Headers = at, []kgo.RecordHeader{{Key: "id", Value: r.Value}}
+					}
+					k.produce(made...)
+				}
+				produce(time.Now(), "a")
+				cut := k.cutPoint()
+				produce(time.Now(), c.lost...)
+				n := k.reading(topic)
+				n.source.IDHeader = c.idHeader
+				n.start().pull(1 + len(c.lost))
+				n.stop()
+
+				cut()
+				produce(time.Now().Add(-time.Hour), c.fresh...)
+				n.start().awaitStopped(engine.Source, "cut back")
+				n.resume(engine.Source, nil)
+				n.expectInbox(c.fresh...)
+				n.readAgainFromEarliest()
+				n.expectNothingMore(topic)
+			})
+		})
+	}
+}
+
+func TestCutBehindForgottenIDsIsReadAgainOnlyIfNothingShowsWhereItBegins(t *testing.T) {
+	for name, c := range map[string]struct {
+		age  time.Duration
+		want []string
+	}{
+		"newer timestamps": {0, []string{"x", "y", "z"}},
+		"older timestamps": {time.Hour, []string{"a", "x", "y", "z"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withLossyFake(t, func(_ *testing.T, k *lossyCluster) {
+				n, topic, cut := k.readingUpToACut("b", "c")
+				n.expectInbox("a", "b", "c")
+				terms := engine.DefaultTerms()
+				terms.Window.Time = 0
+				n.parties = map[string]engine.Party{sender: {Terms: terms}, inbox: {}}
+				n.start()
+				time.Sleep(3 * time.Second) // The ids are forgotten.
+				n.stop()
+
+				cut()
+				fresh := records(topic, "x", "y", "z")
+				for _, r := range fresh {
+					r.Timestamp = time.Now().Add(-c.age)
+				}
+				k.produce(fresh...)
+				n.start().awaitStopped(engine.Source, "cut back")
+				n.resume(engine.Source, nil)
+				n.expectInbox(c.want...)
+				n.expectNothingMore(topic)
+			})
+		})
+	}
 }

@@ -106,14 +106,21 @@ func (r *reader) locate(ctx context.Context) error {
 			return err
 		}
 	}
+	var withPlaces []link.Checkpoint
+	if r.deferrer != nil {
+		withPlaces, err = r.deferrer.goBackBeforeLoss(known)
+		if err != nil {
+			return err
+		}
+	}
 	if r.progress, err = plan(t, extents, known, r.start, chosen); err != nil {
 		return err
 	}
 	if r.keepsHistory {
 		r.progress.Histories = known.historiesAt(r.progress)
 	}
-	if checkpoint := replacing(r.key, r.stored, r.progress); !bytes.Equal(checkpoint.New, r.stored) {
-		if err := r.checkpoints.Save(ctx, checkpoint); err != nil {
+	if checkpoint := replacing(r.key, r.stored, r.progress); !bytes.Equal(checkpoint.New, r.stored) || len(withPlaces) > 0 {
+		if err := r.checkpoints.Save(ctx, append(withPlaces, checkpoint)...); err != nil {
 			return err
 		}
 		r.stored = checkpoint.New

@@ -36,7 +36,7 @@ type Source struct {
 func (s *Source) Run(ctx context.Context, control link.Control, intake link.SourceIntake, checkpoints link.Checkpoints) {
 	r := &reader{
 		cluster: s.Cluster, topic: s.Topic, start: cmp.Or(s.Start, link.Earliest),
-		key:     "kafka/source/" + s.Topic + "/" + s.Name,
+		key:     link.SourceOffsets + s.Topic + "/" + s.Name,
 		control: control, intake: intake, checkpoints: checkpoints, keepsHistory: true,
 	}
 	r.translate = func(_ context.Context, _ identity, records []*kgo.Record) (link.Request, error) {

@@ -8,6 +8,8 @@ type SourceIntake interface {
 	Intake
 	// HasRoom reports whether a good amount more would now be accepted for a recipient.
 	HasRoom(source, from, to string) bool
+	// Recognises reports whether a message's id is stored, and whether for the same payload and group.
+	Recognises(m *Submission) (known, same bool, err error)
 	// ShowDeferred tells operators what the source has left for later.
 	ShowDeferred(source string, deferred []Deferred)
 }
@@ -21,3 +23,13 @@ type Deferred struct {
 	Oldest  time.Time `json:"oldest"`
 	Expires time.Time `json:"expires,omitzero"`
 }
+
+// The keys of a source's checkpoints begin with these: how far it has read, and what it has left for later.
+const (
+	SourceOffsets  = "kafka/source/"
+	SourceDeferred = "kafka/deferred/"
+)
+
+// BeforeLoss is the key under which a salvage leaves what a source's checkpoint held before writes were
+// lost. For offsets that did not exist by then, it leaves JSON's null.
+func BeforeLoss(key string) string { return "before-loss/" + key }

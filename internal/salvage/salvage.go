@@ -66,11 +66,11 @@ func Salvage(ctx context.Context, dir, into string, report func(Finding)) (summa
 	if names, _ := disk.List(into); len(names) > 0 {
 		return nil, fmt.Errorf("%s is not empty; name a new directory", into)
 	}
-	j, damage, err := journal.Salvage(ctx, dir, into)
+	j, damage, err := journal.SalvageWatching(ctx, dir, into, store.CheckpointKeys())
 	if err == nil {
 		m := newMender(j, report)
 		m.describe(&damage)
-		summary, err = &m.Summary, errors.Join(m.mend(ctx), j.Close())
+		summary, err = &m.Summary, errors.Join(m.mend(ctx), m.keepSourcesPlaces(ctx, &damage), j.Close())
 	}
 	if err != nil {
 		// A copy that is half mended must not pass for a store.

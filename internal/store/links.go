@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/journal"
 )
 
 // A Link is what a restart must not forget about a link or a source.
@@ -38,6 +39,22 @@ func (t Tx) PutCheckpoint(name string, value []byte) {
 		t.tx.Set(k, value)
 	}
 }
+
+// CheckpointNames returns the names that begin with a prefix.
+func (r Reader) CheckpointNames(prefix string) (names []string) {
+	for rest := range r.rows(append(tableCheckpoints.key(), prefix...), "") {
+		names = append(names, prefix+trimName(rest))
+	}
+	return names
+}
+
+// CheckpointKeys is where the journal has the checkpoints.
+func CheckpointKeys() journal.KeyRange {
+	return journal.KeyRange{After: tableCheckpoints.key(), Before: tableCheckpoints.key().end()}
+}
+
+// CheckpointName returns the name in one of those keys.
+func CheckpointName(key string) string { return trimName([]byte(key[1:])) }
 
 // maxActions is how many actions are kept.
 const maxActions = 100_000
