@@ -67,7 +67,11 @@ func TestAddingAPartnerToAHubOfAThousandFailsNoRequest(t *testing.T) {
 		}
 		return "parties:\n" + parties.String() + "routes:\n" + routes.String()
 	}
-	n := serveFile(t, hub(1000))
+	first := 1000
+	if testing.Short() { // The race detector finds as much among few.
+		first = 50
+	}
+	n := serveFile(t, hub(first))
 	var senders sync.WaitGroup
 	var sent atomic.Int64
 	sending, stop := context.WithCancel(t.Context())
@@ -83,7 +87,7 @@ func TestAddingAPartnerToAHubOfAThousandFailsNoRequest(t *testing.T) {
 			}
 		})
 	}
-	for partners := 1001; partners <= 1003; partners++ {
+	for partners := first + 1; partners <= first+3; partners++ {
 		got.await(t, "", int(sent.Load())+20)
 		name := fmt.Sprint("p", partners-1)
 		changes := n.become(hub(partners))

@@ -75,6 +75,7 @@ func TestOnePartysBacklogLeavesTheDiskToTheOthers(t *testing.T) {
 }
 
 func TestRetainedMessagesTakeNothingFromAShareOfTheDisk(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		n := startSmall(l, "hub", twoSenders)
 		for i := range 4 {
@@ -88,6 +89,7 @@ func TestRetainedMessagesTakeNothingFromAShareOfTheDisk(t *testing.T) {
 }
 
 func TestQuotaThatIsSetMayUseTheWholeDisk(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		n := startSmall(l, "hub", "defaults: {quota: 0}"+twoSenders)
 		_, refusal := sendUntilRefused(t, n.As("flood"), "dead", 256<<10)
@@ -151,6 +153,7 @@ func TestOnePartysUnfinishedUploadsLeaveTheDiskToTheOthers(t *testing.T) {
 }
 
 func TestOnePartysSubscriptionsLeaveTheDiskToTheOthers(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		n := startSmall(l, "hub", `
 retention: 0s
@@ -177,6 +180,7 @@ func TestUncollectedRepliesBeyondAQuotaLeaveTheDiskToTheOthers(t *testing.T) {
 }
 
 func leaveRepliesUncollected(t *testing.T, settings string) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		asked := make(chan struct{})
 		l.Serve("shop", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -36,6 +36,7 @@ func sendToEach(p lab.Party, recipients int) {
 }
 
 func TestSenderWithManyRecipientsOnASharedWebhookDelaysNoOther(t *testing.T) {
+	testkit.Bulky(t)
 	for name, c := range map[string]struct {
 		fail       http.HandlerFunc
 		recipients int
@@ -77,6 +78,7 @@ func TestSendersLargeCallsLeaveALinksMemoryForAnother(t *testing.T) {
 }
 
 func TestSendersManyFailingMessagesHideNoOthersInTheSummary(t *testing.T) {
+	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		hub := l.Start("hub", partiesOf("a", "b", "slow", "other"))
 		for batch := range 5 {
