@@ -42,8 +42,9 @@ func (t *ServerTLS) plan(at settings.Field) *tls.Config {
 		return nil
 	}
 	return &tls.Config{
-		MinVersion:   tls.VersionTLS12,
-		NextProtos:   []string{"h2", "http/1.1"},
+		MinVersion: tls.VersionTLS12,
+		// HTTP/2 would take in a body that waits for room, outside the node's budget and in the way of its connection's others.
+		NextProtos:   []string{"http/1.1"},
 		Certificates: []tls.Certificate{readKeyPair(at, t.Cert, t.Key)},
 		ClientCAs:    readPool(at.Key("client_ca"), t.ClientCA),
 	}

@@ -24,7 +24,8 @@ type account struct {
 	holder string
 	// entered is for the request itself, held for what it sends and receives, and working for what it does in between.
 	entered, held, working *memory.Claim
-	occupied               *connection
+	// occupied is for its connection.
+	occupied *memory.Claim
 }
 
 func (a *account) chargeTo(budget *memory.Budget, holder string) {
@@ -35,8 +36,7 @@ func (a *account) release() {
 	a.working.Release()
 	a.held.Release()
 	a.entered.Release()
-	a.occupied.vacate()
-	a.occupied = nil
+	a.occupied.Release()
 }
 
 // enter is chargeTo for a caller other than an operator, whose request counts even if it only waits.

@@ -28,7 +28,6 @@ func NewServer(h http.Handler, logger zerolog.Logger) *http.Server {
 		// This bounds a body that no handler reads. One that does moves the deadline as bytes arrive.
 		ReadTimeout: defaultPace.period,
 		IdleTimeout: idleTimeout,
-		HTTP2:       &http.HTTP2Config{WriteByteTimeout: defaultPace.period},
 		ErrorLog:    log.New(serverLog{logger, sampled}, "", 0),
 	}
 }
