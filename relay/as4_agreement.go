@@ -99,7 +99,7 @@ func (a *AS4Agreement) plan(p *plan, at settings.Field, name string) {
 	on := func(set *bool) bool { return set == nil || *set }
 	partner := &as4.Partner{
 		Name: name, ID: a.ID.partyID(at.Key("id")), Role: a.Role, OwnRole: a.OwnRole, Agreement: a.Agreement.plan(at.Key("agreement")),
-		Services: slices.Clone(a.Services), Actions: slices.Clone(a.Actions), DeliverTo: a.DeliverTo,
+		Services: planPatterns(at.Key("services"), a.Services), Actions: planPatterns(at.Key("actions"), a.Actions), DeliverTo: a.DeliverTo,
 		Sign: on(a.Sign), Encrypt: on(a.Encrypt), Compress: on(a.Compress),
 		KeyReference: keyReferences[at.Key("key_reference").OneOf(a.KeyReference, "token", "key-id", "issuer-serial")],
 		Username:     a.Username, Password: string(a.Password),
@@ -108,6 +108,9 @@ func (a *AS4Agreement) plan(p *plan, at settings.Field, name string) {
 		ResendAfter:  cmp.Or(notNegative(at.Key("resend_after"), a.ResendAfter), defaultResendAfter),
 		KeepReceipts: inherit(at.Key("keep_receipts"), a.KeepReceipts, defaultKeepReceipts),
 	}
+	refuseEmptyList(at.Key("services"), a.Services)
+	refuseEmptyList(at.Key("actions"), a.Actions)
+	refuseEmptyList(at.Key("encrypt_for"), a.EncryptFor)
 	for _, other := range p.as4.Partners {
 		if other.ID == partner.ID {
 			at.Key("id").Bad(a.ID.Value, "is already the id of the party %s", other.Name)

@@ -63,6 +63,8 @@ func (p *plan) planSources(at settings.Field) {
 			at.Fail("reads the same topic for the same sender as sources[%d], so their ids would collide; give it another from", first)
 		} else if first, taken := named[name]; taken {
 			at.Key("name").Bad(name, "is already the name of sources[%d]", first)
+		} else if _, taken := p.engine.Sources[name]; taken {
+			at.Key("name").Bad(name, "is already the name of an AS4 pull")
 		} else if s.Name != "" && !fitsEnvelope(s.Name) {
 			at.Key("name").Bad(s.Name, "cannot be a name: %s", textRule)
 		}
@@ -106,10 +108,11 @@ func (p *plan) planSource(at settings.Field, name string, s Source) {
 
 func (p *plan) planSourceRecipients(at settings.Field, s Source) pattern.List {
 	allowed := planPatterns(at.Key("may_send_to"), s.MaySendTo)
+	refuseEmptyList(at.Key("may_send_to"), s.MaySendTo)
 	switch {
 	case s.To.Name == "" && s.To.Header == "":
 		at.Key("to").Fail("is missing: give a recipient's name, or {header: relay-to}")
-	case len(allowed) > 0:
+	case allowed != nil:
 	case s.To.Header == "":
 		allowed = pattern.List{s.To.Name}
 	case p.config.isOpen():

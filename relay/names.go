@@ -66,6 +66,13 @@ func planPatterns(at settings.Field, list []string) pattern.List {
 	return slices.Clone(list)
 }
 
+// refuseEmptyList is for a key whose absence allows more than any list does.
+func refuseEmptyList(at settings.Field, list []string) {
+	if list != nil && len(list) == 0 {
+		at.Fail("is empty; give a value, or leave the key out for the default")
+	}
+}
+
 // covers reports whether every name that fits later also fits earlier. Only a * of earlier can
 // match a * of later, so it is enough to take later for a name.
 func covers(earlier, later pattern.Pattern) bool { return later != "" && earlier.Match(string(later)) }
