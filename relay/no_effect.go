@@ -73,6 +73,8 @@ func (p *plan) refuseIgnoredInRoute(at settings.Field, route Route) {
 		noEffect(at.Key("kafka"), whileNotCreating, keysSet{"partitions": route.Kafka.Partitions != 0 && p.createsNoTopics()})
 	case route.Mailbox != nil, route.AS4 != nil && route.AS4.Channel != "":
 		noEffect(at.Key("retry"), "where the recipient pulls, since the node then calls nobody", keysSet{"probe": retry.Probe != 0})
+	case route.Peer != "":
+		noEffect(at, "on a route to a peer, whose queue has the peer's name", keysSet{"name": route.Name != ""})
 	}
 	if c := route.Convert; c != nil && !c.Gunzip && !c.UTF8 {
 		noEffect(at.Key("convert"), "without gunzip or utf8", keysSet{"max_size": c.MaxSize != 0})
@@ -158,6 +160,9 @@ func (p *plan) refuseIgnoredInAgreement(at settings.Field, name string, a *AS4Ag
 		noEffect(at, "while sign is false", keysSet{
 			"key_reference": a.KeyReference != "" && !partner.Encrypt,
 			"keep_receipts": a.KeepReceipts != nil && *a.KeepReceipts != 0,
+		})
+		noEffect(at, "while sign is false and nothing is encrypted for it", keysSet{
+			"certificate": len(a.Certificates) > 0 && (!partner.Encrypt || len(a.EncryptFor) > 0),
 		})
 	}
 	if !partner.Callback && !pulls {

@@ -46,6 +46,7 @@ func TestSettingThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
 		{"routes: [{to: a, mailbox: {}, retry: {probe: 1m}}]", "routes[0].retry.probe"},
 		{partner("") + "\nroutes: [{to: a, as4: {channel: c}, retry: {probe: 1m}}]", "routes[0].retry.probe"},
 		{"routes: [{to: a, mailbox: {}, convert: {max_size: 1MiB}}]", "routes[0].convert.max_size"},
+		{"peers: {b: {token: x}}\nroutes: [{to: a, name: n, peer: b}]", "routes[0].name"},
 
 		{"kafka: {brokers: 'k:1', create_topics: false, replication: 3}", "kafka.replication"},
 		{"NO_CREATING routes: [{to: a, kafka: {partitions: 3}}]", "routes[0].kafka.partitions"},
@@ -71,6 +72,8 @@ func TestSettingThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
 		{partner("timeout: 1m"), "parties.a.as4.timeout"},
 		{partner("encrypt: false, encrypt_for: CERT"), "parties.a.as4.encrypt_for"},
 		{"GATEWAY parties: {a: {as4: {id: a, sign: false, encrypt: false, key_reference: key-id}}}", "parties.a.as4.key_reference"},
+		{partner("sign: false, encrypt: false"), "parties.a.as4.certificate"},
+		{partner("sign: false, encrypt_for: CERT"), "parties.a.as4.certificate"},
 		{partner("wrap_receipts: true"), "parties.a.as4.wrap_receipts"},
 		{partner("sign: false, keep_receipts: 30d"), "parties.a.as4.keep_receipts"},
 		{partner("username: u, password: p"), "parties.a.as4.password"},
@@ -90,6 +93,8 @@ func TestSettingIsAcceptedWhereItHasAnEffect(t *testing.T) {
 		"defaults: {skip_gaps: true, duplicates: flag, group_remember: 8d}\nparties: {a: {gap_timeout: 0, idempotent: false, duplicate_window: 9d}}",
 		"KAFKA parties: {a: {token: x, extract: {id: /id}, wait: reply}}\nsources: [{kafka: {topic: t}, from: a, to: a}]",
 		"tls: {PAIR, client_ca: CERT}\npeers: {b: {subject: b}}",
+		"peers: {b: {token: x}}\nroutes: [{to: a, peer: b}, {to: c, name: a, mailbox: {}}, {to: d, name: e, mailbox: {}}, {to: e, peer: b}]",
+		"GATEWAY parties: {a: {as4: {id: a, certificate: CERT, sign: false}}}",
 		"GATEWAY parties: {a: {as4: {id: a, certificate: CERT, username: u, password: p, resend_after: 1m}}}\nroutes: [{to: a, as4: {channel: c}}]",
 		"GATEWAY parties: {a: {wait: delivered, as4: {id: a, certificate: CERT, username: u, password: p, url: 'https://a', pull: [c]}}}",
 	} {

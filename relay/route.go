@@ -19,6 +19,7 @@ type Route struct {
 	// To is a recipient's name, or a pattern in which * stands for any run of characters.
 	To string `yaml:"to"`
 	// Name identifies the route's queue, so it must stay the same when To changes. The default is To.
+	// A route to a peer has none.
 	Name string `yaml:"name"`
 	// Retention replaces Config.Retention for this route.
 	Retention *time.Duration `yaml:"retention"`
@@ -113,6 +114,8 @@ func (p *plan) planRoutes(at settings.Field) {
 		switch first, taken := named[route.Name]; {
 		case shadow >= 0:
 			at.Key("to").Bad(r.To, "is never reached, because routes[%d] matches first; move it above that one", shadow)
+		case r.Peer != "":
+			// Its queue has the peer's name.
 		case taken && route.Name != "":
 			at.Key("name").Bad(route.Name, "is already the name of routes[%d]", first)
 		case strings.HasPrefix(route.Name, reservedPrefix+"subscription"):
@@ -122,7 +125,9 @@ func (p *plan) planRoutes(at settings.Field) {
 		case r.Name != "" && !fitsEnvelope(r.Name):
 			at.Key("name").Bad(r.Name, "cannot be a name: %s", textRule)
 		}
-		named[route.Name] = i
+		if r.Peer == "" {
+			named[route.Name] = i
+		}
 		p.planLink(at, r, &route)
 		p.engine.Routes = append(p.engine.Routes, route)
 	}

@@ -52,7 +52,7 @@ func (s setup) config(t *testing.T, own, partner string) string {
 	if !strings.Contains(s.gateway, "keys:") {
 		s.gateway = fmt.Sprintf("keys: [{cert: %q, key: %q}], %s", keys.Cert, keys.Key, s.gateway)
 	}
-	if !strings.Contains(s.agreement, "certificate:") {
+	if !strings.Contains(s.agreement, "certificate:") && !strings.Contains(s.agreement, "sign: false, encrypt: false") {
 		s.agreement = fmt.Sprintf("certificate: %q, %s", as4test.Files(t, as4test.Key(partner)).Cert, s.agreement)
 	}
 	if !strings.Contains(s.agreement, "url:") {
