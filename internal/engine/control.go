@@ -38,6 +38,7 @@ type control struct {
 	sessions  map[*context.CancelFunc]struct{}
 	failures  int
 	downSince time.Time
+	flapping  flapping
 	loggedAt  time.Time
 	lastError string
 	counts    LinkCounts
@@ -119,6 +120,9 @@ func (c *control) Up() {
 	c.mu.Lock()
 	since := c.downSince
 	c.failures, c.downSince = 0, time.Time{}
+	if !since.IsZero() {
+		c.flapping.lastUp = time.Now()
+	}
 	c.mu.Unlock()
 	if !since.IsZero() {
 		c.log.Info().Stringer("after", time.Since(since).Round(time.Millisecond)).Msg("the link is up")
@@ -131,6 +135,7 @@ func (c *control) Down(err error) {
 	news := c.downSince.IsZero() || now.Sub(c.loggedAt) >= downLogInterval
 	if c.downSince.IsZero() {
 		c.downSince = now
+		c.flapping.wentDown(now)
 	}
 	if c.lastError = clip(err.Error(), 4*maxReason); news {
 		c.loggedAt = now

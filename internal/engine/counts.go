@@ -56,6 +56,9 @@ func (c *change) publishCounts() {
 			control.mu.Lock()
 			control.counts.add(t.LinkCounts)
 			control.mu.Unlock()
+			if t.Delivered+t.Forwarded > 0 {
+				control.moved()
+			}
 		}
 	}
 }

@@ -208,6 +208,8 @@ type LinkStatus struct {
 	Deferred []link.Deferred `json:"deferred,omitempty"`
 
 	Counts LinkCounts `json:"counts"`
+
+	stuckSince time.Time
 }
 
 // Links returns every link and source, by name. A mailbox route stands for all its mailboxes.
@@ -226,6 +228,7 @@ func (e *Engine) Links() ([]LinkStatus, error) {
 	})
 	sorted := make([]LinkStatus, 0, len(links))
 	for _, status := range links {
+		status.showStuck(e.rules())
 		sorted = append(sorted, *status)
 	}
 	slices.SortFunc(sorted, func(a, b LinkStatus) int { return cmp.Compare(a.Name, b.Name) })
@@ -253,6 +256,7 @@ func (c *control) status() *LinkStatus {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := &LinkStatus{Name: c.name, Kind: c.kind, Health: Up, LastError: c.lastError, Deferred: c.deferred, Counts: c.counts}
+	s.stuckSince = c.flapping.stuckSince(time.Now())
 	switch {
 	case c.stored.Stopped:
 		s.Health, s.Since, s.LastError = Stopped, c.stored.Since.Time(), c.stored.Reason

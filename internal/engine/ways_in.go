@@ -124,6 +124,11 @@ func (e *Engine) countAccepted(arrivals []arrival, receipts []hop.Receipt) {
 	if from.way == link.FromParty {
 		from.name = receipts[0].From
 	}
+	if from.way == link.FromSource {
+		if control := e.links.get(linkName(Source, from.name)); control != nil {
+			control.moved()
+		}
+	}
 	e.waysIn.mu.Lock()
 	defer e.waysIn.mu.Unlock()
 	way := e.waysIn.of(e.rules(), from, true)
