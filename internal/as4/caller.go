@@ -71,7 +71,7 @@ func (c caller) call(ctx context.Context, w wire, read func(*ebms.Received, link
 		switch {
 		case answer.TimedOut():
 			return link.Result{Verdict: link.Unanswered, Reason: "the answer did not end within " + c.partner.Endpoint.Timeout.String()}
-		case isFault && isPermanent(fault) && byStatus.Verdict != link.Down:
+		case isFault && isPermanent(fault) && byStatus.Verdict != link.Down && byStatus.Verdict != link.Denied:
 			return link.Result{Verdict: link.Refuse, Reason: "the partner answered with " + ebms.AsError(err).Description}
 		case isFault && byStatus.Verdict == link.Sent:
 			return link.Result{Verdict: link.Retry, Reason: "the partner answered with " + ebms.AsError(err).Description}
@@ -128,7 +128,7 @@ func judgeError(reported *ebms.Error, byStatus link.Result) link.Result {
 	case reported.Code == duplicateDetected:
 		result.Code, result.Reason = hop.MissingReceipt, "the partner has seen the id but gives no receipt, so ask whether it has the message: "+describe(reported)
 	case !reported.Code.Temporary():
-	case byStatus.Verdict == link.Down || byStatus.Verdict == link.Unanswered:
+	case byStatus.Verdict == link.Down || byStatus.Verdict == link.Denied || byStatus.Verdict == link.Unanswered:
 		result.Verdict = byStatus.Verdict
 	default:
 		result.Verdict = link.Retry

@@ -42,7 +42,7 @@ func (c *Courier) Carry(ctx context.Context, m *link.Message) link.Result {
 		fallthrough
 	case link.Retry, link.Unanswered:
 		result.Code, result.Reason = hop.MissingReceipt, describe(ebms.Errorf(ebms.MissingReceipt, "%s", result.Reason))
-	case link.Done, link.Refuse, link.Down, link.Gone:
+	case link.Done, link.Refuse, link.Down, link.Denied, link.Gone:
 	}
 	return result
 }

@@ -34,7 +34,7 @@ const (
 	ordinary purpose = iota
 	// probe is the one call at a time that asks whether a link is still down.
 	probe
-	// trial asks whether a link that is down for one flow is so for another.
+	// trial asks whether what holds for one flow holds for another: that the link is down, or that it is up.
 	trial
 )
 
@@ -78,7 +78,7 @@ type breaker struct {
 	streak []store.Lane
 	// excused is what is left of resumedFailures.
 	excused int
-	// unsure says that the messages tried so far, and not the link, may be what is wrong.
+	// unsure says that the messages or flows tried so far, and not the link, may be what is wrong.
 	unsure bool
 	// proven is when the latest successful call began. It speaks for the receiver until proofEnds.
 	proven      store.Time
@@ -87,11 +87,14 @@ type breaker struct {
 }
 
 // heedOperator cuts the wait short if an operator has resumed the link.
-func (b *breaker) heedOperator(now time.Time, resumptions int) {
+func (b *breaker) heedOperator(now time.Time, resumptions int, windows []*window) {
 	if resumptions == b.resumptions {
 		return
 	}
 	b.resumptions, b.probes, b.probeAt = resumptions, 0, now
+	for _, w := range windows {
+		w.denial.count, w.denial.notBefore = min(w.denial.count, 1), now
+	}
 	if len(b.streak) >= outageGroups {
 		b.streak, b.excused = b.streak[:0], resumedFailures
 	}
@@ -101,6 +104,8 @@ func (b *breaker) heedOperator(now time.Time, resumptions int) {
 func (b *breaker) permit(w *window, now time.Time) (purpose, time.Duration) {
 	until := func(at time.Time) time.Duration { return max(at.Sub(now), 0) }
 	switch {
+	case w.isDenied():
+		return b.permitDenied(w, now)
 	case !b.down && (!w.health.isFailing() || b.excused > 0):
 		return ordinary, 0
 	case !b.down && w.out > 0:
@@ -127,15 +132,17 @@ func (b *breaker) begin(w *window, why purpose, now time.Time) {
 		b.probing = true
 		w.health.probes++
 	case trial:
-		b.trialAt = now.Add(trialInterval)
+		b.trialAt, b.failingAt = now.Add(trialInterval), now.Add(failingInterval)
 	case ordinary:
 	}
 }
 
 // wantsNewest has every other probe of a flow taken from the far end of its backlog, past a run of bad messages.
-func (b *breaker) wantsNewest(w *window) bool { return b.unsure && w.health.probes%2 == 0 }
+func (b *breaker) wantsNewest(w *window) bool {
+	return b.unsure && !w.isDenied() && w.health.probes%2 == 0
+}
 
-// judge reports whether the link is to blame for how a call ended.
+// judge reports whether the link is to blame for how a call ended, if only for that call's flow.
 func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 	if call.purpose == probe {
 		b.probing = false
@@ -147,6 +154,13 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 	if call.mayBeTheMessage() {
 		b.noteFailure(call, now, asked)
 	}
+	if call.wasDenied() {
+		if b.noteDenial(call, now, asked) {
+			return true
+		}
+	} else if call.purpose != ordinary {
+		call.lane.window.denial = denial{}
+	}
 	if !b.blames(call, now) {
 		if call.purpose != ordinary {
 			b.down, b.probes = false, 0
@@ -155,13 +169,13 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 	}
 	// Calls that were under way when the link went down tell nothing new.
 	if call.purpose != ordinary || !b.down {
-		b.unsure = call.mayBeTheMessage()
+		b.unsure = call.mayBeTheMessage() || call.wasDenied()
 	}
 	if call.purpose == probe || !b.down {
 		b.down, b.probes = true, b.probes+1
 		b.probeAt = now.Add(b.policy.probeDelay(b.probes))
 	}
-	if asked.After(b.probeAt) {
+	if asked.After(b.probeAt) && !call.wasDenied() {
 		b.probeAt = asked
 	}
 	return true
@@ -218,7 +232,7 @@ func (b *breaker) blames(call *attempt, now time.Time) bool {
 		earlier := max(call.lane.doubted, call.LastFailure)
 		call.lane.doubted = store.At(now)
 		return b.down || earlier == 0 || b.proven < earlier
-	case link.Down, link.Gone:
+	case link.Down, link.Denied, link.Gone:
 	}
 	return true
 }

@@ -187,10 +187,7 @@ func (c *control) Positioned(ctx context.Context) error {
 	})
 }
 
-// stop pauses the link on its own word.
-func (c *control) stop(ctx context.Context, reason string) error { return c.stopAt(ctx, reason, nil) }
-
-// stopAt also says where the link goes on if it is resumed without a position.
+// stopAt pauses the link on its own word, and says where it goes on if it is resumed without a position.
 func (c *control) stopAt(ctx context.Context, reason string, position *link.Position) error {
 	if !c.paused() {
 		c.log.Error().Str("error", reason).Msg("the link has stopped until an operator resumes it")

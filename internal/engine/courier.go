@@ -81,38 +81,45 @@ func (d *dispatcher) carry(ctx context.Context, p *parcel, why purpose) error {
 	}
 	var err error
 	if call.Verdict == link.Gone {
-		err = d.control.stop(ctx, call.Reason)
+		err = d.control.stopFlow(ctx, p.lane.window.flow(), call.Reason)
 	}
-	if !d.blameLink(&call) {
+	blamed, down := d.blameLink(&call)
+	if !blamed {
 		return d.conclude(ctx, []*parcel{p}, func(c *change) error { return c.applyResult(d.queue, &call, d.breaker.policy) })
 	}
 	defer d.giveBack([]*parcel{p})
-	if call.mayBeTheMessage() {
-		return d.engine.update(context.WithoutCancel(ctx), func(c *change) error {
+	// While the link is up, only the trail can show that one flow is denied.
+	if call.mayBeTheMessage() || !down {
+		return errors.Join(err, d.engine.update(context.WithoutCancel(ctx), func(c *change) error {
 			c.noteUncounted(d.queue, &call)
 			return nil
-		})
+		}))
 	}
 	return err
 }
 
 // blameLink lets the breaker judge a call. If the link is to blame, the message's lane waits on the bench.
-func (d *dispatcher) blameLink(call *attempt) (blamed bool) {
+func (d *dispatcher) blameLink(call *attempt) (blamed, down bool) {
 	d.with(func() {
 		wasDown := d.breaker.down
 		blamed = d.breaker.judge(call, time.Now())
+		down = d.breaker.down
 		switch w := call.lane.window; {
 		case blamed:
 			call.lane.benched, w.bench = true, append(w.bench, call.lane)
-			d.control.Down(errors.New(call.Reason))
-		case !d.breaker.down:
+			if down {
+				d.control.Down(errors.New(call.Reason))
+			}
+		case !down:
 			if wasDown {
 				d.unbenchAll()
+			} else if call.purpose != ordinary {
+				w.unbench(len(w.bench))
 			}
 			d.control.Up()
 		}
 	})
-	return blamed
+	return blamed, down
 }
 
 // noteUncounted shows the sender an attempt that uses up no retries, since the link may be to blame.

@@ -60,7 +60,7 @@ func TestRetryAfterAndIncurableFaultsAreHeeded(t *testing.T) {
 }
 
 func TestLinkThatIsDownBacksOffAsOneAndParksNothing(t *testing.T) {
-	for verdict, mostHeld := range map[link.Verdict]int{link.Down: 0, link.Unanswered: 0, link.Retry: 9} {
+	for verdict, mostHeld := range map[link.Verdict]int{link.Down: 0, link.Denied: 0, link.Unanswered: 0, link.Retry: 9} {
 		run(t, routed(engine.Webhook, threeAttempts), func(t *testing.T, n *node) {
 			for round := range 2 {
 				for group := range 300 {
@@ -213,7 +213,7 @@ func TestAwaitEndsWithDeliveryOrTheStateReached(t *testing.T) {
 }
 
 func TestMessageThatTakesItsLinkDownCanBeDiscarded(t *testing.T) {
-	for _, verdict := range []link.Verdict{link.Gone, link.Down, link.Unanswered} {
+	for _, verdict := range []link.Verdict{link.Gone, link.Denied, link.Down, link.Unanswered} {
 		run(t, routed(engine.Webhook), func(t *testing.T, n *node) {
 			n.sendAll("g/bad", "g/1", "g/2")
 			r := &receiver{answer: failing("bad", verdict)}

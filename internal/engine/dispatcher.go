@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/relay/relay/internal/link"
@@ -57,7 +58,7 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 	d.gate.Lock()
 	defer d.gate.Unlock()
 	now := time.Now()
-	d.breaker.heedOperator(now, d.control.resumptions())
+	d.breaker.heedOperator(now, d.control.resumptions(), d.flows.turns)
 	if d.running == d.concurrency || d.control.paused() || d.engine.journal.Err() != nil {
 		return found, time.Hour, nil
 	}
@@ -65,8 +66,11 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 	if !ok {
 		return found, time.Hour, nil
 	}
-	// A flow whose messages have all failed lately is remembered, since they will come back.
-	d.flows.closeEmpty(func(w *window) bool { return store.At(now).Sub(w.health.failedAt) < proofLifetime })
+	// A flow whose messages have all failed lately is remembered, since they will come back. So is one that was told to wait.
+	d.flows.closeEmpty(func(w *window) bool {
+		return store.At(now).Sub(w.health.failedAt) < proofLifetime || now.Before(w.denial.notBefore)
+	})
+	gone := d.control.state().Gone
 	wait = time.Hour
 	_, err = d.borrow(func(t *taking) {
 		if t.discover() {
@@ -74,14 +78,14 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 		}
 		for _, w := range d.flows.turns {
 			why, until := d.breaker.permit(w, now)
-			if until > 0 || !d.hasSlotFor(w) {
+			if until > 0 || !d.hasSlotFor(w) || slices.Contains(gone, w.flow()) {
 				wait = min(wait, positive(until))
 				continue
 			}
 			if why == probe && d.breaker.wantsNewest(w) {
 				t.promoteNewest(w)
 			}
-			t.takeUpTo(w, 1, maxTakeBytes, why == probe)
+			t.takeUpTo(w, 1, maxTakeBytes, why == probe || w.isDenied())
 			if t.more || !t.isEmpty() {
 				found, wait = turn{loan: t.loan, purpose: why}, 0
 				d.flows.served(w)

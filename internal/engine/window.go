@@ -38,6 +38,7 @@ type window struct {
 	// numbers counts the messages that wait in its lanes, and out those that are lent.
 	numbers, out int
 	health       flowHealth
+	denial       denial
 }
 
 // A lane is a group's messages in a window, or one message without a group.

@@ -24,11 +24,14 @@ const (
 	Done
 	// Refuse is a failure that resending cannot cure: the message becomes a dead letter at once.
 	Refuse
-	// Down is surely the link's fault: no connection, refused credentials, a request to slow down.
+	// Down is surely the link's fault: there is no connection, or a proxy refuses.
 	Down
 	// Unanswered is a time-out or a gateway's error: the link is down, unless other groups get through.
 	Unanswered
-	// Gone pauses the link until an operator resumes it.
+	// Denied is refused credentials or a request to slow down. It is not the message's fault, but may hold
+	// only for its sender or its recipient.
+	Denied
+	// Gone is Denied until an operator resumes the link.
 	Gone
 	// Sent means that the message went out, and that its receipt comes by another way. It holds its group
 	// until then, and is sent again, by the route's policy, if none has come after RetryAfter.

@@ -29,8 +29,10 @@ func (a *Answer) Judge() link.Result {
 	}
 	result := link.Result{Reason: "the receiver answered " + statusLine(status), RetryAfter: retryAfter(a.Header)}
 	switch status {
-	case http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusTooManyRequests:
+	case http.StatusProxyAuthRequired:
 		result.Verdict = link.Down
+	case http.StatusUnauthorized, http.StatusTooManyRequests:
+		result.Verdict = link.Denied
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		result.Verdict = link.Unanswered
 	case http.StatusGone:

@@ -9,12 +9,20 @@ import (
 
 // A Link is what a restart must not forget about a link or a source.
 type Link struct {
-	// Paused holds it until an operator resumes it. Stopped says that it paused itself, for Reason.
+	// Paused holds it until an operator resumes it. Stopped says that it stopped itself, for Reason.
 	Paused   bool           `cbor:"1,keyasint,omitempty"`
 	Stopped  bool           `cbor:"2,keyasint,omitempty"`
 	Reason   string         `cbor:"3,keyasint,omitempty"`
 	Since    Time           `cbor:"4,keyasint,omitempty"`
 	Position *link.Position `cbor:"5,keyasint,omitempty"`
+	// Gone lists the flows for which a link has stopped. It is then not paused, since the others go on.
+	Gone []Flow `cbor:"6,keyasint,omitempty"`
+}
+
+// A Flow is what one sender sends to one recipient.
+type Flow struct {
+	From string `cbor:"1,keyasint"`
+	To   string `cbor:"2,keyasint"`
 }
 
 // Link returns the stored state of a link.

@@ -160,7 +160,7 @@ func TestStatusDecidesTheVerdictAndRedirectsAreNotFollowed(t *testing.T) {
 	})
 	for verdict, statuses := range map[link.Verdict][]int{
 		link.Done: {200, 202, 204}, link.Retry: {302, 307, 400, 403, 404, 413, 500, 501},
-		link.Down: {401, 407, 429}, link.Unanswered: {502, 503, 504}, link.Gone: {410},
+		link.Down: {407}, link.Denied: {401, 429}, link.Unanswered: {502, 503, 504}, link.Gone: {410},
 	} {
 		for _, status := range statuses {
 			reason := strconv.Itoa(status)

@@ -1,0 +1,113 @@
+package relay_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/internal/testkit/lab"
+)
+
+// denials are the answers that turn the caller away, whatever its message holds.
+var denials = map[string]http.HandlerFunc{
+	"401": answering(http.StatusUnauthorized),
+	"410": answering(http.StatusGone),
+	"429": answering(http.StatusTooManyRequests),
+	"429 for an hour": func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "3600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	},
+}
+
+func TestReceiverThatTurnsOnePartyAwayStillGetsTheMessagesOfOthers(t *testing.T) {
+	for name, deny := range denials {
+		for goodFrom, badTo := range map[string]string{"b": "shop", "a": "shop-closed"} {
+			t.Run(name+" at "+badTo, func(t *testing.T) {
+				lab.Run(t, func(t *testing.T, l *lab.Lab) {
+					var denied atomic.Int64
+					var mended atomic.Bool
+					receiver := serveShop(l, func(w http.ResponseWriter, r *http.Request) {
+						if !mended.Load() {
+							denied.Add(1)
+							deny(w, r)
+						}
+					})
+					hub := l.Start("hub", partiesOf("a", "b")+strings.Replace(sharedWebhook, "}}]", "}, name: shop, retry: {attempts: 1}}]", 1))
+					sendMany(hub.As("a"), badTo, "bad", 50, func(i int) string { return fmt.Sprint(i % 5) })
+					for i, pause := range []time.Duration{3, 0, 5, 20, 70} {
+						time.Sleep(pause * time.Second)
+						id := fmt.Sprint("good", i)
+						hub.As(goodFrom).Send("shop", id, "")
+						time.Sleep(2 * time.Second)
+						if _, ok := receiver.arrived.Load(id); !ok {
+							t.Errorf("%s has not arrived after 2 s", id)
+						}
+					}
+					most := map[string]int64{"401": 30, "429": 30, "410": 5, "429 for an hour": 5}[name]
+					if denied.Load() > most || len(hub.DeadLetters()) > 0 {
+						t.Errorf("%d calls were turned away, and there are %d dead letters", denied.Load(), len(hub.DeadLetters()))
+					}
+					mended.Store(true)
+					hub.As("admin").Call(http.MethodPost, "/v1/admin/links/webhook/shop/resume", "")
+					time.Sleep(2 * time.Second)
+					if state := hub.As("a").Status("bad49").State; state != "delivered" {
+						t.Errorf("after the link was resumed, the last message is %s", state)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestReceiverThatTurnsEveryoneAwayIsNotHammered(t *testing.T) {
+	for name, deny := range denials {
+		t.Run(name, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				names := strings.Split("abcdefghij", "")
+				receiver := serveShop(l, deny)
+				hub := l.Start("hub", partiesOf(names...)+sharedWebhook)
+				for _, name := range names {
+					sendMany(hub.As(name), "shop", "bad", 20, nil)
+				}
+				time.Sleep(time.Minute)
+				before := receiver.calls.Load()
+				if name == "410" {
+					hub.Restart()
+				}
+				time.Sleep(2 * time.Minute)
+				most := map[string]int64{"401": 16, "429": 16}[name]
+				if after := receiver.calls.Load() - before; before > 80 || after > most {
+					t.Errorf("%d calls in the first minute, and %d in the next two", before, after)
+				}
+				want := map[bool]string{false: `"health":"down"`, true: `"health":"stopped"`}[name == "410"]
+				if links := string(hub.As("admin").Call(http.MethodGet, "/v1/admin/links", "")); !strings.Contains(links, want) {
+					t.Errorf("the links are %s", links)
+				}
+			})
+		})
+	}
+}
+
+func TestPartyThatIsTurnedAwayAloneSeesWhyAndGoesOnByItself(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		var mended atomic.Bool
+		serveShop(l, func(w http.ResponseWriter, _ *http.Request) {
+			if !mended.Load() {
+				w.WriteHeader(http.StatusUnauthorized)
+			}
+		})
+		hub := l.Start("hub", partiesOf("a", "b")+sharedWebhook)
+		hub.As("a").Send("shop", "bad", "")
+		time.Sleep(time.Second)
+		hub.As("b").Send("shop", "good", "")
+		time.Sleep(20 * time.Second)
+		if reason := lastReason(hub.As("a"), "bad"); !strings.Contains(reason, "401") || summaryOf(hub).Failing != 1 {
+			t.Errorf("the trail ends with %q, and the summary is %+v", reason, summaryOf(hub))
+		}
+		mended.Store(true)
+		hub.As("a").Await("bad", "delivered")
+	})
+}
