@@ -259,3 +259,20 @@ func TestReplayOfASpanGivesALaterPartyNothingOfTheEarlierOnesMessages(t *testing
 		}
 	})
 }
+
+func TestLaterPartySeesNothingOfWhatTheEarlierOneSent(t *testing.T) {
+	inEachWayOfPassingOn(t, func(t *testing.T, l *lab.Lab, passOn func(*lab.Node, string)) {
+		hub := l.Start("hub", partiesOf("a", "erp"))
+		hub.As("a").Send("erp", "earlier", "")
+		passOn(hub, "a")
+		hub.As("a").Send("erp", "later", "")
+		if list := string(hub.As("a").Call(http.MethodGet, "/v1/messages", "")); strings.Contains(list, "earlier") || !strings.Contains(list, "later") {
+			t.Errorf("the later party is shown %s", list)
+		}
+		if got := hub.As("a").Try(http.MethodGet, "/v1/messages/earlier", ""); got.Code != http.StatusNotFound {
+			t.Errorf("the later party is shown %s", got.Body)
+		}
+		hub.As("a").Status("later")
+		hub.As("admin").Call(http.MethodGet, "/v1/admin/messages/a/earlier", "")
+	})
+}

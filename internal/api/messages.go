@@ -25,7 +25,7 @@ func (p *partner) statusOf(x *exchange, party string) (engine.Status, error) {
 	if id == "" {
 		return engine.Status{}, hop.Errorf(hop.NotFound, "the path names no id; GET /v1/messages lists")
 	}
-	return p.engine.Status(engine.Ref{From: party, ID: id})
+	return p.engine.OwnStatus(engine.Ref{From: party, ID: id})
 }
 
 type messageList struct {

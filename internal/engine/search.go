@@ -11,8 +11,8 @@ import (
 // List returns a sender's messages, or everyone's if from is "", in the order of their ids.
 func (e *Engine) List(from string, query Query) (Page[Status], error) {
 	return search(e, from, &query, func(r store.Reader, ref Ref, identity *store.Identity) *Status {
-		// What subscribers do with their copies is not for the sender to see.
-		if identity.Copy {
+		// What subscribers do with their copies is not for the sender to see, nor what an earlier party of its name sent.
+		if identity.Copy || e.rules().wasEarlierParty(r, ref.From, identity.StoredAt) {
 			return nil
 		}
 		if status := e.status(r, ref, identity); query.takesStatus(&status) {

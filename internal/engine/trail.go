@@ -122,6 +122,18 @@ func (e *Engine) Status(ref Ref) (status Status, err error) {
 	return status, err
 }
 
+// OwnStatus is Status for the sender itself, which sees nothing of an earlier party of its name.
+func (e *Engine) OwnStatus(ref Ref) (status Status, err error) {
+	var earlier bool
+	err = e.find(ref, func(r store.Reader, identity *store.Identity) {
+		status, earlier = e.status(r, ref, identity), e.rules().wasEarlierParty(r, ref.From, identity.StoredAt)
+	})
+	if earlier {
+		return Status{}, errUnknownMessage(ref)
+	}
+	return status, err
+}
+
 // find reads under a message's identity, or fails with hop.NotFound.
 func (e *Engine) find(ref Ref, read func(store.Reader, *store.Identity)) error {
 	var identity *store.Identity
