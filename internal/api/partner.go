@@ -62,7 +62,7 @@ func Partner(o PartnerOptions) http.Handler {
 		r.delegate(channel.Path+"*", o.Hop)
 	}
 	if o.AS4 != nil {
-		r.post("/as4", asGateway(paced(o.AS4)))
+		r.post("/as4", p.asGateway(paced(o.AS4)))
 	}
 	return r
 }
@@ -107,9 +107,12 @@ func (p *partner) asParty(h func(x *exchange, party string) error) handler {
 	}
 }
 
-// asGateway counts all of AS4's connections as one party's, since a request's sender is known only once it has been read.
-func asGateway(h handler) handler {
+// asGateway counts all of AS4's requests and connections as one party's, since a request's sender is known only once it has been read.
+func (p *partner) asGateway(h handler) handler {
 	return func(x *exchange) error {
+		if err := x.enter(p.engine.Memory(), "as4/"); err != nil {
+			return err
+		}
 		if err := x.occupyConnection("as4/"); err != nil {
 			return err
 		}

@@ -40,3 +40,25 @@ func TestStrangersWithLargeEnvelopesAreTurnedAwayAndKeepNoPartnerOut(t *testing.
 		sent.post(east).wantReceipt(t, "1@west", sent)
 	})
 }
+
+func TestHeadersOfUnfinishedRequestsCountAgainstTheNodesMemory(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		east := w.east(setup{}).Handler()
+		unfinished, hangUp := io.Pipe()
+		large := strings.Repeat("x", 60<<10)
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		defer hangUp.Close()
+		for held := 0; held <= 96<<20; held += len(large) {
+			request, answer := httptest.NewRequest(http.MethodPost, "/as4", unfinished), httptest.NewRecorder()
+			request.Header.Set("Content-Type", "application/soap+xml")
+			request.Header.Set("X-Large", large)
+			calls.Go(func() { east.ServeHTTP(answer, request) })
+			synctest.Wait()
+			if answer.Code == http.StatusTooManyRequests {
+				return
+			}
+		}
+		t.Error("the node holds more than one party's share")
+	})
+}
