@@ -40,7 +40,8 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 		"config.hop.tls.cert=x":  "hopService.enabled",
 		"env[0].name=T,env[0].valueFrom.secretKeyRef.name=s,config.admin.token=${T}": "outlive every reload",
 
-		"serviceMonitor.enabled=true": "networkPolicy.operators",
+		"serviceMonitor.enabled=true":                    "networkPolicy.operators",
+		"networkPolicy.peers[0].ipBlock.cidr=10.0.0.0/8": "hopService.enabled",
 	} {
 		if out, err := helm(t, "template", chart, "--set", set).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("--set %s: %v, want an error with %q\n%.500s", set, err, want, out)

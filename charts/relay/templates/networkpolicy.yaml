@@ -1,5 +1,8 @@
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
+{{- if and .peers (not $.Values.hopService.enabled) }}
+  {{- fail "networkPolicy.peers needs hopService.enabled: without it, peers come in wherever partners may" }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
