@@ -142,6 +142,10 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 	if reflect.DeepEqual(d, was) {
 		return before, nil
 	}
+	// This comes after the comparison, so that one which an earlier release has stored can be put again.
+	if d.Consumer.Kafka != nil && d.Policy.Retry != (store.Retry{}) {
+		return nil, errInvalid("policy.retry has no effect on a Kafka consumer, whose link tries for ever; policy.expiry limits the wait")
+	}
 	if d.Recipient != was.Recipient && len(c.rules.subscribers.byRecipient[d.Recipient]) >= maxAudience {
 		return nil, hop.Errorf(hop.Conflict, "%q has %d subscriptions, which is the limit", d.Recipient, maxAudience)
 	}
