@@ -123,7 +123,7 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	}
 	needed, madeFrom := options, []any{k, p.config.Kafka}
 	if k.Topic == "" && !strings.Contains(string(route.To), "*") {
-		needed.Topic = string(route.To)
+		needed.Topic, options.OneRecipient = string(route.To), true
 	}
 	var guarded []string
 	switch {

@@ -3,8 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,23 +12,35 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
+// Recipients whose topics share a link also share its queue. So the messages for a topic that cannot be
+// written, though the cluster works, leave that queue and are tried again later.
+
 const (
-	// barredPatience is how long one recipient's topic may hold up other recipients.
-	barredPatience = time.Minute
-	// maxLookAhead bounds the search for those, since the engine remembers each message that it offers.
-	maxLookAhead = maxWindow
+	// barShown is how long after its last try a barred topic shows the link as down. By then nothing waits for it.
+	barShown = 2 * link.MaxPutOff
+	// barPerFailure is how many times as long as a failed transaction has taken its topic stays barred.
+	barPerFailure = 2
 )
 
-// A barredTopic is a recipient's topic that the cluster, though it works, does not let the link write.
-//
-// That takes the link down like any missing right. But recipients share the link's queue, so once
-// the topic has kept a writable one waiting for barredPatience, its own messages become dead letters.
+// A topicError is a fault that may be one topic's alone.
+type topicError struct {
+	topic string
+	cause error
+}
+
+func (e *topicError) Error() string { return e.cause.Error() }
+func (e *topicError) Unwrap() error { return e.cause }
+
+func errNoLeader(topic string) *topicError {
+	return &topicError{topic, fmt.Errorf("a partition of topic %q has no leader", topic)}
+}
+
+// A barredTopic is one that the link does not try for a while.
 type barredTopic struct {
-	cause     error
-	checkedAt time.Time
-	// since is when it was barred, or last found to hold up nobody.
-	since   time.Time
-	givenUp bool
+	cause error
+	lasts time.Duration
+	// since is zero until a message has met the bar, so that it cannot run out while the link recovers.
+	since time.Time
 }
 
 func (b *barredTopic) Error() string { return b.cause.Error() }
@@ -37,16 +48,47 @@ func (b *barredTopic) Unwrap() error { return b.cause }
 
 type barredTopics map[string]*barredTopic
 
-// recent returns the bar on a topic if it was seen a moment ago, so that a backlog does not ask once a message.
-func (b barredTopics) recent(name string) error {
-	if bar := b[name]; bar != nil && time.Since(bar.checkedAt) < recheckInterval {
+func (b barredTopics) add(name string, cause error, lasts time.Duration) {
+	// To forget a bar only has its topic tried sooner.
+	for other := range b {
+		if len(b) < maxDestinations {
+			break
+		}
+		delete(b, other)
+	}
+	b[name] = &barredTopic{cause: cause, lasts: max(lasts, recheckInterval)}
+}
+
+// meet returns the bar on a topic, unless it is time to try the topic again.
+func (b barredTopics) meet(name string) error {
+	bar := b[name]
+	if bar == nil {
+		return nil
+	}
+	if bar.since.IsZero() {
+		bar.since = time.Now()
+	}
+	if time.Since(bar.since) < bar.lasts {
 		return bar
+	}
+	return nil
+}
+
+// any returns a bar for which messages may be waiting, and forgets the others that it comes across.
+func (b barredTopics) any() error {
+	for name, bar := range b {
+		if bar.since.IsZero() || time.Since(bar.since) < bar.lasts+barShown {
+			return bar
+		}
+		delete(b, name)
 	}
 	return nil
 }
 
 // barIfOwnFault tells what is wrong with one recipient's topic from what is wrong with the link.
 func (l *Link) barIfOwnFault(name string, err error) error {
+	_, own := errors.AsType[*topicError](err)
+	own = own || errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.PolicyViolation) || errors.Is(err, errNotCreated)
 	switch {
 	case l.options.Topic != "":
 		return err
@@ -54,89 +96,32 @@ func (l *Link) barIfOwnFault(name string, err error) error {
 		return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and there is no topic %q that this node may write", name)
 	case errors.Is(err, kerr.InvalidTopicException):
 		return hop.Errorf(hop.Refused, "%v", err)
-	case !errors.Is(err, kerr.TopicAuthorizationFailed) && !errors.Is(err, kerr.PolicyViolation) && !errors.Is(err, errNotCreated):
+	case !own || !l.shared:
 		return err
 	}
-	bar := l.barred[name]
-	if bar == nil {
-		bar = &barredTopic{since: time.Now()}
-		l.barred.makeRoom()
-		l.barred[name] = bar
-	}
-	bar.cause, bar.checkedAt = err, time.Now()
-	return bar
+	l.barred.add(name, err, recheckInterval)
+	return l.barred.meet(name)
 }
 
-// makeRoom forgets some topic if there are too many. That only makes its recipient's patience start again.
-func (b barredTopics) makeRoom() {
-	for name := range b {
-		if len(b) < maxDestinations {
-			return
-		}
-		delete(b, name)
+// barAfterFailure bars the topic for which a transaction has failed, if there is one. The others have waited
+// for that transaction, and so get the link to themselves for longer.
+func (l *Link) barAfterFailure(err error, took time.Duration) {
+	if failed, ok := errors.AsType[*topicError](err); ok && l.shared {
+		l.barred.add(failed.topic, failed, barPerFailure*took)
 	}
 }
 
-// passBarred refuses the first of messages if its topic is given up. Otherwise it ends the session.
-func (s *session) passBarred(ctx context.Context, bar *barredTopic, messages []link.Message) error {
-	if bar.givenUp {
-		why := hop.Errorf(hop.Refused, "%v", bar)
-		return s.refuseAlike(ctx, messages, why, func(*link.Message) *hop.Error { return why })
-	}
-	if time.Since(bar.since) < barredPatience {
-		return bar
-	}
-	// Looking ahead moves the queue on. The next session's Resume moves it back.
-	var recipients []string
-	for seen := 0; len(messages) > 0; {
-		for i := range messages {
-			recipients = append(recipients, messages[i].To)
-		}
-		if seen += len(messages); seen >= maxLookAhead {
-			recipients = append(recipients, s.admitted.list()...)
-			break
-		}
-		var err error
-		if messages, err = s.feed.next(ctx); err != nil {
-			return err
+// putOff has the first of messages tried again later, and with it the others for its topic.
+func (s *session) putOff(ctx context.Context, messages []link.Message, bar *barredTopic) error {
+	var numbers []uint64
+	for i := range messages {
+		if messages[i].To == messages[0].To {
+			numbers = append(numbers, messages[i].Number)
 		}
 	}
-	var ahead []*barredTopic
-	for _, recipient := range slices.Compact(recipients) {
-		_, err := s.destinationOf(recipient)
-		if other, ok := errors.AsType[*barredTopic](err); ok {
-			ahead = append(ahead, other)
-		} else if err == nil {
-			for _, other := range ahead {
-				other.givenUp = true
-			}
-			return bar
-		} else if hop.CodeOf(err) == "" {
-			return err
-		}
+	if err := s.feed.settle(); err != nil {
+		return err
 	}
-	bar.since = time.Now()
-	return bar
-}
-
-// recentRecipients is a sample of those whom messages were admitted for. It stands in for the part of a
-// queue that is too far ahead to read.
-type recentRecipients struct {
-	mu    sync.Mutex
-	names [16]string
-	next  int
-}
-
-func (r *recentRecipients) add(name string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !slices.Contains(r.names[:], name) {
-		r.names[r.next], r.next = name, (r.next+1)%len(r.names)
-	}
-}
-
-func (r *recentRecipients) list() []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(r.names[:]), func(name string) bool { return name == "" })
+	s.showHealth()
+	return s.stream.PutOff(ctx, numbers, bar.Error())
 }

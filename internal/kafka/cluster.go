@@ -131,8 +131,12 @@ func (c *Cluster) dialer(machine host.Host) func(context.Context, string, string
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
 		conn, err := machine.Dial(ctx, network, address)
-		if err != nil || c.TLS == nil {
-			return conn, err
+		if err != nil {
+			return nil, err
+		}
+		conn = &patientConn{Conn: conn}
+		if c.TLS == nil {
+			return conn, nil
 		}
 		config := c.TLS.Clone()
 		if config.ServerName == "" {

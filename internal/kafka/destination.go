@@ -68,6 +68,9 @@ func (l *Link) prepare(p *producer, name string) (*destination, error) {
 	if err != nil {
 		return nil, err
 	}
+	if l.shared && t.leaderless || p.owed.includes(name) {
+		return nil, errNoLeader(name)
+	}
 	settings, err := l.cluster.auditTopic(ctx, p.client, l.log, t)
 	if err != nil {
 		return nil, err
@@ -112,7 +115,8 @@ func (l *Link) pin(ctx context.Context, t topic) (int32, error) {
 	}
 	current.Partitions = cmp.Or(l.options.PinPartitions, current.Partitions)
 	if current.Partitions > t.partitions {
-		return 0, fmt.Errorf("topic %q has %d partitions, but its groups are pinned to %d: add partitions, or set pin_partitions to %[2]d", t.name, t.partitions, current.Partitions)
+		why := fmt.Errorf("topic %q has %d partitions, but its groups are pinned to %d: add partitions, or set pin_partitions to %[2]d", t.name, t.partitions, current.Partitions)
+		return 0, &topicError{t.name, why}
 	}
 	if current.Partitions < t.partitions && l.options.PinPartitions == 0 {
 		l.cluster.warnOnce(l.log, "topic %q now has %d partitions; to keep each group's order, only the first %d are used until pin_partitions says otherwise", t.name, t.partitions, current.Partitions)

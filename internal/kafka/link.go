@@ -22,6 +22,8 @@ type LinkOptions struct {
 	Name string
 	// Topic is empty to send each message to the topic that is named like its recipient.
 	Topic string
+	// OneRecipient says that all messages go to one topic even so.
+	OneRecipient bool
 	// NamedByParty, if set, reports the topics whose names a party chose, and not the operator.
 	// The link creates such a topic only with CreateForParties.
 	NamedByParty     func(topic string) bool
@@ -35,11 +37,12 @@ type LinkOptions struct {
 
 // A Link sends one queue to Kafka. It is made before the engine, which needs its Admit.
 type Link struct {
-	cluster  *Cluster
-	options  LinkOptions
-	log      zerolog.Logger
-	limits   *sizeLimits
-	admitted recentRecipients
+	cluster *Cluster
+	options LinkOptions
+	log     zerolog.Logger
+	limits  *sizeLimits
+	// shared says that the queue holds messages for several topics.
+	shared bool
 	// clientOptions are applied last to each producer.
 	clientOptions []kgo.Opt
 
@@ -56,7 +59,9 @@ type Link struct {
 
 // NewLink returns a link that does nothing until Attach and Run.
 func NewLink(cluster *Cluster, options LinkOptions) *Link {
-	return newLink(cluster, options, "kafka/"+options.Name)
+	l := newLink(cluster, options, "kafka/"+options.Name)
+	l.shared = options.Topic == "" && !options.OneRecipient
+	return l
 }
 
 // newLink takes the name under which operators see the link.
@@ -104,7 +109,11 @@ func (l *Link) Run(ctx context.Context) {
 // awaitWork returns when there is a reason to connect. It leaves Next alone, which would raise
 // the offered mark before Kafka's has been compared with it.
 func (l *Link) awaitWork(ctx context.Context) error {
-	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil {
+	owed, err := l.loadOwedMarkers()
+	if err != nil {
+		return err
+	}
+	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil || len(owed.all) > 0 {
 		return ctx.Err()
 	}
 	select {
@@ -123,9 +132,6 @@ func (l *Link) Admit(e *hop.Envelope) error {
 	if why := checkSize(e, e.Size, name, l.limits.of(name)); why != nil {
 		l.limits.doubt(name)
 		return why
-	}
-	if l.options.Topic == "" {
-		l.admitted.add(name)
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package kafka
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -221,7 +220,7 @@ func TestFaultOfTheClusterMakesNoDeadLetter(t *testing.T) {
 				failing := k.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: topic, Err: fault, Count: -1})
 				n := k.node(topic).start()
 				n.accept("orders", "a", "b")
-				time.Sleep(barredPatience + 10*time.Second)
+				time.Sleep(70 * time.Second)
 				n.expectStored("a", "b")
 				n.awaitDown(topic)
 				failing.Remove()
@@ -230,35 +229,6 @@ func TestFaultOfTheClusterMakesNoDeadLetter(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestBarredRecipientHoldsOthersUpOnlyForAWhile(t *testing.T) {
-	t.Run("behind more than a transaction", func(t *testing.T) { passesBarredBacklog(t, firstWindow+10) })
-	t.Run("behind more than can be read ahead", func(t *testing.T) { passesBarredBacklog(t, maxLookAhead+2*firstWindow) })
-}
-
-func passesBarredBacklog(t *testing.T, size int) {
-	withFake(t, func(t *testing.T, k *testCluster) {
-		barring := k.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Topic: "barred", Err: kerr.TopicAuthorizationFailed, Count: -1})
-		n := k.node("").start()
-		backlog := numbered("m", size)
-		for ids := range slices.Chunk(backlog, 1000) {
-			n.accept("barred", ids...)
-		}
-		time.Sleep(2 * barredPatience)
-		n.expectStored(backlog[0])
-		n.awaitDown("Create on a topic that is missing")
-
-		n.deliver("open", "passes")
-		n.awaitFailure(backlog[0], hop.Refused)
-		n.expectStored(backlog[1])
-
-		barring.Remove()
-		time.Sleep(recheckInterval)
-		must(t, n.offer(message("barred", "another group", "allowed")))
-		n.await("allowed", hop.Delivered)
-		k.expect("barred", "allowed")
-	})
 }
 
 func TestMissingTopicIsLeftToTheOperatorIfAsked(t *testing.T) {

@@ -20,6 +20,12 @@ const (
 	quickCommit = stepTimeout / 8
 	// maxThrottle bounds the wait that a broker can ask for.
 	maxThrottle = 10 * time.Minute
+
+	// A record is given the time that it needs at slowestRate, in bytes a second, up to maxSlack. That keeps
+	// a transaction within a broker's default transaction.max.timeout.ms.
+	slowestRate, maxSlack = 1 << 10, 14 * time.Minute
+	// slackMemory is how long slack is kept after a transaction last needed it.
+	slackMemory = 10 * time.Minute
 )
 
 // A pace sizes a link's transactions so that each ends in time, under a broker's quota or on a slow line.
@@ -33,7 +39,21 @@ type pace struct {
 	at     time.Time
 	// halvings counts the time-outs that quick commits have not yet made up for.
 	halvings int
+	// slack is the further time, in whole seconds, that transactions get for a record that cannot be
+	// made smaller. It was last needed at slackAt.
+	slack   time.Duration
+	slackAt time.Time
 }
+
+func (p *pace) currentSlack() time.Duration {
+	if time.Since(p.slackAt) > slackMemory {
+		return 0
+	}
+	return p.slack
+}
+
+// slackRefused follows a broker's refusal of so long a transaction.
+func (p *pace) slackRefused() { p.slack = (p.slack * 3 / 4).Truncate(time.Second) }
 
 // transactionBytes is how much the next transaction may hold. It takes one record whatever its size.
 func (p *pace) transactionBytes() int64 {
@@ -44,13 +64,21 @@ func (p *pace) faded() float64 {
 	return p.recent * math.Exp(-time.Since(p.at).Seconds()/quotaWindow.Seconds())
 }
 
-func (p *pace) committed(records []*kgo.Record, took time.Duration) {
-	size := 0
+func sizeOf(records []*kgo.Record) (all, largest int) {
 	for _, r := range records {
-		size += len(r.Key) + len(r.Value)
+		size := len(r.Key) + len(r.Value)
 		for _, header := range r.Headers {
 			size += len(header.Key) + len(header.Value)
 		}
+		all, largest = all+size, max(largest, size)
+	}
+	return all, largest
+}
+
+func (p *pace) committed(records []*kgo.Record, took time.Duration) {
+	size, _ := sizeOf(records)
+	if took >= writeTimeout {
+		p.slackAt = time.Now()
 	}
 	p.recent = p.faded() + float64(size)
 	p.at = time.Now()
@@ -60,7 +88,13 @@ func (p *pace) committed(records []*kgo.Record, took time.Duration) {
 	}
 }
 
-func (p *pace) timedOut() {
+func (p *pace) timedOut(records []*kgo.Record) {
+	// Halving cannot help a transaction that is mostly one record.
+	if size, largest := sizeOf(records); 2*largest > size {
+		most := min(time.Duration(largest/slowestRate)*time.Second, maxSlack)
+		p.slack = max(p.slack, min(2*p.slack+stepTimeout, most))
+		p.slackAt = time.Now()
+	}
 	p.recent = 0
 	if firstTransactionBytes>>p.halvings > leastTransactionBytes {
 		p.halvings++

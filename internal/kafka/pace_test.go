@@ -242,3 +242,42 @@ func TestLongStateTopicIsReadUnderAQuota(t *testing.T) {
 		n.expectNeverDown()
 	})
 }
+
+func TestRecordThatTakesAMinuteOnTheWireIsCommitted(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		k.slowDown(10 << 10)
+		k.patience = 10 * time.Minute
+		n := k.node(k.topic(1)).start()
+		n.acceptSized("orders", 600<<10, "large")
+		n.deliver("orders", "small")
+		k.expect(n.options.Topic, "large", "small")
+	})
+}
+
+// A slowReader takes its time to read, as a thin line does.
+type slowReader struct {
+	net.Conn
+	bytesPerSecond int
+}
+
+func (c slowReader) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p[:min(len(p), c.bytesPerSecond)])
+	time.Sleep(time.Duration(n) * time.Second / time.Duration(c.bytesPerSecond))
+	return n, err
+}
+
+func TestRecordThatTakesAMinuteOnTheWireIsRead(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic, network := k.topic(1), k.network
+		k.network = func(ctx context.Context, kind, address string) (net.Conn, error) {
+			conn, err := network(ctx, kind, address)
+			return slowReader{conn, 10 << 10}, err
+		}
+		incompressible := make([]byte, 600<<10)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(incompressible) // It cannot fail.
+		k.produce(&kgo.Record{Topic: topic, Value: incompressible})
+		if m := k.reading(topic).start().pull(1)[0]; m.Size != int64(len(incompressible)) {
+			t.Errorf("the message has %d bytes", m.Size)
+		}
+	})
+}

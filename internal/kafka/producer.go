@@ -21,6 +21,8 @@ const (
 	abortTimeout     = 2 * time.Second
 	// deliveryTimeout has a record that the broker keeps turning away fail under its topic's name, before the step's time is up.
 	deliveryTimeout = stepTimeout - 3*time.Second
+	// writeTimeout is how long the client may take to write one request.
+	writeTimeout = 10 * time.Second
 )
 
 // A producer writes records in transactions, and knows nothing of messages.
@@ -33,19 +35,22 @@ type producer struct {
 	// A producer has one of these. Its guard counts on the epochs of transaction.version 2.
 	guard    *markerGuard
 	weakness *weakness
+	owed     *owedMarkers
 	// abortable says that a transaction is open, and that no commit was asked for.
 	abortable   bool
 	committedAt time.Time
 	throttle    *throttle
 	// pace is the link's, and is told how each transaction went.
 	pace *pace
+	// slack is how much longer than usual a transaction may take.
+	slack time.Duration
 }
 
 // openProducer returns once every earlier producer with this id is fenced, and its last transaction
 // is decided. batchBytes gives a topic's limit, and is asked once for each.
-func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenTopics, pace *pace, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
+func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenTopics, owed *owedMarkers, pace *pace, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	throttled := &throttle{}
+	throttled, slack := &throttle{}, pace.currentSlack()
 	client, err := c.connect(ctx, append([]kgo.Opt{
 		kgo.WithHooks(throttled),
 		// A transaction then goes to each broker in as few requests as can be. A broker takes a request
@@ -53,22 +58,26 @@ func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenT
 		kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(2 * maxWindow),
 		kgo.TransactionalID(id),
-		kgo.TransactionTimeout(transactionTimeout),
+		kgo.TransactionTimeout(transactionTimeout + slack),
+		kgo.RequestTimeoutOverhead(writeTimeout + slack),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchMaxBytesFn(batchBytes),
 		kgo.BrokerMaxWriteBytes(2 * maxRecordBytes),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.StopProducerOnDataLossDetected(),
 		kgo.UnknownTopicRetries(10),
-		kgo.RecordDeliveryTimeout(deliveryTimeout),
+		kgo.RecordDeliveryTimeout(deliveryTimeout + slack),
 	}, more...)...)
 	if err != nil {
 		cancel()
 		return nil, err
 	}
-	p := &producer{client: client, ctx: ctx, cancel: cancel, throttle: throttled, pace: pace}
+	p := &producer{client: client, ctx: ctx, cancel: cancel, owed: owed, throttle: throttled, pace: pace, slack: slack}
 	if err := p.take(id, written); err != nil {
 		p.close()
+		if errors.Is(err, kerr.InvalidTransactionTimeout) {
+			pace.slackRefused()
+		}
 		return nil, fmt.Errorf("taking transactional id %q: %w", id, err)
 	}
 	return p, nil
@@ -82,18 +91,26 @@ func (p *producer) take(id string, written *writtenTopics) error {
 		return err
 	}
 	if p.weakness = weak; weak == nil {
-		p.guard = &markerGuard{coordinator{p.client, id}, written, leaders{}}
+		p.guard = &markerGuard{coordinator: coordinator{p.client, id}, written: written, owed: p.owed, seen: leaders{}}
 		if err := p.guard.finishLast(ctx); err != nil {
 			return fmt.Errorf("finishing its last transaction: %w", err)
 		}
+	} else if err := p.owed.save(ctx, nil); err != nil {
+		// Without a guard nothing could pay those, and their topics would be barred for ever.
+		return err
 	}
 	_, _, err = p.client.ProducerID(ctx)
 	return err
 }
 
+// owes reports whether a partition without a leader still lacks a marker.
+func (p *producer) owes() bool { return len(p.owed.all) > 0 }
+
 // step bounds one exchange. If its time runs out, the producer is finished.
-func (p *producer) step() (context.Context, func()) {
-	ctx, cancel := context.WithTimeout(p.ctx, stepTimeout)
+func (p *producer) step() (context.Context, func()) { return p.stepWithin(stepTimeout) }
+
+func (p *producer) stepWithin(timeout time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithTimeout(p.ctx, timeout)
 	stop := context.AfterFunc(ctx, p.cancel)
 	return ctx, func() {
 		stop()
@@ -106,7 +123,11 @@ func (p *producer) pause(ctx context.Context, lead time.Duration) error {
 	if err := p.throttle.wait(ctx); err != nil {
 		return err
 	}
-	if left := transactionPause - lead - time.Since(p.committedAt); left > 0 {
+	least := transactionPause
+	if p.owes() {
+		least = owingPause
+	}
+	if left := least - lead - time.Since(p.committedAt); left > 0 {
 		return sleep(ctx, left)
 	}
 	return ctx.Err()
@@ -129,15 +150,16 @@ func (p *producer) commit(records []*kgo.Record, state *kgo.Record) error {
 	if err := p.throttle.wait(p.ctx); err != nil {
 		return err
 	}
-	ctx, done := p.step()
+	ctx, done := p.stepWithin(stepTimeout + min(p.slack, p.pace.currentSlack()))
 	defer done()
 	began := time.Now()
 	err := p.transactGuarded(ctx, records, state)
+	_, answered := errors.AsType[*topicError](err)
 	switch took := time.Since(began); {
 	case err == nil:
 		p.pace.committed(records, took)
-	case len(records) > 0 && took >= deliveryTimeout:
-		p.pace.timedOut()
+	case len(records) > 0 && took >= deliveryTimeout && !answered:
+		p.pace.timedOut(records)
 	}
 	return err
 }
@@ -169,7 +191,9 @@ func (p *producer) transact(ctx context.Context, records []*kgo.Record, state *k
 	var (
 		mu              sync.Mutex
 		written         int
+		stateWritten    bool
 		refused, failed error
+		failedTopic     string
 	)
 	collect := func(r *kgo.Record, err error) {
 		mu.Lock()
@@ -177,22 +201,30 @@ func (p *producer) transact(ctx context.Context, records []*kgo.Record, state *k
 		switch {
 		case err == nil:
 			written++
+			stateWritten = stateWritten || r == state
 		case r != state && isRefusedForGood(err):
 			refused = &refusal{fmt.Errorf("topic %q refused the record: %w", r.Topic, err)}
 		case failed == nil:
-			failed = fmt.Errorf("writing to topic %q: %w", r.Topic, err)
+			failed, failedTopic = fmt.Errorf("writing to topic %q: %w", r.Topic, err), r.Topic
 		}
 	}
 	for _, r := range records {
 		p.client.Produce(ctx, r, collect)
+	}
+	if p.slack > 0 {
+		// A slow transaction that was open on the state topic would keep all other links from recovering.
+		_ = p.client.Flush(ctx) // The next one fails in the same way.
 	}
 	p.client.Produce(ctx, state, collect)
 	flushed := p.client.Flush(ctx)
 
 	mu.Lock()
 	complete, err := written == len(records)+1, failed
-	if refused != nil {
+	switch {
+	case refused != nil:
 		err = refused
+	case failed != nil && stateWritten && !isFenced(failed):
+		err = &topicError{failedTopic, failed}
 	}
 	mu.Unlock()
 	switch {

@@ -142,9 +142,14 @@ func (s *session) stopForCopy() *link.Stop {
 }
 
 func (s *session) showHealth() {
-	if s.rival != nil && time.Now().Before(s.rivalUntil) {
+	switch bar := s.barred.any(); {
+	case s.rival != nil && time.Now().Before(s.rivalUntil):
 		s.stream.Down(s.rival)
-		return
+	case s.producer.owes():
+		s.stream.Down(errNoLeader(s.producer.owed.all[0].Topic))
+	case bar != nil:
+		s.stream.Down(s.explain(bar))
+	default:
+		s.stream.Up()
 	}
-	s.stream.Up()
 }

@@ -56,7 +56,15 @@ func (l *Link) send(ctx context.Context) error {
 	}
 	idle := time.NewTimer(idleTimeout)
 	defer idle.Stop()
+	lookedAt := time.Now()
 	for {
+		if s.producer.owes() && time.Since(lookedAt) >= lookInterval {
+			// The next session begins at once, and pays.
+			if can, err := s.producer.canPayOwed(); can || err != nil {
+				return err
+			}
+			lookedAt = time.Now()
+		}
 		messages, err := s.feed.nextFor(ctx, s.producer)
 		if err != nil {
 			return err
@@ -74,8 +82,13 @@ func (l *Link) send(ctx context.Context) error {
 			return err
 		}
 		s.showHealth()
+		var lookAgain <-chan time.Time
+		if s.producer.owes() || len(s.barred) > 0 {
+			lookAgain = time.After(lookInterval)
+		}
 		select {
 		case <-l.stream.Ready():
+		case <-lookAgain:
 		case <-idle.C:
 			return nil
 		case <-ctx.Done():
@@ -92,7 +105,11 @@ func (s *session) renewProducer() (err error) {
 	if err := written.load(); err != nil {
 		return err
 	}
-	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, written, &s.pace, s.limits.of, s.clientOptions...)
+	owed, err := s.loadOwedMarkers()
+	if err != nil {
+		return err
+	}
+	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, written, owed, &s.pace, s.limits.of, s.clientOptions...)
 	return err
 }
 
@@ -122,7 +139,7 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 		if err := s.producer.pause(ctx, 0); err != nil {
 			return err
 		}
-		last := &messages[len(records)-1]
+		last, began := &messages[len(records)-1], time.Now()
 		err = s.producer.commit(records, s.ledger.markRecord(last.Number, s.stream.Withdrawals()))
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			certain := len(records) == 1 && s.fresh
@@ -140,6 +157,7 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 			continue
 		}
 		if err != nil {
+			s.barAfterFailure(err, time.Since(began))
 			return err
 		}
 		s.fresh = false
@@ -183,7 +201,7 @@ func (s *session) destinationOf(recipient string) (*destination, error) {
 	if d := s.destinations[name]; d != nil {
 		return d, nil
 	}
-	if err := s.barred.recent(name); err != nil {
+	if err := s.barred.meet(name); err != nil {
 		return nil, err
 	}
 	d, err := s.prepare(s.producer, name)
@@ -198,7 +216,7 @@ func (s *session) destinationOf(recipient string) (*destination, error) {
 // unsendable deals with the first of messages, which could not be made into a record.
 func (s *session) unsendable(ctx context.Context, messages []link.Message, cause error) (retry bool, err error) {
 	if bar, ok := errors.AsType[*barredTopic](cause); ok {
-		return false, s.passBarred(ctx, bar, messages)
+		return false, s.putOff(ctx, messages, bar)
 	}
 	why, _ := errors.AsType[*hop.Error](cause)
 	switch {

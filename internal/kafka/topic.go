@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,6 +53,8 @@ type topic struct {
 	name       string
 	partitions int32
 	replicas   int
+	// leaderless says that some partition has no leader.
+	leaderless bool
 	// rights has a bit for each operation that the user may do. It is not positive if the broker did not say.
 	rights int32
 }
@@ -84,6 +87,7 @@ func describeTopic(ctx context.Context, client *kgo.Client, name string) (topic,
 		name:       name,
 		partitions: int32(len(found.Partitions)),
 		replicas:   len(found.Partitions[0].Replicas),
+		leaderless: slices.ContainsFunc(found.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader < 0 }),
 		rights:     found.AuthorizedOperations,
 	}
 	if response.ClusterID != nil {

@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/relay/relay/hop"
 )
@@ -42,7 +43,13 @@ type Stream interface {
 	// that neither it nor any later message has arrived or still can. Next goes on after it, so the
 	// caller drops the later ones; earlier ones stay with the caller.
 	Refuse(ctx context.Context, number uint64, why *hop.Error) error
+	// PutOff is Refuse for some messages, in order, that are to be tried again later. They count a failed
+	// attempt, and are never given up. Next may offer any but the first again at once.
+	PutOff(ctx context.Context, numbers []uint64, reason string) error
 }
+
+// MaxPutOff is the longest wait of a message that is put off, unless very many are.
+const MaxPutOff = 30 * time.Second
 
 // A Limit bounds a batch. Bytes counts payloads, and envelopes at their encoded size.
 type Limit struct {
