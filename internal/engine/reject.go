@@ -66,12 +66,7 @@ func (a *arrival) alias() Ref {
 func (c *change) holdsItsGroup(a *arrival) bool {
 	e := &a.record.Envelope
 	names := hop.Envelope{From: e.From, To: e.To, Group: e.Group, Lane: e.Lane}
-	if a.forbidden != nil || names.Validate() != nil || !a.record.Grouped() || c.rules.role == home {
-		return false
-	}
-	// A peer has no right to an id that is taken, and what came round a loop has had its place in the group.
-	code := hop.CodeOf(a.refusal)
-	return a.way != link.FromPeer || code != hop.IDConflict && code != hop.RoutingLoop
+	return a.forbidden == nil && names.Validate() == nil && a.record.Grouped() && c.rules.role != home
 }
 
 // replaceRejected lets a peer's sound message take the place of a copy that failed at the door, such as
@@ -107,7 +102,11 @@ func (c *change) readmit(m message) error {
 		a.record.Account = m.Account
 	}
 	c.makeWayFor(a, m)
-	_, _, err := c.store(a, true)
+	receipt, _, err := c.store(a, true)
+	if m.Via != "" && receipt.Duplicate && receipt.State == hop.Failed {
+		// Dropping it as a repeat would let its group go on as if the retry had worked.
+		return hop.Errorf(hop.Conflict, "message %.200q has already failed under its own id: discard this copy, and have it sent under a new id", m.Envelope.ID)
+	}
 	return err
 }
 

@@ -204,7 +204,7 @@ func TestChannelThatStartsOverRetellsWhatWasDeliveredAfterItFailed(t *testing.T)
 	})
 }
 
-func TestBadMessageFromAPeerTouchesNothingOfTheSenderThatItNames(t *testing.T) {
+func TestBadMessageFromAPeerTakesNoIDOfTheSenderThatItNames(t *testing.T) {
 	run(t, routed(engine.Mailbox, withPeers), func(t *testing.T, n *node) {
 		n.send("g/1")
 		bad := link.Request{Messages: []link.Submission{
@@ -221,6 +221,10 @@ func TestBadMessageFromAPeerTouchesNothingOfTheSenderThatItNames(t *testing.T) {
 			t.Errorf("dead letters: %v", dead)
 		}
 		n.send("g/3")
-		n.want(ids(n.drain("b")), "1", "4", "3")
+		n.want(ids(n.drain("b")), "1")
+		for _, id := range n.deadLetters() {
+			n.check(n.Discard(t.Context(), "admin", engine.Ref{From: "relay:peer:up", ID: id}))
+		}
+		n.want(ids(n.drain("b")), "4", "3")
 	})
 }
