@@ -8,7 +8,7 @@ import (
 	"github.com/relay/relay/internal/link"
 )
 
-func TestLaneWaitsForAFailedMessageButNotForAReceipt(t *testing.T) {
+func TestLaneWaitsForAFailedMessageAndForAReceipt(t *testing.T) {
 	run(t, routed(engine.AS4, withWaysIn), func(t *testing.T, n *node) {
 		inLane := func(s *link.Submission) { s.Lane = "topic/0" }
 		n.arrive(link.FromSource, "in", submission("1", inLane), submission("2", inLane), submission("3", inLane))
@@ -21,11 +21,11 @@ func TestLaneWaitsForAFailedMessageButNotForAReceipt(t *testing.T) {
 			}
 			return link.Result{Verdict: link.Sent, RetryAfter: 10 * time.Hour}
 		})
-		n.deliverTo(r, time.Hour)
-		n.want(calls, "1", "1", "2", "3")
+		n.deliverTo(r, time.Minute)
+		n.want(calls, "1", "1")
+		n.check(n.Answer(t.Context(), engine.Ref{From: submission("1").From, ID: "1"}, link.Result{Verdict: link.Done}))
+		n.deliverTo(r, time.Minute)
+		n.want(calls, "1", "1", "2")
 		n.verify()
-		if held := n.heldGroups(); len(held) > 0 {
-			t.Errorf("still held: %+v", held)
-		}
 	})
 }

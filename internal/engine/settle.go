@@ -112,7 +112,6 @@ func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, resu
 	}
 	m.RetryAt = c.now.Add(max(policy.delay(m.Failures), min(result.RetryAfter, maxRetryAfter)))
 	if result.Verdict == link.Sent {
-		c.leaveLane(m)
 		c.note(m, c.event(eventSent, hop.Errorf("", "attempt %d", m.Attempts())))
 		c.park(m)
 		return
@@ -120,15 +119,6 @@ func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, resu
 	c.noteFailedAttempt(m, result.Reason)
 	c.park(m)
 	c.reportAttempt(m)
-}
-
-// leaveLane lets a partition's keyless records go on once one of them has gone out. Its receipt may take
-// hours, and they would each wait for it although nobody has put them in one group.
-func (c *change) leaveLane(m message) {
-	if m.Envelope.Group == "" && m.Envelope.Lane != "" {
-		c.leaveHold(m.Record)
-		m.Envelope.Lane = ""
-	}
 }
 
 // countFailure counts an attempt against the retry policy.
