@@ -45,6 +45,9 @@ type Envelope struct {
 	Idempotent bool `json:"idempotent,omitempty" cbor:"15,keyasint,omitempty"`
 	// Expires is when the message fails, unless it has been delivered.
 	Expires time.Time `json:"expires,omitzero" cbor:"16,keyasint,omitzero"`
+	// Resent says that the message may have been delivered already, so that only its last hop can tell
+	// whether it has expired. It passes from node to node, and no recipient sees it.
+	Resent bool `json:"-" cbor:"25,keyasint,omitempty"`
 
 	// Properties are the sender's own, with lower-case names.
 	Properties map[string]string `json:"properties,omitempty" cbor:"17,keyasint,omitempty"`

@@ -85,6 +85,7 @@ func (d *Dialler) negotiate(ctx context.Context) (*session, error) {
 func (d *Dialler) call(ctx context.Context, s *session, op Operation, head Head, content Frames) (*Body, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout+head.Wait)
 	defer cancel()
+	head.Full = d.full()
 	answer, err := d.roundTrip(ctx, s, op, Encode(head, content))
 	switch {
 	case err != nil:
@@ -96,6 +97,7 @@ func (d *Dialler) call(ctx context.Context, s *session, op Operation, head Head,
 	case answer.Store == "" || op == Negotiate && answer.Terms == nil || op != Negotiate && answer.Mark == nil:
 		err = errors.New("the answer lacks its store, terms or mark")
 	default:
+		d.heed(&answer.Head)
 		return answer, nil
 	}
 	return nil, fmt.Errorf("%s: %w", op, err)

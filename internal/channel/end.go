@@ -44,6 +44,8 @@ type Config struct {
 	Fragments link.Fragments
 	// Siding, if set, is that of Queue. Without one, later messages wait behind a large payload.
 	Siding link.Siding
+	// Room, if set, is that of Store and Queue. Without one, all messages wait when one has no room.
+	Room link.Room
 	// Limits are this end's offer. Zero fields take the protocol's defaults.
 	Limits Limits
 	// ReceiveOnly sends no messages, and SendOnly takes none. Outcomes pass all the same.
@@ -64,6 +66,7 @@ type End struct {
 // NewEnd touches neither disk nor network.
 func NewEnd(config Config) *End {
 	config.Limits = config.Limits.withDefaults()
+	config.Limits.HoldsBack = config.Room != nil
 	e := &End{config: config}
 	e.receiver = &receiver{Config: &e.config, gate: wake.NewLock(), resendAsked: e.stirred.Fire}
 	e.sender = &sender{Config: &e.config, inbound: e.receiver}
@@ -87,4 +90,19 @@ func (e *End) StartOver(ctx context.Context) error {
 
 func (e *End) head() Head {
 	return Head{Node: e.config.Store.Node(), Store: e.config.Store.StoreID()}
+}
+
+// full is what a head says of this end's room.
+func (e *End) full() []link.Flow {
+	if e.config.Room == nil {
+		return nil
+	}
+	return e.config.Room.Full()
+}
+
+// heed takes up what a head of the far end says of its room.
+func (e *End) heed(head *Head) {
+	if e.config.Room != nil {
+		e.config.Room.HoldBack(head.Full)
+	}
 }

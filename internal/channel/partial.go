@@ -17,8 +17,11 @@ func (m Mark) partials() partials {
 	return append(slices.Clone(m.Earlier), m.Partial)
 }
 
-// withPartials takes at least one.
 func (m Mark) withPartials(p partials) Mark {
+	if len(p) == 0 {
+		m.Earlier, m.Partial = nil, Fragment{}
+		return m
+	}
 	m.Earlier, m.Partial = p[:len(p)-1], p[len(p)-1]
 	return m
 }
@@ -31,6 +34,10 @@ func (p partials) held(digest hop.Digest) int64 {
 		}
 	}
 	return 0
+}
+
+func (p partials) without(digest hop.Digest) partials {
+	return slices.DeleteFunc(slices.Clone(p), func(f Fragment) bool { return f.Digest == digest })
 }
 
 // touch notes where a payload goes on. It drops the others that are done with, and the oldest beyond

@@ -143,12 +143,15 @@ func (r *receiver) store(ctx context.Context, body *Body, limits Limits, mark Ma
 	if batch.opens() && batch.Resend {
 		next.Resend = batch.ID
 	}
+	if next, err = r.abandon(ctx, next, batch.Abandoned); err != nil {
+		return next, err
+	}
 	if batch.Fragment != nil {
 		if next, err = r.addFragment(ctx, next, *batch.Fragment, body.Data, limits); err != nil {
 			return next, err
 		}
 	}
-	request := link.Request{Way: link.FromPeer, Name: r.Peer, Outcomes: body.Outcomes, Messages: make([]link.Submission, len(body.Messages))}
+	request := link.Request{Way: link.FromPeer, Name: r.Peer, HoldsBack: limits.HoldsBack, Outcomes: body.Outcomes, Messages: make([]link.Submission, len(body.Messages))}
 	for i, m := range body.Messages {
 		if m.Payload == nil {
 			if m.Payload, err = r.assemble(ctx, mark, &m.Envelope); err != nil {
@@ -198,7 +201,18 @@ func (r *receiver) addFragment(ctx context.Context, mark Mark, at Fragment, data
 	return next, err
 }
 
-// dropStale drops what the mark counts of a payload that begins again.
+// abandon returns the mark without some payloads, once their fragments are dropped.
+func (r *receiver) abandon(ctx context.Context, mark Mark, digests []hop.Digest) (Mark, error) {
+	for _, digest := range digests {
+		if err := r.dropStale(ctx, mark, digest); err != nil {
+			return mark, err
+		}
+		mark = mark.withPartials(mark.partials().without(digest))
+	}
+	return mark, nil
+}
+
+// dropStale drops what the mark counts of a payload that begins again, or is abandoned.
 func (r *receiver) dropStale(ctx context.Context, mark Mark, digest hop.Digest) error {
 	if !slices.ContainsFunc(mark.partials(), func(f Fragment) bool { return f.Digest == digest }) {
 		return nil

@@ -162,6 +162,9 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 	}
 	b := &outgoing{}
 	b.Batch = Batch{Follows: s.tip.ID, Channel: s.tip.Channel, Number: s.tip.Number + 1, Position: s.tip.Position}
+	if s.Siding != nil {
+		s.packAbandoned(b)
+	}
 	err := s.packOutcomes(b, c.Limits)
 	switch {
 	case err != nil || time.Now().Before(s.retryAt):
@@ -174,7 +177,7 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 		s.close()
 		return nil, err
 	}
-	if len(b.frames) == 0 {
+	if len(b.frames) == 0 && len(b.Abandoned) == 0 {
 		return nil, nil
 	}
 	b.ID, b.Withdrawals = NewID(), s.Queue.Withdrawals()

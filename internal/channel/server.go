@@ -91,10 +91,15 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 	if err != nil {
 		return err
 	}
+	// A Probe knows nothing of the peer's room.
+	if op != Negotiate {
+		s.heed(&request.Head)
+	}
 	head, content, err := s.answer(r.Context(), op, request, terms)
 	if err != nil {
 		return err
 	}
+	head.Full = s.full()
 	// A negotiation may be a Probe, which says nothing of whether the peer runs.
 	if op != Negotiate {
 		s.options.Heard(s.sender.fault())

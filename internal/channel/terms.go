@@ -27,6 +27,8 @@ type Limits struct {
 	Window time.Duration `cbor:"7,keyasint,omitempty"`
 	// Uploads is the most payloads of which a receiver holds fragments.
 	Uploads int `cbor:"10,keyasint,omitempty"`
+	// HoldsBack says that a sender keeps back the flows that its receiver names as full.
+	HoldsBack bool `cbor:"11,keyasint,omitempty"`
 }
 
 // The bounds of Limits.
@@ -56,6 +58,7 @@ func (l Limits) withDefaults() Limits {
 		InFlight:  cmp.Or(l.InFlight, 1),
 		Window:    cmp.Or(l.Window, 7*24*time.Hour),
 		Uploads:   cmp.Or(l.Uploads, 1),
+		HoldsBack: l.HoldsBack,
 	}
 }
 
@@ -110,6 +113,7 @@ func agree(own, far Terms) (Terms, error) {
 			InFlight:  min(own.InFlight, l.InFlight),
 			Window:    min(own.Window, l.Window),
 			Uploads:   min(own.Uploads, l.Uploads),
+			HoldsBack: own.HoldsBack && l.HoldsBack,
 		},
 		Carry: slices.DeleteFunc(slices.Clone(own.Carry), func(op Operation) bool { return !far.carries(op) }),
 		Dials: own.Dials || far.Dials,

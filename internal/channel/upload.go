@@ -2,6 +2,7 @@ package channel
 
 import (
 	"context"
+	"slices"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -14,7 +15,24 @@ type uploads struct {
 	// cutters has an entry for some of those.
 	cutters map[hop.Digest]*link.Cutter
 	// turn counts fragments, so that uploads take turns.
-	turn int
+	turn   int
+	strays link.Strays
+}
+
+// packAbandoned has the receiver drop the fragments of payloads that no message wants any more.
+func (s *sender) packAbandoned(b *outgoing) {
+	var unwanted []hop.Digest
+	for _, f := range s.uploads.expected {
+		taken := slices.ContainsFunc(s.taken, func(m link.Message) bool { return m.Digest == f.Digest })
+		if f.Offset > 0 && !taken && !s.Siding.Holds(f.Digest) {
+			unwanted = append(unwanted, f.Digest)
+		}
+	}
+	b.Abandoned = s.uploads.strays.GivenUp(unwanted)
+	for _, digest := range b.Abandoned {
+		s.uploads.expected = s.uploads.expected.without(digest)
+	}
+	s.uploads.closeUnexpected()
 }
 
 // packUpload adds a fragment of a message on the siding, unless the line is busy enough. A message whose
@@ -80,6 +98,10 @@ func (u *uploads) addAssembled(b *outgoing, m *link.Message, limits Limits) {
 
 func (u *uploads) touch(at Fragment, limits Limits) {
 	u.expected, _ = u.expected.touch(at, limits)
+	u.closeUnexpected()
+}
+
+func (u *uploads) closeUnexpected() {
 	for digest, cutter := range u.cutters {
 		if u.expected.held(digest) == 0 {
 			cutter.Close()

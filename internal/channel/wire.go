@@ -71,6 +71,8 @@ type Head struct {
 	Storing ID   `cbor:"11,keyasint,omitzero"`
 	// NoRoom is why the dialler did not store the last batch that it pulled.
 	NoRoom *hop.Error `cbor:"12,keyasint,omitempty"`
+	// Full lists the flows towards the writer that it has no room for.
+	Full []link.Flow `cbor:"13,keyasint,omitempty"`
 }
 
 // A Batch is a unit of work: it is stored whole with the mark that it leads to, or not at all.
@@ -86,6 +88,8 @@ type Batch struct {
 	// it must send again what has none.
 	Resend   bool      `cbor:"7,keyasint,omitempty"`
 	Fragment *Fragment `cbor:"8,keyasint,omitempty"`
+	// Abandoned are payloads whose fragments the receiver is to drop.
+	Abandoned []hop.Digest `cbor:"11,keyasint,omitempty"`
 }
 
 func (b *Batch) opens() bool { return b.Number == 0 }

@@ -70,6 +70,7 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 			return err
 		}
 		c.takeOutcomes(request.Name, request.Outcomes)
+		c.shareAmongFlows(&request, arrivals)
 		for i := range arrivals {
 			if receipts[i], err = c.admit(&arrivals[i], i == 0); err != nil {
 				return &link.MessageError{Index: i, Err: err}

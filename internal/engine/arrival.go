@@ -74,7 +74,7 @@ func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) 
 
 func (a *arrival) completeAtFirstHop(askedIdempotent *bool) (err error) {
 	envelope := &a.record.Envelope
-	envelope.Hops, envelope.Derived, envelope.Original = 0, "", ""
+	envelope.Hops, envelope.Derived, envelope.Original, envelope.Resent = 0, "", "", false
 	if envelope.Group == "" {
 		envelope.Group = a.terms.Group
 	}
@@ -182,6 +182,6 @@ func derive(original *store.Record, why hop.Derivation, occasion string) store.R
 	envelope := original.Envelope
 	envelope.Derived, envelope.Original = why, envelope.ID
 	envelope.ID = derivedID(string(why)+"-"+kinOf(&envelope), envelope.From, envelope.ID, occasion)
-	envelope.Sequence, envelope.Last, envelope.ReplyWanted, envelope.Hops = 0, false, false, 0
+	envelope.Sequence, envelope.Last, envelope.ReplyWanted, envelope.Hops, envelope.Resent = 0, false, false, 0, false
 	return store.Record{Envelope: envelope, Data: original.Data, File: original.File, Account: original.Account, Back: original.Back}
 }

@@ -115,6 +115,9 @@ func (r *rules) isDiscarded(record *store.Record) bool {
 
 // deadline returns when a record fails unless it is delivered, or zero. A copy's follows its policy.
 func (r *rules) deadline(record *store.Record) time.Time {
+	if r.mayBeFurtherOn(record) {
+		return time.Time{}
+	}
 	deadline := record.Envelope.Expires
 	if record.Copy != nil && !record.Copy.Timeless {
 		if _, w := r.wayOf(record.Copy); w != nil && w.expiry > 0 {

@@ -72,12 +72,16 @@ func (c *change) parkQuietly(m message, h *heldLane) {
 	}
 	// The trail tells only of waiting behind a failure.
 	follower := !failed && !m.Lent && !h.ForPayload
-	if follower && !slices.ContainsFunc(m.identity.Events, func(e hop.Event) bool { return e.Event == eventParked }) {
+	if follower && !hasEvent(m.identity, eventParked) {
 		c.note(m, c.event(eventParked, nil))
 	}
 	m.Eventful = true
 	c.PutRecord(m.identity.Place, m.Record)
 	c.PutIdentity(m.Ref(), m.identity)
+}
+
+func hasEvent(identity *store.Identity, name string) bool {
+	return slices.ContainsFunc(identity.Events, func(e hop.Event) bool { return e.Event == name })
 }
 
 // unpark takes a message out of its lane other than by release.
@@ -133,6 +137,9 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		}
 		record := c.Decode(raw)
 		if record.Dead || c.rules.isAway(record) || c.mustWait(record) || c.wouldOvertake(record) || c.rules.isDiscarded(record) {
+			break
+		}
+		if c.waitsForRoom(record) {
 			break
 		}
 		if !step.spend(c.Weight(raw)) {

@@ -56,23 +56,34 @@ func (i *inspector) inspect(e entry, before exposure) *parcel {
 	case p.message.Payload.Digest() != e.Envelope.Digest || i.engine.isSpoilt(e.File):
 		p.why = errDamaged()
 	case before == sent:
+		hold := i.holdOf(e.Record)
+		p.diverted = hold != nil && hold.Resending && !hold.Passes(e.Position)
 	case before == unsent && i.rules.expired(e.Record, i.now):
 		p.why = i.rules.errExpired(e.Record)
 	case before == unsent && i.rules.orphaned(e.Record) != nil:
 		p.why = i.rules.orphaned(e.Record)
 	case before == unsent && i.rules.isStray(i.source, e.Record):
 		p.diverted = true
-	case i.holds != nil && e.Grouped():
-		lane := e.Lane()
-		hold, known := i.holds[lane]
-		if !known {
-			hold = i.reader.Hold(lane)
-			i.holds[lane] = hold
-		}
+	default:
+		hold := i.holdOf(e.Record)
 		p.diverted = hold != nil && !hold.Passes(e.Position)
 	}
 	p.diverted = p.diverted || p.why != nil
 	return p
+}
+
+// holdOf returns the hold on a record's group, or nil.
+func (i *inspector) holdOf(record *store.Record) *store.Hold {
+	if i.holds == nil || !record.Grouped() {
+		return nil
+	}
+	lane := record.Lane()
+	hold, known := i.holds[lane]
+	if !known {
+		hold = i.reader.Hold(lane)
+		i.holds[lane] = hold
+	}
+	return hold
 }
 
 func (r *rules) expired(record *store.Record, now time.Time) bool {

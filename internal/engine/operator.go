@@ -86,10 +86,17 @@ func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
 			if identity.Place.Queue() != queue || isOut(identity.Place.Number) {
 				return hop.Errorf(hop.Conflict, "message %q is under way, and its recipient may have it: pause the link, and let the call, lease or batch end", ref.ID)
 			}
-			c.divert(queue, c.reload(queue, identity.Place.Number), why)
+			queued := c.reload(queue, identity.Place.Number)
+			if err := checkUnsent(queued.Record); err != nil {
+				return err
+			}
+			c.divert(queue, queued, why)
 		}
 		m, err := c.parked(ref)
 		if err != nil {
+			return err
+		}
+		if err := checkUnsent(m.Record); err != nil {
 			return err
 		}
 		c.logAction(actor, "discard", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})

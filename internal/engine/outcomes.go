@@ -30,13 +30,17 @@ func (c *change) takeOutcomes(peer string, outcomes []hop.Outcome) {
 	records := c.Pick(queue)
 	for i, outcome := range outcomes {
 		ref, identity := refs[i], identities[refs[i]]
-		if identity != nil && identity.Digest == outcome.Digest && identity.Place.Queue() == queue && identity.Place.Number <= carried {
-			c.takeOutcome(standIn(ref, identity), outcome, records)
+		switch {
+		case identity == nil || identity.Digest != outcome.Digest:
+		case identity.Place.Queue() == queue && (identity.Place.Number <= carried || identity.State.Final()):
+			c.takeOutcome(standIn(ref, identity), outcome, records.Record)
+		default:
+			c.takeOutcomeOfPostponed(peer, identity, outcome)
 		}
 	}
 }
 
-func (c *change) takeOutcome(m message, outcome hop.Outcome, records *store.Picker) {
+func (c *change) takeOutcome(m message, outcome hop.Outcome, recordAt func(number uint64) *store.Record) {
 	identity := m.identity
 	settled := identity.State.Final()
 	if identity.State == hop.Delivered || settled && !outcome.State.Final() {
@@ -46,7 +50,7 @@ func (c *change) takeOutcome(m message, outcome hop.Outcome, records *store.Pick
 	if outcome.State.Final() {
 		identity.State = outcome.State
 		if !settled {
-			if record := records.Record(identity.Place.Number); record != nil {
+			if record := recordAt(identity.Place.Number); record != nil {
 				c.settle(identity.Place.Queue(), entry{identity.Place.Number, record})
 			}
 		}

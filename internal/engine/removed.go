@@ -115,6 +115,9 @@ func (r *rules) takerOf(record *store.Record) string {
 
 // orphaned returns why a record has lost its recipient, or nil.
 func (r *rules) orphaned(record *store.Record) *hop.Error {
+	if record.SentTo != "" && !r.hasPeer(record.SentTo) {
+		return errPeerRemoved()
+	}
 	if len(r.removed) == 0 {
 		return nil
 	}
@@ -208,5 +211,9 @@ func (r *rules) wasForRemovedPeer(in store.Reader, queue store.Queue, e entry) *
 	if route := r.match(e.Envelope.To); route != nil && route.queue(e.Envelope.To) == queue {
 		return nil
 	}
+	return errPeerRemoved()
+}
+
+func errPeerRemoved() *hop.Error {
 	return hop.Errorf(hop.UnknownRecipient, "it went to a peer that was removed, and may have been delivered from there")
 }

@@ -30,6 +30,8 @@ type allowance struct {
 	sharesDisk bool
 	// sharedByRecipients keeps one recipient from using up what the account may hold.
 	sharedByRecipients bool
+	// share is set for a message from a peer that holds full flows back.
+	share *flowShare
 }
 
 // allow gives an arrival its account and its allowance.
@@ -37,9 +39,7 @@ func (r *rules) allow(a *arrival) {
 	var account string
 	switch a.way {
 	case link.FromPeer:
-		// A peer's messages come in one line, so a recipient's share would only stop them all sooner.
-		quota := r.Peers[a.name].Quota
-		account, a.allowance = "peer/"+a.name, allowance{quota: quota, sharesDisk: quota == 0}
+		account, a.allowance = "peer/"+a.name, r.peerAllowance(a.name)
 	case link.FromSource:
 		account, a.allowance = a.terms.accountOf(a.record.Envelope.From), a.terms.allowance(r.Sources[a.name])
 	default:
@@ -47,10 +47,18 @@ func (r *rules) allow(a *arrival) {
 		account, a.allowance = a.terms.accountOf(from), a.terms.allowance(r.Parties[from].MaySendTo)
 	}
 	a.record.Account = store.RecipientAccount(account, clip(a.record.Envelope.To, maxNameInTrail))
+	if a.way == link.FromPeer {
+		a.record.Account = store.FlowAccount(a.record.Account, clip(a.record.Envelope.From, maxNameInTrail))
+	}
 	if r.role == home {
 		// A home takes what its fronts have admitted, and counts it by lots.
 		a.record.Account, a.allowance = "", allowance{}
 	}
+}
+
+func (r *rules) peerAllowance(name string) allowance {
+	quota := r.Peers[name].Quota
+	return allowance{quota: quota, sharesDisk: quota == 0}
 }
 
 func (c *clause) allowance(maySendTo pattern.List) allowance {
@@ -83,6 +91,13 @@ func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error
 	if c.engine.journal.Headroom() < 0 {
 		return errDiskFull()
 	}
+	if a.share != nil {
+		if a.share.refusal != nil {
+			return a.share.refusal
+		}
+		// Its share has taken the place of the rule for a request's first message.
+		firstOfRequest = false
+	}
 	if err := a.checkQuota(held, firstOfRequest); err != nil {
 		return err
 	}
@@ -91,15 +106,19 @@ func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error
 	return a.checkDiskShare(held, c.engine.freeSpace(c.Reader)-c.unwritten)
 }
 
-// A backlog is the unsettled bytes of an account, and the part of them that is for one recipient.
-type backlog struct{ whole, recipient int64 }
+// A backlog is the unsettled bytes of an account, the part of them that is for one recipient and,
+// for a peer, the part of that which is from one sender.
+type backlog struct{ whole, recipient, flow int64 }
 
-func backlogOf(r store.Reader, record *store.Record) backlog {
-	whole, recipient := record.Usages()
-	if recipient == "" {
-		return backlog{}
+func backlogOf(r store.Reader, record *store.Record) (held backlog) {
+	whole, recipient, flow := record.Usages()
+	if recipient != "" {
+		held.whole, held.recipient = int64(r.Count(whole)), int64(r.Count(recipient))
 	}
-	return backlog{int64(r.Count(whole)), int64(r.Count(recipient))}
+	if flow != "" {
+		held.flow = int64(r.Count(flow))
+	}
+	return held
 }
 
 // exceedsGapAllowance reports whether the sender uses more than twice its quota. That caps the exception
@@ -167,7 +186,7 @@ func (e *Engine) HasRoom(source, from, to string) (room bool) {
 		held := backlogOf(r, &a.record)
 		// Reading again is worth while only if the backlog can grow by a good part.
 		more := held.recipient / 4
-		held = backlog{held.whole + more, held.recipient + more}
+		held = backlog{whole: held.whole + more, recipient: held.recipient + more}
 		room = e.journal.Headroom() >= 0 && a.checkQuota(held, true) == nil && a.checkDiskShare(held, e.freeSpace(r)-more) == nil
 	})
 	return room && err == nil
@@ -205,13 +224,12 @@ func (c *change) takeCharge(record *store.Record) {
 }
 
 func (c *change) charge(record *store.Record, sign int64) {
-	whole, recipient := record.Usages()
+	whole, recipient, flow := record.Usages()
 	charge := sign * record.Charge()
-	if whole != "" {
-		c.Add(whole, charge)
-	}
-	if recipient != "" {
-		c.Add(recipient, charge)
+	for _, usage := range [...]store.Counter{whole, recipient, flow} {
+		if usage != "" {
+			c.Add(usage, charge)
+		}
 	}
 	if record.Copy != nil {
 		c.Add(store.CopiesUnsettled(record.Copy.Subscription), sign)

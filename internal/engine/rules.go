@@ -166,7 +166,16 @@ func (r *rules) routeOf(record *store.Record) *Route {
 	if back := r.backs[record.Back]; back != nil {
 		return back
 	}
-	return r.match(record.Envelope.To)
+	route := r.match(record.Envelope.To)
+	if first := r.backs[record.SentTo]; first != nil && !route.leadsToPeer(record.SentTo) {
+		return first
+	}
+	return route
+}
+
+// leadsToPeer is false for a nil route.
+func (r *Route) leadsToPeer(name string) bool {
+	return r != nil && r.Kind == PeerLink && r.Name == name
 }
 
 // wayOut returns the route that a message would be queued by, or nil. Subscriptions stand in for a

@@ -140,6 +140,7 @@ type failure struct {
 // fail makes a dead letter of a message that is parked, or in no place.
 func (c *change) fail(m message, why *hop.Error) {
 	m.Dead, m.Lent, m.RetryAt, m.LastChance, m.identity.Answer = true, false, 0, nil, nil
+	m.SentTo = ""
 	c.markFailed(m, why)
 	c.count(c.rules.routeOf(m.Record), LinkCounts{Failed: 1})
 	c.keepDead(m)

@@ -85,12 +85,15 @@ func (all *sidings) drop(a *aside) {
 }
 
 // add puts a message on a siding, in place of any other of its lane.
-func (all *sidings) add(queue store.Queue, record *store.Record) {
+func (all *sidings) add(queue store.Queue, record *store.Record, resent bool) {
 	e := &record.Envelope
 	a := &aside{queue: queue, lane: record.Lane(), record: store.Record{
 		Envelope: hop.Envelope{From: e.From, ID: e.ID, To: e.To, Size: e.Size, Digest: e.Digest},
 		StoredAt: record.StoredAt, Position: record.Position, Back: record.Back, Copy: record.Copy,
 	}}
+	if resent {
+		_, a.record.SentTo = splitQueue(queue)
+	}
 	all.with(queue, func(s *siding) {
 		if old := all.byLane[a.lane]; old != nil {
 			all.drop(old)
@@ -329,11 +332,19 @@ func (s *stream) Rejoin(ctx context.Context, m *link.Message) error {
 	return s.sendBack(ctx, lanes...)
 }
 
+func (s *stream) Holds(digest hop.Digest) (holds bool) {
+	s.engine.sidings.with(s.queue, func(own *siding) {
+		holds = slices.ContainsFunc(own.asides, func(a *aside) bool { return a.record.Envelope.Digest == digest })
+	})
+	return holds
+}
+
 // countAside adds the messages on a link's siding, and those behind them, to its backlog.
 func (e *Engine) countAside(r store.Reader, queue store.Queue, status *LinkStatus) {
 	if !queue.LeadsToPeer() {
 		return
 	}
+	e.countWaitingForRoom(r, queue, status)
 	var asides []*aside
 	e.sidings.with(queue, func(own *siding) { asides = slices.Clone(own.asides) })
 	for _, a := range asides {

@@ -32,6 +32,14 @@ func (m marks) exposure(number uint64) exposure {
 	return unsent
 }
 
+// exposureOf also knows a record that has come back to the queue under a new number.
+func (m marks) exposureOf(e entry) exposure {
+	if e.SentTo != "" {
+		return max(m.exposure(e.number), maybeSent)
+	}
+	return m.exposure(e.number)
+}
+
 // carried is the number up to which the far end may hold records.
 func (m marks) carried() uint64 { return max(m.highest, m.exposed, m.offered) }
 
@@ -51,11 +59,13 @@ type stream struct {
 	unconvertible map[uint64]*hop.Error
 	// withdrawals is written under the gate, and read without waiting for it.
 	withdrawals atomic.Uint64
+	// room is used only by a peer's stream.
+	room peerRoom
 }
 
 func newStream(c *control, queue store.Queue, r store.Reader) *stream {
 	s := &stream{control: c, queue: queue, gate: wake.NewLock(), marks: readMarks(r, queue)}
-	s.read = s.confirmed
+	s.read, s.room.link = s.confirmed, c
 	s.withdrawals.Store(r.Count(queue.Withdrawals()))
 	return s
 }
@@ -180,7 +190,9 @@ func (s *stream) confirm(ctx context.Context, through uint64, held []entry) erro
 			case e.number <= s.highest:
 			case s.kind == PeerLink:
 				c.leaveHold(e.Record)
-				c.countForwarded(e.Record)
+				if e.SentTo == "" {
+					c.countForwarded(e.Record)
+				}
 				c.news = append(c.news, e.Ref())
 			default:
 				c.deliver(s.queue, e)

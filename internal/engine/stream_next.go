@@ -77,7 +77,7 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 		return nil, err
 	}
 	for _, p := range b.aside {
-		s.engine.sidings.add(s.queue, p.Record)
+		s.engine.sidings.add(s.queue, p.Record, s.exposureOf(p.entry) != unsent)
 	}
 	if len(b.parcels)+len(b.diverted) > 0 {
 		next := s.marks
@@ -86,7 +86,11 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 		}
 		err := s.move(ctx, next, func(c *change) {
 			for _, p := range b.diverted {
-				c.refuse(s.queue, p.number, p.why)
+				if p.why != nil {
+					c.refuse(s.queue, p.number, p.why)
+				} else {
+					c.postpone(s, p.number, s.room.lacking(&p.Envelope))
+				}
 			}
 		})
 		if err != nil {
@@ -94,6 +98,7 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 		}
 	}
 	s.read = b.read
+	s.room.read.Store(b.read)
 	for _, p := range b.parcels {
 		p.Data = nil
 		s.pending = append(s.pending, p.entry)
@@ -111,6 +116,8 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 	inspector := s.engine.inspector(r, s.queue)
 	// lowest is the first position diverted in each group, which the view's holds do not show yet.
 	lowest := map[store.Lane]uint64{}
+	// resending has the groups in which a message that was sent before is postponed.
+	resending := map[store.Lane]bool{}
 	var bytes int64
 	var parking budget
 	for number, raw := range records(s.queue, s.read+1) {
@@ -120,13 +127,13 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 			b.read = number - 1
 			break
 		}
-		before := s.exposure(number)
+		before := s.exposureOf(entry{number, record})
 		p := inspector.inspect(entry{number, record}, before)
 		if before == sent && !p.diverted {
 			p.why = inspector.rules.wasForRemovedPeer(r, s.queue, p.entry)
 			p.diverted = p.why != nil
 		}
-		if len(lowest) > 0 && before != sent {
+		if len(lowest) > 0 && (before != sent || resending[record.Lane()]) {
 			first, held := lowest[record.Lane()]
 			p.diverted = p.diverted || held && first < record.Position
 		}
@@ -137,8 +144,12 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 			p.why = limit.Refuse(&p.message)
 			p.diverted = p.why != nil
 		}
-		// What the far end may hold keeps its place, since those behind it may be there too.
-		aside := !p.diverted && before == unsent && s.stepsAside(record, tail-number+1, limit.Large)
+		mayPostpone := before == unsent || s.postponesResent()
+		p.diverted = p.diverted || mayPostpone && s.room.isHeldBack(record.Envelope.From, record.Envelope.To)
+		aside := !p.diverted && mayPostpone && s.stepsAside(record, tail-number+1, limit.Large)
+		if before != unsent && s.kind == PeerLink && !record.Envelope.Expires.IsZero() {
+			p.message.Resent = true
+		}
 		if !p.diverted && !aside {
 			b.parcels, bytes = append(b.parcels, p), bytes+size
 			continue
@@ -149,6 +160,9 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		}
 		if first, held := lowest[record.Lane()]; !held || record.Position < first {
 			lowest[record.Lane()] = record.Position
+		}
+		if before != unsent && p.why == nil {
+			resending[record.Lane()] = true
 		}
 		b.diverted = append(b.diverted, p)
 		if aside {

@@ -105,6 +105,8 @@ func (c *change) fire(timer store.Timer, stillQueue store.Queue, isOut func(uint
 		c.DeleteEvidence(store.EvidenceKey(timer.Subject))
 	case store.RetryTimer:
 		c.stir(store.Lane(timer.Subject))
+	case store.RoomTimer:
+		c.wakeWaiters(store.Queue(timer.Subject))
 	case store.GapTimer, store.SequenceTimer:
 		c.reviewGroup(timer)
 	case store.AckTimer:

@@ -73,7 +73,7 @@ func (f *Front) session(ctx context.Context) error {
 	}
 	f.out.options.PinPartitions = layout.Partitions
 	out := &frontSender{layout: layout}
-	out.hopWriter = hopWriter{session: f.out.newSession(ctx), way: out, far: greeting{layout.ID, math.MaxInt64}}
+	out.hopWriter = hopWriter{session: f.out.newSession(ctx), way: out, far: greeting{Epoch: layout.ID, MaxPayload: math.MaxInt64}}
 	defer out.close()
 	if err := out.fence(); err != nil {
 		return err

@@ -93,6 +93,10 @@ func (s *hopWriter) sendBatch(ctx context.Context) (sent bool, err error) {
 		}
 		s.state.forgetAhead(ahead)
 		if why, ok := errors.AsType[*hop.Error](err); ok && !why.Code.Retryable() {
+			if ahead != nil {
+				s.state.abandon(ahead)
+			}
+			s.state.leaveUpload()
 			if _, err := s.way.flush(ctx, records); err != nil {
 				return false, err
 			}
@@ -101,7 +105,8 @@ func (s *hopWriter) sendBatch(ctx context.Context) (sent bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		records, s.mark, s.state.Upload = append(records, r), m.Number, nil
+		s.state.leaveUpload()
+		records, s.mark = append(records, r), m.Number
 	}
 	if len(messages) > 0 {
 		s.feed.widen()

@@ -31,6 +31,8 @@ type PeerStore interface {
 	link.Checkpoints
 	Outcomes(peer string) link.Outcomes
 	Fragments() link.Fragments
+	// Room returns nil if the node neither names full flows nor holds any back.
+	Room(peer string) link.Room
 	// DropFragments drops the payloads whose keys begin with prefix.
 	DropFragments(ctx context.Context, prefix string) error
 }
@@ -46,8 +48,9 @@ type Peer struct {
 	// out has the producer's settings, the queue and the ledger.
 	out    *Link
 	store  PeerStore
+	room   link.Room
 	health *peerHealth
-	// greeted holds a token once a new greeting is stored.
+	// greeted holds a token once a new greeting is stored, or this node's own may have changed.
 	greeted chan struct{}
 
 	// These outlive a session, and only sessions use them. breach is found and not yet acted on.
@@ -58,7 +61,7 @@ type Peer struct {
 
 // NewPeer returns a link that does nothing until Run. It belongs before intake starts.
 func NewPeer(cluster *Cluster, options PeerOptions, stream link.Stream, store PeerStore) (*Peer, error) {
-	p := &Peer{options: options, store: store, health: &peerHealth{Stream: stream}, greeted: make(chan struct{}, 1)}
+	p := &Peer{options: options, store: store, room: store.Room(options.Name), health: &peerHealth{Stream: stream}, greeted: make(chan struct{}, 1)}
 	p.out = newLink(cluster, LinkOptions{
 		Name: "peer/" + options.Name, Topic: options.Send,
 		Partitions: options.Partitions, PinPartitions: options.PinPartitions, Log: options.Log,

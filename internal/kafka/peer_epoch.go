@@ -54,6 +54,8 @@ type peerMark struct {
 	Upload *upload `json:"upload,omitempty"`
 	// Ahead is the same for messages on the siding. The one that was last added to is last.
 	Ahead []*upload `json:"ahead,omitempty"`
+	// Abandoned are the uploads that the peer has yet to be told to drop.
+	Abandoned []*upload `json:"abandoned,omitempty"`
 }
 
 // A reading is the epoch under which a store reads. Its JSON is a stored format.

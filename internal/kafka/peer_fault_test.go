@@ -124,7 +124,7 @@ func TestPeerAtItsQuotaWaitsAndSkipsNothing(t *testing.T) {
 func FuzzPeerRecordIsReadOrRefused(f *testing.F) {
 	outcomes, _ := peerEncoding.Marshal([]hop.Outcome{{From: sender, ID: "a", State: hop.Delivered}})
 	for _, head := range []peerHead{
-		{Greeting: &greeting{"epoch", 1}}, {Outcomes: true}, {For: "epoch", Envelope: &hop.Envelope{ID: "a"}}, {For: "epoch", Fragment: &fragment{"u", 1}}, {},
+		{Greeting: &greeting{Epoch: "epoch", MaxPayload: 1}}, {Outcomes: true}, {For: "epoch", Envelope: &hop.Envelope{ID: "a"}}, {For: "epoch", Fragment: &fragment{"u", 1}}, {},
 	} {
 		f.Add(head.record("", nil).Headers[1].Value, outcomes)
 	}

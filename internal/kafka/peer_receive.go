@@ -17,13 +17,15 @@ type peerReceiver struct {
 	epoch string
 	// newGreeting says that the last translation holds one.
 	newGreeting bool
+	// ended are the peer's earlier epochs of which the last translation has read the last record.
+	ended []string
 }
 
 func (p *Peer) newReader(epoch string) *reader {
 	in := &peerReceiver{Peer: p, epoch: epoch}
 	return &reader{
 		cluster: p.out.cluster, topic: p.options.Receive, start: link.Latest, key: p.key("offsets"),
-		control: readerControl{p.health}, intake: p.store, checkpoints: p.store,
+		control: readerControl{p.health}, intake: &roomIntake{PeerStore: p.store, peer: p}, checkpoints: p.store,
 		translate: in.request, accepted: in.accepted,
 	}
 }
@@ -31,11 +33,11 @@ func (p *Peer) newReader(epoch string) *reader {
 func (in *peerReceiver) request(ctx context.Context, origin identity, records []*kgo.Record) (link.Request, error) {
 	request := link.Request{Way: link.FromPeer, Name: in.options.Name, Messages: make([]link.Submission, 0, len(records))}
 	in.newGreeting = false
-	serials, err := in.checkSerials(records)
+	serials, ended, err := in.checkSerials(records)
 	if err != nil {
 		return request, err
 	}
-	request.Checkpoints = []link.Checkpoint{serials}
+	request.Checkpoints, in.ended = []link.Checkpoint{serials}, ended
 	var last *greeting
 	for _, r := range records {
 		head, outcomes, err := readPeerRecord(r)
@@ -50,6 +52,8 @@ func (in *peerReceiver) request(ctx context.Context, origin identity, records []
 			request.Messages = append(request.Messages, unreadable(origin, r, err))
 		case head.Greeting != nil:
 			last = head.Greeting
+		case head.Abandoned != "":
+			request.Assembled = append(request.Assembled, in.uploadKey(head.Abandoned))
 		case head.Outcomes:
 			request.Outcomes = append(request.Outcomes, outcomes...)
 		case head.For != in.epoch:
@@ -73,7 +77,7 @@ func (in *peerReceiver) request(ctx context.Context, origin identity, records []
 		return request, nil
 	}
 	known, stored, err := in.farGreeting()
-	if in.newGreeting = known != *last; in.newGreeting {
+	if in.newGreeting = !known.equals(*last); in.newGreeting {
 		request.Checkpoints = append(request.Checkpoints, replacing(in.key("greeting"), stored, *last))
 	}
 	return request, err
@@ -105,7 +109,11 @@ func fragmentsMissing(r *kgo.Record) *breach {
 	return &breach{describeRecord(r) + " follows fragments that are not held", lostInKafka}
 }
 
-func (in *peerReceiver) accepted(context.Context) {
+func (in *peerReceiver) accepted(ctx context.Context) {
+	for _, epoch := range in.ended {
+		// If this fails, the fragments still go when their time is up.
+		_ = in.store.DropFragments(ctx, in.uploadKey(uploadPrefix(epoch)))
+	}
 	if in.newGreeting {
 		in.noteGreeting()
 	}

@@ -3,6 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/fxamacker/cbor/v2"
@@ -48,12 +49,21 @@ type peerHead struct {
 	Fragment *fragment     `cbor:"6,keyasint,omitempty"`
 	// To is the recipient of a fragment's message, by which the homes of a cluster share a topic.
 	To string `cbor:"7,keyasint,omitempty"`
+	// Abandoned, with no outcomes, names an upload whose fragments before it in the partition are to be dropped.
+	Abandoned string `cbor:"8,keyasint,omitempty"`
 }
 
 // A greeting says how its writer reads. Its JSON is a stored format.
 type greeting struct {
 	Epoch      string `cbor:"1,keyasint" json:"epoch"`
 	MaxPayload int64  `cbor:"2,keyasint" json:"max_payload"`
+	// Full lists the flows that the writer has no room for, and HoldsBack says that it heeds the reader's list.
+	Full      []link.Flow `cbor:"3,keyasint,omitempty" json:"full,omitempty"`
+	HoldsBack bool        `cbor:"4,keyasint,omitempty" json:"holds_back,omitempty"`
+}
+
+func (g greeting) equals(other greeting) bool {
+	return g.Epoch == other.Epoch && g.MaxPayload == other.MaxPayload && g.HoldsBack == other.HoldsBack && slices.Equal(g.Full, other.Full)
 }
 
 // A fragment is a place in one attempt to send a payload. Upload is random, so writers cannot collide.

@@ -30,7 +30,10 @@ type peerSender struct {
 	outcomes uint64
 	line     link.Line
 	// turn counts portions of payloads, so that uploads take turns.
-	turn int
+	turn   int
+	strays link.Strays
+	// announced is the list of full flows in the last greeting.
+	announced []link.Flow
 }
 
 // connect fences earlier attempts, readies the topic, and returns what the ledger holds.
@@ -106,6 +109,9 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 	if s.far, _, err = s.peer.farGreeting(); err != nil {
 		return err
 	}
+	if s.peer.room != nil {
+		s.peer.room.HoldBack(s.far.Full)
+	}
 	switch {
 	case s.state.Epoch != epoch || s.state.For != s.far.Epoch:
 		if s.state.For != "" && s.state.For != s.far.Epoch {
@@ -115,12 +121,7 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 			return err
 		}
 		s.state.closeAhead()
-		next := peerMark{Epoch: epoch, For: s.far.Epoch}
-		// A peer keeps fragments for as long as it keeps its epoch.
-		if s.state.For == s.far.Epoch {
-			next.Ahead = s.state.Ahead
-		}
-		s.state = next
+		s.state = peerMark{Epoch: epoch, For: s.far.Epoch}
 		s.mark, err = s.stream.Rewind(ctx, 0)
 	case starting:
 		err = s.stream.Resume(ctx, s.mark)
@@ -135,6 +136,25 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 	}
 	s.peer.unannounced = ""
 	return nil
+}
+
+// greeting returns the record that says how this node reads.
+func (s *peerSender) greeting() *kgo.Record {
+	s.announced = s.peer.full()
+	own := greeting{Epoch: s.state.Epoch, MaxPayload: s.peer.options.MaxPayload, Full: s.announced, HoldsBack: s.peer.room != nil}
+	return s.news(peerHead{Greeting: &own}, nil)
+}
+
+// sendNews tells the peer if this node's room has changed, and which uploads are abandoned.
+func (s *peerSender) sendNews(ctx context.Context) error {
+	records := s.abandonStrays()
+	if !slices.Equal(s.peer.full(), s.announced) {
+		records = append(records, s.greeting())
+	}
+	if len(records) == 0 {
+		return nil
+	}
+	return s.commit(ctx, records)
 }
 
 // sendSome sends a batch of messages, the outcomes that are owed and a portion of a large payload, and
@@ -153,6 +173,9 @@ func (s *peerSender) sendSome(ctx context.Context) (sent bool, err error) {
 		return false, err
 	}
 	uploaded, err := s.sendAhead(ctx)
+	if err == nil {
+		err = s.sendNews(ctx)
+	}
 	return sent || uploaded, err
 }
 

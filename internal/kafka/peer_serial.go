@@ -3,8 +3,6 @@ package kafka
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -44,18 +42,25 @@ func (m *peerMark) number(records []*kgo.Record) {
 }
 
 // rollCall returns a greeting, in case the last was lost, and an empty record for every other partition in use.
+// The first under new epochs is for all partitions, which shows the peer where the earlier epoch's records end.
 func (s *peerSender) rollCall() []*kgo.Record {
-	records := []*kgo.Record{s.news(peerHead{Greeting: &greeting{s.state.Epoch, s.peer.options.MaxPayload}}, nil)}
-	noOutcomes, _ := peerEncoding.Marshal([]hop.Outcome{}) // An empty array cannot fail.
-	for _, partition := range slices.Sorted(maps.Keys(s.state.Written)) {
-		// A topic that was created anew may have fewer partitions.
-		if partition != newsPartition && partition < s.destination.partitions {
-			r := s.news(peerHead{Outcomes: true}, noOutcomes)
+	records := []*kgo.Record{s.greeting()}
+	for partition := range s.destination.partitions {
+		first := s.state.For != "" && len(s.state.Written) == 0
+		if partition != newsPartition && (first || s.state.Written[partition] > 0) {
+			r := s.empty(peerHead{})
 			r.Partition = partition
 			records = append(records, r)
 		}
 	}
 	return records
+}
+
+// empty returns a record that every release takes for one without outcomes.
+func (s *peerSender) empty(head peerHead) *kgo.Record {
+	noOutcomes, _ := peerEncoding.Marshal([]hop.Outcome{}) // An empty array cannot fail.
+	head.Outcomes = true
+	return s.news(head, noOutcomes)
 }
 
 // lastSerials holds the last serial that was read in each partition. Its JSON is a stored format.
@@ -79,18 +84,36 @@ func (last lastSerials) follow(r *kgo.Record, epoch string) error {
 	return nil
 }
 
+// writers returns the epochs that have the last record of some partition.
+func (last lastSerials) writers() map[string]bool {
+	writers := map[string]bool{}
+	for _, s := range last {
+		writers[s.Writer] = true
+	}
+	return writers
+}
+
 // checkSerials returns the checkpoint that passes records, or a *breach if any before them is missing.
-func (in *peerReceiver) checkSerials(records []*kgo.Record) (link.Checkpoint, error) {
+// ended are the writer's epochs that have now been followed by another in every partition.
+func (in *peerReceiver) checkSerials(records []*kgo.Record) (passed link.Checkpoint, ended []string, err error) {
 	last := lastSerials{}
 	stored, err := loadCheckpoint(in.store, in.key("serials"), &last)
 	if err != nil {
-		return link.Checkpoint{}, err
+		return passed, nil, err
 	}
+	writers := last.writers()
 	for _, r := range records {
 		if err := last.follow(r, in.epoch); err != nil {
-			return link.Checkpoint{}, err
+			return passed, nil, err
+		}
+		writers[last[r.Partition].Writer] = true
+	}
+	remaining := last.writers()
+	for writer := range writers {
+		if writer != "" && !remaining[writer] {
+			ended = append(ended, writer)
 		}
 	}
 	encoded, _ := json.Marshal(last) // Text and numbers cannot fail.
-	return link.Checkpoint{Key: in.key("serials"), Old: stored, New: encoded}, nil
+	return link.Checkpoint{Key: in.key("serials"), Old: stored, New: encoded}, ended, nil
 }

@@ -23,7 +23,7 @@ const (
 // An upload is a payload that is going out in fragments. Its JSON is a stored format.
 type upload struct {
 	fragment
-	// Number is set if the message keeps its place in the queue, and Group if its payload goes ahead.
+	// Number is set if the message keeps its place in the queue.
 	Number uint64     `json:"number"`
 	Group  string     `json:"group,omitempty"`
 	Digest hop.Digest `json:"digest"`
@@ -52,10 +52,16 @@ func (u *upload) key(m *link.Message) string { return cmp.Or(orderKey(m), u.Uplo
 func (s *hopWriter) inFragments(ctx context.Context, d *destination, m *link.Message) (*kgo.Record, error) {
 	u := s.state.Upload
 	if u == nil || u.Number != m.Number || u.Digest != m.Digest {
-		u = &upload{fragment: fragment{Upload: rand.Text()}, Number: m.Number, Digest: m.Digest}
+		s.state.leaveUpload()
+		u = s.state.newUpload(m)
+		u.Number = m.Number
 	}
 	s.state.Upload = u
-	return s.finish(ctx, d, m, u)
+	r, err := s.finish(ctx, d, m, u)
+	if err == nil {
+		s.state.Upload = nil
+	}
+	return r, err
 }
 
 // finish is inFragments for an upload that the ledger knows.
@@ -135,11 +141,11 @@ func (p *peerMark) forgetAhead(u *upload) {
 func (p *peerMark) touchAhead(m *link.Message) *upload {
 	u := p.aheadOf(m)
 	if u == nil {
-		u = &upload{fragment: fragment{Upload: rand.Text()}, Group: orderKey(m), Digest: m.Digest}
+		u = p.newUpload(m)
 	}
 	p.forgetAhead(u)
 	if len(p.Ahead) == uploadsRemembered {
-		p.Ahead[0].close()
+		p.abandon(p.Ahead[0])
 		p.Ahead = p.Ahead[1:]
 	}
 	p.Ahead = append(p.Ahead, u)
@@ -150,4 +156,63 @@ func (p *peerMark) closeAhead() {
 	for _, u := range p.Ahead {
 		u.close()
 	}
+}
+
+// uploadPrefix begins the ids of an epoch's uploads, so that a peer can drop them together when that has ended.
+func uploadPrefix(epoch string) string { return epoch + "." }
+
+func (p *peerMark) newUpload(m *link.Message) *upload {
+	id := rand.Text()
+	if p.Epoch != "" {
+		id = uploadPrefix(p.Epoch) + id
+	}
+	return &upload{fragment: fragment{Upload: id}, Group: orderKey(m), Digest: m.Digest}
+}
+
+// abandon notes an upload that the peer is to be told to drop. A cluster's front has no epoch, and tells nobody.
+func (p *peerMark) abandon(u *upload) {
+	u.close()
+	if p.Epoch != "" {
+		p.Abandoned = append(p.Abandoned, u)
+	}
+}
+
+// leaveUpload abandons the upload of a message that kept its place, if there is one.
+func (p *peerMark) leaveUpload() {
+	if p.Upload != nil {
+		p.abandon(p.Upload)
+		p.Upload = nil
+	}
+}
+
+// abandonStrays returns the records that have the peer drop the fragments which no message wants any more.
+func (s *peerSender) abandonStrays() (records []*kgo.Record) {
+	var lacking []hop.Digest
+	for _, u := range s.state.Ahead {
+		if !s.stream.Holds(u.Digest) {
+			lacking = append(lacking, u.Digest)
+		}
+	}
+	if s.state.Upload != nil {
+		lacking = append(lacking, s.state.Upload.Digest)
+	}
+	for _, digest := range s.strays.GivenUp(lacking) {
+		if s.state.Upload != nil && s.state.Upload.Digest == digest {
+			s.state.leaveUpload()
+		}
+		for _, u := range slices.Clone(s.state.Ahead) {
+			if u.Digest == digest {
+				s.state.forgetAhead(u)
+				s.state.abandon(u)
+			}
+		}
+	}
+	for _, u := range s.state.Abandoned {
+		r := s.empty(peerHead{Abandoned: u.Upload})
+		r.Key = []byte(cmp.Or(u.Group, u.Upload))
+		s.destination.address(r)
+		records = append(records, r)
+	}
+	s.state.Abandoned = nil
+	return records
 }

@@ -44,8 +44,10 @@ type Request struct {
 	Outcomes []hop.Outcome
 	// Checkpoints move with the messages.
 	Checkpoints []Checkpoint
-	// Assembled are the keys of Fragments that have become these messages. The same write drops them.
+	// Assembled are the keys of Fragments that have become these messages, or are abandoned. The same write drops them.
 	Assembled []string
+	// HoldsBack says that the peer heeds Room.Full. Each of its flows then has a share of its quota.
+	HoldsBack bool
 	// Lot, unless zero, numbers the messages for a transport that must know when they are all settled.
 	Lot uint64
 }

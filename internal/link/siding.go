@@ -1,17 +1,23 @@
 package link
 
-import "context"
+import (
+	"context"
+
+	"github.com/relay/relay/hop"
+)
 
 // A Siding is where a stream's large messages wait while their payloads go ahead in fragments, so
 // that they hold up no group but their own. Limit.Large sends them there.
 //
-// A message on the siding is not in doubt, and has no number. Once the far end holds its payload it
+// A message on the siding has no number. Once the far end holds its payload it
 // rejoins the queue, and Next gives it like any other. After a restart it may step aside again.
 type Siding interface {
 	// Uploads returns the messages whose payloads are to be sent now. At most so many, of so many bytes
 	// together, are under way at once; one counts from its first mention here until it is confirmed.
 	// A payload that is larger by itself is given all the same, for the link to turn it back.
 	Uploads(most int, bytes int64) ([]Message, error)
+	// Holds reports whether a message with some payload is on the siding, or has just rejoined the queue.
+	Holds(digest hop.Digest) bool
 	// Rejoin ends an upload, because the payload is sent or because Next is to find what is wrong with it.
 	Rejoin(ctx context.Context, m *Message) error
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/testkit/lab"
+	"github.com/relay/relay/relay"
 )
 
 // startChain has acme at an edge reach erp, by the given link, at a node behind the hub. The hub dials both.
@@ -146,6 +147,81 @@ func TestRoutingLoopEndsInOneDeadLetter(t *testing.T) {
 						t.Errorf("node %d has %d dead letters", i, got)
 					}
 				}
+			})
+		})
+	}
+}
+
+func TestMessageThatCameRoundALoopHoldsItsGroupUntilItIsDiscarded(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		nodes := startRing(l, 2)
+		acme, admin := nodes[0].As("acme"), nodes[0].As("admin")
+		acme.Send("erp", "1", payloadOf("1"))
+		acme.Await("1", hop.Failed)
+		nodes[1].Config.Routes[0] = relay.Route{To: "erp", Mailbox: &relay.MailboxLink{}}
+		nodes[1].Restart()
+		acme.Send("erp", "2", payloadOf("2"))
+		expect(t, nodes[1].As("erp"), nil)
+
+		dead := nodes[0].DeadLetters()[0]
+		path := "/v1/admin/messages/" + dead.From + "/" + dead.ID
+		equal(t, "answer to a retry", admin.Try(http.MethodPost, path+"/retry", "").Code, http.StatusConflict)
+		admin.Call(http.MethodPost, path+"/discard", "")
+		expect(t, nodes[1].As("erp"), numbers(2, 2))
+	})
+}
+
+func TestMessageWhoseIDIsTakenFurtherOnHoldsItsGroup(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		f := startDMZ(l, "", "").pulled()
+		f.send(1, 1)
+		expect(t, f.recipient, numbers(1, 1))
+		f.first.Wipe()
+		f.sender.Send(f.to, "1", "another invoice")
+		f.send(2, 2)
+		f.sender.Await("1", hop.Failed)
+		expect(t, f.recipient, nil)
+
+		dead := f.last.DeadLetters()[0]
+		f.last.As("admin").Call(http.MethodPost, "/v1/admin/messages/"+dead.From+"/"+dead.ID+"/discard", "")
+		expect(t, f.recipient, numbers(2, 2))
+	})
+}
+
+func TestWipedMiddleHopLetsTheLastSayWhetherAMessageHasExpired(t *testing.T) {
+	for name, arrives := range map[string]bool{"delivered in time": true, "never passed on": false} {
+		t.Run(name, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				c := startChain(l, "mailbox: {}")
+				if !arrives {
+					c.last.Stop()
+				}
+				c.sender.Send("erp", "1", payloadOf("1"), "Relay-Expires", time.Now().Add(30*time.Second).UTC().Format(time.RFC3339))
+				c.send(2, 2)
+				c.sender.Await("2", hop.Forwarded)
+				time.Sleep(5 * time.Second)
+				c.hub.Kill()
+				if arrives {
+					expect(t, c.recipient, numbers(1, 2))
+				} else {
+					time.Sleep(time.Minute)
+					c.last.Start()
+				}
+				// The last hop's outcomes reach the new store before the messages do, and are passed over.
+				c.first.Stop()
+				c.hub.Wipe()
+				time.Sleep(15 * time.Second)
+				c.first.Start()
+
+				l.Await("an outcome", func() bool { return c.sender.Status("1").State.Final() })
+				if trail := trailOf(c.sender.Status("1")); !arrives {
+					equal(t, "trail", trail, toInside+"inside failed Expired")
+					return
+				}
+				equal(t, "state", c.sender.Status("1").State, hop.Delivered)
+				c.sender.Await("2", hop.Delivered)
+				c.send(3, 3)
+				expect(t, c.recipient, numbers(3, 3))
 			})
 		})
 	}

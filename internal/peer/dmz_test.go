@@ -33,6 +33,7 @@ func TestEdgeBeyondItsRightsMakesDeadLettersAndSpoilsNothing(t *testing.T) {
 			equal(t, "trail", trailOf(edge.As(party).Await(id, hop.Failed)), "edge stored, edge forwarded, hub stored, hub failed Forbidden")
 		}
 		equal(t, "dead letters", len(hub.DeadLetters()), 2)
+		edge.As("acme").Await("1", hop.Forwarded)
 
 		// The real erp still has the id, and its group is not held.
 		equal(t, "duplicate", hub.As("erp").Send("erp", "2", payloadOf("2")).Duplicate, false)

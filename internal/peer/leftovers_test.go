@@ -71,3 +71,32 @@ func TestChannelThatStartsOverLeavesNoFragmentsBehind(t *testing.T) {
 		})
 	}
 }
+
+func TestFragmentsGoOnceTheirUploadIsGivenUp(t *testing.T) {
+	for name, giveUp := range map[string]func(slowLine){
+		"expired": func(s slowLine) { s.acme.Await("large", hop.Failed) },
+		"discarded": func(s slowLine) {
+			s.first.As("admin").Call(http.MethodPost, "/v1/admin/messages/acme/large/discard", "")
+		},
+		"expired while its node was off": func(s slowLine) {
+			s.first.Kill()
+			time.Sleep(10 * time.Second)
+			s.first.Start()
+		},
+		"its node was wiped": func(s slowLine) { s.first.Wipe() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			overEachLink(t, "", func(t *testing.T, l *lab.Lab, s slowLine) {
+				s.first.Throttle(50_000)
+				s.last.Throttle(50_000)
+				payload := noise(1, 1_200_000)
+				s.acme.Send("erp", "large", string(payload), "Relay-Expires", time.Now().Add(10*time.Second).UTC().Format(time.RFC3339))
+				s.awaitFragment(l, payload)
+				giveUp(s)
+				l.Await("the fragments to go", func() bool { return len(s.last.FilesWith(payload[:32])) == 0 })
+				s.globex.Send("erp", "next", string(noise(2, 300_000)))
+				expectIDs(t, s.erp, "next")
+			})
+		})
+	}
+}

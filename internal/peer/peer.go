@@ -65,7 +65,7 @@ func New(front, home *engine.Engine, o Options) *Link {
 	o.Limits.Uploads = channel.NodeUploads
 	l := &Link{options: o, control: stream, heard: make(chan struct{}, 1)}
 	l.end = channel.NewEnd(channel.Config{
-		Peer: o.Name, Store: store, Queue: stream, Siding: stream, Outcomes: front.Outcomes(o.Name), Fragments: front.Fragments(),
+		Peer: o.Name, Store: store, Queue: stream, Siding: stream, Room: front.Room(o.Name), Outcomes: front.Outcomes(o.Name), Fragments: front.Fragments(),
 		Limits: o.Limits, ReceiveOnly: o.ReceiveOnly,
 		Log: o.Log.With().Str("link", string(engine.PeerLink)+"/"+o.Name).Logger(),
 	})

@@ -21,8 +21,8 @@ type slowLine struct {
 	acme, globex, erp lab.Party
 }
 
-// overSlowLines runs a test for each way in which two peers can be joined.
-func overSlowLines(t *testing.T, test func(*testing.T, *lab.Lab, slowLine)) {
+// overEachLink runs a test for each way in which two peers can be joined. atLast has further settings for the last node's peer.
+func overEachLink(t *testing.T, atLast string, test func(*testing.T, *lab.Lab, slowLine)) {
 	t.Helper()
 	const rights = "may_send_as: ['*'], may_send_to: ['*']"
 	for name, entries := range map[string][2]string{
@@ -32,25 +32,32 @@ func overSlowLines(t *testing.T, test func(*testing.T, *lab.Lab, slowLine)) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab.Run(t, func(t *testing.T, l *lab.Lab) {
-				common := fmt.Sprintf("parties: {acme: {token: %s, may_send_to: [erp]}, globex: {token: %s, may_send_to: [erp]}, erp: {token: %s}}\n",
-					lab.Token("acme"), lab.Token("globex"), lab.Token("erp"))
+				common := fmt.Sprintf("parties: {acme: {token: %s, may_send_to: ['*']}, globex: {token: %s, may_send_to: ['*']}, erp: {token: %s}, crm: {token: %s}}\n",
+					lab.Token("acme"), lab.Token("globex"), lab.Token("erp"), lab.Token("crm"))
 				if name == "kafka" {
 					l.Kafka()
 					common += "kafka: {brokers: ['" + lab.KafkaAddress + "']}\n"
 				}
 				s := slowLine{
-					first: l.Start("first", common+"routes: [{to: erp, peer: last}]\npeers: {last: {"+entries[0]+"}}"),
-					last:  l.Start("last", common+"routes: [{to: erp, mailbox: {}}]\npeers: {first: {"+entries[1]+"}}"),
+					first: l.Start("first", common+"routes: [{to: erp, peer: last}, {to: crm, peer: last}]\npeers: {last: {"+entries[0]+"}}"),
+					last:  l.Start("last", common+"routes: [{to: erp, mailbox: {}}, {to: crm, mailbox: {}}]\npeers: {first: {"+entries[1]+", "+atLast+"}}"),
 				}
 				s.acme, s.globex, s.erp = s.first.As("acme"), s.first.As("globex"), s.last.As("erp")
 				s.globex.Send("erp", "met", "met")
 				expectIDs(t, s.erp, "met")
-				s.first.Throttle(slowRate)
-				s.last.Throttle(slowRate)
 				test(t, l, s)
 			})
 		})
 	}
+}
+
+func overSlowLines(t *testing.T, test func(*testing.T, *lab.Lab, slowLine)) {
+	t.Helper()
+	overEachLink(t, "", func(t *testing.T, l *lab.Lab, s slowLine) {
+		s.first.Throttle(slowRate)
+		s.last.Throttle(slowRate)
+		test(t, l, s)
+	})
 }
 
 func idsOf(letters []lab.Letter) (ids []string) {
@@ -205,5 +212,80 @@ func TestPayloadOnItsWayFollowsAChangedRoute(t *testing.T) {
 			t.Fatal(err)
 		}
 		expectIDs(t, s.first.As("erp"), "large", "follower")
+	})
+}
+
+// loseWhatTheLastNodeHas leaves acme's large message and its follower forwarded, and the line slow.
+func (s slowLine) loseWhatTheLastNodeHas(l *lab.Lab, large []byte) {
+	s.acme.Send("erp", "large", string(large))
+	s.acme.Send("erp", "follower", "follower")
+	l.Await("the follower to arrive", func() bool { return s.hasArrived("acme", "follower") })
+	s.acme.Await("follower", hop.Forwarded)
+	time.Sleep(15 * time.Second) // the sender forgets how fast the line was
+	s.first.Throttle(slowRate / 2)
+	s.last.Throttle(slowRate / 2)
+	s.last.Wipe()
+	s.awaitFragment(l, large)
+}
+
+func (s slowLine) hasArrived(from, id string) bool {
+	return s.last.As("admin").Try("GET", "/v1/admin/messages/"+from+"/"+id, "").Code == 200
+}
+
+func TestOnlyItsOwnGroupWaitsForALargePayloadThatIsSentAgain(t *testing.T) {
+	overEachLink(t, "", func(t *testing.T, l *lab.Lab, s slowLine) {
+		large := noise(1, 2_500_000)
+		s.loseWhatTheLastNodeHas(l, large)
+		s.expectWithin(t, 3*time.Second, "urgent", []byte("urgent"))
+		equal(t, "state", s.acme.Status("large").State, hop.Forwarded)
+		discarded := s.first.As("admin").Try("POST", "/v1/admin/messages/acme/large/discard", "")
+		equal(t, "answer to discarding what the peer may have", discarded.Code, 409)
+
+		s.first.Restart()
+		s.acme.Send("erp", "later", "later")
+		expectPayloads(t, s.erp, []byte("urgent"), large, []byte("follower"), []byte("later"))
+		s.acme.Await("large", hop.Delivered)
+		equal(t, "backlog", s.first.Link("last").Backlog, 0)
+	})
+}
+
+func TestPayloadThatIsSentAgainStaysWithItsPeerWhenTheRouteChanges(t *testing.T) {
+	overEachLink(t, "", func(t *testing.T, l *lab.Lab, s slowLine) {
+		s.loseWhatTheLastNodeHas(l, noise(1, 1_500_000))
+		config := s.first.Config
+		config.Routes = s.last.Config.Routes
+		if _, err := s.first.Reconfigure(t.Context(), config); err != nil {
+			t.Fatal(err)
+		}
+		expectIDs(t, s.erp, "large", "follower")
+		expectIDs(t, s.first.As("erp"))
+	})
+}
+
+func TestOutcomeEndsThePayloadThatIsSentAgain(t *testing.T) {
+	overEachLink(t, "", func(t *testing.T, l *lab.Lab, s slowLine) {
+		s.acme.Send("erp", "large", string(noise(1, 1_500_000)))
+		s.acme.Send("erp", "follower", "follower")
+		l.Await("the follower to arrive", func() bool { return s.hasArrived("acme", "follower") })
+		s.first.Throttle(20_000)
+		s.last.Throttle(20_000)
+		admin := s.first.As("admin")
+		admin.Call("POST", "/v1/admin/links/peer/last/pause", "")
+		s.last.As("admin").Call("POST", "/v1/admin/links/peer/first/pause", "")
+		s.last.As("admin").Call("POST", "/v1/admin/links/peer/first/resume", `{"edge": "latest"}`)
+		admin.Call("POST", "/v1/admin/links/peer/last/resume", "")
+		l.Await("the message to step aside", func() bool {
+			return lab.Get[engine.Detail](admin, "/v1/admin/messages/acme/large").Standing == engine.Parked
+		})
+		lease := s.erp.Pull(time.Minute)
+		s.erp.Call("POST", "/v1/mailboxes/erp/ack", `{"lease":"`+lease.Lease+`"}`)
+		began := time.Now()
+		s.acme.Await("large", hop.Delivered)
+		if took := time.Since(began); took > 45*time.Second {
+			t.Errorf("the outcome took %s, as if the payload had to cross first", took)
+		}
+		s.acme.Send("erp", "later", "later")
+		expectIDs(t, s.erp, "later")
+		equal(t, "backlog", s.first.Link("last").Backlog, 0)
 	})
 }

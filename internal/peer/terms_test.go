@@ -20,7 +20,7 @@ func TestNegotiationTakesTheLowerLimitsAndTheHigherTimeout(t *testing.T) {
 			"limits: {message: 9MB, request: 2MB, batch: 50, in_flight: 3, heartbeat: 15s, timeout: 5s}")
 		bothWays(t, d.edge, d.hub)
 		equal(t, "agreement", d.gateway.Calls(channel.Negotiate)[0].Answer().Terms.Limits, channel.Limits{
-			Message: 5e6, Request: 2e6, Batch: 7, InFlight: 3, Heartbeat: 15 * time.Second, Timeout: 40 * time.Second, Window: 7 * 24 * time.Hour, Uploads: channel.NodeUploads,
+			Message: 5e6, Request: 2e6, Batch: 7, InFlight: 3, Heartbeat: 15 * time.Second, Timeout: 40 * time.Second, Window: 7 * 24 * time.Hour, Uploads: channel.NodeUploads, HoldsBack: true,
 		})
 	})
 }

@@ -9,16 +9,23 @@ const recipientMark = "\x01"
 // charged to the whole account too.
 func RecipientAccount(account, to string) string { return account + recipientMark + to }
 
-// Usages returns the counters that hold an unsettled record's charge. Either may be empty.
-func (r *Record) Usages() (whole, recipient Counter) {
-	account, _, parted := strings.Cut(r.Account, recipientMark)
+// FlowAccount returns the part of a RecipientAccount that is from one sender.
+func FlowAccount(recipientAccount, from string) string {
+	return recipientAccount + recipientMark + from
+}
+
+// Usages returns the counters that hold an unsettled record's charge. Any may be empty.
+func (r *Record) Usages() (whole, recipient, flow Counter) {
+	first, last := strings.Index(r.Account, recipientMark), strings.LastIndex(r.Account, recipientMark)
 	switch {
-	case parted:
-		return Usage(account), Usage(r.Account)
-	case account != "":
-		return Usage(account), ""
+	case r.Account == "":
+		return "", "", ""
+	case first < 0:
+		return Usage(r.Account), "", ""
+	case first == last:
+		return Usage(r.Account[:first]), Usage(r.Account), ""
 	}
-	return "", ""
+	return Usage(r.Account[:first]), Usage(r.Account[:last]), Usage(r.Account)
 }
 
 // leastEnvelopeCharge lets empty messages count too.

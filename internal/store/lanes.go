@@ -16,6 +16,8 @@ type Hold struct {
 	Unjudged bool
 	// ForPayload says that nothing has failed: the lane waits for a large payload to reach a peer.
 	ForPayload bool
+	// Resending says that a message was parked while it was being sent again, so that those sent after it must wait too.
+	Resending bool
 }
 
 type storedHold struct {
@@ -28,13 +30,14 @@ type storedHold struct {
 	Floor      uint64   `cbor:"7,keyasint,omitempty"`
 	Unjudged   bool     `cbor:"8,keyasint,omitempty"`
 	ForPayload bool     `cbor:"9,keyasint,omitempty"`
+	Resending  bool     `cbor:"10,keyasint,omitempty"`
 }
 
 func (s *storedHold) hold() *Hold {
 	if s == nil {
 		return nil
 	}
-	return &Hold{ordering.Hold{Parked: s.Parked, First: s.First, Out: s.Out, Recall: s.Recall, Horizon: s.Horizon}, s.Since, s.Floor, s.Unjudged, s.ForPayload}
+	return &Hold{ordering.Hold{Parked: s.Parked, First: s.First, Out: s.Out, Recall: s.Recall, Horizon: s.Horizon}, s.Since, s.Floor, s.Unjudged, s.ForPayload, s.Resending}
 }
 
 func (l Lane) key(t table) key { return t.key().name(string(l)) }
@@ -51,7 +54,7 @@ func (t Tx) PutHold(lane Lane, h *Hold) {
 		t.tx.Delete(lane.key(tableHolds))
 		return
 	}
-	put(t, lane.key(tableHolds), &storedHold{h.Since, h.Parked, h.First, h.Out, h.Recall, h.Horizon, h.Floor, h.Unjudged, h.ForPayload})
+	put(t, lane.key(tableHolds), &storedHold{h.Since, h.Parked, h.First, h.Out, h.Recall, h.Horizon, h.Floor, h.Unjudged, h.ForPayload, h.Resending})
 }
 
 // Holds yields the holds beyond a lane.

@@ -62,6 +62,8 @@ type Record struct {
 	Via string `cbor:"6,keyasint,omitempty"`
 	// Back is the peer that a reply goes to, whatever the routes say, because its request came from there.
 	Back string `cbor:"7,keyasint,omitempty"`
+	// SentTo is the peer that may hold a message which has left its place in that peer's queue. It goes nowhere else.
+	SentTo string `cbor:"60,keyasint,omitempty"`
 	// Sequenced says that a numbered message has had its turn.
 	Sequenced bool `cbor:"8,keyasint,omitempty"`
 	// Eventful says that the message's identity holds events, and that its lane may be held.

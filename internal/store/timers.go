@@ -23,6 +23,8 @@ const (
 	SequenceTimer TimerKind = 's' // a Lane whose waiting messages were too many to release at once
 	AckTimer      TimerKind = 'a' // a LeaseKey
 	FragmentTimer TimerKind = 'f' // a transport's key
+	RoomTimer     TimerKind = 'w' // a Queue that has waiters
+	waiterTimer   TimerKind = 'W' // a Queue and a Waiter; it is never due
 )
 
 func (t Timer) key() key {

@@ -1,0 +1,27 @@
+package link
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+)
+
+// MaxFull is the most flows that a node names as full at once.
+const MaxFull = 128
+
+// A Flow stands for what one sender sends to one recipient. It is a hash, so that many fit in a small head.
+type Flow uint64
+
+// FlowOf returns a sender's flow to a recipient or, if from is empty, that of all its senders.
+func FlowOf(from, to string) Flow {
+	sum := sha256.Sum256([]byte(from + "\x00" + to))
+	return Flow(binary.BigEndian.Uint64(sum[:]))
+}
+
+// Room lets two peers tell each other which flows they have no room for, so that the others go on.
+// A list that is late or lost costs only time. The methods are safe for concurrent use.
+type Room interface {
+	// Full returns the flows from the peer that this node has no room for, in order.
+	Full() []Flow
+	// HoldBack takes the peer's list. The queue keeps those flows' messages back until a list lacks them.
+	HoldBack(full []Flow)
+}
