@@ -73,6 +73,7 @@ func TestChannelThatStartsOverLeavesNoFragmentsBehind(t *testing.T) {
 }
 
 func TestFragmentsGoOnceTheirUploadIsGivenUp(t *testing.T) {
+	testkit.Bulky(t)
 	for name, giveUp := range map[string]func(slowLine){
 		"expired": func(s slowLine) { s.acme.Await("large", hop.Failed) },
 		"discarded": func(s slowLine) {
