@@ -18,10 +18,11 @@ const DefaultPartitions = 12
 
 // A destination is a topic that is ready to be written to.
 type destination struct {
-	topic      string
-	limit      int32
-	partitions int32
-	compacted  bool
+	topic string
+	limit int32
+	// partitions are those that are pinned, and allPartitions those that the topic has.
+	partitions, allPartitions int32
+	compacted                 bool
 	// javaHash chooses a key's partition as the Java client does.
 	javaHash kgo.TopicPartitioner
 	// turn is the partition of the next record without a key.
@@ -86,8 +87,9 @@ func (l *Link) prepare(p *producer, name string) (*destination, error) {
 		return nil, err
 	}
 	return &destination{
-		topic: name, limit: l.limits.of(name), partitions: pinned, compacted: strings.Contains(settings["cleanup.policy"], "compact"),
-		javaHash: kgo.StickyKeyPartitioner(nil).ForTopic(name),
+		topic: name, limit: l.limits.of(name), partitions: pinned, allPartitions: t.partitions,
+		compacted: strings.Contains(settings["cleanup.policy"], "compact"),
+		javaHash:  kgo.StickyKeyPartitioner(nil).ForTopic(name),
 	}, nil
 }
 

@@ -106,3 +106,19 @@ func TestIdlePeersNeverStartOver(t *testing.T) {
 		}
 	})
 }
+
+func TestOutcomeThatKafkaLostWhileANewGreetingLaggedComesAgain(t *testing.T) {
+	withLossyPair(t, func(t *testing.T, k *testCluster, tails *unread.Tails, edge, hub *node) {
+		// An open transaction keeps the hub from reading the partition of greetings, but not that of this group.
+		endLag := k.begin(&kgo.Record{Topic: edge.peer.Send, Partition: newsPartition})
+		must(t, edge.engine.Pause(t.Context(), "operator", edge.linkName(engine.PeerLink)))
+		edge.resume(engine.PeerLink, &link.Position{Edge: link.Latest})
+		edge.forward("m2")
+		edge.stop()
+		hub.expectInbox("m2")
+		time.Sleep(time.Second)
+		tails.Lose(hub.peer.Send)
+		endLag(kgo.TryAbort)
+		edge.start().await("m2", hop.Delivered)
+	})
+}

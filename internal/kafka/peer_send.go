@@ -19,6 +19,8 @@ const (
 	greetingPatience = 10 * time.Second
 	// maxOutcomeRecords bounds the outcomes in one transaction.
 	maxOutcomeRecords = 8
+	// outcomeRecheck is how often outcomes that were held back are looked at again.
+	outcomeRecheck = 100 * time.Millisecond
 )
 
 // A peerSender writes greetings, outcomes and messages to a peer's topic.
@@ -28,7 +30,9 @@ type peerSender struct {
 	destination *destination
 	// outcomes is the position up to which they are in a transaction.
 	outcomes uint64
-	line     link.Line
+	// outcomesWait says that the last flush has held some back.
+	outcomesWait bool
+	line         link.Line
 	// turn counts portions of payloads, so that uploads take turns.
 	turn   int
 	strays link.Strays
@@ -74,9 +78,17 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 			messages = s.stream.Ready()
 		}
 		if !sent {
+			var outcomes <-chan struct{}
+			var recheck <-chan time.Time
+			if s.outcomesWait {
+				recheck = time.After(outcomeRecheck)
+			} else {
+				outcomes = s.peer.store.Outcomes(s.peer.options.Name).Ready(s.outcomes)
+			}
 			select {
 			case <-messages:
-			case <-s.peer.store.Outcomes(s.peer.options.Name).Ready(s.outcomes):
+			case <-outcomes:
+			case <-recheck:
 			case <-s.peer.greeted:
 				err = s.greet(ctx, epoch, false)
 			case <-rollCall.C:
@@ -193,6 +205,7 @@ func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent boo
 	queue, before := s.peer.store.Outcomes(s.peer.options.Name), s.outcomes
 	all := slices.Clip(records)
 	room := s.pace.transactionBytes()
+	s.outcomesWait = false
 	for count := 0; count < maxOutcomeRecords && room > 0; count++ {
 		outcomes, through, err := queue.Next(s.outcomes, int(min(s.destination.room()/2, room)))
 		if err != nil {
@@ -201,13 +214,11 @@ func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent boo
 		if len(outcomes) == 0 {
 			break
 		}
-		// These may answer an epoch whose greeting is not taken up yet, and which could not check their serial.
-		far, _, err := s.peer.farGreeting()
+		s.outcomesWait, err = s.isBetweenEpochs()
 		if err != nil {
 			return false, err
 		}
-		if far.Epoch != s.far.Epoch {
-			s.peer.noteGreeting()
+		if s.outcomesWait {
 			break
 		}
 		value, _ := peerEncoding.Marshal(outcomes) // Every outcome can be encoded.

@@ -45,7 +45,7 @@ func (m *peerMark) number(records []*kgo.Record) {
 // The first under new epochs is for all partitions, which shows the peer where the earlier epoch's records end.
 func (s *peerSender) rollCall() []*kgo.Record {
 	records := []*kgo.Record{s.greeting()}
-	for partition := range s.destination.partitions {
+	for partition := range s.destination.allPartitions {
 		first := s.state.For != "" && len(s.state.Written) == 0
 		if partition != newsPartition && (first || s.state.Written[partition] > 0) {
 			r := s.empty(peerHead{})
@@ -116,4 +116,26 @@ func (in *peerReceiver) checkSerials(records []*kgo.Record) (passed link.Checkpo
 	}
 	encoded, _ := json.Marshal(last) // Text and numbers cannot fail.
 	return link.Checkpoint{Key: in.key("serials"), Old: stored, New: encoded}, ended, nil
+}
+
+// isBetweenEpochs reports whether an outcome may answer another epoch of the peer's than the one for which it
+// would be numbered, and which then could not miss it. Messages can overtake their greeting, in another partition.
+// It ends once the new epoch's first roll call has been read, and its greeting taken up.
+func (s *peerSender) isBetweenEpochs() (bool, error) {
+	last := lastSerials{}
+	if _, err := loadCheckpoint(s.peer.store, s.peer.key("serials"), &last); err != nil {
+		return false, err
+	}
+	for _, read := range last {
+		if read.Reader == s.state.Epoch && read.Writer != s.far.Epoch {
+			return true, nil
+		}
+	}
+	// A released node numbers nothing, and shows a new epoch only by its greeting.
+	far, _, err := s.peer.farGreeting()
+	if err != nil || far.Epoch == s.far.Epoch {
+		return false, err
+	}
+	s.peer.noteGreeting()
+	return true, nil
 }
