@@ -146,5 +146,7 @@ func TestMessageCrossesAKafkaTopicIntact(t *testing.T) {
 			got = other
 		}
 		wantIntact(t, got, m)
+		// The topic's next record waits for this one's receipt.
+		receiptFor(t, got.open(t, "east"), signedBy("west")).post(east.Handler())
 	}
 }
