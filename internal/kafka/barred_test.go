@@ -106,7 +106,6 @@ func TestOneTopicsTroubleHoldsUpNoOtherAndShows(t *testing.T) {
 		within  time.Duration
 	}{
 		"denied":           {failing(kmsg.Produce, kerr.TopicAuthorizationFailed), 2 * time.Second},
-		"without a leader": {withoutLeader, once},
 		"too few replicas": {failing(kmsg.Produce, kerr.NotEnoughReplicas), once},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -167,55 +166,33 @@ func TestBacklogForABarredTopicHoldsUpNoOtherAndIsNotGivenUp(t *testing.T) {
 	})
 }
 
-// A commit's marker that Kafka has skipped hides delivered records, so it cannot wait for the next message.
-func TestIdleLinkEndsItsTransactionAgainOnceTheLeaderIsBack(t *testing.T) {
+func TestTopicWithoutALeaderIsNotWrittenAndHoldsUpNoOther(t *testing.T) {
 	withFake(t, func(t *testing.T, k *testCluster) {
 		strike := withoutLeader(k)
 		good, bad := k.topic(1), k.topic(1)
-		n := k.node("").start()
-		n.deliver(bad, "a")
-		// The guard ends a transaction again only where one is open.
-		k.begin(records(bad, "another producer's")...)
 		mend := strike(bad)
-		n.start().deliver(good, "b")
-		n.start().awaitDown("no leader")
-
-		var repeats atomic.Int64
-		k.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Observe: true, Count: -1, When: func(request kmsg.Request) bool {
-			// A repeated decision is told by its timeout. Only a real broker says which it was.
-			if take, ok := request.(*kmsg.InitProducerIDRequest); ok && int64(take.TransactionTimeoutMillis) > transactionTimeout.Milliseconds() {
-				repeats.Add(1)
-			}
-			return true
-		}})
+		n := k.node("").start()
+		must(t, n.offer(message(bad, "g", "waits"), message(good, "g", "passes")))
+		n.await("passes", hop.Delivered)
+		n.awaitDown("no leader")
 		mend()
-		n.awaitLink(engine.Kafka, engine.Up, "")
-		if repeats.Load() == 0 {
-			t.Error("the decision was not made again")
-		}
+		n.await("waits", hop.Delivered)
+		k.expect(bad, "waits")
 	})
 }
 
-func TestLinkThatOwesAMarkerKeepsItsProducerID(t *testing.T) {
+// A further transaction would erase the decision that the partition may have missed.
+func TestLinkWaitsForTheLeaderOfAPartitionThatItHasWritten(t *testing.T) {
 	withFake(t, func(t *testing.T, k *testCluster) {
 		strike := withoutLeader(k)
 		good, bad := k.topic(1), k.topic(1)
 		n := k.node("").start()
 		n.deliver(bad, "a")
 		mend := strike(bad)
-		n.start().deliver(good, "b")
-		k.fake.ControlKey(int16(kmsg.DescribeTransactions), func(request kmsg.Request) (kmsg.Response, error, bool) {
-			k.fake.KeepControl()
-			response := request.ResponseKind().(*kmsg.DescribeTransactionsResponse)
-			response.TransactionStates = []kmsg.DescribeTransactionsResponseTransactionState{{State: "CompleteCommit", ProducerEpoch: lastSafeEpoch}}
-			return response, nil, true
-		})
-		n.deliver(good, "the last")
-		n.accept(good, "c")
-		n.awaitDown("cannot go on any longer")
-		time.Sleep(5 * time.Second)
-		n.expectStored("c")
+		n.start().accept(good, "b")
+		n.awaitDown(bad)
+		n.expectStored("b")
 		mend()
-		n.await("c", hop.Delivered)
+		n.await("b", hop.Delivered)
 	})
 }

@@ -69,7 +69,7 @@ func (l *Link) prepare(p *producer, name string) (*destination, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.shared && t.leaderless || p.owed.includes(name) {
+	if l.shared && t.leaderless {
 		return nil, errNoLeader(name)
 	}
 	settings, err := l.cluster.auditTopic(ctx, p.client, l.log, t)

@@ -109,11 +109,7 @@ func (l *Link) Run(ctx context.Context) {
 // awaitWork returns when there is a reason to connect. It leaves Next alone, which would raise
 // the offered mark before Kafka's has been compared with it.
 func (l *Link) awaitWork(ctx context.Context) error {
-	owed, err := l.loadOwedMarkers()
-	if err != nil {
-		return err
-	}
-	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil || len(owed.all) > 0 {
+	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil {
 		return ctx.Err()
 	}
 	select {

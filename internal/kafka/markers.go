@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,9 +28,6 @@ const (
 type markerGuard struct {
 	coordinator
 	written *writtenTopics
-	owed    *owedMarkers
-	// last is the transaction that the latest look found.
-	last transaction
 	// seen spares a look before each transaction.
 	seen leaders
 }
@@ -39,53 +35,27 @@ type markerGuard struct {
 // finishLast ends the last transaction of an earlier producer wherever it may still be open, and
 // does so as the coordinator decided. It must come before the id is taken, which erases that decision.
 func (g *markerGuard) finishLast(ctx context.Context) error {
-	err := g.decideAgain(ctx, sortedSet(g.written.all(), g.owed.topics()), func(last transaction, now leaders) (leaders, bool, error) {
-		// Without a decision, the id was taken last. That aborts what is open, and the client may do it by itself.
-		commit := last.committed() || last.timeout() == repeatsCommit
-		led, err := g.passLeaderless(ctx, now, commit)
-		if err == nil && slices.ContainsFunc(g.owed.all, func(m owedMarker) bool { return now[m.at()] == noEpoch }) {
-			err = g.owed.checkEpoch(last)
-		}
-		return led, commit, err
-	})
-	if err != nil {
-		return err
-	}
-	if err := g.payOwed(ctx, true); err != nil {
-		return err
-	}
-	return g.payOwed(ctx, false)
-}
-
-// A choice picks, from the leaders of some topics, the partitions on which a decision is to be made again.
-type choice func(last transaction, now leaders) (on leaders, commit bool, err error)
-
-// decideAgain ends the id's open transaction, and then has an empty one end the chosen partitions' if they have any.
-func (g *markerGuard) decideAgain(ctx context.Context, topics []string, choose choice) error {
 	var repeatedOn leaders
 	for tries := 0; ; tries++ {
-		last, now, err := g.look(ctx, topics)
+		last, now, err := g.look(ctx, g.written.all())
 		if err != nil {
 			return err
 		}
+		repeats := last.timeout()
 		switch {
 		case last.open():
-			err = g.end(ctx, last, last.timeout() == repeatsCommit)
+			err = g.end(ctx, last, repeats == repeatsCommit)
 		case last.none(), repeatedOn != nil && len(movedSince(repeatedOn, now)) == 0:
 			return nil
 		default:
-			var chosen leaders
-			var commit bool
-			chosen, commit, err = choose(last, now)
-			if err != nil {
+			if repeatedOn, err = g.unstable(ctx, now); err != nil || len(repeatedOn) == 0 {
 				return err
 			}
-			if repeatedOn, err = g.unstable(ctx, chosen); err != nil || len(repeatedOn) == 0 {
-				return err
-			}
-			repeats := repeatsAbort
-			if commit {
-				repeats = repeatsCommit
+			// Without a decision, the id was taken last. That aborts what is open, and the client may do it by itself.
+			if repeats != repeatsCommit {
+				if repeats = repeatsAbort; last.committed() {
+					repeats = repeatsCommit
+				}
 			}
 			err = g.begin(ctx, repeats, repeatedOn)
 		}
@@ -103,9 +73,6 @@ func (g *markerGuard) decideAgain(ctx context.Context, topics []string, choose c
 
 // expect comes before a transaction, and returns the leaders of its partitions.
 func (g *markerGuard) expect(ctx context.Context, records []*kgo.Record) (leaders, error) {
-	if err := g.owed.checkEpoch(g.last); err != nil {
-		return nil, err
-	}
 	before, unseen := leaders{}, false
 	for _, r := range records {
 		before[partitionID{r.Topic, r.Partition}] = noEpoch
@@ -140,8 +107,7 @@ func (g *markerGuard) confirm(ctx context.Context, before leaders) error {
 }
 
 func (g *markerGuard) lookAgain(ctx context.Context, at leaders) (leaders, error) {
-	last, now, err := g.look(ctx, at.topics())
-	g.last = last
+	_, now, err := g.look(ctx, at.topics())
 	maps.Copy(g.seen, now)
 	return now, err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
-	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafkatest"
 )
 
@@ -128,12 +127,6 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 			return err == nil && slices.Contains([]string{"CompleteCommit", "CompleteAbort", "Empty"}, described[c.node.link.ledger.id].State)
 		})
 	}
-	// The transactions for another topic go on, and must not decide what was left open.
-	for _, c := range cases {
-		if c.byRecipient {
-			c.node.deliver(c.node.kafka.topicOn(stays, kafkatest.Name("other")), "elsewhere")
-		}
-	}
 	must(t, brokers.Restart(t.Context(), int(leaves)))
 	for _, c := range cases {
 		if c.retaken {
@@ -146,7 +139,6 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 	for _, c := range cases {
 		k := c.node.kafka
 		c.node.await("b", hop.Delivered)
-		c.node.awaitLink(engine.Kafka, engine.Up, "")
 		c.node.holdCommit(c.topic, "c")(loseRequest)
 		k.eventually("the commit to fail", k.away.Load)
 		stopping.Go(c.node.stop)

@@ -35,7 +35,6 @@ type producer struct {
 	// A producer has one of these. Its guard counts on the epochs of transaction.version 2.
 	guard    *markerGuard
 	weakness *weakness
-	owed     *owedMarkers
 	// abortable says that a transaction is open, and that no commit was asked for.
 	abortable   bool
 	committedAt time.Time
@@ -48,7 +47,7 @@ type producer struct {
 
 // openProducer returns once every earlier producer with this id is fenced, and its last transaction
 // is decided. batchBytes gives a topic's limit, and is asked once for each.
-func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenTopics, owed *owedMarkers, pace *pace, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
+func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenTopics, pace *pace, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	throttled, slack := &throttle{}, pace.currentSlack()
 	client, err := c.connect(ctx, append([]kgo.Opt{
@@ -72,7 +71,7 @@ func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenT
 		cancel()
 		return nil, err
 	}
-	p := &producer{client: client, ctx: ctx, cancel: cancel, owed: owed, throttle: throttled, pace: pace, slack: slack}
+	p := &producer{client: client, ctx: ctx, cancel: cancel, throttle: throttled, pace: pace, slack: slack}
 	if err := p.take(id, written); err != nil {
 		p.close()
 		if errors.Is(err, kerr.InvalidTransactionTimeout) {
@@ -91,20 +90,14 @@ func (p *producer) take(id string, written *writtenTopics) error {
 		return err
 	}
 	if p.weakness = weak; weak == nil {
-		p.guard = &markerGuard{coordinator: coordinator{p.client, id}, written: written, owed: p.owed, seen: leaders{}}
+		p.guard = &markerGuard{coordinator{p.client, id}, written, leaders{}}
 		if err := p.guard.finishLast(ctx); err != nil {
 			return fmt.Errorf("finishing its last transaction: %w", err)
 		}
-	} else if err := p.owed.save(ctx, nil); err != nil {
-		// Without a guard nothing could pay those, and their topics would be barred for ever.
-		return err
 	}
 	_, _, err = p.client.ProducerID(ctx)
 	return err
 }
-
-// owes reports whether a partition without a leader still lacks a marker.
-func (p *producer) owes() bool { return len(p.owed.all) > 0 }
 
 // step bounds one exchange. If its time runs out, the producer is finished.
 func (p *producer) step() (context.Context, func()) { return p.stepWithin(stepTimeout) }
@@ -123,11 +116,7 @@ func (p *producer) pause(ctx context.Context, lead time.Duration) error {
 	if err := p.throttle.wait(ctx); err != nil {
 		return err
 	}
-	least := transactionPause
-	if p.owes() {
-		least = owingPause
-	}
-	if left := least - lead - time.Since(p.committedAt); left > 0 {
+	if left := transactionPause - lead - time.Since(p.committedAt); left > 0 {
 		return sleep(ctx, left)
 	}
 	return ctx.Err()

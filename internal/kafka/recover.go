@@ -145,8 +145,6 @@ func (s *session) showHealth() {
 	switch bar := s.barred.any(); {
 	case s.rival != nil && time.Now().Before(s.rivalUntil):
 		s.stream.Down(s.rival)
-	case s.producer.owes():
-		s.stream.Down(errNoLeader(s.producer.owed.all[0].Topic))
 	case bar != nil:
 		s.stream.Down(s.explain(bar))
 	default:

@@ -56,15 +56,7 @@ func (l *Link) send(ctx context.Context) error {
 	}
 	idle := time.NewTimer(idleTimeout)
 	defer idle.Stop()
-	lookedAt := time.Now()
 	for {
-		if s.producer.owes() && time.Since(lookedAt) >= lookInterval {
-			// The next session begins at once, and pays.
-			if can, err := s.producer.canPayOwed(); can || err != nil {
-				return err
-			}
-			lookedAt = time.Now()
-		}
 		messages, err := s.feed.nextFor(ctx, s.producer)
 		if err != nil {
 			return err
@@ -83,7 +75,7 @@ func (l *Link) send(ctx context.Context) error {
 		}
 		s.showHealth()
 		var lookAgain <-chan time.Time
-		if s.producer.owes() || len(s.barred) > 0 {
+		if len(s.barred) > 0 {
 			lookAgain = time.After(lookInterval)
 		}
 		select {
@@ -105,11 +97,7 @@ func (s *session) renewProducer() (err error) {
 	if err := written.load(); err != nil {
 		return err
 	}
-	owed, err := s.loadOwedMarkers()
-	if err != nil {
-		return err
-	}
-	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, written, owed, &s.pace, s.limits.of, s.clientOptions...)
+	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, written, &s.pace, s.limits.of, s.clientOptions...)
 	return err
 }
 
