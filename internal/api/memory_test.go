@@ -187,7 +187,7 @@ func TestStalledCallersHoldBoundedMemoryHoweverManyPartiesTheyAre(t *testing.T) 
 				// The journal is in memory too, so what counts is what the callers' leaving frees.
 				with := liveBytes()
 				c.disperse()
-				if held := with - liveBytes(); held > 112<<20 {
+				if held := with - liveBytes(); held > 76<<20 {
 					t.Errorf("the callers held %d MiB", held>>20)
 				}
 				c.call("p1", "POST /v1/batch", `{"to":"other","body":"`+strings.Repeat(megabyte, 3)+`"}`).receipts()
@@ -249,7 +249,7 @@ func TestWaitingRequestsAreBoundedWithTheirHeaders(t *testing.T) {
 	for i := range 6000 {
 		manyHeaders = append(manyHeaders, fmt.Sprintf("H%d: v", i))
 	}
-	for requests, headers := range map[int][]string{4500: nil, 200: manyHeaders} {
+	for requests, headers := range map[int][]string{2400: nil, 100: manyHeaders} {
 		inCrowd(t, func(t *testing.T, c *crowd) {
 			var polls []*httptest.ResponseRecorder
 			for range requests {

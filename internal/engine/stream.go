@@ -72,7 +72,7 @@ func newStream(c *control, queue store.Queue, r store.Reader) *stream {
 
 // Stream returns the queue of a configured Kafka route or peer.
 func (e *Engine) Stream(kind Kind, name string) link.Stream {
-	return e.links.get(linkName(kind, name)).stream
+	return &budgetedStream{stream: e.links.get(linkName(kind, name)).stream}
 }
 
 func (s *stream) Marks() (confirmed, offered uint64) {

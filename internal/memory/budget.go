@@ -8,6 +8,9 @@ const Small = 16 << 10
 // Share is the most that one holder may have of Budget.Transfers.
 const Share = 32 << 20
 
+// LinkShare is the most that one holder may have of Budget.Links.
+const LinkShare = 12 << 20
+
 // A Budget is a node's memory for work under way, in a pool for each stage of that work. A request
 // claims once from a pool, and from the pools in this order, so no two can wait for each other.
 type Budget struct {
@@ -21,16 +24,20 @@ type Budget struct {
 	Filters *Pool
 	// Calls are the calls of subscriptions' webhooks themselves, beyond each one's first. None waits for room.
 	Calls *Pool
+	// Links are the batches that peers and Kafka links have taken, until those are confirmed.
+	Links *Pool
 }
 
-// NewBudget returns a node's budget. Any one pool, with the journal's caches and the garbage collector's slack, fits in 400 MiB.
+// NewBudget returns a node's budget. Its pools have 208 MiB together, since the journal's caches and the garbage
+// collector's slack take nearly as much again. No pool borrows from another, so one that is full stops no other stage.
 func NewBudget() Budget {
 	return Budget{
-		Requests:  newPool(limits{share: 96 << 20, common: 112 << 20, allowance: 2 << 20, total: 128 << 20}),
-		Transfers: newPool(limits{share: Share, common: 64 << 20, allowance: 2 << 20, total: 96 << 20}),
-		Work:      newPool(limits{share: 32 << 20, common: 40 << 20, allowance: 2 << 20, total: 48 << 20}),
-		Filters:   newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 2 << 20, total: 24 << 20}),
-		Calls:     newPool(limits{share: 32 << 20, common: 48 << 20, allowance: 2 << 20, total: 64 << 20}),
+		Requests:  newPool(limits{share: 48 << 20, common: 54 << 20, allowance: 1 << 20, total: 62 << 20}),
+		Transfers: newPool(limits{share: Share, common: 48 << 20, allowance: 1280 << 10, total: 60 << 20}),
+		Work:      newPool(limits{share: 32 << 20, common: 32 << 20, allowance: 2 << 20, total: 36 << 20}),
+		Filters:   newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 1 << 20, total: 18 << 20}),
+		Calls:     newPool(limits{share: 6 << 20, common: 8 << 20, allowance: 512 << 10, total: 10 << 20}),
+		Links:     newPool(limits{share: LinkShare, common: 16 << 20, allowance: 256 << 10, total: 22 << 20}),
 	}
 }
 

@@ -1,0 +1,22 @@
+package memory
+
+import (
+	"fmt"
+	"reflect"
+	"testing"
+)
+
+func TestAllPoolsTogetherHaveOneBound(t *testing.T) {
+	var claimed int64
+	for _, field := range reflect.ValueOf(NewBudget()).Fields() {
+		pool := field.Interface().(*Pool)
+		for holder := range 100 {
+			for pool.Empty(fmt.Sprint(holder)).Resize(64 << 10) {
+				claimed += 64 << 10
+			}
+		}
+	}
+	if claimed > 208<<20 {
+		t.Errorf("%d MiB could be claimed", claimed>>20)
+	}
+}
