@@ -102,13 +102,14 @@ func (n *Node) serve(of func(*plan) endpoint, callers host.Callers, bound net.Li
 		verifyClients(l.server, func() *x509.CertPool { return of(n.plan()).clientCA })
 	}
 	api.ShareConnections(l.server, socket.Capacity())
+	bounded := api.BoundHeads(l.server, socket)
 	go func() {
 		defer close(l.served)
 		var err error
 		if e.tls != nil {
-			err = l.server.ServeTLS(socket, "", "")
+			err = l.server.ServeTLS(bounded, "", "")
 		} else {
-			err = l.server.Serve(socket)
+			err = l.server.Serve(bounded)
 		}
 		if !errors.Is(err, http.ErrServerClosed) {
 			n.stop(fmt.Errorf("%s: %w", e.key, err))
