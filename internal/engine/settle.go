@@ -26,7 +26,7 @@ func (c *change) settle(queue store.Queue, e entry) {
 	var retention time.Duration
 	if route := c.rules.routeOf(e.Record); route != nil {
 		retention = route.Retention
-	} else if kind, _ := splitQueue(queue); kind == topic {
+	} else if kind, _ := splitQueue(queue); kind == topic || queue == handedOver {
 		retention = c.rules.topic.Retention
 	}
 	c.settlement(queue, retention).Add(e.number, e.Record)
