@@ -67,6 +67,7 @@ func (c *change) enqueue(m message, route *Route) {
 	}
 	// Parking it at once keeps a flood for a held group out of the others' way.
 	if held || c.wouldOvertake(m.Record) {
+		m.Routed = route.Kind != topic && m.Copy == nil
 		c.parkQuietly(m, c.hold(m.Lane()))
 		return
 	}
@@ -92,5 +93,6 @@ func (c *change) takeFromQueue(place store.Place, record *store.Record) message 
 	c.Add(place.Queue().Departed(), 1)
 	c.engine.moved.add(place.Queue())
 	c.countCopyOut(place, record)
+	record.Routed = record.Copy == nil
 	return c.load(record)
 }

@@ -83,8 +83,8 @@ func (e *Engine) failOrphans(ctx context.Context) error {
 	return nil
 }
 
-// endSubscriptionsOfRemoved ends the removed parties' own, and those of others that lead to their
-// mailboxes. It returns the queues that may hold copies for those parties.
+// endSubscriptionsOfRemoved ends the removed parties' own, those of others that lead to their
+// mailboxes, and those whose recipient has gone with them. It returns the queues that may hold copies for those parties.
 func (e *Engine) endSubscriptionsOfRemoved(ctx context.Context) (queues []store.Queue, err error) {
 	err = e.update(ctx, func(c *change) error {
 		gone := func(name string) bool { return c.rules.removed[name] == lostParty }
@@ -94,10 +94,12 @@ func (e *Engine) endSubscriptionsOfRemoved(ctx context.Context) (queues []store.
 			if gone(s.Party) || slices.ContainsFunc(s.ways, func(w way) bool { return gone(w.mailbox) }) {
 				queues = append(queues, s.queues...)
 			}
-			if gone(s.Party) || gone(s.present().mailbox) {
+			// It would make a topic of the name, and senders would be told that their messages were delivered.
+			lostRecipient := !s.Deleted && c.rules.isVacated(s.Recipient) && c.rules.wayTo(s.Recipient) == nil
+			if gone(s.Party) || gone(s.present().mailbox) || lostRecipient {
 				stored := *s.Subscription
 				stored.Deleted, stored.Paused = true, false
-				c.logSubscription(SubscriptionChange{Actor: "configuration"}, "unsubscribe", s, "its party, or its consumer's, was removed")
+				c.logSubscription(SubscriptionChange{Actor: "configuration"}, "unsubscribe", s, "its party, its recipient or its consumer's party was removed")
 				c.putSubscription(&stored, s.filter)
 			}
 		}

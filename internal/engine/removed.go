@@ -104,6 +104,11 @@ func (r *rules) findUnread(in store.Reader) {
 	}
 }
 
+// isVacated reports whether these rules remove a party, and give its name to no other.
+func (r *rules) isVacated(name string) bool {
+	return r.removed[name] == lostParty && r.agreements[name] == nil
+}
+
 // takerOf returns the name whose holder would be given a message. It is empty if the route says by
 // itself where the message goes, and so stays in force.
 func (r *rules) takerOf(record *store.Record) string {
