@@ -60,7 +60,7 @@ func TestLastAttemptGetsItsTimeAndALateReceiptStillCounts(t *testing.T) {
 			n.want(n.deadLetters())
 			time.Sleep(2 * time.Minute)
 		}
-		n.wantTrail("g0", hop.Failed, "stored", "sent", "sent", "sent", "failed:MissingReceipt")
+		n.wantTrail("g0", hop.Failed, "stored", "sent", "retrying", "sent", "retrying", "sent", "failed:MissingReceipt")
 		n.check(n.Answer(t.Context(), ref("g0"), receipted))
 		n.want(n.deadLetters())
 		n.want(n.lendAll(), "g1")
@@ -70,7 +70,7 @@ func TestLastAttemptGetsItsTimeAndALateReceiptStillCounts(t *testing.T) {
 		n.check(n.Answer(t.Context(), ref("g1"), receipted))
 		n.send("g/g2")
 		n.want(n.lendAll(), "g2")
-		n.wantTrail("g1", hop.Delivered, "stored", "parked", "sent", "delivered")
+		n.wantTrail("g1", hop.Delivered, "stored", "parked", "sent", "retrying", "delivered")
 		if backlog := n.link("as4/b").Backlog; backlog != 0 {
 			t.Errorf("the backlog is %d", backlog)
 		}

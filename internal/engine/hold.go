@@ -168,6 +168,10 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 			c.putInQueue(m, route)
 			continue
 		}
+		if m.ReceiptDue != 0 {
+			m.ReceiptDue = 0
+			c.noteFailedAttempt(m, "no receipt has come")
+		}
 		c.TakeOut(m.identity.Place)
 		c.putInQueue(m, route)
 		// One that has failed, or may step aside, goes alone: its followers would only be parked again.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -76,7 +77,7 @@ func (m *move) trySwitch(ctx context.Context, actor, summary string) error {
 	var refusal error
 	err := m.engine.view(func(r store.Reader) {
 		if refusal = check(r); refusal == nil && rerouted {
-			refusal = m.checkSetAside(r)
+			refusal = cmp.Or(m.checkSetAside(r), m.checkReceipts(r))
 		}
 	})
 	if err != nil || refusal != nil {
@@ -134,6 +135,28 @@ func (m *move) checkSetAside(r store.Reader) error {
 		for _, raw := range r.Waiting(lane, 0) {
 			if record := r.Decode(raw); stranded(record) {
 				return errStranded(record, "a gap")
+			}
+			break
+		}
+	}
+	return nil
+}
+
+// checkReceipts refuses to take a message from an AS4 partner whose receipt may still come. The receipt would
+// count for nothing, and the message be delivered again.
+func (m *move) checkReceipts(r store.Reader) error {
+	if !slices.ContainsFunc(m.from.Routes, func(route Route) bool { return route.Kind == AS4 }) {
+		return nil
+	}
+	now := store.At(m.engine.now())
+	for lane, hold := range r.Holds("") {
+		for _, raw := range r.Parked(lane, hold.Floor) {
+			record := r.Decode(raw)
+			was, next := m.from.routeOf(record), m.to.routeOf(record)
+			leaves := was != nil && next != nil && next.Party != was.Party && m.to.removed[was.Party] == 0
+			if record.ReceiptDue > now && leaves {
+				return inDoubt{fmt.Errorf("message %q waits for its receipt, and cannot take another link: pause %s, and try again after its resend_after",
+					record.Envelope.ID, linkName(was.Kind, was.Name))}
 			}
 			break
 		}

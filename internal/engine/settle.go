@@ -112,6 +112,7 @@ func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, resu
 	}
 	m.RetryAt = c.now.Add(max(policy.delay(m.Failures), min(result.RetryAfter, maxRetryAfter)))
 	if result.Verdict == link.Sent {
+		m.ReceiptDue = c.now.Add(min(result.RetryAfter, maxRetryAfter))
 		c.note(m, c.event(eventSent, hop.Errorf("", "attempt %d", m.Attempts())))
 		c.park(m)
 		return
@@ -140,6 +141,7 @@ type failure struct {
 // fail makes a dead letter of a message that is parked, or in no place.
 func (c *change) fail(m message, why *hop.Error) {
 	m.Dead, m.Lent, m.RetryAt, m.LastChance, m.identity.Answer = true, false, 0, nil, nil
+	m.ReceiptDue = 0
 	m.SentTo = ""
 	c.markFailed(m, why)
 	c.count(c.rules.routeOf(m.Record), LinkCounts{Failed: 1})

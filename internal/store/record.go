@@ -94,6 +94,8 @@ type Record struct {
 	Unjudged bool `cbor:"31,keyasint,omitempty"`
 	// LastChance is why the message fails at RetryAt, unless the receipt of its last attempt has come by then.
 	LastChance *hop.Error `cbor:"40,keyasint,omitempty"`
+	// ReceiptDue is how long a parked message waits for the receipt of an attempt. Its recipient may have it.
+	ReceiptDue Time `cbor:"53,keyasint,omitempty"`
 	// Routed marks a message that was set aside on its way by a route. No subscription can deliver it in that route's place.
 	Routed bool `cbor:"54,keyasint,omitempty"`
 }
