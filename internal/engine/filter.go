@@ -3,7 +3,6 @@ package engine
 import (
 	"bytes"
 	"context"
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -49,9 +48,8 @@ func (f *filter) judge(candidate *link.Candidate) verdict {
 		return verdict{known: true, err: err}
 	}
 	run, _ := f.compiled()
-	before := candidate.Cost
 	matches, err := run(candidate)
-	return verdict{known: true, matches: matches, err: err, cost: candidate.Cost - before}
+	return verdict{known: true, matches: matches, err: err}
 }
 
 // compileFilters spares the first messages after a start that work, and names the filters that fail.
@@ -66,9 +64,9 @@ func (e *Engine) compileFilters(ctx context.Context) {
 	}
 }
 
-// judgeInTurn finishes a judgement, for a caller other than the writer. A decoded body is many times its size,
+// judgeInTurn runs a judgement, for a caller other than the writer. A decoded body is many times its size,
 // so it waits for room. That wait is short, because filters do bounded work.
-func (e *Engine) judgeInTurn(j *judgement, candidate *link.Candidate) {
+func (e *Engine) judgeInTurn(j *judgement, candidate *link.Candidate, mostCost int) (finished bool) {
 	const usual = 128 << 10
 	if slices.ContainsFunc(j.audience, func(s *subscriber) bool { return s.filter != nil && s.filter.mayReadBody }) {
 		if size := decodedSize(candidate.Payload); size > usual {
@@ -76,7 +74,7 @@ func (e *Engine) judgeInTurn(j *judgement, candidate *link.Candidate) {
 			defer claim.Release()
 		}
 	}
-	j.run(candidate, math.MaxInt)
+	return j.run(candidate, mostCost)
 }
 
 // decodedSize is about the most that a payload takes as decoded JSON.

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -19,9 +18,6 @@ const (
 	maxFanOut = 256 << 20
 	// copyOverhead is about what a copy takes besides its payload and its attributes.
 	copyOverhead = 512
-	// partyCost is the cost of one party's filters on a message beyond which its others fail. The
-	// recipient waits for them too, so their number must not count.
-	partyCost = 200_000
 )
 
 // maxRejudgings is how often a request is judged again, off the writer, because a subscription has
@@ -30,13 +26,13 @@ const maxRejudgings = 3
 
 var errRejudge = errors.New("a subscription has changed since the request was judged")
 
-var errPartyCost = fmt.Errorf("the party's filters together cost more than the limit of %d", partyCost)
-
 // A judgement is what some subscribers' filters say of a record. It counts only while they are in force.
 type judgement struct {
 	record   *store.Record
 	audience []*subscriber
 	verdicts []verdict
+	// begun says that a filter has run.
+	begun bool
 	// putOff is set, in place of audience and verdicts, if the request has left the record to the writer.
 	putOff time.Duration
 }
@@ -47,7 +43,6 @@ type verdict struct {
 	// known is false until the filter has run.
 	known, matches bool
 	err            error
-	cost           int
 }
 
 // audienceOf returns the subscribers that judge a record.
@@ -75,6 +70,7 @@ func (j *judgement) carryOver(record *store.Record, audience []*subscriber) *jud
 	if j == nil || len(j.audience) == 0 {
 		return next
 	}
+	next.begun = j.begun
 	known := map[*filter]verdict{}
 	for i, s := range j.audience {
 		known[s.filter] = j.verdicts[i]
@@ -87,18 +83,15 @@ func (j *judgement) carryOver(record *store.Record, audience []*subscriber) *jud
 
 // run finds the verdicts that are missing, and reports whether it has all. It begins no filter once they have cost so much.
 func (j *judgement) run(candidate *link.Candidate, mostCost int) (finished bool) {
-	spent := map[string]int{}
 	for i, s := range j.audience {
-		switch {
-		case j.verdicts[i].known:
-		case s.filter != nil && spent[s.Party] >= partyCost && s.Party != Operator:
-			j.verdicts[i] = verdict{known: true, err: errPartyCost}
-		case s.filter != nil && candidate.Cost >= mostCost:
-			return false
-		default:
-			j.verdicts[i] = s.filter.judge(candidate)
+		if j.verdicts[i].known {
+			continue
 		}
-		spent[s.Party] += j.verdicts[i].cost
+		if s.filter != nil && candidate.Cost >= mostCost {
+			return false
+		}
+		j.verdicts[i] = s.filter.judge(candidate)
+		j.begun = j.begun || s.filter != nil
 	}
 	return true
 }
@@ -150,14 +143,18 @@ func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions
 
 func (e *Engine) judgeOrPutOff(a *arrival, audience []*subscriber, payload link.Payload, spent *filterSpending) {
 	to := a.record.Envelope.To
-	if takes := spent.putOff(to); takes > 0 {
-		a.judged = &judgement{record: &a.record, putOff: takes}
-		return
+	if spent.putOff(to) == 0 {
+		candidate := &link.Candidate{Envelope: &a.record.Envelope, Payload: payload}
+		a.judged = a.judged.carryOver(&a.record, audience)
+		if e.judgeInTurn(a.judged, candidate, requestCost) {
+			spent.add(to, candidate.Cost)
+			return
+		}
+		// The filters that have not run are taken to cost as much each as those that have.
+		ran := slices.IndexFunc(a.judged.verdicts, func(v verdict) bool { return !v.known })
+		spent.add(to, candidate.Cost*len(audience)/ran)
 	}
-	candidate := &link.Candidate{Envelope: &a.record.Envelope, Payload: payload}
-	a.judged = a.judged.carryOver(&a.record, audience)
-	e.judgeInTurn(a.judged, candidate)
-	spent.add(to, candidate.Cost)
+	a.judged = &judgement{record: &a.record, putOff: spent.putOff(to)}
 }
 
 // weight is about what each copy of a record takes, apart from a payload that they share.

@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -44,28 +43,21 @@ func (n *node) collect(mailbox string, count int) (messages []link.Message) {
 	return messages
 }
 
-func TestPartysFiltersHaveOneLimitHoweverManyTheyAre(t *testing.T) {
+func TestRequestWaitsForFewOfManyCostlyFiltersAndLosesNoCopy(t *testing.T) {
+	const filters = 100
 	var spent atomic.Int64
 	run(t, routed(engine.Mailbox, pricedFilters(func(cost int) { spent.Add(int64(cost)) })), func(t *testing.T, n *node) {
-		for _, name := range series("s%d", 99) {
+		for _, name := range series("s%d", filters) {
 			n.subscribe(name, filtered(into("x"), "49000"))
 		}
-		n.subscribe("last", filtered(into("x"), "49000"))
-		other := engine.SubscriptionChange{SubscriptionRef: engine.SubscriptionRef{Party: "q", Name: "s"}}
-		_, _, err := n.Subscribe(t.Context(), other, filtered(into("y"), "49000"))
-		n.check(err)
-
 		n.check(n.sendBatch("1", "2", "3"))
-		for _, mailbox := range []string{"b", "y"} {
-			if got := n.collect(mailbox, 3); len(got) != 3 {
-				t.Errorf("%s got %v", mailbox, ids(got))
+		if spent.Load() > 700_000 {
+			t.Errorf("the request cost %d", spent.Load())
+		}
+		for mailbox, want := range map[string]int{"b": 3, "x": 3 * filters} {
+			if got := n.collect(mailbox, want); len(got) != want {
+				t.Errorf("%s got %d messages, want %d", mailbox, len(got), want)
 			}
-		}
-		if perMessage := spent.Load() / 3; perMessage > 300_000 {
-			t.Errorf("a message cost %d", perMessage)
-		}
-		if failures := n.subscription("last").FilterFailures; failures.Count != 3 || !strings.Contains(failures.Last.Reason, "together") {
-			t.Errorf("the failures are %+v", failures)
 		}
 	})
 }

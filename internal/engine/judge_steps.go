@@ -2,7 +2,6 @@ package engine
 
 import (
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/relay/relay/internal/link"
@@ -55,7 +54,7 @@ func (c *change) judgeInSteps(record *store.Record) bool {
 		return true
 	}
 	// One that has had no step yet would only take the place of another.
-	if !slices.ContainsFunc(j.verdicts, func(v verdict) bool { return v.cost > 0 }) {
+	if !j.begun {
 		return false
 	}
 	if len(unfinished) == maxUnfinished {

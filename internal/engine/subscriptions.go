@@ -234,7 +234,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 			}
 			if after = kept.number; kept.Envelope.To == recipient && kept.StoredAt > hiddenUntil && rules.isCopied(kept.Record) {
 				j := &judgement{record: kept.Record, audience: audience, verdicts: make([]verdict, 1)}
-				e.judgeInTurn(j, e.candidate(kept.Record))
+				e.judgeInTurn(j, e.candidate(kept.Record), requestCost)
 				run.add(kept.Record, j.verdicts[0])
 			}
 		}
