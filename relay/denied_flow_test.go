@@ -37,8 +37,8 @@ func TestReceiverThatTurnsOnePartyAwayStillGetsTheMessagesOfOthers(t *testing.T)
 					})
 					hub := l.Start("hub", partiesOf("a", "b")+strings.Replace(sharedWebhook, "}}]", "}, name: shop, retry: {attempts: 1}}]", 1))
 					sendMany(hub.As("a"), badTo, "bad", 50, func(i int) string { return fmt.Sprint(i % 5) })
-					for i, pause := range []time.Duration{3, 0, 5, 20, 70} {
-						time.Sleep(pause * time.Second)
+					for i, seconds := range []int{3, 0, 5, 20, 70} {
+						time.Sleep(time.Duration(seconds) * time.Second)
 						id := fmt.Sprint("good", i)
 						hub.As(goodFrom).Send("shop", id, "")
 						time.Sleep(2 * time.Second)
