@@ -23,6 +23,8 @@ const (
 	// A flow is named once it could not grow by a quarter, which usually spares the refusal. It stays named
 	// until it could grow by half, so that the peer is not stopped and started for each message.
 	nameWithin, unnameBeyond = 4, 2
+	// gapShare is how many times what is left of its peer's share of the disk a flow with a gap may be.
+	gapShare = 7
 )
 
 // A peerRoom implements link.Room.
@@ -81,13 +83,14 @@ func (c *change) shareAmongFlows(request *link.Request, arrivals []arrival) {
 func (c *change) shareOf(a *arrival, room *peerRoom) *flowShare {
 	held := backlogOf(c.Reader, &a.record)
 	left := a.leftOf(held, c.engine.freeSpace(c.Reader))
-	if left > 0 && a.record.Envelope.Sequence != 0 && a.fault == nil && c.Group(a.record.Lane()).Waiting > 0 {
-		// The peer would hold back the missing number too, without which nothing can drain.
+	if a.flowFits(held, left, held.flow/nameWithin) {
 		return &flowShare{}
 	}
-	if !a.flowFits(held, left, held.flow/nameWithin) {
-		room.name(&a.record)
+	key := flowKey{clip(a.record.Envelope.From, maxNameInTrail), clip(a.record.Envelope.To, maxNameInTrail)}
+	if a.gapFits(held, left) && c.engine.mayHaveGap(c.Reader, key, a.record.Account) {
+		return &flowShare{}
 	}
+	room.name(key, a.record.Account)
 	if a.flowFits(held, left, 0) {
 		return &flowShare{}
 	}
@@ -115,19 +118,44 @@ func (a *allowance) flowFits(held backlog, left, more int64) bool {
 	return (held.flow+more)/recipientShare <= leftToRecipient
 }
 
+// gapFits reports whether a flow that may have a gap is let go on. Some room stays for the peer's other flows.
+func (a *allowance) gapFits(held backlog, left int64) bool {
+	if a.sharesDisk {
+		return held.flow/gapShare < left
+	}
+	return left+maxQuotaOverrun/2 > 0
+}
+
+// mayHaveGap reports whether some of a flow's backlog may be waiting for a missing number. Holding the
+// flow back would hold back that number too, and the backlog could never drain.
+func (e *Engine) mayHaveGap(r store.Reader, flow flowKey, account string) bool {
+	if r.Count(store.NumberedUsage(account)) == 0 {
+		return false
+	}
+	if r.HasGap(flow.from, flow.to) {
+		return true
+	}
+	route := e.rules().match(flow.to)
+	if route == nil || route.Kind != PeerLink {
+		return false
+	}
+	// Only the last hop sees a gap. If the next one holds the flow back, there is none or no room for it.
+	next := e.roomOf(route.queue(flow.to))
+	return next != nil && !next.isHeldBack(flow.from, flow.to)
+}
+
 // name does nothing without a room.
-func (p *peerRoom) name(record *store.Record) {
+func (p *peerRoom) name(key flowKey, account string) {
 	if p == nil {
 		return
 	}
-	key := flowKey{clip(record.Envelope.From, maxNameInTrail), clip(record.Envelope.To, maxNameInTrail)}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.full == nil {
 		p.full = map[flowKey]*store.Record{}
 	}
 	if len(p.full) < maxFullFlows {
-		p.full[key] = &store.Record{Account: record.Account}
+		p.full[key] = &store.Record{Account: account}
 	}
 }
 
@@ -146,7 +174,8 @@ func (p *peerRoom) Full() []link.Flow {
 	_ = e.view(func(r store.Reader) {
 		for key, record := range named {
 			held := backlogOf(r, record)
-			if allowed.flowFits(held, allowed.leftOf(held, e.freeSpace(r)), held.flow/unnameBeyond) {
+			left := allowed.leftOf(held, e.freeSpace(r))
+			if allowed.flowFits(held, left, held.flow/unnameBeyond) || allowed.gapFits(held, left) && e.mayHaveGap(r, key, record.Account) {
 				p.unname(key, record)
 			} else {
 				senders[key.to] = append(senders[key.to], key.from)

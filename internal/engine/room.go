@@ -224,9 +224,8 @@ func (c *change) takeCharge(record *store.Record) {
 }
 
 func (c *change) charge(record *store.Record, sign int64) {
-	whole, recipient, flow := record.Usages()
 	charge := sign * record.Charge()
-	for _, usage := range [...]store.Counter{whole, recipient, flow} {
+	for _, usage := range record.ChargedTo() {
 		if usage != "" {
 			c.Add(usage, charge)
 		}

@@ -119,8 +119,7 @@ func (m *mender) matchesDigest(record *store.Record) bool {
 }
 
 func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
-	whole, recipient, flow := record.Usages()
-	for _, usage := range []store.Counter{whole, recipient, flow} {
+	for _, usage := range record.ChargedTo() {
 		if usage != "" {
 			m.counts[usage] += uint64(record.Charge())
 		}

@@ -14,7 +14,7 @@ func FlowAccount(recipientAccount, from string) string {
 	return recipientAccount + recipientMark + from
 }
 
-// Usages returns the counters that hold an unsettled record's charge. Any may be empty.
+// Usages returns the counters of the backlogs that a record belongs to. Any may be empty.
 func (r *Record) Usages() (whole, recipient, flow Counter) {
 	first, last := strings.Index(r.Account, recipientMark), strings.LastIndex(r.Account, recipientMark)
 	switch {
@@ -26,6 +26,19 @@ func (r *Record) Usages() (whole, recipient, flow Counter) {
 		return Usage(r.Account[:first]), Usage(r.Account), ""
 	}
 	return Usage(r.Account[:first]), Usage(r.Account[:last]), Usage(r.Account)
+}
+
+// NumberedUsage returns the counter of the numbered messages in a FlowAccount.
+func NumberedUsage(flowAccount string) Counter { return Usage(flowAccount + recipientMark) }
+
+// ChargedTo returns all the counters that hold an unsettled record's charge. Any may be empty.
+func (r *Record) ChargedTo() [4]Counter {
+	whole, recipient, flow := r.Usages()
+	var numbered Counter
+	if flow != "" && r.Envelope.Sequence != 0 {
+		numbered = NumberedUsage(r.Account)
+	}
+	return [...]Counter{whole, recipient, flow, numbered}
 }
 
 // leastEnvelopeCharge lets empty messages count too.

@@ -147,3 +147,11 @@ func (r Reader) Groups(after Lane) iter.Seq2[Lane, *Group] {
 
 // Gaps yields the groups, beyond a lane, in which something waits.
 func (r Reader) Gaps(after Lane) iter.Seq[Lane] { return names(r, tableGaps.key(), after) }
+
+// HasGap reports whether something waits in any group from one sender to one recipient.
+func (r Reader) HasGap(from, to string) bool {
+	for range r.rows(append(tableGaps.key(), GroupLane(from, to, "")...), "") {
+		return true
+	}
+	return false
+}
