@@ -67,6 +67,9 @@ func (m *machine) operate() {
 		for _, gap := range list[engine.Gap](node, admin+"gaps") {
 			m.mendGap(node, gap)
 		}
+		for _, link := range list[engine.LinkStatus](node, admin+"links") {
+			m.world.noteWaitForRoom(link)
+		}
 		if m.wasRestored.Load() || m.wasPaused.Load() && m.twins.Load() == 0 {
 			for _, half := range m.halves() {
 				for _, link := range list[engine.LinkStatus](node, half+"links") {

@@ -48,6 +48,9 @@ func TestPromiseHoldsUnderFaults(t *testing.T) {
 	if sum.seeds >= seedsToCover && (sum.badSenders == 0 || sum.abandoned == 0) {
 		t.Errorf("%d bad senders, and %d leases that were left to run out", sum.badSenders, sum.abandoned)
 	}
+	if sum.seeds >= seedsToCover && sum.waitedForRoom == 0 {
+		t.Error("no flow waited for room at a peer")
+	}
 }
 
 // runSeeds fails the test for each seed that breaks the promise. replay is the command for one, with a verb for its number.

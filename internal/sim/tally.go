@@ -10,7 +10,7 @@ import (
 
 // A tally adds up runs.
 type tally struct {
-	seeds, faults                int
+	seeds, faults, waitedForRoom int
 	moved, badSenders, abandoned int64
 	verdict                      workload.Verdict
 	counts                       map[strike]int
@@ -25,6 +25,9 @@ func (t *tally) add(o outcome) {
 	t.moved += o.moved
 	t.badSenders += o.badSenders
 	t.abandoned += o.abandoned
+	if o.waitedForRoom {
+		t.waitedForRoom++
+	}
 	for _, s := range o.struck {
 		t.counts[s]++
 	}
@@ -63,6 +66,7 @@ func (t *tally) String() string {
 	_, _ = fmt.Fprintln(table)
 	_ = table.Flush() // a Builder cannot fail
 	fmt.Fprintf(&text, "%d webhooks had a bad sender, and %d leases were left to run out for one message\n", t.badSenders, t.abandoned)
+	fmt.Fprintf(&text, "in %d runs a flow was seen to wait for room at a peer\n", t.waitedForRoom)
 	fmt.Fprintf(&text, "%d seeds, %d faults: %s", t.seeds, t.faults, t.verdict)
 	return text.String()
 }

@@ -57,6 +57,7 @@ func chain(length int) topology {
 				Batch: oneOf(random, 2, 1000), InFlight: oneOf(random, 1, 4), Request: 128 << 10,
 			})
 		}
+		w.limitPeers()
 		for i := range 2 + random.IntN(2) {
 			first, last := 0, length-1
 			if i > 0 {

@@ -42,6 +42,8 @@ type world struct {
 	schedule schedule
 	// calmed is set once the last message has been sent.
 	calmed atomic.Bool
+	// waitedForRoom is set once an operator has seen a flow wait for room at a peer.
+	waitedForRoom atomic.Bool
 
 	// ctx ends with the run, and tasks are those that end with it.
 	ctx   context.Context
@@ -62,6 +64,7 @@ type outcome struct {
 	moved int64
 	// badSenders counts the webhooks that had one, and abandoned the leases that ran out for a message in them.
 	badSenders, abandoned int64
+	waitedForRoom         bool
 }
 
 func (o outcome) err() error { return errors.Join(o.verdict.Err(), errors.Join(o.problems...)) }
@@ -71,6 +74,8 @@ const (
 	topologyStream = iota
 	scheduleStream
 	firstFlowStream
+	// quotaStream is beyond those of the flows.
+	quotaStream = 100
 )
 
 func stream(seed, number uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, number)) }
@@ -116,7 +121,7 @@ func simulate(seed uint64, story *story, topologies ...topology) outcome {
 		}
 	}
 	w.drain()
-	o := outcome{verdict: w.verdict(), struck: w.schedule.strikes(), problems: w.problemsSoFar()}
+	o := outcome{verdict: w.verdict(), struck: w.schedule.strikes(), problems: w.problemsSoFar(), waitedForRoom: w.waitedForRoom.Load()}
 	for _, f := range w.flows {
 		o.abandoned += f.abandoned.Load()
 		if f.badSender != nil {
