@@ -51,6 +51,7 @@ func Restore(ctx context.Context, in io.Reader, dir string) (m *Manifest, storeI
 		return j.Update(ctx, func(tx *journal.Tx) error {
 			t := store.Write(tx)
 			t.SetCount(store.PauseLinks, store.PauseRestored)
+			t.MarkAllMaybeSent()
 			detail := fmt.Sprintf("store %s as of %s", r.StoreID, r.Taken.Format(time.RFC3339))
 			t.LogAction(&store.Action{At: host.From(ctx).Now().UTC(), Actor: "relay restore", Action: "restore", Detail: detail})
 			return nil

@@ -58,7 +58,7 @@ func (i *inspector) inspect(e entry, before exposure) *parcel {
 	case before == sent:
 		hold := i.holdOf(e.Record)
 		p.diverted = hold != nil && hold.Resending && !hold.Passes(e.Position)
-	case before == unsent && i.rules.expired(e.Record, i.now):
+	case before == unsent && i.rules.expired(e.Record, i.now) && !mayHaveLeft(i.reader, i.source, e.Record):
 		p.why = i.rules.errExpired(e.Record)
 	case before == unsent && i.rules.orphaned(e.Record) != nil:
 		p.why = i.rules.orphaned(e.Record)

@@ -59,14 +59,16 @@ type stream struct {
 	unconvertible map[uint64]*hop.Error
 	// withdrawals is written under the gate, and read without waiting for it.
 	withdrawals atomic.Uint64
-	// room is used only by a peer's stream.
-	room peerRoom
+	// room and meeting are used only by a peer's stream.
+	room    peerRoom
+	meeting firstMeeting
 }
 
 func newStream(c *control, queue store.Queue, r store.Reader) *stream {
 	s := &stream{control: c, queue: queue, gate: wake.NewLock(), marks: readMarks(r, queue)}
 	s.read, s.room.link = s.confirmed, c
 	s.withdrawals.Store(r.Count(queue.Withdrawals()))
+	s.meeting.await(r)
 	return s
 }
 
@@ -118,6 +120,9 @@ func (s *stream) Rewind(ctx context.Context, mark uint64) (uint64, error) {
 		if err := s.engine.retellMended(ctx, peer); err != nil {
 			return 0, err
 		}
+		if err := s.suspectRollback(ctx); err != nil {
+			return 0, err
+		}
 	}
 	s.gate.Lock()
 	defer s.gate.Unlock()
@@ -154,6 +159,7 @@ func (s *stream) restart(ctx context.Context, mark, exposed uint64) error {
 		return err
 	}
 	s.resumed, s.read = true, mark
+	s.meeting.through.Store(0)
 	return nil
 }
 

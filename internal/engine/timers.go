@@ -128,6 +128,7 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 	case record == nil || record.Dead || c.rules.deadline(record).IsZero():
 	case !c.rules.expired(record, c.now.Time()):
 		c.setTimer(store.At(c.rules.deadline(record)), store.ExpiryTimer, ref.Text())
+	case c.leavesExpiryToPeer(record):
 	case place.Area == store.Parked && record.ReceiptDue > c.now:
 		c.setTimer(record.ReceiptDue, store.ExpiryTimer, ref.Text())
 	case place.Area == store.Parked:
