@@ -28,11 +28,12 @@ func statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show a node's links, and what is stuck",
 		Long: `Status lists every link and source with its health and backlog, and counts dead letters, held
-groups and gaps. It names the messages that keep failing, and lists the subscriptions that are not active.
+groups and gaps. It names the messages that keep failing, and lists the subscriptions that are not active,
+and those whose filter has failed on a message.
 
 It exits with 4 if the node refuses messages, a link is down or stopped, a subscription is full or
 revoked, a certificate has expired, or there is a dead letter.
-A pause, a backlog, and a group that waits are shown, but are no fault.`,
+A pause, a backlog, a group that waits, and a filter that has failed are shown, but are no fault.`,
 		Example: `  relay status
   relay status --config relay.yaml
   relay status --admin https://relay.example:8081 --token-file admin.token --json`,
@@ -49,6 +50,8 @@ type nodeStatus struct {
 	Links []engine.LinkStatus `json:"links"`
 	// Inactive are the subscriptions whose copies wait or are missed, which no link shows.
 	Inactive []engine.SubscriptionStatus `json:"inactive_subscriptions"`
+	// FailedFilters are the subscriptions that have missed a message because their filter failed on it.
+	FailedFilters []engine.SubscriptionStatus `json:"subscriptions_with_filter_failures,omitempty"`
 }
 
 func (f *statusFlags) status(command *cobra.Command, client *remote.Client, _ []string) error {
@@ -67,6 +70,9 @@ func (f *statusFlags) status(command *cobra.Command, client *remote.Client, _ []
 	err = remote.Each(ctx, client, adminAPI+"/subscriptions", url.Values{"limit": {"1000"}}, func(one engine.SubscriptionStatus) bool {
 		if one.State != engine.SubscriptionActive {
 			s.Inactive = append(s.Inactive, one)
+		}
+		if one.FilterFailures.Last != nil {
+			s.FailedFilters = append(s.FailedFilters, one)
 		}
 		return true
 	})
@@ -126,9 +132,21 @@ func (s *nodeStatus) print(out io.Writer) error {
 			t.row()
 			t.row("SUBSCRIPTION", "STATE", "BACKLOG", "MISSED", "CAUSE")
 		}
-		t.row(one.Party+"/"+one.Name, string(one.State), fmt.Sprint(one.Backlog), fmt.Sprint(one.OverQuota.Count), one.Reason)
+		t.row(one.Party+"/"+one.Name, string(one.State), fmt.Sprint(one.Backlog), fmt.Sprint(one.OverQuota.Count+one.FilterFailures.Count), one.Reason)
 	}
+	s.printFailedFilters(t)
 	return t.Flush()
+}
+
+func (s *nodeStatus) printFailedFilters(t table) {
+	for i, one := range s.FailedFilters {
+		if i == 0 {
+			t.row()
+			t.row("FILTER OF", "FAILURES", "LAST MISSED", "AT", "CAUSE")
+		}
+		last := one.FilterFailures.Last
+		t.row(one.Party+"/"+one.Name, fmt.Sprint(one.FilterFailures.Count), last.From+"/"+last.ID, last.At.Format(time.RFC3339), last.Reason)
+	}
 }
 
 func (s *nodeStatus) printDeferred(t table) {

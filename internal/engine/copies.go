@@ -21,11 +21,12 @@ func (c *change) publish(m message) {
 		return
 	}
 	j := c.judged
-	missed, shares := false, j.shares()
+	missed, failed, shares := false, false, j.shares()
 	var shared uint64
 	for i, s := range audience {
 		switch v := j.verdicts[i]; {
 		case v.err != nil:
+			failed = true
 			c.miss(s, store.FilterFailed, m, v.err.Error())
 		case !v.matches:
 		case s.isFull(c.Reader):
@@ -43,6 +44,10 @@ func (c *change) publish(m message) {
 	}
 	if missed {
 		c.note(m, c.event(eventNotCopied, hop.Errorf(hop.QuotaExceeded, "a subscription was over its quota, and has no copy")))
+	}
+	if failed {
+		// The sender reads the trail, and is not to learn whose filter it was, or what that asks.
+		c.note(m, c.event(eventNotCopied, hop.Errorf(hop.Refused, "a subscription's filter failed on it, so that subscription has no copy")))
 	}
 }
 

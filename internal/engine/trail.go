@@ -22,7 +22,7 @@ const (
 	eventDiscarded  = "discarded"   // an operator deleted it
 
 	eventMoved        = "moved"         // its recipient changed homes
-	eventNotCopied    = "not-copied"    // a subscription that matched it was over its quota
+	eventNotCopied    = "not-copied"    // a subscription was over its quota, or its filter failed
 	eventReplyDropped = "reply-dropped" // its recipient answered, but the answer was not kept
 )
 
