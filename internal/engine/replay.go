@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -70,11 +73,10 @@ func (r *ReplayRange) selects(record *store.Record) bool {
 		record.Envelope.Derived != hop.Replay && !at.Before(r.Since) && at.Before(r.Until)
 }
 
-// ReplayRange replays, in order, the selected messages that are retained on the recipient's route,
+// ReplayRange replays, in order, the selected messages that are retained, whichever route they took,
 // other than replays and what an earlier party of that name was sent. It returns how many, with an error too.
 func (e *Engine) ReplayRange(ctx context.Context, actor string, selection ReplayRange) (count int, err error) {
-	route := e.rules().wayTo(selection.To)
-	if route == nil || selection.To == "" {
+	if e.rules().wayTo(selection.To) == nil || selection.To == "" {
 		return 0, hop.Errorf(hop.UnknownRecipient, "no route leads to %.200q", selection.To)
 	}
 	if !selection.Since.Before(selection.Until) {
@@ -83,47 +85,125 @@ func (e *Engine) ReplayRange(ctx context.Context, actor string, selection Replay
 	if selection.Key == "" {
 		selection.Key = rand.Text()
 	}
-	queue := route.queue(selection.To)
-	var tail uint64
 	err = e.update(ctx, func(c *change) error {
-		tail = c.Count(queue.Tail())
 		c.logAction(actor, "replay", Action{From: selection.From, To: selection.To, Detail: fmt.Sprintf("stored from %s until %s",
 			selection.Since.UTC().Format(time.RFC3339Nano), selection.Until.UTC().Format(time.RFC3339Nano))})
 		return nil
 	})
-	for next := uint64(1); err == nil && next <= tail; {
-		var numbers []uint64
-		err = e.view(func(r store.Reader) { numbers, next = selection.step(r, e.rules(), queue, next, tail) })
-		if err == nil && len(numbers) > 0 {
-			err = e.replayAll(ctx, queue, numbers, selection.Key, &count)
-		}
-		if err == nil {
-			err = unavailable(ctx.Err())
-		}
+	if err != nil {
+		return 0, err
 	}
-	return count, err
+	stretches, err := e.findStretches(ctx, &selection)
+	if err != nil {
+		return 0, err
+	}
+	// A group may have gone through several queues, so only the positions give its order. A message
+	// has its turn once no stretch that is still unread has a lower position.
+	var read []selected
+	for i, s := range stretches {
+		err := e.view(func(r store.Reader) {
+			found, _ := selection.step(r, e.rules(), s.queue, s.first, s.last)
+			read = append(read, found...)
+		})
+		if err != nil {
+			return count, err
+		}
+		slices.SortStableFunc(read, byPosition)
+		ready := len(read)
+		if i+1 < len(stretches) {
+			ready, _ = slices.BinarySearchFunc(read, stretches[i+1].lowest, byPosition)
+		}
+		if err := e.replayAll(ctx, read[:ready], selection.Key, &count); err != nil {
+			return count, err
+		}
+		read = read[ready:]
+	}
+	return count, nil
 }
 
-func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, from, tail uint64) (numbers []uint64, next uint64) {
+// A selected is a message that is to be replayed.
+type selected struct {
+	place    store.Place
+	position uint64
+}
+
+func byPosition(a, b selected) int { return cmp.Compare(a.position, b.position) }
+
+// A stretch is a part of a queue that one step reads, and that holds selected messages.
+type stretch struct {
+	queue       store.Queue
+	first, last uint64
+	lowest      selected
+}
+
+// findStretches returns where the selected messages are, by each stretch's lowest position.
+func (e *Engine) findStretches(ctx context.Context, selection *ReplayRange) (stretches []stretch, err error) {
+	tails := map[store.Queue]uint64{}
+	err = e.view(func(r store.Reader) {
+		for queue := range r.Queues() {
+			if mayHaveCarried(queue, selection.To) {
+				tails[queue] = r.Count(queue.Tail())
+			}
+		}
+	})
+	for _, queue := range slices.Sorted(maps.Keys(tails)) {
+		for next := uint64(1); err == nil && next <= tails[queue]; {
+			var found []selected
+			first := next
+			err = e.view(func(r store.Reader) { found, next = selection.step(r, e.rules(), queue, first, tails[queue]) })
+			if len(found) > 0 {
+				stretches = append(stretches, stretch{queue, first, next - 1, slices.MinFunc(found, byPosition)})
+			}
+			err = cmp.Or(err, unavailable(ctx.Err()))
+		}
+	}
+	slices.SortStableFunc(stretches, func(a, b stretch) int { return byPosition(a.lowest, b.lowest) })
+	return stretches, err
+}
+
+// mayHaveCarried reports whether a route may ever have led a recipient's messages to a queue.
+func mayHaveCarried(queue store.Queue, to string) bool {
+	if kind, name := splitQueue(queue); kind == Mailbox || kind == topic {
+		return name == to
+	}
+	return queue != handedOver && !isConsumerLink(string(queue))
+}
+
+func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, from, tail uint64) (found []selected, next uint64) {
 	var step budget
+	kind, _ := splitQueue(queue)
 	for number, raw := range in.Records(queue, from) {
 		if number > tail || !step.spend(in.Weight(raw)) {
-			return numbers, number
+			return found, number
 		}
 		record := in.Decode(raw)
-		if r.selects(record) && in.IsSettled(queue.Place(number)) && !rules.wasEarlierParty(in, rules.takerOf(record), record.StoredAt) {
-			numbers = append(numbers, number)
+		if !r.selects(record) || !in.IsSettled(queue.Place(number)) {
+			continue
+		}
+		// A mailbox was its party's, wherever the route leads now.
+		earlier := rules.wasEarlierParty(in, rules.takerOf(record), record.StoredAt) || kind == Mailbox && rules.wasEarlierParty(in, r.To, record.StoredAt)
+		if !earlier {
+			found = append(found, selected{queue.Place(number), record.Position})
 		}
 	}
-	return numbers, tail + 1
+	return found, tail + 1
 }
 
-func (e *Engine) replayAll(ctx context.Context, queue store.Queue, numbers []uint64, key string, count *int) error {
-	replayed := 0
-	err := e.update(ctx, func(c *change) error {
-		for _, number := range numbers {
-			// It may have been trimmed since it was selected, and its file with it.
-			if record := c.Record(queue.Place(number)); record != nil {
+// replayAll replays messages in changes of bounded size.
+func (e *Engine) replayAll(ctx context.Context, all []selected, key string, count *int) error {
+	for len(all) > 0 {
+		replayed := 0
+		err := e.update(ctx, func(c *change) error {
+			var step budget
+			for ; len(all) > 0; all = all[1:] {
+				record := c.Record(all[0].place)
+				// It may have been trimmed since it was selected, and its file with it.
+				if record == nil {
+					continue
+				}
+				if !step.spend(weight(record) + len(record.Data)) {
+					break
+				}
 				// Retention can outlast the duplicate window, so two records may have one id.
 				receipt, err := c.replay(record, fmt.Sprint(key, " ", record.Position))
 				if err != nil {
@@ -133,11 +213,12 @@ func (e *Engine) replayAll(ctx context.Context, queue store.Queue, numbers []uin
 					replayed++
 				}
 			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
-		return nil
-	})
-	if err == nil {
 		*count += replayed
 	}
-	return err
+	return nil
 }
