@@ -63,6 +63,8 @@ func nextVersion(s store.Subscription, d Definition, cutOver store.CutOver) *sto
 			s.Eras[i].Queue = era.Queue
 		}
 		if !isAtomic(d.Continuity, SubscriptionPolicy) {
+			was, is := s.Eras[i].Policy.Expiry, era.Policy.Expiry
+			s.Retiming = s.Retiming || is > 0 && (was == 0 || is < was)
 			s.Eras[i].Policy = era.Policy
 		}
 	}

@@ -103,6 +103,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	e.background.Go(func() { e.compileFilters(life) })
 	e.background.Go(func() { e.watchLeases(life) })
 	e.background.Go(func() { e.handOver(life) })
+	e.background.Go(func() { e.warn(life, e.retimeGaps(life), "applying the terms to open gaps") })
 	return e, nil
 }
 

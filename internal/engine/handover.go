@@ -58,6 +58,11 @@ func (e *Engine) tidy(ctx context.Context, number uint64) (done bool, err error)
 			return false, err
 		}
 	}
+	if s.Retiming {
+		if err := e.retimeCopies(ctx, s); err != nil {
+			return false, err
+		}
+	}
 	if !s.Deleted && len(s.Eras) == 1 && len(s.Outlets) == 1 {
 		return done, nil
 	}

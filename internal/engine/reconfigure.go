@@ -50,7 +50,10 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 		if err := m.finish(ctx); err != nil {
 			return err
 		}
-		return e.followParties(ctx)
+		if err := e.followParties(ctx); err != nil {
+			return err
+		}
+		return e.retimeGaps(ctx)
 	}, nil
 }
 

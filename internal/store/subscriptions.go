@@ -32,6 +32,8 @@ type Subscription struct {
 	Discarding bool `cbor:"13,keyasint,omitempty"`
 	// Arriving keeps it as it is, with all its eras, while its copies come from another home.
 	Arriving bool `cbor:"14,keyasint,omitempty"`
+	// Retiming says that copies may still lack a timer for an expiry that was added or shortened.
+	Retiming bool `cbor:"15,keyasint,omitempty"`
 }
 
 // Operator is the party of the subscriptions that belong to no other.
