@@ -23,7 +23,7 @@ const (
 	// A flow is named once it could not grow by a quarter, which usually spares the refusal. It stays named
 	// until it could grow by half, so that the peer is not stopped and started for each message.
 	nameWithin, unnameBeyond = 4, 2
-	// gapShare is how many times what is left of its peer's share of the disk a flow with a gap may be.
+	// gapShare is how many times what is left of its peer's room a flow with a gap may be.
 	gapShare = 7
 )
 
@@ -120,10 +120,10 @@ func (a *allowance) flowFits(held backlog, left, more int64) bool {
 
 // gapFits reports whether a flow that may have a gap is let go on. Some room stays for the peer's other flows.
 func (a *allowance) gapFits(held backlog, left int64) bool {
-	if a.sharesDisk {
-		return held.flow/gapShare < left
+	if !a.sharesDisk {
+		left += maxQuotaOverrun / 2
 	}
-	return left+maxQuotaOverrun/2 > 0
+	return held.flow/gapShare < left
 }
 
 // mayHaveGap reports whether some of a flow's backlog may be waiting for a missing number. Holding the

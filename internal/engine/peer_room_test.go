@@ -11,6 +11,7 @@ import (
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/testkit"
 )
 
 func withPeerQuota(c *engine.Config) {
@@ -128,5 +129,30 @@ func TestMessageThatWaitsToBeSentToARemovedPeerAgainTakesNoOtherRoute(t *testing
 		n.want(ids(n.drain("b")))
 		n.wantTrail("1", hop.Failed, "stored", "parked:QuotaExceeded", "failed:UnknownRecipient")
 		n.verify()
+	})
+}
+
+func TestGapThatNeverClosesLeavesRoomForAnotherSendersGap(t *testing.T) {
+	testkit.Bulky(t)
+	run(t, routed(engine.Mailbox, withPeers, withPeerQuota), func(t *testing.T, n *node) {
+		megabyte := carrying(strings.Repeat("x", 1<<20))
+		// send reports whether the peer may go on with the flow.
+		send := func(from string, number uint64) bool {
+			m := submission(fmt.Sprint("g/", number), numbered(number), megabyte, func(s *link.Submission) { s.From = from })
+			_, err := n.Accept(t.Context(), link.Request{Way: link.FromPeer, Name: "up", HoldsBack: true, Messages: []link.Submission{m}})
+			return err == nil && !slices.Contains(n.Room("up").Full(), link.FlowOf(from, "b"))
+		}
+		for number := uint64(2); send("a", number); number++ {
+			if number > 34 {
+				t.Fatal("the flow is more than 32 MiB beyond the quota")
+			}
+		}
+		for _, number := range []uint64{2, 3} {
+			if !send("c", number) {
+				t.Fatalf("the other sender is held back at number %d, before its missing one", number)
+			}
+		}
+		send("c", 1)
+		n.want(ids(n.drain("b")), "1", "2", "3")
 	})
 }
