@@ -72,6 +72,9 @@ func (p *plan) checkPeerTopic(at settings.Field, peer, topic string) {
 			at.Bad(topic, "is also the topic of a route, whose records a peer cannot read")
 		}
 	}
+	if slices.ContainsFunc(p.config.Sources, func(s Source) bool { return s.Kafka.Topic == topic }) {
+		at.Bad(topic, "is also the topic of a source, which would take every sender's messages for its own")
+	}
 }
 
 func planPartitions(at settings.Field, partitions, pinned int) (int32, int32) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/pattern"
 	"github.com/relay/relay/ordering"
 	"github.com/relay/relay/relay/internal/settings"
 )
@@ -84,12 +85,54 @@ func (p *plan) refuseIgnoredInRoute(at settings.Field, route Route) {
 // refuseIgnoredClientCAs keeps anyone from believing that an authority alone makes a listener ask for certificates.
 func (p *plan) refuseIgnoredClientCAs(at settings.Field) {
 	c := p.config
-	if c.TLS != nil && len(c.Parties) == 0 && (len(c.Peers) == 0 || c.Hop != nil) {
-		noEffect(at.Key("tls"), "without parties, whose subjects it vouches for", keysSet{"client_ca": c.TLS.ClientCA != ""})
+	var ofParties, ofPeers bool
+	for _, party := range c.Parties {
+		ofParties = ofParties || len(party.Subjects) > 0
 	}
-	if c.Hop != nil && c.Hop.TLS != nil && len(c.Peers) == 0 {
-		noEffect(at.Key("hop").Key("tls"), "without peers, whose subjects it vouches for", keysSet{"client_ca": c.Hop.TLS.ClientCA != ""})
+	for _, far := range c.Peers {
+		ofPeers = ofPeers || len(far.Subjects) > 0
 	}
+	const why = "while none of this listener's callers has a subject, which is all that it vouches for"
+	if c.TLS != nil && !ofParties && (!ofPeers || c.Hop != nil) {
+		noEffect(at.Key("tls"), why, keysSet{"client_ca": c.TLS.ClientCA != ""})
+	}
+	if c.Hop != nil && c.Hop.TLS != nil && !ofPeers {
+		noEffect(at.Key("hop").Key("tls"), why, keysSet{"client_ca": c.Hop.TLS.ClientCA != ""})
+	}
+}
+
+// refuseUnreachedOverrides is for a misspelt recipient, which would get the party's other terms.
+// A party without may_send_to passes, so that taking all its rights away needs no other edit.
+func (p *plan) refuseUnreachedOverrides(at settings.Field, name string) {
+	reached := p.recipientsOf(name)
+	for i, override := range p.engine.Parties[name].Overrides {
+		meets := func(recipients pattern.List) bool { return recipients.Meets(override.To) }
+		if override.To != "" && !slices.ContainsFunc(reached, meets) {
+			at.Key("overrides").Index(i).Key("to").Bad(string(override.To), "is outside may_send_to, so the override has no effect")
+		}
+	}
+}
+
+// recipientsOf returns all to whom a party's messages can go: from itself, a source or a peer, or as a reply.
+func (p *plan) recipientsOf(name string) (reached []pattern.List) {
+	allow := func(senders, recipients pattern.List) {
+		if senders.Match(name) {
+			reached = append(reached, recipients)
+		}
+		if recipients.Match(name) {
+			reached = append(reached, senders)
+		}
+	}
+	for sender, party := range p.engine.Parties {
+		allow(pattern.List{sender}, party.MaySendTo)
+	}
+	for _, far := range p.engine.Peers {
+		allow(far.MaySendAs, far.MaySendTo)
+	}
+	for _, s := range p.config.Sources {
+		allow(pattern.List{s.From}, p.engine.Sources[cmp.Or(s.Name, s.Kafka.Topic)])
+	}
+	return reached
 }
 
 func (p *plan) refuseIgnoredTerms(at settings.Field) {
@@ -102,6 +145,9 @@ func (p *plan) refuseIgnoredTerms(at settings.Field) {
 			override.refuseIgnored(at, agreed.Overrides[i].Terms)
 			p.refuseHTTPTerms(at, name, override.Terms)
 			own = append(own, agreed.Overrides[i].Terms)
+		}
+		if len(party.Overrides) > 0 && len(party.MaySendTo) > 0 {
+			p.refuseUnreachedOverrides(at, name)
 		}
 		party.refuseIgnored(at, own...)
 		p.refuseHTTPTerms(at, name, party.Terms)

@@ -39,3 +39,26 @@ func (l List) Match(name string) bool {
 	}
 	return matched
 }
+
+// Meets reports whether a name can fit both the list and p. If exclusions cover p only together, it says yes.
+func (l List) Meets(p Pattern) bool {
+	met := false
+	for _, text := range l {
+		excluded, excludes := strings.CutPrefix(text, "!")
+		if excludes && Pattern(excluded).Match(string(p)) {
+			return false
+		}
+		met = met || !excludes && Pattern(text).meets(p)
+	}
+	return met
+}
+
+func (p Pattern) meets(other Pattern) bool {
+	a, b := strings.Split(string(p), "*"), strings.Split(string(other), "*")
+	if len(a) == 1 || len(b) == 1 {
+		return p.Match(string(other)) || other.Match(string(p))
+	}
+	// The middle of a name can hold whatever both ask for there, so only the ends must agree.
+	endA, endB := a[len(a)-1], b[len(b)-1]
+	return (strings.HasPrefix(a[0], b[0]) || strings.HasPrefix(b[0], a[0])) && (strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
+}

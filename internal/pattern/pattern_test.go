@@ -25,3 +25,25 @@ func TestMatch(t *testing.T) {
 		}
 	}
 }
+
+func TestMeets(t *testing.T) {
+	for _, c := range []struct {
+		list    List
+		pattern Pattern
+		want    bool
+	}{
+		{List{"erp"}, "e*", true},
+		{List{"e*"}, "erp", true},
+		{List{"erp"}, "epr", false},
+		{List{"eu-*"}, "*-bulk", true},
+		{List{"eu-*"}, "us-*", false},
+		{List{"*-in"}, "*-out", false},
+		{List{"*", "!hr*"}, "hr-*", false},
+		{List{"*", "!hr-pay"}, "hr-*", true},
+		{nil, "*", false},
+	} {
+		if got := c.list.Meets(c.pattern); got != c.want {
+			t.Errorf("%q meets %q: %t", c.list, c.pattern, got)
+		}
+	}
+}

@@ -53,6 +53,10 @@ func TestEachEndProvesItselfOrNothingCrosses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				// The listener's client_ca needs a subject to vouch for.
+				if !strings.Contains(c.atEdge, "subject:") {
+					c.atEdge += ", subject: nobody"
+				}
 				edge := startEdge(l, listener, c.atEdge)
 				// Its own parties would share the token that is tried.
 				hub := l.Start("hub", "parties: {erp: {token: "+lab.Token("erp")+", may_send_to: ['*']}}\n"+hubRoutes+"peers: {edge: {"+anyone+", "+c.atHub+"}}")
