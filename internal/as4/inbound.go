@@ -68,7 +68,11 @@ func (g Gateway) take(ctx context.Context, p *Partner, r *ebms.Received) (*debt,
 	if owed.test {
 		return owed, r.Unpack(ctx)
 	}
-	s := link.Submission{Envelope: g.envelope(p, &r.Message)}
+	envelope, err := g.envelope(p, &r.Message)
+	if err != nil {
+		return nil, err
+	}
+	s := link.Submission{Envelope: envelope}
 	terms := g.engine.Terms(s.From, s.To)
 	if s.ReplyWanted = terms.Wait == engine.WaitReply; !s.ReplyWanted {
 		owed.until = terms.Wait
@@ -116,6 +120,8 @@ func (s *Settings) checkPMode(p *Partner, u *ebms.UserMessage) error {
 	case u.IsTest():
 	case p.Agreement.Value != "" && u.Agreement.Value != p.Agreement.Value:
 		return ebms.Errorf(ebms.ValueNotRecognized, "the agreement is %q, not %.200q", p.Agreement.Value, u.Agreement.Value)
+	case p.Agreement.Type != "" && u.Agreement.Type != p.Agreement.Type:
+		return ebms.Errorf(ebms.ValueNotRecognized, "the type of the agreement is %q, not %.200q", p.Agreement.Type, u.Agreement.Type)
 	case len(p.Services) > 0 && !p.Services.Match(u.Service.Value):
 		return ebms.Errorf(ebms.ValueNotRecognized, "the service %.200q is not agreed", u.Service.Value)
 	case len(p.Actions) > 0 && !p.Actions.Match(u.Action):
@@ -125,20 +131,38 @@ func (s *Settings) checkPMode(p *Partner, u *ebms.UserMessage) error {
 }
 
 // envelope says whom a user message is for: the sender of what it answers, the agreed recipient, or its finalRecipient.
-func (s *Settings) envelope(p *Partner, m *ebms.Message) hop.Envelope {
+func (g Gateway) envelope(p *Partner, m *ebms.Message) (hop.Envelope, error) {
 	u := m.User
 	e := hop.Envelope{
 		ID: u.ID, From: p.Name, To: p.DeliverTo, InReplyTo: u.RefTo, Conversation: u.ConversationID, Properties: envelopeProperties(m),
 	}
-	if request, ours := s.refOf(u.RefTo); ours {
+	request, isReply, err := g.requestNamed(p, u.RefTo)
+	if isReply {
 		e.To, e.InReplyTo = request.From, request.ID
 	} else if address := u.Property(finalRecipient); e.To == "" && address != "" {
-		e.To = s.recipientAt(address)
+		e.To = g.recipientAt(address)
 	}
 	if (&hop.Envelope{From: "a", To: "b", Type: u.Action}).Validate() == nil {
 		e.Type = u.Action
 	}
-	return e
+	return e, err
+}
+
+// requestNamed returns the message that a partner's RefToMessageId stands for. Anyone can make such an id up,
+// so a partner that may not choose its recipient must have been sent that message.
+func (g Gateway) requestNamed(p *Partner, refTo string) (request engine.Ref, found bool, err error) {
+	request, ours := g.refOf(refTo)
+	if !ours || p.DeliverTo == "" {
+		return request, ours, nil
+	}
+	_, route, err := g.sentBy(refTo)
+	if err != nil || route != nil && route.Partner == p {
+		return request, err == nil, err
+	}
+	// The partner's receipt outlasts the duplicate window, and a change of routes.
+	kept, err := g.engine.Evidence(request, engine.Paging{})
+	found = slices.ContainsFunc(kept.Items, func(e engine.Evidence) bool { return e.Role == engine.Received && e.Party == p.Name })
+	return request, found, err
 }
 
 // awaitDue waits, for at most patience, until a receipt is due.

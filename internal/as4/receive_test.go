@@ -44,8 +44,8 @@ func TestDuplicateGetsItsReceiptAgainAndIsNotDelivered(t *testing.T) {
 
 func TestRefusedMessagesStoreNothingAndAreJudgedAfresh(t *testing.T) {
 	run(t, func(t *testing.T, w world) {
-		east := w.east(setup{agreement: `agreement: "urn:deal", services: "urn:billing", actions: "Inv*"`, rest: "max_payload: 64KiB"})
-		agreed := func(u *ebms.UserMessage) { u.Agreement.Value = "urn:deal" }
+		east := w.east(setup{agreement: `agreement: {value: "urn:deal", type: contract}, services: "urn:billing", actions: "Inv*"`, rest: "max_payload: 64KiB"})
+		agreed := func(u *ebms.UserMessage) { u.Agreement = ebms.Typed{Type: "contract", Value: "urn:deal"} }
 		changed := func(change func(*ebms.UserMessage)) wire {
 			return pack(t, invoice("1@west", agreed, change), westToEast())
 		}
@@ -71,6 +71,8 @@ func TestRefusedMessagesStoreNothingAndAreJudgedAfresh(t *testing.T) {
 			{changed(func(u *ebms.UserMessage) { u.From = party("stranger", "r") }), ebms.ProcessingModeMismatch, "no agreement"},
 			{changed(func(u *ebms.UserMessage) { u.To = party("stranger", "r") }), ebms.ProcessingModeMismatch, "not for this gateway"},
 			{changed(func(u *ebms.UserMessage) { u.Agreement.Value = "" }), ebms.ValueNotRecognized, "agreement"},
+			{changed(func(u *ebms.UserMessage) { u.Agreement.Type = "draft" }), ebms.ValueNotRecognized, "agreement"},
+			{changed(func(u *ebms.UserMessage) { u.Agreement.Type = "" }), ebms.ValueNotRecognized, "agreement"},
 			{changed(func(u *ebms.UserMessage) { u.Service.Value = "urn:other" }), ebms.ValueNotRecognized, "service"},
 			{changed(func(u *ebms.UserMessage) { u.Action = "Order" }), ebms.ValueNotRecognized, "action"},
 			{changed(func(u *ebms.UserMessage) { u.Properties = nil }), ebms.ProcessingModeMismatch, "finalRecipient"},

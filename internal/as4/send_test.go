@@ -254,3 +254,31 @@ func TestSenderCannotNameAFinalRecipientThatItMayNotSendTo(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAReferenceToWhatThePartnerWasSentGetsRoundDeliverTo(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		east := w.east(setup{agreement: "deliver_to: erp"})
+		partner := w.standIn("west", func(_ int, request wire) wire { return receiptFor(t, request.open(t, "east"), signedBy("west")) })
+		east.As("shop").Send("west", "asked", "tea?", "Relay-Wait", "delivered")
+		east.As("shop").Send("erp", "inside", "not for west")
+		sent := partner.seen()[0].open(t, "east").User.ID
+		answer := func(id, to string) {
+			refTo := strings.Replace(sent, "asked", to, 1)
+			m := pack(t, invoice(id, func(u *ebms.UserMessage) { u.RefTo = refTo }), westToEast())
+			m.post(east.Handler()).wantReceipt(t, id, m)
+		}
+		answer("1@west", "made-up")
+		answer("2@west", "inside")
+		answer("3@west", "asked")
+		if l := east.As("shop").Collect(1); len(l) != 1 || l[0].ID != "3@west" || l[0].InReplyTo != "asked" {
+			t.Fatalf("the sender got %+v", l)
+		}
+		wantBodies(t, east.As("erp").Collect(3), "not for west", "<invoice/>", "<invoice/>")
+
+		// The receipt still shows what the partner was sent once no route does.
+		east.Config.Routes = east.Config.Routes[1:]
+		east.Restart()
+		answer("4@west", "asked")
+		wantBodies(t, east.As("shop").Collect(1), "<invoice/>")
+	})
+}
