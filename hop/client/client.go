@@ -123,7 +123,8 @@ func (c *Client) Close() {
 // After an error any first part of them may have arrived: push the same ones again.
 //
 // A message that the node will not deliver does not fail the push. Its outcome says so, and the node
-// keeps outcomes until they are pulled: a program that never calls Pull should push with Exchange.
+// keeps outcomes until they are pulled, and has no room once too many wait: a program that never calls
+// Pull should push with Exchange.
 func (c *Client) Push(ctx context.Context, messages ...Message) error {
 	return c.withOutbox(ctx, messages, func() error { return c.dialler.Flush(ctx) })
 }

@@ -115,6 +115,11 @@ func (e *Engine) Admissible(asked *hop.Envelope, size int64) error {
 // admit decides on one message. Only a party hears a refusal; for the others the message is kept
 // as failed, and only a lack of room is returned.
 func (c *change) admit(a *arrival, firstOfRequest bool) (hop.Receipt, error) {
+	if a.way == link.FromPeer && firstOfRequest {
+		if err := c.checkOwed(a); err != nil {
+			return hop.Receipt{}, err
+		}
+	}
 	receipt, owned, err := c.store(a, firstOfRequest)
 	if code := hop.CodeOf(err); err == nil || a.way == link.FromParty || code == hop.DiskFull || code == hop.QuotaExceeded {
 		return receipt, err

@@ -10,11 +10,15 @@ const maxOutcomeRow = 64 << 10
 func outcomeTail(peer string) Counter      { return Counter("outcomes/" + peer) }
 func outcomeConfirmed(peer string) Counter { return Counter("outcomes-confirmed/" + peer) }
 
+// OwedBytes is the size of the outcomes that a peer has not confirmed, other than those stored in format 1.
+func OwedBytes(peer string) Counter { return Counter("outcome-bytes/" + peer) }
+
 // OweOutcomes queues outcomes for a peer.
 func (t Tx) OweOutcomes(peer string, outcomes []hop.Outcome) {
 	var row, encoded []byte
 	flush := func() {
 		t.tx.Set(tableOutcomes.key().name(peer).number(t.Add(outcomeTail(peer), 1)), row)
+		t.Add(OwedBytes(peer), int64(len(row)))
 		row = row[:0]
 	}
 	for i := range outcomes {
@@ -55,7 +59,23 @@ func (r Reader) ConfirmedOutcomes(peer string) uint64 { return r.Count(outcomeCo
 func (t Tx) ConfirmOutcomes(peer string, through uint64) {
 	span := Span{First: t.Count(outcomeConfirmed(peer)) + 1, Last: min(through, t.Count(outcomeTail(peer)))}
 	if span.First <= span.Last {
+		t.SetCount(OwedBytes(peer), t.owedBeyond(peer, span))
 		t.deleteSpan(tableOutcomes.key().name(peer), span)
 		t.SetCount(outcomeConfirmed(peer), span.Last)
 	}
+}
+
+// owedBeyond returns what OwedBytes would be without the oldest rows.
+func (r Reader) owedBeyond(peer string, oldest Span) uint64 {
+	if oldest.Last == r.Count(outcomeTail(peer)) {
+		return 0
+	}
+	owed := r.Count(OwedBytes(peer))
+	for number, row := range r.records(tableOutcomes.key().name(peer), oldest.First) {
+		if number > oldest.Last {
+			break
+		}
+		owed -= min(owed, uint64(len(row)))
+	}
+	return owed
 }
