@@ -141,6 +141,19 @@ func TestAnOperatorFindsAndMendsMessagesByKeyboard(t *testing.T) {
 	if rows := evaluate[int](b, `document.querySelectorAll('tbody tr').length`); rows != 2 {
 		t.Errorf("%d actions were taken, but two confirmed", rows)
 	}
+	seeASubscriptionsAction(t, b)
+}
+
+func seeASubscriptionsAction(t *testing.T, b browser) {
+	_, open := startNode(t, "node: open")
+	definition := strings.NewReader(`{"recipient":"orders","consumer":{"mailbox":"audit"}}`)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, "http://"+open.Partner.String()+"/v1/subscriptions/large", definition)
+	must(t, err)
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	must(t, response.Body.Close())
+	b.do(chromedp.Navigate("http://" + open.Admin.String() + "/#/actions"))
+	b.reads("tbody", "Subscribe", "anonymous/large")
 }
 
 func signIn(b browser, n *network) {

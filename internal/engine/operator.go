@@ -13,7 +13,11 @@ import (
 // An Action is a line in the log of what operators did. It is written in the change that it tells of.
 type Action = store.Action
 
+// agreementActor skips gaps, of which a sender can leave as many as it likes.
+const agreementActor = "agreement"
+
 func (c *change) logAction(actor, verb string, action Action) uint64 {
+	action.ByParty = action.ByParty || actor == agreementActor
 	action.At, action.Actor, action.Action = c.now.Time(), clip(actor, maxNameInTrail), verb
 	return c.LogAction(&action)
 }

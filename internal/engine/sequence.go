@@ -105,7 +105,7 @@ func (c *change) reviewGroup(timer store.Timer) {
 		m := c.firstWaiting(g)
 		c.markOverdue(m, hop.Errorf(hop.SequenceGap, "%s did not come within %s", missing(g.Next(), m.Envelope.Sequence), g.terms.Sequencing.GapTimeout))
 		if g.terms.SkipGaps {
-			c.skipGap(g, "agreement")
+			c.skipGap(g, agreementActor)
 		}
 	}
 	c.saveGroup(g)

@@ -83,7 +83,7 @@ func (c *change) putSubscription(stored *store.Subscription, filter *filter) *su
 }
 
 func (c *change) logSubscription(asked SubscriptionChange, verb string, s *subscriber, detail string) {
-	c.logAction(asked.Actor, verb, Action{Subscription: s.Party + "/" + s.Name, To: s.Recipient, Detail: detail})
+	c.logAction(asked.Actor, verb, Action{Subscription: s.Party + "/" + s.Name, To: s.Recipient, Detail: detail, ByParty: asked.ByParty})
 }
 
 // Subscribe creates or changes a subscription, at one point in the journal. A definition that it

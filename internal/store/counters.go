@@ -19,7 +19,6 @@ const (
 	// PauseLinks, if not zero, has every last-hop link and source paused when the engine next opens.
 	PauseLinks Counter = "pause"
 
-	actionNumbers   Counter = "action"
 	retainedNumbers Counter = "retained"
 )
 

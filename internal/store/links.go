@@ -1,8 +1,6 @@
 package store
 
 import (
-	"time"
-
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/journal"
 )
@@ -63,50 +61,3 @@ func CheckpointKeys() journal.KeyRange {
 
 // CheckpointName returns the name in one of those keys.
 func CheckpointName(key string) string { return trimName([]byte(key[1:])) }
-
-// maxActions is how many actions are kept.
-const maxActions = 100_000
-
-// An Action is something that an operator did, or that an agreement did in an operator's stead.
-type Action struct {
-	Number uint64    `json:"number" cbor:"-"`
-	At     time.Time `json:"at" cbor:"1,keyasint"`
-	Actor  string    `json:"actor" cbor:"2,keyasint"`
-	Action string    `json:"action" cbor:"3,keyasint"`
-	Link   string    `json:"link,omitempty" cbor:"4,keyasint,omitempty"`
-	From   string    `json:"from,omitempty" cbor:"5,keyasint,omitempty"`
-	To     string    `json:"to,omitempty" cbor:"6,keyasint,omitempty"`
-	ID     string    `json:"id,omitempty" cbor:"7,keyasint,omitempty"`
-	Group  string    `json:"group,omitempty" cbor:"8,keyasint,omitempty"`
-	Detail string    `json:"detail,omitempty" cbor:"9,keyasint,omitempty"`
-	// Subscription is its party, a slash and its name.
-	Subscription string `json:"subscription,omitempty" cbor:"10,keyasint,omitempty"`
-}
-
-// LogAction records an action and returns its number.
-func (t Tx) LogAction(action *Action) uint64 {
-	number := t.Add(actionNumbers, 1)
-	put(t, tableActions.key().number(number), action)
-	if number > maxActions {
-		t.tx.Delete(tableActions.key().number(number - maxActions))
-	}
-	return number
-}
-
-// Actions returns up to limit actions below a number, or the latest if it is zero, newest first.
-func (r Reader) Actions(below uint64, limit int) []Action {
-	var actions []Action
-	number := r.Count(actionNumbers)
-	if below > 0 {
-		number = min(number, below-1)
-	}
-	for ; len(actions) < limit; number-- {
-		action := get[Action](r, tableActions.key().number(number))
-		if action == nil {
-			break
-		}
-		action.Number = number
-		actions = append(actions, *action)
-	}
-	return actions
-}

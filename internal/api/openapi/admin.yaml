@@ -640,6 +640,7 @@ components:
         to: {type: string}
         id: {type: string}
         group: {type: string}
+        subscription: {type: string, description: "Its party, a slash, and its name."}
         detail: {type: string}
     WayIn:
       type: object

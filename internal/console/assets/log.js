@@ -9,9 +9,9 @@ import {showList} from './list.js';
 import {direction, empty, foreign, heading, messageLink, none, time} from './widgets.js';
 
 /** @param {LoggedAction} action */
-function subject({link, from, id, group}) {
+function subject({link, subscription, from, id, group}) {
   if (from && id) return messageLink({from, id});
-  const name = link ?? group;
+  const name = link ?? subscription ?? group;
   return name ? foreign(name) : none();
 }
 

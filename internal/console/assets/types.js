@@ -120,7 +120,7 @@
  * @property {{last_error?: string, health: string}[]} consumers
  */
 
-/** @typedef {{at: string, actor: string, action: string, link?: string, from?: string, to?: string, id?: string, group?: string, detail?: string}} LoggedAction */
+/** @typedef {{at: string, actor: string, action: string, link?: string, subscription?: string, from?: string, to?: string, id?: string, group?: string, detail?: string}} LoggedAction */
 /** @typedef {{done: number, refused: (Ref & {detail: string})[]}} BulkResult */
 
 /**
