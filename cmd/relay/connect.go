@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/envelope"
@@ -77,7 +76,7 @@ func (c *connection) retry(command *cobra.Command, attempt func() error) error {
 // run returns a command's RunE, which gives work a client.
 func (c *connection) run(work func(command *cobra.Command, client *remote.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
-		options, err := c.options(command.Flags())
+		options, err := c.options()
 		if err != nil {
 			return err
 		}
@@ -88,10 +87,7 @@ func (c *connection) run(work func(command *cobra.Command, client *remote.Client
 	}
 }
 
-func (c *connection) options(flags *pflag.FlagSet) (o remote.Options, err error) {
-	if err := refuseEmpty(flags); err != nil {
-		return o, err
-	}
+func (c *connection) options() (o remote.Options, err error) {
 	if o.Silence = c.timeout; c.timeout <= 0 {
 		return o, usagef("--timeout must be above 0")
 	}

@@ -48,9 +48,6 @@ func (f *doctorFlags) examine(command *cobra.Command, args []string) (err error)
 	if len(args) == 1 && f.serve.config != "" {
 		return usagef("name the configuration once")
 	}
-	if err := refuseEmpty(command.Flags()); err != nil {
-		return err
-	}
 	defer interruptible(command)()
 	path := cmp.Or(f.serve.config, append(args, configName)[0])
 	var findings []relay.Finding

@@ -56,9 +56,6 @@ folder or the present one. It overwrites nothing.`,
 		Example: "  relay init\n  relay init /etc/relay --node edge",
 		Args:    arguments(0, 1, "name one folder at most"),
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := refuseEmpty(command.Flags()); err != nil {
-				return err
-			}
 			if err := (relay.Config{Node: node}).Validate(); err != nil {
 				return usageError{err}
 			}

@@ -56,9 +56,6 @@ last-hop links and sources paused, since deliveries may repeat.`,
 }
 
 func (f *journalFlags) run(command *cobra.Command, _ []string) (err error) {
-	if err := refuseEmpty(command.Flags()); err != nil {
-		return err
-	}
 	// Ending by an error removes the unfinished copy.
 	defer interruptible(command)()
 	ctx, out := command.Context(), command.OutOrStdout()

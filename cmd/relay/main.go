@@ -63,7 +63,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		if err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups()); err != nil {
 			return usageError{err}
 		}
-		return nil
+		return refuseEmpty(command.Flags())
 	}
 
 	command, err := root.ExecuteContextC(ctx)

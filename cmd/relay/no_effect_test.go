@@ -12,4 +12,6 @@ func TestFlagThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
 	// No directory can be made inside a file, so a node that took the flag would end too.
 	exits(t, exitUsage, "serve", "-c", config, "--kafka=127.0.0.1:1", "--data", filepath.Join(config, "data")).has("--kafka has no effect")
 	exits(t, exitUsage, "journal", "verify", "--data=").has("--data is empty")
+	// Without a certificate, anybody's signature would do.
+	exits(t, exitUsage, "as4", "inspect", "message.xml", "--cert=").has("--cert is empty")
 }

@@ -58,9 +58,6 @@ func (f *partyFlags) register(command *cobra.Command, dirUsage string) {
 
 // prepare checks those flags, and fills in their defaults.
 func (f *partyFlags) prepare(command *cobra.Command) error {
-	if err := refuseEmpty(command.Flags()); err != nil {
-		return err
-	}
 	for _, name := range []string{"admin", "token", "token-file", "ca", "cert", "key", "server-name", "timeout"} {
 		if command.Flags().Changed(name) && !f.reload {
 			return usagef("--%s has no effect without --reload", name)

@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/relay/relay/relay"
 )
@@ -40,7 +39,7 @@ which loses nothing that was acknowledged.`,
 			return nil
 		},
 		RunE: func(command *cobra.Command, _ []string) error {
-			config, err := f.load(command.Flags())
+			config, err := f.load()
 			if err != nil {
 				return err
 			}
@@ -60,10 +59,7 @@ which loses nothing that was acknowledged.`,
 	return command
 }
 
-func (f *serveFlags) load(flags *pflag.FlagSet) (config relay.Config, err error) {
-	if err := refuseEmpty(flags); err != nil {
-		return config, err
-	}
+func (f *serveFlags) load() (config relay.Config, err error) {
 	if f.config == "" {
 		f.override(&config)
 		return config, nil
