@@ -15,6 +15,8 @@ const (
 	maxTimersAtOnce = 128
 	// maxTimerSleep bounds how late a jump of the clock can make a timer.
 	maxTimerSleep = time.Minute
+	// freshFor is how long after its time a timer may pass older ones.
+	freshFor = time.Second
 	// expiryRecheck is when to look again at an expired message that is out and may yet be delivered.
 	expiryRecheck = 2 * time.Second
 	never         = store.Time(math.MaxInt64)
@@ -53,12 +55,24 @@ func (e *Engine) runTimers(ctx context.Context) {
 		due := e.alarm.ring(now)
 		if due > now {
 			wake.Sleep(ctx, min(due, now.Add(maxTimerSleep)).Sub(now), earlier)
-		} else if err := e.fireTimers(ctx, due, now); err != nil {
+		} else if err := e.fireOldAndFresh(ctx, due, now); err != nil {
 			e.warn(ctx, err, "firing timers")
 			e.alarm.set(due)
 			wake.Sleep(ctx, time.Second, nil)
 		}
 	}
+}
+
+// fireOldAndFresh fires one step of the oldest timers. While those are late, it also fires a step of the ones
+// that have just fallen due, so that one sender's flood does not put off everyone's retries and expiries.
+func (e *Engine) fireOldAndFresh(ctx context.Context, oldest, now store.Time) error {
+	if err := e.fireTimers(ctx, oldest, now); err != nil {
+		return err
+	}
+	if fresh := now.Add(-freshFor); oldest < fresh {
+		return e.fireTimers(ctx, fresh, now)
+	}
+	return nil
 }
 
 func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {

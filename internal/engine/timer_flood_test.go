@@ -1,0 +1,34 @@
+package engine_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+)
+
+func TestTimerThatFallsDueDoesNotWaitForAFloodOfOlderOnes(t *testing.T) {
+	config := routed(engine.Mailbox, func(c *engine.Config) { c.Defaults.NotifyFailure = true })
+	run(t, config, func(t *testing.T, n *node) {
+		const flood = 500
+		request := link.Request{Messages: []link.Submission{submission("other", expiring(5*time.Second))}}
+		for _, id := range series("flood%d", flood) {
+			request.Messages = append(request.Messages, submission(id, expiring(time.Second)))
+		}
+		_, err := n.Accept(t.Context(), request)
+		n.check(err)
+		// Work takes no simulated time, so only a stop can put the node behind.
+		disk := n.Snapshot()
+		n.Close()
+		time.Sleep(5 * time.Second)
+		n.check(n.restartOn(disk, config))
+		time.Sleep(time.Second)
+		notices := n.drain("a")
+		place := slices.IndexFunc(notices, func(m link.Message) bool { return m.Original == "other" })
+		if len(notices) != flood+1 || place > flood/2 {
+			t.Errorf("of %d notices, the other message's came at %d", len(notices), place)
+		}
+	})
+}
