@@ -8,10 +8,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io"
+	"maps"
 	"mime"
+	"path"
 	"strings"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/folder"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -42,8 +45,23 @@ func New(options Options) link.Converter {
 			m.Payload, m.Size, m.Digest = payload, payload.Size(), payload.Digest()
 			m.ContentType, m.ContentEncoding = c.contentType, strings.Join(c.encodings, ", ")
 		}
+		if c.unpacksFile {
+			m.Properties = withoutGzipSuffix(m.Properties)
+		}
 		return nil
 	}
+}
+
+// withoutGzipSuffix returns the properties with the name that gunzip would give the file.
+func withoutGzipSuffix(properties map[string]string) map[string]string {
+	name := properties[folder.NameProperty]
+	suffix := path.Ext(name)
+	if !strings.EqualFold(suffix, ".gz") || name == suffix {
+		return properties
+	}
+	renamed := maps.Clone(properties)
+	renamed[folder.NameProperty] = strings.TrimSuffix(name, suffix)
+	return renamed
 }
 
 // A conversion is the steps for one message, and the description of what they give.
@@ -54,6 +72,8 @@ type conversion struct {
 
 	contentType string
 	encodings   []string
+	// unpacksFile says that the payload was itself a gzip file, and not only encoded as one.
+	unpacksFile bool
 }
 
 type step func(io.Reader) (io.Reader, error)
@@ -125,6 +145,7 @@ func (c *conversion) planGunzip() {
 	}
 	if mediaType, _, _ := mime.ParseMediaType(c.contentType); mediaType == "application/gzip" || mediaType == "application/x-gzip" {
 		c.steps, c.contentType = append(c.steps, gunzip), "application/octet-stream"
+		c.unpacksFile = true
 	}
 }
 
