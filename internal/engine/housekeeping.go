@@ -26,6 +26,7 @@ func (e *Engine) keepHouse(ctx context.Context) {
 		e.warn(ctx, e.trimDue(ctx, store.RunShelf, store.At(e.now())), "trimming trails")
 		e.warn(ctx, e.removeLooseFiles(ctx), "removing payload files")
 		e.warn(ctx, e.makeRoom(ctx), "making room")
+		e.warn(ctx, e.retimeReceipts(ctx), "applying a changed receipt_timeout")
 		e.mailboxes.closeIdle()
 	}
 }

@@ -154,3 +154,25 @@ func TestFailedFilterShowsInTheTrailOfItsMessage(t *testing.T) {
 		n.wantTrail("small", hop.Delivered, "stored", "delivered")
 	})
 }
+
+func TestChangedReceiptTimeoutReachesTheMessagesThatWait(t *testing.T) {
+	within := func(timeout time.Duration) engine.Config {
+		return routed(engine.Mailbox, func(c *engine.Config) { c.Defaults.ReceiptTimeout = timeout })
+	}
+	for _, before := range []time.Duration{0, time.Hour} {
+		for _, change := range []func(*node, engine.Config) error{(*node).reloadWith, (*node).restartWith} {
+			run(t, within(before), func(_ *testing.T, n *node) {
+				n.send("taken")
+				n.drain("b")
+				n.send("waits")
+				time.Sleep(2 * time.Second)
+				n.check(change(n, within(6*time.Second)))
+				time.Sleep(3 * time.Second)
+				n.wantTrail("waits", hop.Stored, "stored")
+				time.Sleep(2 * time.Second)
+				n.wantTrail("waits", hop.Stored, "stored", "overdue:MissingReceipt")
+				n.wantTrail("taken", hop.Delivered, "stored", "delivered")
+			})
+		}
+	}
+}
