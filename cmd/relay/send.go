@@ -24,7 +24,6 @@ import (
 	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/envelope"
-	"github.com/relay/relay/internal/folder"
 	"github.com/relay/relay/internal/remote"
 )
 
@@ -197,7 +196,7 @@ func (f *sendFlags) describe(e *hop.Envelope, p *payload) {
 	}, p.name))
 	properties := map[string]string{}
 	if name != "" {
-		properties[folder.NameProperty] = name
+		properties[envelope.FileNameProperty] = name
 	}
 	maps.Copy(properties, e.Properties)
 	e.Properties, e.Digest = properties, p.digest

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/relay/relay/hop"
-	"github.com/relay/relay/internal/folder"
+	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -54,13 +54,13 @@ func New(options Options) link.Converter {
 
 // withoutGzipSuffix returns the properties with the name that gunzip would give the file.
 func withoutGzipSuffix(properties map[string]string) map[string]string {
-	name := properties[folder.NameProperty]
+	name := properties[envelope.FileNameProperty]
 	suffix := path.Ext(name)
 	if !strings.EqualFold(suffix, ".gz") || name == suffix {
 		return properties
 	}
 	renamed := maps.Clone(properties)
-	renamed[folder.NameProperty] = strings.TrimSuffix(name, suffix)
+	renamed[envelope.FileNameProperty] = strings.TrimSuffix(name, suffix)
 	return renamed
 }
 

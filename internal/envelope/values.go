@@ -9,6 +9,9 @@ import (
 	"github.com/relay/relay/hop"
 )
 
+// FileNameProperty is the property in which a sender suggests a file's name.
+const FileNameProperty = "filename"
+
 // ParseSequence reads a sequence number. name is what the sender called it.
 func ParseSequence(name, text string) (uint64, error) {
 	number, err := strconv.ParseUint(text, 10, 63)

@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/testkit"
 )
@@ -135,7 +136,7 @@ func TestNameIsOnePlainFileOnEverySystem(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"..", "/", `\`, "C:", "CON", "nul", ".", " ", "-", "\u202e", "\x1b", "é", "請求", ":stream", ".lnk", ".XML", strings.Repeat("長", 99)})
 	text := rapid.Map(rapid.SliceOfN(pieces, 0, 6), func(parts []string) string { return strings.Join(parts, "") })
 	rapid.Check(t, func(t *rapid.T) {
-		e := hop.Envelope{From: text.Draw(t, "from"), ID: text.Draw(t, "id") + "a", Properties: map[string]string{NameProperty: text.Draw(t, "name")}}
+		e := hop.Envelope{From: text.Draw(t, "from"), ID: text.Draw(t, "id") + "a", Properties: map[string]string{envelope.FileNameProperty: text.Draw(t, "name")}}
 		name := Name(&e)
 		if !plain.MatchString(name) || len(name) > 140 || !utf8.ValidString(name) || strings.HasSuffix(name, ".lnk") {
 			t.Fatalf("got %q", name)

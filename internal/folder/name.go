@@ -12,10 +12,8 @@ import (
 	"unicode"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/envelope"
 )
-
-// NameProperty is the property in which a sender suggests a file's name.
-const NameProperty = "filename"
 
 // Bytes of a name's parts. The whole leaves room for a folder within Windows' 260 characters.
 const (
@@ -36,7 +34,7 @@ var (
 // underscore comes before any dot, it is never a device of Windows.
 func Name(e *hop.Envelope) string {
 	stem, extension := e.ID, ""
-	if suggested := e.Properties[NameProperty]; suggested != "" {
+	if suggested := e.Properties[envelope.FileNameProperty]; suggested != "" {
 		stem = path.Base(strings.ReplaceAll(suggested, `\`, "/"))
 		if last := path.Ext(stem); plainExtension.MatchString(last) && !slices.Contains(activeExtensions, strings.ToLower(last)) {
 			stem, extension = strings.TrimSuffix(stem, last), last
