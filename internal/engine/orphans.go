@@ -11,7 +11,7 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// A name can pass to another party. This file says what belonged to the earlier one, and removal.go fails that.
+// A name can pass to another party. This file says what belonged to the earlier one, and orphans_fail.go fails that.
 
 // A loss is what a configuration has taken from a name.
 type loss uint8
