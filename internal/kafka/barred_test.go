@@ -20,6 +20,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/testkit"
 )
 
 // A leaderlessConn tells its client that a topic's partitions have no leader, which kfake cannot.
@@ -140,6 +141,7 @@ func TestOneTopicsTroubleHoldsUpNoOtherAndShows(t *testing.T) {
 }
 
 func TestBacklogForABarredTopicHoldsUpNoOtherAndIsNotGivenUp(t *testing.T) {
+	testkit.Bulky(t)
 	withFake(t, func(t *testing.T, k *testCluster) {
 		mend := failing(kmsg.CreateTopics, kerr.TopicAuthorizationFailed)(k)("barred")
 		n := k.node("").start()

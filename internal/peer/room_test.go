@@ -58,6 +58,7 @@ func expectToPass(t *testing.T, sender, recipient lab.Party, to string) {
 }
 
 func TestDeadRecipientAtTheNextNodeStopsNoOther(t *testing.T) {
+	testkit.Bulky(t)
 	for name, burst := range map[string]bool{"in a steady stream": false, "after an outage": true} {
 		t.Run(name, func(t *testing.T) {
 			overEachLink(t, smallQuota, func(t *testing.T, l *lab.Lab, s slowLine) {

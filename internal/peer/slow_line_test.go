@@ -124,6 +124,7 @@ func TestLargePayloadPassesAnotherPartysLargerOnes(t *testing.T) {
 }
 
 func TestPayloadsThatGoAheadAreTogetherNoMoreThanTheLargest(t *testing.T) {
+	testkit.Bulky(t)
 	eachWay(t, "limits: {message: 3MB}", "", func(t *testing.T, _ *lab.Lab, f flow) {
 		f.hub.Throttle(slowRate)
 		ids := numbers(1, 3)
@@ -188,6 +189,7 @@ func TestPayloadsThatGoAheadKeepOnceAndOrderThroughPowerCuts(t *testing.T) {
 }
 
 func TestMessageThatExpiresOnItsWayHoldsOnlyItsGroup(t *testing.T) {
+	testkit.Bulky(t)
 	overSlowLines(t, func(t *testing.T, _ *lab.Lab, s slowLine) {
 		s.acme.Send("erp", "late", string(noise(1, 4_000_000)), "Relay-Expires", time.Now().Add(3*time.Second).UTC().Format(time.RFC3339))
 		s.acme.Send("erp", "follower", "follower")
@@ -233,6 +235,7 @@ func (s slowLine) hasArrived(from, id string) bool {
 }
 
 func TestOnlyItsOwnGroupWaitsForALargePayloadThatIsSentAgain(t *testing.T) {
+	testkit.Bulky(t)
 	overEachLink(t, "", func(t *testing.T, l *lab.Lab, s slowLine) {
 		large := noise(1, 2_500_000)
 		s.loseWhatTheLastNodeHas(l, large)

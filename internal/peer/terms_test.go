@@ -10,6 +10,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/channel"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 	"github.com/relay/relay/relay"
 )
@@ -138,6 +139,7 @@ func TestNextBatchIsPulledWhileOneIsStored(t *testing.T) {
 }
 
 func TestBacklogCrossesInFullBatchesThatPassAProxy(t *testing.T) {
+	testkit.Bulky(t)
 	eachWay(t, "", "", func(t *testing.T, _ *lab.Lab, f flow) {
 		line := `{"to":"` + f.to + `","body":"` + strings.Repeat("x", 1024) + "\"}\n"
 		f.whileApart(func() { f.sender.Call(http.MethodPost, "/v1/batch", strings.Repeat(line, 2000)) })
