@@ -40,7 +40,7 @@ func (e *Engine) newRulesFor(config Config) (*rules, error) {
 	if rules.role != alone {
 		return rules, nil
 	}
-	rules.removed = map[string]loss{}
+	rules.removed, rules.rerouted = map[string]loss{}, map[string]bool{}
 	return rules, e.view(func(r store.Reader) {
 		rules.findUnread(r)
 		rules.findRemovedParties(r)
@@ -64,8 +64,17 @@ func (r *rules) findRemovedParties(in store.Reader) {
 	for name, generation := range known {
 		if party, kept := r.Parties[name]; !kept || party.Generation != generation {
 			r.removed[name] = lostParty
+			r.rerouted[name] = in.HadOtherQueue(name, r.queueFor(name))
 		}
 	}
+}
+
+// queueFor returns the queue that a name's route leads to, or "" if it has no route.
+func (r *rules) queueFor(name string) store.Queue {
+	if route := r.match(name); route != nil {
+		return route.queue(name)
+	}
+	return ""
 }
 
 // findUnread notes the mailboxes for which something waits that nobody may read.
@@ -113,9 +122,17 @@ func (r *rules) isVacated(name string) bool {
 // itself where the message goes, and so stays in force.
 func (r *rules) takerOf(record *store.Record) string {
 	if route := r.routeOf(record); route != nil && route.Kind != Mailbox {
-		return route.Party
+		return r.partyOf(route)
 	}
 	return record.Envelope.To
+}
+
+// partyOf returns the party that a route's link belongs to, or "". A webhook for one party's name alone is that party's.
+func (r *rules) partyOf(route *Route) string {
+	if name := string(route.To); route.Kind == Webhook && r.agreements[name] != nil {
+		return name
+	}
+	return route.Party
 }
 
 // orphaned returns why a record has lost its recipient, or nil.
@@ -129,6 +146,10 @@ func (r *rules) orphaned(record *store.Record) *hop.Error {
 	if record.Copy == nil {
 		if taker := r.takerOf(record); r.removed[taker] != 0 {
 			return errRemoved(taker)
+		}
+		// These two say by themselves which peer the message goes to.
+		if to := record.Envelope.To; r.rerouted[to] && record.Back == "" && record.SentTo == "" {
+			return errRemoved(to)
 		}
 		return nil
 	}

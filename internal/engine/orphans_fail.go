@@ -36,14 +36,14 @@ func (e *Engine) followParties(ctx context.Context) error {
 			}
 		}
 		for name, party := range c.rules.Parties {
-			c.KnowParty(name, party.Generation)
+			c.KnowParty(name, party.Generation, c.rules.queueFor(name))
 		}
 		for _, queue := range peerQueues {
 			c.SetCount(queue.SentBeforeRemoval(), c.Count(queue.HighestMark()))
 		}
 		c.PutCheckpoint(readersFollowed, c.rules.readersDigest())
 		next := *c.rules
-		next.removed = nil
+		next.removed, next.rerouted = nil, nil
 		c.rules = &next
 		return nil
 	})
@@ -68,7 +68,7 @@ func (e *Engine) failOrphans(ctx context.Context) error {
 		}
 	}
 	for _, route := range rules.Routes {
-		if rules.removed[route.Party] == lostParty {
+		if rules.removed[rules.partyOf(&route)] == lostParty {
 			// Calls under way cannot be taken back, but they end by themselves.
 			if err := e.emptyQueue(ctx, route.queue(""), func(context.Context) error { return nil }); err != nil {
 				return err

@@ -27,6 +27,8 @@ type rules struct {
 	named      namedRecipients
 	// removed holds the recipients that these rules have dropped, until nothing waits for them.
 	removed map[string]loss
+	// rerouted holds the removed parties whose names now lead to another link, which is not theirs.
+	rerouted map[string]bool
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
 	// subscribers come from the journal, and topic is the way of a recipient that has only them.

@@ -1,10 +1,14 @@
 package store
 
-import "iter"
+import (
+	"hash/fnv"
+	"iter"
+)
 
 const (
 	knownParties   Counter = "known-party/"
 	removedParties Counter = "removed-party/"
+	partyQueues    Counter = "party-queue/"
 )
 
 // KnownParties yields the parties that the stored messages last agreed with, each with its generation.
@@ -18,14 +22,30 @@ func (r Reader) KnownParties() iter.Seq2[string, int] {
 	}
 }
 
-// KnowParty adds a party to those. A counter of zero is none, so it holds one more than the generation.
-func (t Tx) KnowParty(name string, generation int) {
+// KnowParty adds a party to those, with the queue that its route leads to. A counter of zero is none, so it
+// holds one more than the generation.
+func (t Tx) KnowParty(name string, generation int, queue Queue) {
 	t.SetCount(knownParties+Counter(name), uint64(generation)+1)
+	t.SetCount(partyQueues+Counter(name), queue.hash())
+}
+
+// HadOtherQueue reports whether a known party's route led to another queue than this one.
+func (r Reader) HadOtherQueue(name string, queue Queue) bool {
+	known := r.Count(partyQueues + Counter(name))
+	return known != 0 && known != queue.hash()
+}
+
+// hash fits a counter, and is never zero.
+func (q Queue) hash() uint64 {
+	sum := fnv.New64a()
+	sum.Write([]byte(q))
+	return sum.Sum64()>>2 + 1
 }
 
 // RemoveParty takes a party out, and remembers when.
 func (t Tx) RemoveParty(name string, at Time) {
 	t.SetCount(knownParties+Counter(name), 0)
+	t.SetCount(partyQueues+Counter(name), 0)
 	t.SetCount(removedParties+Counter(name), uint64(at))
 }
 
