@@ -111,3 +111,28 @@ func TestPartyThatIsTurnedAwayAloneSeesWhyAndGoesOnByItself(t *testing.T) {
 		hub.As("a").Await("bad", "delivered")
 	})
 }
+
+func TestRetryAfterWithA503KeepsOnlyItsOwnFlowWaiting(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		var putOff, stumbles atomic.Int64
+		l.Serve("shop", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.Header.Get("Relay-From") == "a":
+				putOff.Add(1)
+				w.Header().Set("Retry-After", "3600")
+				w.WriteHeader(http.StatusServiceUnavailable)
+			case stumbles.Add(1) == 1:
+				w.WriteHeader(http.StatusBadGateway)
+			}
+		}))
+		hub := l.Start("hub", partiesOf("a", "b")+`routes: [{to: shop, webhook: {url: "http://shop", proxy: none}}]`)
+		hub.As("a").Send("shop", "m", "")
+		time.Sleep(time.Minute)
+		if putOff.Load() != 1 {
+			t.Errorf("the flow that was told to wait has had %d calls", putOff.Load())
+		}
+		if state := hub.As("b").Send("shop", "m", "", "Relay-Wait", "delivered").State; state != "delivered" {
+			t.Errorf("after 30 s, another sender's message is %s", state)
+		}
+	})
+}

@@ -60,7 +60,9 @@ type flowHealth struct {
 	failingSince, failedAt store.Time
 	// notBefore is the time that the receiver last asked for.
 	notBefore time.Time
-	probes    int
+	// probeAt is that time for a call that the link was blamed for. Other flows do not wait for it.
+	probeAt time.Time
+	probes  int
 }
 
 func (h *flowHealth) isFailing() bool { return h.failures >= outageGroups }
@@ -94,6 +96,7 @@ func (b *breaker) heedOperator(now time.Time, resumptions int, windows []*window
 	b.resumptions, b.probes, b.probeAt = resumptions, 0, now
 	for _, w := range windows {
 		w.denial.count, w.denial.notBefore = min(w.denial.count, 1), now
+		w.health.probeAt = now
 	}
 	if len(b.streak) >= outageGroups {
 		b.streak, b.excused = b.streak[:0], resumedFailures
@@ -113,7 +116,7 @@ func (b *breaker) permit(w *window, now time.Time) (purpose, time.Duration) {
 	case !b.down:
 		return ordinary, until(b.failingAt)
 	}
-	wait := until(b.probeAt)
+	wait := max(until(b.probeAt), until(w.health.probeAt))
 	if b.probing {
 		wait = time.Hour
 	}
@@ -175,8 +178,12 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 		b.down, b.probes = true, b.probes+1
 		b.probeAt = now.Add(b.policy.probeDelay(b.probes))
 	}
-	if asked.After(b.probeAt) && !call.wasDenied() {
-		b.probeAt = asked
+	probeAt := &b.probeAt
+	if call.mayBeTheMessage() {
+		probeAt = &call.lane.window.health.probeAt
+	}
+	if asked.After(*probeAt) && !call.wasDenied() {
+		*probeAt = asked
 	}
 	return true
 }
