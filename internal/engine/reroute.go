@@ -139,6 +139,8 @@ func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (
 		case route == nil && !orphaned:
 			return false, errStranded(record, string(queue))
 		case route != nil && route.queue(record.Envelope.To) == queue:
+		case !orphaned && route.Kind == Mailbox && !r.hasReader(record.Envelope.To):
+			return false, errStranded(record, string(queue))
 		case number <= marks.carried():
 			return true, inDoubt{fmt.Errorf("%s may or may not have delivered message %q, so it cannot take another way: "+
 				"run with the old route until the link is up, then change it", queue, record.Envelope.ID)}
