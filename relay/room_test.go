@@ -288,3 +288,30 @@ func TestDeliveredMessageGivesBackAllThatItWasCharged(t *testing.T) {
 		wantNoUsage("a lease that outlived a restart")
 	})
 }
+
+func TestMissingNumbersAreNoWayRoundAShareOfTheDiskAndStillGetIn(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		const groups = 26
+		n := startSmall(l, "hub", twoSenders)
+		flood, payload := n.As("flood"), strings.Repeat("x", 1<<20)
+		for group := range groups {
+			flood.Send("dead", fmt.Sprint(group), "", "Relay-Group", fmt.Sprint(group), "Relay-Sequence", "2")
+		}
+		closeGap := func(group int) bool {
+			return flood.Try(http.MethodPost, fmt.Sprint("/v1/to/dead?sequence=1&group=", group), payload).Code == http.StatusAccepted
+		}
+		closed := 0
+		for closed < groups && closeGap(closed) {
+			closed++
+		}
+		if closed == groups {
+			t.Fatal("one sender has filled the disk")
+		}
+		n.As("quiet").Send("live", "other", "x")
+
+		n.As("dead").Call(http.MethodPost, "/v1/mailboxes/dead/ack", fmt.Sprintf(`{"lease":%q}`, n.As("dead").Pull(0).Lease))
+		if !closeGap(closed) {
+			t.Error("the next missing number is refused, although the backlog has drained")
+		}
+	})
+}

@@ -264,14 +264,13 @@ func (c *change) newMessage(a *arrival) message {
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	m.Unjudged = true
-	if a.terms.Window.Count > 0 {
-		// What the node makes in a sender's name must not push that sender's ids out of their window.
-		var sent int64
-		if a.way != fromNode {
-			sent = 1
-		}
-		m.identity.Ordinal = c.Add(store.Accepted(m.Ref().From), sent)
+	// What the node makes in a sender's name must not push that sender's ids out of their window.
+	var sent int64
+	if a.terms.Window.Count > 0 && a.way != fromNode {
+		sent = 1
 	}
+	// An id that does not count has an ordinal too, or a count that is set later would take it for the oldest.
+	m.identity.Ordinal = c.Add(store.Accepted(m.Ref().From), sent)
 	return m
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -30,6 +31,8 @@ type change struct {
 	later map[store.Lane]laterLane
 	// unwritten is the bytes of the payloads that the change has found room for, and that no file holds.
 	unwritten int64
+	// overdrawing says that its request may bring missing numbers for which the disk has no room.
+	overdrawing bool
 	// takenBy is the reader whose lease the change settles, if that is not the recipient.
 	takenBy string
 
@@ -111,6 +114,11 @@ func (c *change) append(queue store.Queue, record *store.Record) store.Place {
 
 func (c *change) setTimer(due store.Time, kind store.TimerKind, subject string) {
 	due = max(due, 1)
+	if kind == store.ExpiryTimer || kind == store.RetryTimer {
+		// A party chooses these times, and a timer outlives its message. One that fires early is set again.
+		const day = 24 * time.Hour
+		due = min(due, store.At(c.now.Time().Truncate(day).Add(7*day)))
+	}
 	c.PutTimer(store.Timer{Due: due, Kind: kind, Subject: subject})
 	if c.nextTimer == 0 || due < c.nextTimer {
 		c.nextTimer = due

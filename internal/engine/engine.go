@@ -40,6 +40,8 @@ type Engine struct {
 	unfinished unfinishedJudgements
 	// judgedBy is when the messages that were put off should all have been judged, by recipient. It belongs to the writer.
 	judgedBy map[string]store.Time
+	// overdrafts holds what an account had when the disk first had room only for its missing numbers. It belongs to the writer.
+	overdrafts map[store.Counter]int64
 
 	links     links
 	mailboxes mailboxes
@@ -73,6 +75,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		memory:     memory.NewBudget(),
 		unfinished: unfinishedJudgements{},
 		judgedBy:   map[string]store.Time{},
+		overdrafts: map[store.Counter]int64{},
 	}
 	rules, err := e.newRulesFor(config)
 	if err != nil {

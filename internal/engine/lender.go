@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/internal/wake"
@@ -88,9 +89,10 @@ func (l *lender) takeConverted(ctx context.Context, count, bytes int) (loan, err
 	}
 	var converted, returned []*parcel
 	var failed []*lane
-	size := 0
+	size, began := 0, time.Now()
 	for _, p := range taken.parcels {
-		if size >= bytes || slices.Contains(failed, p.lane) {
+		// A few bytes of gzip can take seconds, and a reader that gives up waiting would never get anything.
+		if size >= bytes || time.Since(began) > pullPatience || slices.Contains(failed, p.lane) {
 			returned = append(returned, p)
 		} else if p.why = l.engine.convert(p); p.why != nil {
 			taken.diverted, failed = append(taken.diverted, p), append(failed, p.lane)

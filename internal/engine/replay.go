@@ -49,6 +49,10 @@ func (c *change) replay(record *store.Record, occasion string) (hop.Receipt, err
 	}
 	again := c.again(record, occasion)
 	again.Envelope.Expires = time.Time{}
+	if again.Copy == nil && c.rules.role == alone {
+		// Its sender did not ask for it, and must keep its room. A cluster's accounts have another use.
+		again.Account = ""
+	}
 	if again.Copy != nil && c.rules.routeOf(&again) == nil {
 		return hop.Receipt{}, errSubscriptionGone()
 	}

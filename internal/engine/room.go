@@ -79,12 +79,40 @@ func (c *change) checkRoom(a *arrival, firstOfRequest bool) error {
 	}
 	held := backlogOf(c.Reader, &a.record)
 	refusal := c.lackOfRoom(a, held, firstOfRequest)
-	if sequence := a.record.Envelope.Sequence; refusal != nil && sequence != 0 && a.fault == nil {
-		if group := c.Group(a.record.Lane()); group.Waiting > 0 && group.Next() == sequence && !a.exceedsGapAllowance(held) {
+	if refusal == nil {
+		c.forgetOverdraft(&a.record)
+		return nil
+	}
+	if sequence := a.record.Envelope.Sequence; sequence != 0 && a.fault == nil {
+		group := c.Group(a.record.Lane())
+		if group.Waiting > 0 && group.Next() == sequence && !a.exceedsGapAllowance(held) && c.mayOverdraw(a, held) {
 			return nil
 		}
 	}
 	return refusal
+}
+
+// mayOverdraw reports whether the disk can take a missing number. At the floor, or beyond its share, an account
+// gets one such request at a time: the next waits until the backlog is about as small again as it was.
+func (c *change) mayOverdraw(a *arrival, held backlog) bool {
+	if c.overdrawing || c.engine.journal.Headroom() >= 0 && a.checkDiskShare(held, c.engine.freeSpace(c.Reader)-c.unwritten) == nil {
+		return true
+	}
+	account, _, _ := a.record.Usages()
+	before, overdrawn := c.engine.overdrafts[account]
+	if !overdrawn {
+		c.engine.overdrafts[account] = held.whole
+	}
+	c.overdrawing = !overdrawn || held.whole <= before+maxTrickle
+	return c.overdrawing
+}
+
+// forgetOverdraft is for an account that has room again.
+func (c *change) forgetOverdraft(record *store.Record) {
+	if len(c.engine.overdrafts) > 0 {
+		account, _, _ := record.Usages()
+		delete(c.engine.overdrafts, account)
+	}
 }
 
 func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error {
