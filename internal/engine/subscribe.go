@@ -142,6 +142,10 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 	if reflect.DeepEqual(d, was) {
 		return before, nil
 	}
+	// Rights are judged by the present recipient, so naming another would let the withheld copies out.
+	if before != nil && before.forbidden != nil && c.Count(store.CopiesUnsettled(before.Number)) > 0 {
+		return nil, hop.Errorf(hop.Conflict, "copies wait that the party may no longer read: delete the subscription with waiting=discard, and create it anew")
+	}
 	// This comes after the comparison, so that one which an earlier release has stored can be put again.
 	if d.Consumer.Kafka != nil && d.Policy.Retry != (store.Retry{}) {
 		return nil, errInvalid("policy.retry has no effect on a Kafka consumer, whose link tries for ever; policy.expiry limits the wait")

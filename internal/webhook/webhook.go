@@ -92,6 +92,8 @@ func (c *Courier) keepReply(ctx context.Context, answer *post.Answer) link.Resul
 	switch code := hop.CodeOf(err); {
 	case code == hop.TooLarge:
 		return link.Result{Verdict: link.Done, Code: code, Reason: "the reply was not kept, because it is larger than max_payload"}
+	case code == hop.QuotaExceeded:
+		return link.Result{Verdict: link.Done, Code: code, Reason: "the reply was not kept, because it exceeds its share of the node's disk"}
 	case code == hop.DiskFull:
 		return link.Result{Verdict: link.Down, Reason: "the reply could not be kept, because the disk is full"}
 	case answer.TimedOut() && err != nil:
