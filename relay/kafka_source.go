@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
@@ -123,7 +124,25 @@ func (p *plan) planSourceRecipients(at settings.Field, s Source) pattern.List {
 	if s.To.Name != "" {
 		p.checkSourceRecipient(at.Key("to"), s.To.Name, allowed)
 	}
+	p.refuseLoop(at.Key("to"), s, allowed)
 	return allowed
+}
+
+// refuseLoop refuses a source that would read its own messages. Each round would give them new ids.
+func (p *plan) refuseLoop(at settings.Field, s Source, allowed pattern.List) {
+	routes, names := p.config.Routes, []string{s.To.Name}
+	if s.To.Header != "" {
+		for _, route := range routes {
+			names = append(names, route.To)
+		}
+	}
+	for _, name := range names {
+		i := slices.IndexFunc(routes, func(r Route) bool { return pattern.Pattern(r.To).Match(name) })
+		if name != "" && i >= 0 && allowed.Match(name) && routes[i].Kafka != nil && cmp.Or(routes[i].Kafka.Topic, name) == s.Kafka.Topic {
+			at.Fail("can lead by routes[%d] back to the topic that it reads, so a record would go round for ever", i)
+			return
+		}
+	}
 }
 
 // checkSourceRecipient refuses a recipient that would make a dead letter of every record.
