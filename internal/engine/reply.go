@@ -53,7 +53,9 @@ func (c *change) directReply(reply *store.Record, r request) {
 	// A numbered reply has to take its turn; the caller is then shown it, and it goes by its route too.
 	reply.Lent = reply.Envelope.Sequence == 0 && c.engine.watches.expected(requestOf(reply))
 	// In a cluster, a peer's requests come in at the front and what it is sent leaves from a home.
-	if r.ReplyWanted && c.rules.role == alone && !c.rules.Peers[peerOf(r.Via)].ReceiveOnly {
+	// A peer that no longer speaks for the caller may not be the one that brought the request.
+	peer := c.rules.Peers[peerOf(r.Via)]
+	if r.ReplyWanted && c.rules.role == alone && !peer.ReceiveOnly && peer.MaySendAs.Match(reply.Envelope.To) {
 		reply.Back = r.Via
 	}
 }
