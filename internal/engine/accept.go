@@ -181,6 +181,7 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 		return receipt, true, err
 	}
 	c.takeCharge(record)
+	c.ChargeID(m.identity, 1)
 	c.notePutOff(a)
 	c.count(c.rules.routeOf(record), LinkCounts{Accepted: 1})
 	c.noteReply(record, request)
@@ -264,6 +265,10 @@ func (c *change) newMessage(a *arrival) message {
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	m.Unjudged = true
+	// The accounts of copies and of a home's lots have no share for ids.
+	if m.Account != "" && m.Copy == nil && c.rules.role != home {
+		m.identity.Charge = m.IDCharge()
+	}
 	// What the node makes in a sender's name must not push that sender's ids out of their window.
 	var sent int64
 	if a.terms.Window.Count > 0 && a.way != fromNode {

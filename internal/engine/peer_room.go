@@ -102,7 +102,7 @@ func (c *change) shareOf(a *arrival, room *peerRoom) *flowShare {
 func (a *allowance) leftOf(held backlog, free int64) int64 {
 	if a.sharesDisk {
 		// A message takes from what is free, and adds to what is held.
-		return (free - held.whole) / 2
+		return (free - held.whole - held.ids) / 2
 	}
 	return a.quota - held.whole
 }

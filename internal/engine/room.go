@@ -28,6 +28,8 @@ type allowance struct {
 	quota int64
 	// sharesDisk keeps the account from holding more than it leaves free.
 	sharesDisk bool
+	// limitsIDs does that for the account's remembered ids alone, which no quota counts.
+	limitsIDs bool
 	// sharedByRecipients keeps one recipient from using up what the account may hold.
 	sharedByRecipients bool
 	// share is set for a message from a peer that holds full flows back.
@@ -58,12 +60,12 @@ func (r *rules) allow(a *arrival) {
 
 func (r *rules) peerAllowance(name string) allowance {
 	quota := r.Peers[name].Quota
-	return allowance{quota: quota, sharesDisk: quota == 0}
+	return allowance{quota: quota, sharesDisk: quota == 0, limitsIDs: true}
 }
 
 func (c *clause) allowance(maySendTo pattern.List) allowance {
 	onlyRecipient := len(maySendTo) == 1 && !strings.Contains(maySendTo[0], "*") || c.hasOneRecipient
-	return allowance{quota: c.Quota, sharesDisk: !c.QuotaIsSet, sharedByRecipients: !onlyRecipient}
+	return allowance{quota: c.Quota, sharesDisk: !c.QuotaIsSet, limitsIDs: true, sharedByRecipients: !onlyRecipient}
 }
 
 // freeSpace is the room on the disk, with that of the retained messages, which go when it is needed.
@@ -135,13 +137,14 @@ func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error
 }
 
 // A backlog is the unsettled bytes of an account, the part of them that is for one recipient and,
-// for a peer, the part of that which is from one sender.
-type backlog struct{ whole, recipient, flow int64 }
+// for a peer, the part of that which is from one sender. ids is the bytes of the account's remembered ids.
+type backlog struct{ whole, recipient, flow, ids int64 }
 
 func backlogOf(r store.Reader, record *store.Record) (held backlog) {
 	whole, recipient, flow := record.Usages()
 	if recipient != "" {
 		held.whole, held.recipient = int64(r.Count(whole)), int64(r.Count(recipient))
+		held.ids = int64(r.Count(store.Remembered(record.WholeAccount())))
 	}
 	if flow != "" {
 		held.flow = int64(r.Count(flow))
@@ -185,17 +188,22 @@ func (a *arrival) checkQuota(held backlog, firstOfRequest bool) error {
 
 func (a *arrival) checkDiskShare(held backlog, free int64) error {
 	if !a.sharesDisk {
+		// A backlog within a quota that is set may fill the disk, so what it takes is not held against the ids.
+		if a.limitsIDs && held.ids > max(free+held.whole, 0) {
+			return hop.Errorf(hop.QuotaExceeded, "%d bytes of ids are remembered for the duplicate window, which is the sender's share of the node's disk", held.ids)
+		}
 		return nil
 	}
-	charge := a.record.Charge()
-	if held.whole+charge > free {
-		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, and more would exceed the sender's share of the node's disk", held.whole)
+	charge, taken := a.record.Charge(), held.whole+held.ids
+	if taken+charge > free {
+		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, %d bytes of ids are remembered, and more would exceed the sender's share of the node's disk",
+			held.whole, held.ids)
 	}
 	if held.recipient == 0 {
 		return nil
 	}
 	// The message takes from what is free, and adds to what is held.
-	return a.checkRecipientShare(held, free-held.whole-2*charge)
+	return a.checkRecipientShare(held, free-taken-2*charge)
 }
 
 func (a *arrival) checkRecipientShare(held backlog, left int64) error {
@@ -214,7 +222,7 @@ func (e *Engine) HasRoom(source, from, to string) (room bool) {
 		held := backlogOf(r, &a.record)
 		// Reading again is worth while only if the backlog can grow by a good part.
 		more := held.recipient / 4
-		held = backlog{whole: held.whole + more, recipient: held.recipient + more}
+		held = backlog{whole: held.whole + more, recipient: held.recipient + more, ids: held.ids}
 		room = e.journal.Headroom() >= 0 && a.checkQuota(held, true) == nil && a.checkDiskShare(held, e.freeSpace(r)-more) == nil
 	})
 	return room && err == nil

@@ -163,6 +163,9 @@ func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
 
 func (m *mender) checkIdentity(tx store.Tx, ref store.Ref, identity *store.Identity) {
 	m.IDs++
+	if charge := identity.Charge; charge.Bytes != 0 {
+		m.counts[store.Remembered(charge.Account)] += uint64(charge.Bytes)
+	}
 	if len(identity.Watchers) > 0 {
 		m.counts[store.WatchedIdentities]++
 	}

@@ -63,6 +63,36 @@ func (r *Record) Charge() int64 {
 	return e.Size + int64(max(text, leastEnvelopeCharge))
 }
 
+// WholeAccount returns the account of which the record's is a part, or which it is.
+func (r *Record) WholeAccount() string {
+	whole, _, _ := strings.Cut(r.Account, recipientMark)
+	return whole
+}
+
+// An IDCharge is what an identity adds to Remembered. It is kept with the identity, so that
+// forgetting that gives back exactly as much, whatever has been configured since.
+type IDCharge struct {
+	Account string
+	Bytes   int64
+}
+
+// leastIDCharge is about what an identity takes without its names.
+const leastIDCharge = 64
+
+// IDCharge is about what the record's identity takes on the disk.
+func (r *Record) IDCharge() IDCharge {
+	e, ref := &r.Envelope, r.Ref()
+	names := len(ref.From) + len(ref.ID) + len(e.To) + len(e.Group) + len(e.Conversation)
+	return IDCharge{r.WholeAccount(), int64(leastIDCharge + names)}
+}
+
+// ChargeID adds an identity's charge to its account, or with a sign of -1 gives it back.
+func (t Tx) ChargeID(identity *Identity, sign int64) {
+	if charge := identity.Charge; charge.Bytes != 0 {
+		t.Add(Remembered(charge.Account), sign*charge.Bytes)
+	}
+}
+
 // Slim drops the payload and the attributes from a record in memory. It can then be settled, but not stored again.
 func (r *Record) Slim() {
 	r.slimCharge = r.Charge()

@@ -52,6 +52,9 @@ func (q Queue) Withdrawals() Counter { return Counter("withdrawals/" + q) }
 // Usage is the unsettled bytes charged to an account.
 func Usage(account string) Counter { return Counter("usage/" + account) }
 
+// Remembered is the bytes of the ids that are charged to an account.
+func Remembered(account string) Counter { return Counter("remembered/" + account) }
+
 // Accepted numbers a sender's messages, for a window that counts.
 func Accepted(from string) Counter { return Counter("accepted/" + from) }
 

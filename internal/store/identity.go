@@ -14,6 +14,8 @@ import (
 // sender what happened, long after the record is gone.
 type Identity struct {
 	Age `cbor:"-"`
+	// Charge is stored after the identity, unless it is zero, as it is in all of the first format.
+	Charge IDCharge `cbor:"-"`
 
 	Digest   hop.Digest `cbor:"1,keyasint"`
 	To       string     `cbor:"2,keyasint,omitempty"`
@@ -97,8 +99,12 @@ func (raw RawIdentity) MayHold(text string) bool { return bytes.Contains(raw.res
 
 // DecodeIdentity reads the rest of an identity.
 func (r Reader) DecodeIdentity(raw RawIdentity) *Identity {
-	identity, _ := unpack[Identity](r, raw.rest)
+	identity, rest := unpack[Identity](r, raw.rest)
 	identity.Age = raw.Age
+	if len(rest) > 0 {
+		p := packer{Reader: r, reading: true, data: rest}
+		p.idCharge(&identity.Charge)
+	}
 	return identity
 }
 
@@ -118,12 +124,17 @@ func (r Reader) identity(data []byte) *Identity {
 // PutIdentity stores an identity.
 func (t Tx) PutIdentity(ref Ref, identity *Identity) {
 	age := binary.AppendUvarint(binary.AppendUvarint(make([]byte, 0, 160), uint64(identity.StoredAt)), identity.Ordinal)
-	t.tx.Set(ref.key(tableIdentities), pack(t.Reader, age, identity))
+	p := packer{Reader: t.Reader, data: pack(t.Reader, age, identity)}
+	if charge := identity.Charge; charge.Bytes != 0 {
+		p.idCharge(&charge)
+	}
+	t.tx.Set(ref.key(tableIdentities), p.data)
 }
 
 // Forget deletes an identity and what refers to it.
 func (t Tx) Forget(ref Ref, identity *Identity) {
 	t.tx.Delete(ref.key(tableIdentities))
+	t.ChargeID(identity, -1)
 	if identity.Troubled {
 		t.Unlist(TroubledIndex, ref)
 	}

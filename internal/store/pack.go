@@ -45,7 +45,12 @@ func (p *packer) identity(i *Identity) {
 	p.flag(&i.Idempotent)
 	p.flag(&i.Copy)
 	p.trail(&i.Beyond)
-	i.Age = Age{} // it precedes the identity
+	i.Age, i.Charge = Age{}, IDCharge{} // they precede and follow the identity
+}
+
+func (p *packer) idCharge(c *IDCharge) {
+	p.texts(&c.Account)
+	number(p, &c.Bytes)
 }
 
 func (p *packer) outcome(o *hop.Outcome) {

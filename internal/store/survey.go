@@ -54,7 +54,7 @@ func placeOf(k []byte) (p Place, ok bool) {
 // SharedReferences are left out, being as many as the messages: go by SharedPayloads.
 func (r Reader) Derived() iter.Seq[Counter] {
 	return func(yield func(Counter) bool) {
-		for _, prefix := range []Counter{Usage(""), FileReferences(""), HeldLanes, WatchedIdentities, DeadLetters, copyCounters} {
+		for _, prefix := range []Counter{Usage(""), Remembered(""), FileReferences(""), HeldLanes, WatchedIdentities, DeadLetters, copyCounters} {
 			for name := range r.raw.Counters(string(prefix)) {
 				if !yield(Counter(name)) {
 					return
