@@ -15,15 +15,15 @@ type consumer interface {
 	lentCount() int
 }
 
-// withConsumer calls f with the reader of a queue.
-func (e *Engine) withConsumer(ctx context.Context, queue store.Queue, f func(consumer)) error {
+// withConsumer calls f with the reader of a queue, after ending the lapsed leases that are wanted.
+func (e *Engine) withConsumer(ctx context.Context, queue store.Queue, wanted func(*lease) bool, f func(consumer)) error {
 	if kind, _ := splitQueue(queue); kind == Mailbox {
 		m, err := e.mailboxes.acquire(e, queue)
 		if err != nil {
 			return err
 		}
 		defer e.mailboxes.release(m)
-		if _, _, err := m.expireLeases(ctx); err != nil {
+		if _, _, err := m.reviewLeases(ctx, wanted); err != nil {
 			return err
 		}
 		f(m)
@@ -39,8 +39,13 @@ func (e *Engine) withConsumer(ctx context.Context, queue store.Queue, f func(con
 
 // withQueue makes a change that may move a queue's records, other than those that are out.
 func (e *Engine) withQueue(ctx context.Context, queue store.Queue, decide func(c *change, isOut func(uint64) bool) error) error {
+	return e.withPartOfQueue(ctx, queue, anyLease, decide)
+}
+
+// withPartOfQueue is withQueue for a change to a few records. A lapsed lease that is not wanted can still be acknowledged.
+func (e *Engine) withPartOfQueue(ctx context.Context, queue store.Queue, wanted func(*lease) bool, decide func(c *change, isOut func(uint64) bool) error) error {
 	var changeErr error
-	err := e.withConsumer(ctx, queue, func(reader consumer) {
+	err := e.withConsumer(ctx, queue, wanted, func(reader consumer) {
 		reader.exclusively(func(isOut func(store.Reader, uint64) bool) {
 			changeErr = e.update(ctx, func(c *change) error {
 				return decide(c, func(number uint64) bool { return isOut(c.Reader, number) })

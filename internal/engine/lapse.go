@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -20,33 +21,40 @@ func (e *Engine) watchLeases(ctx context.Context) {
 	e.warn(ctx, e.mailboxes.openLeased(e), "reading leases")
 	for wake.Sleep(ctx, housekeepingInterval, nil) {
 		for _, m := range e.mailboxes.acquireAll() {
-			_, _, err := m.reviewLeases(ctx, false)
+			_, _, err := m.reviewLeases(ctx, noLease)
 			e.warn(ctx, err, "counting leases that ran out")
 			e.mailboxes.leave(m)
 		}
 	}
 }
 
-// expireLeases ends the leases whose time is up. It returns how many more messages may be lent, and when the next lease runs out.
-func (m *mailbox) expireLeases(ctx context.Context) (room int, next time.Duration, err error) {
-	return m.reviewLeases(ctx, true)
+func noLease(*lease) bool { return false }
+
+func anyLease(*lease) bool { return true }
+
+// holding chooses the leases that hold one of the numbers.
+func holding(numbers ...uint64) func(*lease) bool {
+	return func(l *lease) bool {
+		return slices.ContainsFunc(l.parcels, func(p *parcel) bool { return slices.Contains(numbers, p.number) })
+	}
 }
 
-// reviewLeases counts the lapses that are new. If wanted is set, it also ends all that have lapsed.
-func (m *mailbox) reviewLeases(ctx context.Context, wanted bool) (room int, next time.Duration, err error) {
+// reviewLeases counts the lapses that are new, and ends the lapsed leases whose messages are wanted.
+// It returns how many more messages may be lent, and when the next lease runs out.
+func (m *mailbox) reviewLeases(ctx context.Context, wanted func(*lease) bool) (room int, next time.Duration, err error) {
 	for {
 		var due *lease
 		due, room, next = m.claimLapsed(wanted)
 		if due == nil {
 			return room, next, nil
 		}
-		if err := m.lapse(ctx, due, wanted); err != nil {
+		if err := m.lapse(ctx, due, wanted(due)); err != nil {
 			return 0, 0, err
 		}
 	}
 }
 
-func (m *mailbox) claimLapsed(wanted bool) (due *lease, room int, next time.Duration) {
+func (m *mailbox) claimLapsed(wanted func(*lease) bool) (due *lease, room int, next time.Duration) {
 	m.gate.Lock()
 	defer m.gate.Unlock()
 	now, next := store.At(m.engine.now()), time.Hour
@@ -55,7 +63,7 @@ func (m *mailbox) claimLapsed(wanted bool) (due *lease, room int, next time.Dura
 		case l.claimed != nil:
 		case l.Expires > now:
 			next = min(next, l.Expires.Sub(now))
-		case wanted || !l.Lapsed:
+		case !l.Lapsed || wanted(l):
 			l.claimed = make(chan struct{})
 			return l, 0, 0
 		}

@@ -64,7 +64,7 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 			return Lease{}, err
 		}
 		control := e.links.get(linkName(Mailbox, route.Name))
-		room, nextExpiry, err := m.expireLeases(ctx)
+		room, nextExpiry, err := m.reviewLeases(ctx, anyLease)
 		var taken loan
 		var claim *memory.Claim
 		if err == nil && room > 0 && control != nil && !control.paused() {

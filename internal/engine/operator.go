@@ -80,11 +80,12 @@ func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
 // Discard deletes an unsettled message. It stays failed, and its group goes on without it. A queued
 // one can go too, or a message that takes its link down each time could never be removed.
 func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
-	var queue store.Queue
-	if err := e.find(ref, func(_ store.Reader, identity *store.Identity) { queue = identity.Place.Queue() }); err != nil {
+	var place store.Place
+	if err := e.find(ref, func(_ store.Reader, identity *store.Identity) { place = identity.Place }); err != nil {
 		return err
 	}
-	return e.withQueue(ctx, queue, func(c *change, isOut func(uint64) bool) error {
+	queue := place.Queue()
+	return e.withPartOfQueue(ctx, queue, holding(place.Number), func(c *change, isOut func(uint64) bool) error {
 		why := hop.Errorf(hop.Refused, "an operator discarded it")
 		if identity := c.Identity(ref); identity != nil && identity.Place.Area == store.Queued && !isSettled(c.Reader, identity) {
 			if identity.Place.Queue() != queue || isOut(identity.Place.Number) {

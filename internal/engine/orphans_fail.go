@@ -145,7 +145,7 @@ func (e *Engine) emptyMailbox(ctx context.Context, queue store.Queue) error {
 	}
 	defer e.mailboxes.release(m)
 	return e.emptyQueue(ctx, queue, func(ctx context.Context) error {
-		return m.revokeLeases(ctx, func(*lease) bool { return true })
+		return m.revokeLeases(ctx, anyLease)
 	})
 }
 

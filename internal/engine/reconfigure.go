@@ -110,7 +110,7 @@ func (r *rules) hasPeersOf(other *rules) bool {
 // checkAtRest waits out a take that began before a queue was frozen, and fails while anything is lent.
 func (e *Engine) checkAtRest(ctx context.Context, queue store.Queue) error {
 	lent := 0
-	err := e.withConsumer(ctx, queue, func(reader consumer) { lent = reader.lentCount() })
+	err := e.withConsumer(ctx, queue, anyLease, func(reader consumer) { lent = reader.lentCount() })
 	if err == nil && lent > 0 {
 		return inDoubt{fmt.Errorf("%s has %d messages under way, which cannot take another link: try again once they are settled", queue, lent)}
 	}

@@ -78,6 +78,7 @@ func (e *Engine) fireOldAndFresh(ctx context.Context, oldest, now store.Time) er
 func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 	// Failing a queued message needs its queue's consumer to stand still. The other timers go under "".
 	byQueue, next := map[store.Queue][]store.Timer{}, never
+	expiring := map[store.Queue][]uint64{}
 	err := e.view(func(r store.Reader) {
 		count := 0
 		for timer := range r.Timers(from) {
@@ -89,6 +90,7 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 			if timer.Kind == store.ExpiryTimer {
 				if identity := r.Identity(store.ParseRef(timer.Subject)); identity != nil && !isSettled(r, identity) {
 					queue = identity.Place.Queue()
+					expiring[queue] = append(expiring[queue], identity.Place.Number)
 				}
 			}
 			byQueue[queue] = append(byQueue[queue], timer)
@@ -96,7 +98,7 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 	})
 	for queue, timers := range byQueue {
 		if err == nil {
-			err = e.withQueue(ctx, queue, func(c *change, isOut func(uint64) bool) error {
+			err = e.withPartOfQueue(ctx, queue, holding(expiring[queue]...), func(c *change, isOut func(uint64) bool) error {
 				for _, timer := range timers {
 					c.DeleteTimer(timer)
 					c.fire(timer, queue, isOut)
