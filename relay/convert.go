@@ -19,7 +19,7 @@ type Convert struct {
 	UTF8 bool `yaml:"utf8"`
 	// Charset is assumed for text that names none, other than JSON and XML. The default is UTF-8.
 	Charset string `yaml:"charset"`
-	// MaxSize caps the result. The default is Config.MaxPayload.
+	// MaxSize caps the result. The default is Config.MaxPayload, and less for a small payload in several layers of gzip.
 	MaxSize Size `yaml:"max_size"`
 }
 
@@ -29,6 +29,7 @@ func (c *Convert) plan(at settings.Field, maxPayload Size) link.Converter {
 		return nil
 	}
 	options := convert.Options{Gunzip: c.Gunzip, UTF8: c.UTF8, MaxSize: int64(cmp.Or(notNegative(at.Key("max_size"), c.MaxSize), maxPayload))}
+	options.LimitsGrowth = c.MaxSize == 0
 	if c.Charset != "" {
 		var err error
 		if options.Charset, err = convert.LookUp(c.Charset); err != nil {

@@ -28,7 +28,16 @@ type Options struct {
 	Charset *Charset
 	// MaxSize caps the result, in bytes.
 	MaxSize int64
+	// LimitsGrowth also keeps the result of several layers of gzip in proportion to the stored payload, and with it the work.
+	LimitsGrowth bool
 }
+
+const (
+	// maxGrowth is the most by which one layer of gzip can unpack. Layers would multiply it.
+	maxGrowth = 1032
+	// smallResult may come of any payload, however small.
+	smallResult = 16 << 20
+)
 
 // New returns a converter that leaves a message as it was unless it succeeds. An error in reading
 // the stored payload is returned as it is; every other is hop.ConversionFailed.
@@ -69,6 +78,8 @@ type conversion struct {
 	Options
 	source link.Payload
 	steps  []step
+	// layers counts the steps that undo gzip.
+	layers int
 
 	contentType string
 	encodings   []string
@@ -82,6 +93,7 @@ type step func(io.Reader) (io.Reader, error)
 func (c *conversion) run() (link.Payload, error) {
 	if c.Gunzip {
 		c.planGunzip()
+		c.layers = len(c.steps)
 	}
 	if c.UTF8 {
 		if err := c.planText(); err != nil {
@@ -120,9 +132,17 @@ func (c *conversion) open() (io.ReadCloser, error) {
 			source.Close()
 			return nil, err
 		}
-		r = &cappedReader{r: r, limit: c.MaxSize}
+		r = &cappedReader{r: r, limit: c.limit()}
 	}
 	return readCloser{r, source}, nil
+}
+
+// limit is the most bytes that a step may give.
+func (c *conversion) limit() int64 {
+	if !c.LimitsGrowth || c.layers < 2 {
+		return c.MaxSize
+	}
+	return min(c.MaxSize, max(smallResult, maxGrowth*c.source.Size()))
 }
 
 func encodingsOf(header string) []string {
