@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -30,7 +31,7 @@ const (
 	Unconstrained = "Unconstrained"
 )
 
-// maxOutlets bounds the earlier consumers and policies that a subscription keeps for its copies.
+// maxOutlets bounds the earlier recipients, consumers and policies that a subscription keeps for its copies.
 const maxOutlets = 32
 
 func isAtomic(policy Continuity, property string) bool {
@@ -52,11 +53,17 @@ func consumerOf(s *store.Subscription, queue store.Queue) link.Consumer {
 }
 
 // nextVersion returns a subscription under a new definition. A property that is Unconstrained has
-// one value in all eras; the change of one that is Atomic begins an era.
+// one value in all eras; the change of one that is Atomic begins an era. So does that of the recipient.
 func nextVersion(s store.Subscription, d Definition, cutOver store.CutOver) *store.Subscription {
 	s.Version, s.CutOver = s.Version+1, cutOver
-	s.Recipient, s.Filter, s.Continuity = d.Recipient, d.Filter, d.Continuity
 	s.Eras, s.Outlets = slices.Clone(s.Eras), slices.Clone(s.Outlets)
+	redirected := s.Recipient != d.Recipient
+	if redirected {
+		for i := range s.Eras {
+			s.Eras[i].EarlierRecipient = cmp.Or(s.Eras[i].EarlierRecipient, s.Recipient)
+		}
+	}
+	s.Recipient, s.Filter, s.Continuity = d.Recipient, d.Filter, d.Continuity
 	era := store.Era{Since: s.Version, Queue: outletFor(&s, d.Consumer), Policy: d.Policy}
 	for i := range s.Eras {
 		if !isAtomic(d.Continuity, ConsumerReference) {
@@ -68,16 +75,19 @@ func nextVersion(s store.Subscription, d Definition, cutOver store.CutOver) *sto
 			s.Eras[i].Policy = era.Policy
 		}
 	}
-	if last := len(s.Eras) - 1; last < 0 || s.Eras[last].Queue != era.Queue || !reflect.DeepEqual(s.Eras[last].Policy, era.Policy) {
+	if last := len(s.Eras) - 1; last < 0 || redirected || !goAlike(s.Eras[last], era) {
 		s.Eras = append(s.Eras, era)
 	}
 	return &s
 }
 
+// goAlike reports whether two eras have the same consumer and policy.
+func goAlike(a, b store.Era) bool { return a.Queue == b.Queue && reflect.DeepEqual(a.Policy, b.Policy) }
+
 // takesOver reports whether a change has given waiting copies another consumer or policy.
 func takesOver(after, before []store.Era) bool {
 	return slices.ContainsFunc(before, func(was store.Era) bool {
-		return slices.ContainsFunc(after, func(is store.Era) bool { return is.Since == was.Since && !reflect.DeepEqual(is, was) })
+		return slices.ContainsFunc(after, func(is store.Era) bool { return is.Since == was.Since && !goAlike(is, was) })
 	})
 }
 
@@ -103,7 +113,7 @@ func consumerQueue(kind Kind, subscription, version uint64) store.Queue {
 
 func checkOutlets(s *store.Subscription) error {
 	if len(s.Eras) > maxOutlets || len(s.Outlets) > 2*maxOutlets {
-		return hop.Errorf(hop.Conflict, "copies still wait for %d earlier consumers or policies: let them be delivered, or make the change Unconstrained", maxOutlets)
+		return hop.Errorf(hop.Conflict, "copies still wait for %d earlier recipients, consumers or policies: let them be delivered, or keep the recipient and make the change Unconstrained", maxOutlets)
 	}
 	return nil
 }

@@ -142,7 +142,7 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 	if reflect.DeepEqual(d, was) {
 		return before, nil
 	}
-	// Rights are judged by the present recipient, so naming another would let the withheld copies out.
+	// No change can let these copies out, and the party is told so.
 	if before != nil && before.forbidden != nil && c.Count(store.CopiesUnsettled(before.Number)) > 0 {
 		return nil, hop.Errorf(hop.Conflict, "copies wait that the party may no longer read: delete the subscription with waiting=discard, and create it anew")
 	}
@@ -259,7 +259,7 @@ func (e *Engine) Unsubscribe(ctx context.Context, asked SubscriptionChange, disc
 			switch {
 			case discard:
 				deletion.Discarded, detail = deletion.Discarded+waiting, "%d waiting copies are discarded"
-			case waiting > 0 && s.withholds():
+			case waiting > 0 && (s.withholds() || s.forbiddenEarlier != nil):
 				return hop.Errorf(hop.Conflict, "%d copies wait and cannot go out: let the subscription deliver them, or delete it with waiting=discard", waiting)
 			default:
 				deletion.Waiting = waiting

@@ -36,6 +36,8 @@ type subscriber struct {
 	queues []store.Queue
 	// forbidden is why its party may no longer read the recipient, and revoked that or why a consumer is no longer allowed.
 	forbidden, revoked error
+	// forbiddenEarlier is why its party may no longer read an earlier recipient. Only the copies from then are withheld.
+	forbiddenEarlier error
 }
 
 // A way is how the copies of one era go.
@@ -85,7 +87,12 @@ func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subsc
 			w.mailbox = w.Name
 			w.Name, w.Convert = mailbox.Name, mailbox.Convert
 		}
-		if s.withholds() {
+		var forbidden error
+		if era.EarlierRecipient != "" {
+			forbidden = r.checkReads(s.Party, era.EarlierRecipient)
+		}
+		s.forbiddenEarlier = cmp.Or(s.forbiddenEarlier, forbidden)
+		if s.withholds() || forbidden != nil {
 			w.fixed = store.Withheld(s.Number)
 		}
 		s.ways = append(s.ways, w)

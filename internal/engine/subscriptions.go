@@ -68,13 +68,13 @@ func (e *Engine) subscriptionStatus(r store.Reader, s *subscriber) SubscriptionS
 	}
 	status.Consumer = withoutSecrets(status.Consumer)
 	fault := s.filter.fault()
-	if why := cmp.Or(s.revoked, fault); why != nil {
+	if why := cmp.Or(s.revoked, s.forbiddenEarlier, fault); why != nil {
 		status.Reason = asError(why).Detail
 	}
 	switch {
 	case s.Deleted:
 		status.State = SubscriptionDeleted
-	case s.revoked != nil:
+	case s.revoked != nil || s.forbiddenEarlier != nil:
 		status.State = SubscriptionRevoked
 	case fault != nil:
 		status.State = SubscriptionFailing

@@ -49,12 +49,14 @@ type CutOver struct {
 // Continuity says, by the name of a property, what its change does to the copies that wait.
 type Continuity map[string]string
 
-// An Era is a run of versions whose copies share a consumer and a policy.
+// An Era is a run of versions whose copies share a recipient, a consumer and a policy.
 type Era struct {
 	// Since is its first version.
 	Since  uint64 `cbor:"1,keyasint"`
 	Queue  Queue  `cbor:"2,keyasint"`
 	Policy Policy `cbor:"3,keyasint"`
+	// EarlierRecipient is whose messages it has copied, if the subscription has named another since.
+	EarlierRecipient string `cbor:"4,keyasint,omitempty"`
 }
 
 // An Outlet is a consumer with its queue. A salvage may know only the queue.
