@@ -24,7 +24,7 @@ type change struct {
 	now   store.Time
 	// judged is what the filters have already said of the message that is being stored.
 	judged *judgement
-	// filterCost is what the filters that it has run have cost, and steppedLane whose message took that to stepCost.
+	// filterCost is what the filters that it has run have cost, with their copies, and steppedLane whose message took that to stepCost.
 	filterCost  int
 	steppedLane store.Lane
 	// later holds the lanes of the messages that its request has put off.

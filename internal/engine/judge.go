@@ -14,7 +14,7 @@ import (
 const (
 	// A payload of fewer than sharedFrom bytes costs less to repeat than to look up.
 	sharedFrom = 256
-	// maxFanOut bounds the copies of one request, which are all written in one change.
+	// maxFanOut bounds the copies that a request makes in its own change. The messages beyond that are put off.
 	maxFanOut = 256 << 20
 	// copyOverhead is about what a copy takes besides its payload and its attributes.
 	copyOverhead = 512
@@ -96,14 +96,15 @@ func (j *judgement) run(candidate *link.Candidate, mostCost int) (finished bool)
 	return true
 }
 
-// copies is how many the record may get. One that has to wait for its turn is judged again then.
-func (j *judgement) copies() (count int) {
+// fanOut is the weight of the copies that the record may get. One that has to wait for its turn is judged again then.
+func (j *judgement) fanOut() int {
+	count := 0
 	for _, v := range j.verdicts {
 		if v.matches || j.record.Envelope.Sequence != 0 {
 			count++
 		}
 	}
-	return count
+	return count * weight(j.record)
 }
 
 // shares reports whether the copies are to have one payload between them.
@@ -134,8 +135,10 @@ func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions
 		if !a.judged.isBy(&a.record, audience) {
 			e.judgeOrPutOff(a, audience, submissions[i].Payload, spent)
 		}
-		if total += a.judged.copies() * weight(&a.record); total > maxFanOut {
-			a.fault = hop.Errorf(hop.TooLarge, "the copies that subscriptions make of this request would take more than %d bytes; send smaller batches", maxFanOut)
+		fanOut := a.judged.fanOut()
+		total += fanOut
+		if fanOut > 0 && total > maxFanOut {
+			a.judged = &judgement{record: &a.record, putOff: timeInSteps(fanOut / bytesPerCost)}
 		}
 	}
 	return nil

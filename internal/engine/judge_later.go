@@ -8,7 +8,7 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// A request waits only so long for its recipients' filters. The rest of its messages are put off: they are
+// A request waits only so long for its recipients' filters and copies. The rest of its messages are put off: they are
 // stored unjudged, and the writer judges them in steps, one lane after another.
 const (
 	// requestCost is the cost of filters beyond which a request puts messages off. That is about a tenth of a second.
@@ -43,8 +43,10 @@ func (s *filterSpending) putOff(recipient string) time.Duration {
 	if s.total < requestCost {
 		return 0
 	}
-	return time.Duration(s.dearest[recipient]) * 2 * stepPause / stepCost
+	return timeInSteps(s.dearest[recipient])
 }
+
+func timeInSteps(cost int) time.Duration { return time.Duration(cost) * 2 * stepPause / stepCost }
 
 // A laterLane is the messages of one lane that a request has put off.
 type laterLane struct {
@@ -55,7 +57,7 @@ type laterLane struct {
 // checkPutOff refuses a message that would be put off behind too many others.
 func (c *change) checkPutOff(a *arrival) error {
 	if to := a.record.Envelope.To; a.judged.isPutOff() && c.engine.judgedBy[to] > c.now.Add(maxPutOff) {
-		return hop.Errorf(hop.QuotaExceeded, "too many messages for %.200q wait for the filters of its subscriptions", to)
+		return hop.Errorf(hop.QuotaExceeded, "too many messages for %.200q wait for the filters or copies of its subscriptions", to)
 	}
 	return nil
 }

@@ -12,9 +12,9 @@ import (
 // later, those that a request has put off, and those that the node makes. Everybody waits for it, so it does that
 // in steps, one in each change.
 const (
-	// stepCost is the cost of filters beyond which a change begins no other. That is some milliseconds.
+	// stepCost is the cost of filters and copies beyond which a change begins no more. That is some milliseconds.
 	stepCost = 50_000
-	// bytesPerCost prices the decoding of a body.
+	// bytesPerCost prices the decoding of a body, and the writing of copies.
 	bytesPerCost = 16
 	// stepPause lets other lanes go before the one that has had a step.
 	stepPause = 10 * time.Millisecond
@@ -70,13 +70,19 @@ func (c *change) judgeInSteps(record *store.Record) bool {
 // step runs as many of a judgement's filters as the change can still afford, and reports whether that was all.
 func (c *change) step(j *judgement, candidate *link.Candidate) (finished bool) {
 	left := stepCost - c.filterCost
+	if left <= 0 {
+		return false
+	}
 	finished = j.run(candidate, left)
 	c.filterCost += candidate.Cost
+	if finished {
+		c.filterCost += j.fanOut() / bytesPerCost
+	}
 	// This is counted afterwards, or a large body would leave nothing for the filters.
 	if candidate.Body != nil {
 		c.filterCost += int(min(candidate.Payload.Size(), link.MaxInline)) / bytesPerCost
 	}
-	if left > 0 && c.filterCost >= stepCost {
+	if c.filterCost >= stepCost {
 		c.steppedLane = j.record.Lane()
 	}
 	return finished
