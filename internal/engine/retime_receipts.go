@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/internal/store"
 )
 
 const (
-	// receiptsTimed holds the digest of the receipt time-outs in force. Until all messages have timers
+	// receiptsTimed holds the digest of the receipt time-outs and overdue times in force. Until all messages have timers
 	// for those, it goes on with walking and the last id that was looked at.
 	receiptsTimed = "engine/receipt-timeouts"
 	walking       = ">"
@@ -20,9 +21,9 @@ const (
 	maxReceiptSteps = 20
 )
 
-// receiptsDigest is nil if nobody has a receipt_timeout.
+// receiptsDigest is nil if nobody has a receipt_timeout, and no route an overdue time.
 func (r *rules) receiptsDigest() []byte {
-	used := false
+	used := slices.ContainsFunc(r.Routes, func(route Route) bool { return route.Overdue.After > 0 })
 	r.eachClause(func(c *clause) { used = used || c.ReceiptTimeout > 0 })
 	if !used {
 		return nil
@@ -34,10 +35,14 @@ func (r *rules) receiptsDigest() []byte {
 			fmt.Fprintf(sum, "%q %q %d\n", party, c.to, c.ReceiptTimeout)
 		}
 	}
+	// A route without an overdue time counts too, since it may take recipients from one that has.
+	for i := range r.Routes {
+		fmt.Fprintf(sum, "%q %d\n", r.Routes[i].To, r.Routes[i].Overdue.After)
+	}
 	return sum.Sum(nil)
 }
 
-// retimeReceipts gives the unsettled messages timers for a changed receipt_timeout. It walks their ids, which stay where they are.
+// retimeReceipts gives the unsettled messages timers for a changed receipt_timeout or overdue time. It walks their ids, which stay where they are.
 func (e *Engine) retimeReceipts(ctx context.Context) error {
 	rules := e.rules()
 	digest := rules.receiptsDigest()
@@ -79,16 +84,31 @@ func (e *Engine) retimeReceipts(ctx context.Context) error {
 	return nil
 }
 
+// overdueAfter is zero for a nil route.
+func (r *Route) overdueAfter() time.Duration {
+	if r == nil {
+		return 0
+	}
+	return r.Overdue.After
+}
+
 // receiptTimers reads one step of the ids, and returns the last of them unless that was all.
 func (r *rules) receiptTimers(in store.Reader, after Ref) (timers []store.Timer, last string) {
 	var step budget
 	settled := settledBelow{}
 	for ref, raw := range in.Identities(store.FullIndex, "", after) {
 		identity, size := in.DecodeIdentity(raw), 0
-		if timeout := r.terms(ref.From, identity.To).ReceiptTimeout; timeout > 0 && !identity.Overdue && !settled.has(in, identity) {
-			if record := in.Record(identity.Place); record != nil && hasLocalSender(record) {
+		timeout := r.terms(ref.From, identity.To).ReceiptTimeout
+		timed := timeout > 0 || r.match(identity.To).overdueAfter() > 0
+		if timed && !identity.Overdue && !settled.has(in, identity) {
+			if record := in.Record(identity.Place); record != nil {
 				size = len(record.Data)
-				timers = append(timers, store.Timer{Due: identity.StoredAt.Add(timeout), Kind: store.ReceiptTimer, Subject: ref.Text()})
+				if timeout > 0 && hasLocalSender(record) {
+					timers = append(timers, store.Timer{Due: identity.StoredAt.Add(timeout), Kind: store.ReceiptTimer, Subject: ref.Text()})
+				}
+				if after := r.routeOf(record).overdueAfter(); after > 0 {
+					timers = append(timers, store.Timer{Due: identity.StoredAt.Add(after), Kind: store.OverdueTimer, Subject: ref.Text()})
+				}
 			}
 		}
 		if !step.spend(size) {
