@@ -45,6 +45,7 @@ type Engine struct {
 
 	links     links
 	mailboxes mailboxes
+	census    census
 	watches   watches
 	alarm     alarm
 	uploads   uploads

@@ -213,16 +213,20 @@ type LinkStatus struct {
 }
 
 // Links returns every link and source, by name. A mailbox route stands for all its mailboxes.
+// It does bounded work, however many those are.
 func (e *Engine) Links() ([]LinkStatus, error) {
 	links := map[string]*LinkStatus{}
 	for _, c := range e.links.all() {
 		links[c.name] = c.status()
 	}
 	err := e.view(func(r store.Reader) {
-		for queue := range r.Queues() {
-			if status := links[e.rules().linkOf(queue)]; status != nil {
-				status.add(r, queue)
-				e.countAside(r, queue, status)
+		inMailboxes := e.mailboxBacklogs(r)
+		for name, status := range links {
+			if status.Kind == Mailbox {
+				status.Backlog, status.Oldest = inMailboxes[name].count, inMailboxes[name].oldest
+			} else {
+				status.add(r, store.Queue(name))
+				e.countAside(r, store.Queue(name), status)
 			}
 		}
 	})
@@ -243,13 +247,8 @@ func (s *LinkStatus) add(r store.Reader, queue store.Queue) {
 			break
 		}
 	}
-	if backlog := r.Backlog(queue); backlog > 0 {
-		s.Backlog += backlog
-		for _, raw := range r.Unsettled(queue, 0) {
-			s.Oldest = earlier(s.Oldest, r.Decode(raw).StoredAt.Time())
-			break
-		}
-	}
+	waiting := backlogSum{}.with(r, queue)
+	s.Backlog, s.Oldest = waiting.count, waiting.oldest
 }
 
 func (c *control) status() *LinkStatus {

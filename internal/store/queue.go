@@ -46,6 +46,11 @@ func (t Tx) Append(q Queue, record *Record) Place {
 // Queues yields every queue that ever held a record.
 func (r Reader) Queues() iter.Seq[Queue] { return names[Queue](r, tableQueueNames.key(), "") }
 
+// QueuesAfter yields those of Queues whose names sort after a name.
+func (r Reader) QueuesAfter(after Queue) iter.Seq[Queue] {
+	return names(r, tableQueueNames.key(), after)
+}
+
 // Backlog counts a queue's unsettled records.
 func (r Reader) Backlog(q Queue) uint64 { return r.Count(q.Tail()) - r.Count(q.Departed()) }
 
