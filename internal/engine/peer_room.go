@@ -74,13 +74,13 @@ func (c *change) shareAmongFlows(request *link.Request, arrivals []arrival) {
 	for i := range arrivals {
 		a := &arrivals[i]
 		if shares[a.record.Account] == nil {
-			shares[a.record.Account] = c.shareOf(a, room)
+			shares[a.record.Account] = c.shareOf(a, room, request.Forwarded)
 		}
 		a.share = shares[a.record.Account]
 	}
 }
 
-func (c *change) shareOf(a *arrival, room *peerRoom) *flowShare {
+func (c *change) shareOf(a *arrival, room *peerRoom, forwarded bool) *flowShare {
 	held := backlogOf(c.Reader, &a.record)
 	left := a.leftOf(held, c.engine.freeSpace(c.Reader))
 	if a.flowFits(held, left, held.flow/nameWithin) {
@@ -91,7 +91,7 @@ func (c *change) shareOf(a *arrival, room *peerRoom) *flowShare {
 		return &flowShare{}
 	}
 	room.name(key, a.record.Account)
-	if a.flowFits(held, left, 0) {
+	if forwarded && left > 0 || a.flowFits(held, left, 0) {
 		return &flowShare{}
 	}
 	e := &a.record.Envelope

@@ -19,6 +19,8 @@ const (
 	smallQuota = "quota: 64KiB"
 	// floodSize is how many messages of a flood make three times that quota.
 	floodSize = 48
+	// quotaForAFlood holds one, though that is more than a flow's share of it.
+	quotaForAFlood = "quota: 256KiB"
 )
 
 // flood sends acme's messages to erp in two groups and in none, and returns the ids in each.
@@ -61,7 +63,11 @@ func TestDeadRecipientAtTheNextNodeStopsNoOther(t *testing.T) {
 	testkit.Bulky(t)
 	for name, burst := range map[string]bool{"in a steady stream": false, "after an outage": true} {
 		t.Run(name, func(t *testing.T) {
-			overEachLink(t, smallQuota, func(t *testing.T, l *lab.Lab, s slowLine) {
+			quota := smallQuota
+			if burst {
+				quota = quotaForAFlood
+			}
+			overEachLink(t, quota, func(t *testing.T, l *lab.Lab, s slowLine) {
 				if burst {
 					s.last.Stop()
 				}
@@ -142,16 +148,17 @@ func TestMissingNumberGetsInBeyondItsFlowsShare(t *testing.T) {
 }
 
 func TestWhatStandsInTheWayIsPassedWhenAFlowIsFoundFull(t *testing.T) {
-	overEachLink(t, smallQuota, func(t *testing.T, l *lab.Lab, s slowLine) {
+	overEachLink(t, "quota: 1MiB", func(t *testing.T, l *lab.Lab, s slowLine) {
 		// One message takes the flow beyond its share, and nothing has told the sender so.
-		s.acme.Send("erp", "first", strings.Repeat("x", 60<<10), "Relay-Group", "a")
+		s.acme.Send("erp", "first", strings.Repeat("x", 700<<10), "Relay-Group", "a")
 		l.Await("it to arrive", func() bool { return s.hasArrived("acme", "first") })
 		s.last.Stop()
 		sent := s.flood()
 		sent["a"] = append([]string{"first"}, sent["a"]...)
 		s.last.Start()
 		expectToPass(t, s.globex, s.last.As("crm"), "crm")
-		equal(t, "the flood has arrived", s.hasArrived("acme", "1"), false)
+		// What Kafka already holds is taken. Over HTTP it stays with its sender.
+		equal(t, "the flood has arrived", s.hasArrived("acme", "1"), s.first.Config.Peers["last"].Kafka != nil)
 		expectFlood(t, s.erp, sent)
 		for _, id := range numbers(1, floodSize) {
 			s.acme.Await(id, hop.Delivered)
@@ -206,5 +213,21 @@ func TestFullFlowsAndLargePayloadsKeepOnceAndOrderThroughStartsOver(t *testing.T
 		equal(t, "groups", fmt.Sprint(got), fmt.Sprint(want))
 		l.Await("every outcome", func() bool { return s.first.Link("last").Backlog == 0 })
 		equal(t, "held groups", lab.Get[engine.Summary](s.first.As("admin"), "/v1/admin/summary").HeldGroups, 0)
+	})
+}
+
+// The first node has told its sender "forwarded" once Kafka held them, so Kafka may have the only copy.
+func TestWhatKafkaHoldsForAFullFlowOutlivesItsSendersDisk(t *testing.T) {
+	overLink(t, "kafka", smallQuota, func(t *testing.T, l *lab.Lab, s slowLine) {
+		s.acme.Send("erp", "first", strings.Repeat("x", 60<<10), "Relay-Group", "a")
+		l.Await("it to arrive", func() bool { return s.hasArrived("acme", "first") })
+		s.last.Stop()
+		sent := s.flood()
+		sent["a"] = append([]string{"first"}, sent["a"]...)
+		s.acme.Await(fmt.Sprint(floodSize), hop.Forwarded)
+		s.first.Stop()
+		s.last.Start()
+		time.Sleep(20 * time.Second)
+		expectFlood(t, s.erp, sent)
 	})
 }

@@ -24,31 +24,35 @@ type slowLine struct {
 // overEachLink runs a test for each way in which two peers can be joined. atLast has further settings for the last node's peer.
 func overEachLink(t *testing.T, atLast string, test func(*testing.T, *lab.Lab, slowLine)) {
 	t.Helper()
+	for _, name := range []string{"pushed", "pulled", "kafka"} {
+		t.Run(name, func(t *testing.T) { overLink(t, name, atLast, test) })
+	}
+}
+
+func overLink(t *testing.T, name, atLast string, test func(*testing.T, *lab.Lab, slowLine)) {
+	t.Helper()
 	const rights = "may_send_as: ['*'], may_send_to: ['*']"
-	for name, entries := range map[string][2]string{
+	entries := map[string][2]string{
 		"pushed": {"url: 'http://last', " + trusted, trusted},
 		"pulled": {trusted, "url: 'http://first', " + trusted},
 		"kafka":  {"kafka: {send: out, receive: back}, " + rights, "kafka: {send: back, receive: out}, " + rights},
-	} {
-		t.Run(name, func(t *testing.T) {
-			lab.Run(t, func(t *testing.T, l *lab.Lab) {
-				common := fmt.Sprintf("parties: {acme: {token: %s, may_send_to: ['*']}, globex: {token: %s, may_send_to: ['*']}, erp: {token: %s}, crm: {token: %s}}\n",
-					lab.Token("acme"), lab.Token("globex"), lab.Token("erp"), lab.Token("crm"))
-				if name == "kafka" {
-					l.Kafka()
-					common += "kafka: {brokers: ['" + lab.KafkaAddress + "']}\n"
-				}
-				s := slowLine{
-					first: l.Start("first", common+"routes: [{to: erp, peer: last}, {to: crm, peer: last}]\npeers: {last: {"+entries[0]+"}}"),
-					last:  l.Start("last", common+"routes: [{to: erp, mailbox: {}}, {to: crm, mailbox: {}}]\npeers: {first: {"+entries[1]+", "+atLast+"}}"),
-				}
-				s.acme, s.globex, s.erp = s.first.As("acme"), s.first.As("globex"), s.last.As("erp")
-				s.globex.Send("erp", "met", "met")
-				expectIDs(t, s.erp, "met")
-				test(t, l, s)
-			})
-		})
-	}
+	}[name]
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		common := fmt.Sprintf("parties: {acme: {token: %s, may_send_to: ['*']}, globex: {token: %s, may_send_to: ['*']}, erp: {token: %s}, crm: {token: %s}}\n",
+			lab.Token("acme"), lab.Token("globex"), lab.Token("erp"), lab.Token("crm"))
+		if name == "kafka" {
+			l.Kafka()
+			common += "kafka: {brokers: ['" + lab.KafkaAddress + "']}\n"
+		}
+		s := slowLine{
+			first: l.Start("first", common+"routes: [{to: erp, peer: last}, {to: crm, peer: last}]\npeers: {last: {"+entries[0]+"}}"),
+			last:  l.Start("last", common+"routes: [{to: erp, mailbox: {}}, {to: crm, mailbox: {}}]\npeers: {first: {"+entries[1]+", "+atLast+"}}"),
+		}
+		s.acme, s.globex, s.erp = s.first.As("acme"), s.first.As("globex"), s.last.As("erp")
+		s.globex.Send("erp", "met", "met")
+		expectIDs(t, s.erp, "met")
+		test(t, l, s)
+	})
 }
 
 func overSlowLines(t *testing.T, test func(*testing.T, *lab.Lab, slowLine)) {
