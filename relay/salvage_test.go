@@ -44,7 +44,7 @@ func TestSalvageTakesNoMessageForDeliveredWhoseFailureIsLost(t *testing.T) {
 			lab.Run(t, func(t *testing.T, l *lab.Lab) {
 				l.Kafka(kfake.SeedTopics(1, "b"))
 				l.Serve("hook", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-				l.Start("hub", webhook+"peers: {edge: {token: "+lab.Token("edge")+", may_send_as: [a], may_send_to: [b]}}")
+				hub := l.Start("hub", webhook+"peers: {edge: {token: "+lab.Token("edge")+", may_send_as: [a], may_send_to: [b]}}")
 				n := l.Start("edge", twoParties+config)
 				a, admin := n.As("a"), n.As("admin")
 				admin.Call(http.MethodPost, "/v1/admin/links/"+link+"/pause", "")
@@ -58,8 +58,10 @@ func TestSalvageTakesNoMessageForDeliveredWhoseFailureIsLost(t *testing.T) {
 				salvageWithout(t, n, "it was not delivered by")
 				admin.Call(http.MethodPost, "/v1/admin/links/"+link+"/resume", "")
 				time.Sleep(time.Minute)
-				if state := a.Status("late").State; state != hop.Failed || len(n.DeadLetters()) != 1 {
-					t.Errorf("the message is %s, and there are %d dead letters", state, len(n.DeadLetters()))
+				// If the channel starts over before the edge has come to the message, its expiry is left to the hub.
+				dead := len(n.DeadLetters()) + len(hub.DeadLetters())
+				if state := a.Status("late").State; state != hop.Failed || dead != 1 {
+					t.Errorf("the message is %s, and there are %d dead letters", state, dead)
 				}
 			})
 		})
