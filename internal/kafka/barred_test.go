@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"io"
 	"net"
 	"slices"
 	"strings"
@@ -44,12 +43,8 @@ func (c *leaderlessConn) Read(p []byte) (int, error) {
 	if c.unread.Len() > 0 {
 		return c.unread.Read(p)
 	}
-	size := make([]byte, 4)
-	if _, err := io.ReadFull(c.Conn, size); err != nil {
-		return 0, err
-	}
-	answer := make([]byte, binary.BigEndian.Uint32(size))
-	if _, err := io.ReadFull(c.Conn, answer); err != nil {
+	answer, err := readAnswer(c.Conn)
+	if err != nil {
 		return 0, err
 	}
 	version, isMetadata := c.versions.LoadAndDelete(binary.BigEndian.Uint32(answer))
@@ -67,7 +62,7 @@ func (c *leaderlessConn) Read(p []byte) (int, error) {
 		}
 		answer = metadata.AppendTo(slices.Clone(answer[:head]))
 	}
-	c.unread.Reset(append(binary.BigEndian.AppendUint32(nil, uint32(len(answer))), answer...))
+	c.unread.Reset(withSize(answer))
 	return c.unread.Read(p)
 }
 

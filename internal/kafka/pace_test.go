@@ -84,20 +84,31 @@ func (c *meteredConn) Read(p []byte) (int, error) {
 	if c.unread.Len() > 0 {
 		return c.unread.Read(p)
 	}
-	size := make([]byte, 4)
-	if _, err := io.ReadFull(c.Conn, size); err != nil {
-		return 0, err
-	}
-	answer := make([]byte, binary.BigEndian.Uint32(size))
-	if _, err := io.ReadFull(c.Conn, answer); err != nil {
+	answer, err := readAnswer(c.Conn)
+	if err != nil {
 		return 0, err
 	}
 	if throttle, produced := c.throttles.LoadAndDelete(binary.BigEndian.Uint32(answer)); produced {
 		// The answer ends with the throttle and an empty list of tags.
 		binary.BigEndian.PutUint32(answer[len(answer)-5:], uint32(throttle.(time.Duration).Milliseconds()))
 	}
-	c.unread.Reset(append(size, answer...))
+	c.unread.Reset(withSize(answer))
 	return c.unread.Read(p)
+}
+
+// readAnswer returns a broker's next answer, without the size that precedes it.
+func readAnswer(conn io.Reader) ([]byte, error) {
+	size := make([]byte, 4)
+	if _, err := io.ReadFull(conn, size); err != nil {
+		return nil, err
+	}
+	answer := make([]byte, binary.BigEndian.Uint32(size))
+	_, err := io.ReadFull(conn, answer)
+	return answer, err
+}
+
+func withSize(answer []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(answer))), answer...)
 }
 
 // acceptSized stores messages of one group, each with a payload of the size.
