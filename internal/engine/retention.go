@@ -24,7 +24,7 @@ const (
 	reshelveBytes   = 16 << 20
 )
 
-func (r *rules) retentionDigest() []byte {
+func (r *rules) hashRetention() []byte {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%d\n", r.topic.Retention)
 	for _, route := range r.Routes {
@@ -35,8 +35,9 @@ func (r *rules) retentionDigest() []byte {
 
 // noteRetention begins a walk unless the shelf was made for the retention of the change's rules.
 func (c *change) noteRetention() {
-	if digest := c.rules.retentionDigest(); !bytes.HasPrefix(c.Checkpoint(retentionApplied), digest) {
-		c.PutCheckpoint(retentionApplied, append(digest, store.RecordShelf.Start()...))
+	digest := c.rules.retentionDigest
+	if !bytes.HasPrefix(c.Checkpoint(retentionApplied), digest) {
+		c.PutCheckpoint(retentionApplied, slices.Concat(digest, store.RecordShelf.Start()))
 	}
 }
 
@@ -54,7 +55,7 @@ func (e *Engine) applyRetention(ctx context.Context) (unreached store.Time, err 
 // reshelveStep reads without holding up the writer. Only housekeeping takes entries off the shelf, so they stay as they were read.
 func (e *Engine) reshelveStep(ctx context.Context) (unreached store.Time, err error) {
 	step := reshelving{rules: e.rules(), moves: map[*store.Retained][]*store.Retained{}}
-	digest := step.rules.retentionDigest()
+	digest := step.rules.retentionDigest
 	var was []byte
 	err = e.view(func(r store.Reader) {
 		was = r.Checkpoint(retentionApplied)
@@ -73,7 +74,7 @@ func (e *Engine) reshelveStep(ctx context.Context) (unreached store.Time, err er
 		for old, parts := range step.moves {
 			c.Reshelve(old, parts)
 		}
-		c.PutCheckpoint(retentionApplied, append(digest, step.next...))
+		c.PutCheckpoint(retentionApplied, slices.Concat(digest, step.next))
 		unreached = never
 		if step.next != nil {
 			unreached = step.next.Due()

@@ -21,8 +21,8 @@ const (
 	maxReceiptSteps = 20
 )
 
-// receiptsDigest is nil if nobody has a receipt_timeout, and no route an overdue time.
-func (r *rules) receiptsDigest() []byte {
+// hashReceiptTimes returns nil if nobody has a receipt_timeout, and no route an overdue time.
+func (r *rules) hashReceiptTimes() []byte {
 	used := slices.ContainsFunc(r.Routes, func(route Route) bool { return route.Overdue.After > 0 })
 	r.eachClause(func(c *clause) { used = used || c.ReceiptTimeout > 0 })
 	if !used {
@@ -45,7 +45,7 @@ func (r *rules) receiptsDigest() []byte {
 // retimeReceipts gives the unsettled messages timers for a changed receipt_timeout or overdue time. It walks their ids, which stay where they are.
 func (e *Engine) retimeReceipts(ctx context.Context) error {
 	rules := e.rules()
-	digest := rules.receiptsDigest()
+	digest := rules.receiptsDigest
 	begun := slices.Concat(digest, []byte(walking))
 	for range maxReceiptSteps {
 		var was, next []byte
