@@ -64,35 +64,57 @@ func (c *change) takeOutcome(m message, outcome hop.Outcome, recordAt func(numbe
 	c.reportState(m)
 }
 
-// maxRetold bounds the troubled messages that are looked at when a channel starts over.
-const maxRetold = 20_000
+const (
+	// maxRetold bounds the outcomes that are told again when a channel starts over.
+	maxRetold = 20_000
+	// troubledPerView is how many troubled messages are looked through at a time for those.
+	troubledPerView = 2000
+)
 
 // retellMended repeats the news of a peer's messages that were delivered after they had failed. A peer
 // that lost it would never ask: it sends again only what has no final outcome.
 func (e *Engine) retellMended(ctx context.Context, peer string) error {
-	var mended []hop.Outcome
-	err := e.view(func(r store.Reader) {
-		seen := 0
-		for ref, raw := range r.Identities(store.TroubledIndex, "", Ref{}) {
-			if identity := r.DecodeIdentity(raw); identity.Via == peer {
-				if status := e.status(r, ref, identity); status.State == hop.Delivered {
-					mended = append(mended, outcomeOf(status))
-				}
-			}
-			if seen++; seen == maxRetold {
-				break
-			}
-		}
-	})
+	mended, err := e.findMended(ctx, peer)
 	if err != nil || len(mended) == 0 {
 		return err
 	}
+	if len(mended) >= maxRetold {
+		e.log.Warn().Str("link", linkName(PeerLink, peer)).Int("told", len(mended)).
+			Msg("too many messages were delivered after a retry to tell of all again; a peer that was rolled back may show some as failed")
+	}
 	return e.update(ctx, func(c *change) error {
-		for _, outcome := range mended {
-			c.owe(peer, outcome)
+		if control := e.links.get(linkName(PeerLink, peer)); control != nil {
+			c.RetellOutcomes(peer, mended)
+			c.OnSync(control.owed.Fire)
 		}
 		return nil
 	})
+}
+
+func (e *Engine) findMended(ctx context.Context, peer string) (mended []hop.Outcome, err error) {
+	var after Ref
+	for more := true; more && err == nil && len(mended) < maxRetold; {
+		if ctx.Err() != nil {
+			return nil, unavailable(ctx.Err())
+		}
+		seen := 0
+		err = e.view(func(r store.Reader) {
+			for ref, raw := range r.Identities(store.TroubledIndex, "", after) {
+				if identity := r.DecodeIdentity(raw); identity.Via == peer {
+					if status := e.status(r, ref, identity); status.State == hop.Delivered {
+						mended = append(mended, outcomeOf(status))
+					}
+				}
+				after = ref
+				seen++
+				if seen == troubledPerView {
+					break
+				}
+			}
+		})
+		more = seen == troubledPerView
+	}
+	return mended, err
 }
 
 // tame bounds a trail that a peer wrote, and leaves nothing in it that JSON cannot carry.

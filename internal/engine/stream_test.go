@@ -9,6 +9,7 @@ import (
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/store"
 )
 
 func (n *node) resume(kind engine.Kind, mark uint64) link.Stream {
@@ -201,6 +202,49 @@ func TestChannelThatStartsOverRetellsWhatWasDeliveredAfterItFailed(t *testing.T)
 		}
 		n.want(n.outcomes("up"), "mended delivered ")
 		n.want(n.outcomes("other"))
+	})
+}
+
+func TestOutcomesThatAreToldAgainDoNotPileUp(t *testing.T) {
+	run(t, routed(engine.PeerLink, withPeers), func(t *testing.T, n *node) {
+		startOver := func() {
+			_, err := n.Stream(engine.PeerLink, "up").Rewind(t.Context(), 0)
+			n.check(err)
+		}
+		n.fromPeer("up", link.Request{Messages: []link.Submission{submission("mended"), submission("plain")}})
+		n.flush(n.resume(engine.PeerLink, 0))
+		n.fromPeer("b", outcome("mended", hop.Failed))
+		n.fromPeer("b", outcome("mended", hop.Delivered))
+		n.outcomes("up")
+		startOver()
+		n.fromPeer("b", outcome("plain", hop.Delivered))
+		startOver()
+		n.powerCut()
+		startOver()
+		n.want(n.outcomes("up"), "plain delivered ", "mended delivered ")
+		startOver()
+		n.want(n.outcomes("up"), "mended delivered ")
+	})
+}
+
+func TestOthersTroubleKeepsNoOutcomeFromBeingToldAgain(t *testing.T) {
+	run(t, routed(engine.PeerLink, withPeers), func(t *testing.T, n *node) {
+		n.fromPeer("up", link.Request{Messages: []link.Submission{submission("mended")}})
+		n.flush(n.resume(engine.PeerLink, 0))
+		n.fromPeer("b", outcome("mended", hop.Failed))
+		n.fromPeer("b", outcome("mended", hop.Delivered))
+		n.outcomes("up")
+		n.write(func(tx store.Tx) {
+			troubled := *tx.Identity(ref("mended"))
+			troubled.Via = "other"
+			for _, id := range series("%d", 20_000) {
+				tx.PutIdentity(ref(id), &troubled)
+				tx.List(store.TroubledIndex, ref(id))
+			}
+		})
+		_, err := n.Stream(engine.PeerLink, "up").Rewind(t.Context(), 0)
+		n.check(err)
+		n.want(n.outcomes("up"), "mended delivered ")
 	})
 }
 

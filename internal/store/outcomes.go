@@ -31,6 +31,21 @@ func (t Tx) OweOutcomes(peer string, outcomes []hop.Outcome) {
 	flush()
 }
 
+// These counters hold the rows that RetellOutcomes last wrote.
+func retoldFirst(peer string) Counter { return Counter("outcomes-retold-first/" + peer) }
+func retoldLast(peer string) Counter  { return Counter("outcomes-retold-last/" + peer) }
+
+// RetellOutcomes is OweOutcomes in place of what is left of its own last call, so that repeating it takes no more room.
+func (t Tx) RetellOutcomes(peer string, outcomes []hop.Outcome) {
+	left := Span{First: max(t.Count(retoldFirst(peer)), t.ConfirmedOutcomes(peer)+1), Last: t.Count(retoldLast(peer))}
+	if left.First <= left.Last {
+		t.deleteOutcomes(peer, left)
+	}
+	t.SetCount(retoldFirst(peer), t.Count(outcomeTail(peer))+1)
+	t.OweOutcomes(peer, outcomes)
+	t.SetCount(retoldLast(peer), t.Count(outcomeTail(peer)))
+}
+
 // OwesOutcomes reports whether unconfirmed outcomes lie beyond a position.
 func (r Reader) OwesOutcomes(peer string, after uint64) bool {
 	return r.Count(outcomeTail(peer)) > max(after, r.Count(outcomeConfirmed(peer)))
@@ -59,20 +74,24 @@ func (r Reader) ConfirmedOutcomes(peer string) uint64 { return r.Count(outcomeCo
 func (t Tx) ConfirmOutcomes(peer string, through uint64) {
 	span := Span{First: t.Count(outcomeConfirmed(peer)) + 1, Last: min(through, t.Count(outcomeTail(peer)))}
 	if span.First <= span.Last {
-		t.SetCount(OwedBytes(peer), t.owedBeyond(peer, span))
-		t.deleteSpan(tableOutcomes.key().name(peer), span)
+		t.deleteOutcomes(peer, span)
 		t.SetCount(outcomeConfirmed(peer), span.Last)
 	}
 }
 
-// owedBeyond returns what OwedBytes would be without the oldest rows.
-func (r Reader) owedBeyond(peer string, oldest Span) uint64 {
-	if oldest.Last == r.Count(outcomeTail(peer)) {
+func (t Tx) deleteOutcomes(peer string, rows Span) {
+	t.SetCount(OwedBytes(peer), t.owedWithout(peer, rows))
+	t.deleteSpan(tableOutcomes.key().name(peer), rows)
+}
+
+// owedWithout returns what OwedBytes would be without some rows.
+func (r Reader) owedWithout(peer string, rows Span) uint64 {
+	if rows.First == r.ConfirmedOutcomes(peer)+1 && rows.Last == r.Count(outcomeTail(peer)) {
 		return 0
 	}
 	owed := r.Count(OwedBytes(peer))
-	for number, row := range r.records(tableOutcomes.key().name(peer), oldest.First) {
-		if number > oldest.Last {
+	for number, row := range r.records(tableOutcomes.key().name(peer), rows.First) {
+		if number > rows.Last {
 			break
 		}
 		owed -= min(owed, uint64(len(row)))
