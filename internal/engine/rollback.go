@@ -5,15 +5,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
 )
 
 // A node may have started on an older copy of its disk, and so may have sent what it takes for unsent.
 // It learns that when it first meets its peer: the channel then starts over. Such a message may have been
 // delivered, so its expiry waits for that meeting, and after a start-over is left to the peer.
+// Nothing on the disk tells a restart from a rollback, so the wait has no end but the meeting.
 
-// meetingPatience bounds that wait, since an ordinary restart must not keep a sender from hearing of an expiry.
+// meetingPatience is how long after a start that wait is taken for usual. From then on its messages are overdue.
 const meetingPatience = time.Minute
+
+// maxMeetingRecheck bounds the growing interval at which each of those messages is looked at again.
+const maxMeetingRecheck = 10 * time.Minute
 
 // A firstMeeting is what a peer's stream knows from its start until its channel first opens.
 type firstMeeting struct {
@@ -44,24 +49,21 @@ func mayHaveLeft(r store.Reader, queue store.Queue, record *store.Record) bool {
 	return queue.LeadsToPeer() && record.Position <= r.Count(queue.MaybeSent())
 }
 
-// leavesExpiryToPeer reports whether an expired record may not fail yet. It sets a timer if that can change.
-func (c *change) leavesExpiryToPeer(record *store.Record) bool {
-	route := c.rules.routeOf(record)
-	if route == nil || route.Kind != PeerLink || record.Position == 0 {
+// leavesExpiryToPeer reports whether an expired message may not fail yet. It sets a timer if that can change.
+func (c *change) leavesExpiryToPeer(m message) bool {
+	route := c.rules.routeOf(m.Record)
+	if route == nil || route.Kind != PeerLink || m.Position == 0 {
 		return false
 	}
-	queue := route.queue(record.Envelope.To)
-	if mayHaveLeft(c.Reader, queue, record) {
-		return true
-	}
+	queue := route.queue(m.Envelope.To)
 	link := c.engine.links.get(string(queue))
-	if link == nil || !link.stream.postponesResent() {
-		return false
+	if link == nil || !link.stream.postponesResent() || m.Position > link.stream.meeting.through.Load() {
+		return mayHaveLeft(c.Reader, queue, m.Record)
 	}
-	meeting := &link.stream.meeting
-	if record.Position > meeting.through.Load() || time.Since(meeting.since) > meetingPatience {
-		return false
+	waited := time.Since(link.stream.meeting.since)
+	if waited > meetingPatience && !m.identity.Overdue {
+		c.markOverdue(m, hop.Errorf(hop.Expired, "its time is up, but peer %q has not been reached since this node started, and may have it", route.Name))
 	}
-	c.setTimer(c.now.Add(expiryRecheck), store.ExpiryTimer, record.Ref().Text())
+	c.setTimer(c.now.Add(min(max(waited/8, expiryRecheck), maxMeetingRecheck)), store.ExpiryTimer, m.Ref().Text())
 	return true
 }

@@ -144,7 +144,8 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 	case record == nil || record.Dead || c.rules.deadline(record).IsZero():
 	case !c.rules.expired(record, c.now.Time()):
 		c.setTimer(store.At(c.rules.deadline(record)), store.ExpiryTimer, ref.Text())
-	case c.leavesExpiryToPeer(record):
+	case place.Area == store.Queued && readMarks(c.Reader, queue).exposure(place.Number) != unsent:
+	case c.leavesExpiryToPeer(message{record, identity}):
 	case place.Area == store.Parked && record.ReceiptDue > c.now:
 		c.setTimer(record.ReceiptDue, store.ExpiryTimer, ref.Text())
 	case place.Area == store.Parked:
@@ -152,7 +153,6 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 	case place.Area == store.Waiting:
 		// Taking it out would leave a gap. It is reported now, and fails when its turn comes.
 		c.markOverdue(message{record, identity}, c.rules.errExpired(record))
-	case readMarks(c.Reader, queue).exposure(place.Number) != unsent:
 	case queue != stillQueue || isOut(place.Number):
 		c.setTimer(c.now.Add(expiryRecheck), store.ExpiryTimer, ref.Text())
 	default:

@@ -61,9 +61,34 @@ func TestRolledBackFirstHopDoesNotLetADeliveredMessageExpire(t *testing.T) {
 	})
 }
 
+func TestRolledBackNodeLetsNoDeliveredMessageExpireHoweverLongItsPeerIsAway(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		f := startDMZ(l, "", "").pulled()
+		f.last.Stop()
+		f.first.Restart()
+		sendBrief(f.sender, "1")
+		before := f.first.Copy()
+		f.last.Start()
+		expect(t, f.recipient, numbers(1, 1))
+		f.last.Stop()
+
+		f.first.RollBack(before)
+		time.Sleep(3 * time.Minute)
+		equal(t, "trail", trailOf(f.sender.Status("1")), "edge stored, edge overdue Expired")
+		f.last.Start()
+		l.Await("an outcome", func() bool { return f.sender.Status("1").State.Final() })
+		equal(t, "state", f.sender.Status("1").State, hop.Delivered)
+		f.send(2, 2)
+		expect(t, f.recipient, numbers(2, 2))
+	})
+}
+
 func TestMessageForAPeerStillExpiresAfterARestart(t *testing.T) {
-	for name, returns := range map[string]bool{"the peer returns": true, "the peer stays away": false} {
-		t.Run(name, func(t *testing.T) {
+	for away, trail := range map[time.Duration]string{
+		15 * time.Second: "edge stored, edge failed Expired",
+		3 * time.Minute:  "edge stored, edge overdue Expired, edge failed Expired",
+	} {
+		t.Run("the peer is away for "+away.String(), func(t *testing.T) {
 			lab.Run(t, func(t *testing.T, l *lab.Lab) {
 				f := startDMZ(l, "", "").pulled()
 				bothWays(t, f.edge, f.hub)
@@ -71,11 +96,9 @@ func TestMessageForAPeerStillExpiresAfterARestart(t *testing.T) {
 				f.first.Restart()
 				sendBrief(f.sender, "brief")
 				f.first.Restart()
-				time.Sleep(15 * time.Second)
-				if returns {
-					f.last.Start()
-				}
-				equal(t, "trail", trailOf(f.sender.Await("brief", hop.Failed)), "edge stored, edge failed Expired")
+				time.Sleep(away)
+				f.last.Start()
+				equal(t, "trail", trailOf(f.sender.Await("brief", hop.Failed)), trail)
 			})
 		})
 	}
