@@ -97,7 +97,7 @@ func (d *Dialler) call(ctx context.Context, s *session, op Operation, head Head,
 	case answer.Store == "" || op == Negotiate && answer.Terms == nil || op != Negotiate && answer.Mark == nil:
 		err = errors.New("the answer lacks its store, terms or mark")
 	default:
-		d.heed(&answer.Head)
+		d.heed(ctx, &answer.Head, s.Limits)
 		return answer, nil
 	}
 	return nil, fmt.Errorf("%s: %w", op, err)

@@ -42,6 +42,8 @@ type Config struct {
 	Queue     Queue
 	Outcomes  link.Outcomes
 	Fragments link.Fragments
+	// IdleFragments, if set, is that of Fragments.
+	IdleFragments link.IdleFragments
 	// Siding, if set, is that of Queue. Without one, later messages wait behind a large payload.
 	Siding link.Siding
 	// Room, if set, is that of Store and Queue. Without one, all messages wait when one has no room.
@@ -69,6 +71,9 @@ func NewEnd(config Config) *End {
 	config.Limits.HoldsBack = config.Room != nil
 	e := &End{config: config}
 	e.receiver = &receiver{Config: &e.config, gate: wake.NewLock(), resendAsked: e.stirred.Fire}
+	if config.IdleFragments != nil {
+		e.receiver.dropIdle = config.IdleFragments(e.receiver.ownsFragments)
+	}
 	e.sender = &sender{Config: &e.config, inbound: e.receiver}
 	return e
 }
@@ -100,8 +105,12 @@ func (e *End) full() []link.Flow {
 	return e.config.Room.Full()
 }
 
-// heed takes up what a head of the far end says of its room.
-func (e *End) heed(head *Head) {
+// heed takes up that the far end is there, and what its head says of its room.
+func (e *End) heed(ctx context.Context, head *Head, limits Limits) {
+	// A program or an older node has one upload at a time, and does not say when it gives that up.
+	if limits.Uploads == 1 {
+		e.receiver.heard(ctx)
+	}
 	if e.config.Room != nil {
 		e.config.Room.HoldBack(head.Full)
 	}

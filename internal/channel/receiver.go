@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -17,6 +18,8 @@ import (
 type receiver struct {
 	*Config
 	resendAsked func()
+	// dropIdle may be nil.
+	dropIdle func(context.Context)
 
 	// gate is held while a batch is stored, which for a fragment takes several writes.
 	gate   wake.Lock
@@ -28,6 +31,21 @@ func (r *receiver) key() string { return "hop/in/" + r.Peer }
 
 func (r *receiver) fragmentKey(digest hop.Digest) string {
 	return r.key() + "/" + hex.EncodeToString(digest[:])
+}
+
+func (r *receiver) ownsFragments(key string) bool { return strings.HasPrefix(key, r.key()+"/") }
+
+// heard drops idle fragments, unless a batch is being stored. The mark goes on counting them, which their next fragment puts right.
+func (r *receiver) heard(ctx context.Context) {
+	if r.dropIdle == nil {
+		return
+	}
+	select {
+	case r.gate <- struct{}{}:
+		defer r.gate.Unlock()
+		r.dropIdle(ctx)
+	default:
+	}
 }
 
 // load returns the mark, and its stored form.

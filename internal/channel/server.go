@@ -93,7 +93,7 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 	}
 	// A Probe knows nothing of the peer's room.
 	if op != Negotiate {
-		s.heed(&request.Head)
+		s.heed(r.Context(), &request.Head, terms.Limits)
 	}
 	head, content, err := s.answer(r.Context(), op, request, terms)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"io"
 	"strings"
 	"time"
@@ -14,7 +15,14 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-const fragmentLifetime = 7 * 24 * time.Hour
+const (
+	// fragmentLifetime is how long an upload can be resumed after an outage.
+	fragmentLifetime = 7 * 24 * time.Hour
+	// idleUpload is longer than any request may take, and so than the pause between two fragments.
+	idleUpload = 10 * time.Minute
+	// resumeWithin is how long a peer that is back has to go on with an upload.
+	resumeWithin = time.Minute
+)
 
 // Fragments returns the store for payloads that arrive in pieces.
 func (e *Engine) Fragments() link.Fragments { return fragments{e} }
@@ -143,6 +151,30 @@ func (e *Engine) DropFragments(ctx context.Context, prefix string) error {
 		}
 		return nil
 	})
+}
+
+// IdleFragments implements link.IdleFragments.
+func (e *Engine) IdleFragments(owns func(key string) bool) (heard func(context.Context)) {
+	var lastHeard store.Time
+	return func(ctx context.Context) {
+		now, before := store.At(e.now()), lastHeard
+		if now.Sub(before).Abs() < resumeWithin {
+			return
+		}
+		lastHeard = now
+		var idle []string
+		err := e.view(func(r store.Reader) {
+			for key, stored := range r.AllFragments() {
+				if owns(key) && stored.Touched.Add(idleUpload) < before {
+					idle = append(idle, key)
+				}
+			}
+		})
+		for _, key := range idle {
+			err = errors.Join(err, e.Fragments().Drop(ctx, key))
+		}
+		e.warn(ctx, err, "dropping idle fragments")
+	}
 }
 
 func (c *change) reviewFragments(key string) {

@@ -21,3 +21,8 @@ type Siding interface {
 	// Rejoin ends an upload, because the payload is sent or because Next is to find what is wrong with it.
 	Rejoin(ctx context.Context, m *Message) error
 }
+
+// IdleFragments drops the uploads that a peer has given up without saying so: those that it does not go on with
+// although it is there. Its uploads are the keys of Fragments that owns accepts. Whoever stores them calls heard
+// whenever the peer shows itself, from one goroutine at a time, and never between Whole and accepting that payload.
+type IdleFragments func(owns func(key string) bool) (heard func(context.Context))

@@ -1,11 +1,13 @@
 package peer_test
 
 import (
+	"crypto/sha256"
 	"net/http"
 	"testing"
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/channel"
 	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
@@ -100,4 +102,32 @@ func TestFragmentsGoOnceTheirUploadIsGivenUp(t *testing.T) {
 			})
 		})
 	}
+}
+
+// pushFragment has the edge store a part of a payload.
+func (c *caller) pushFragment(payload []byte, from, to int) {
+	c.t.Helper()
+	batch := after(c.tip)
+	batch.Fragment = &channel.Fragment{Digest: sha256.Sum256(payload), Offset: int64(from)}
+	c.must(channel.Push, withBatch(batch, channel.Frames{}.Fragment(payload[from:to])))
+	c.tip = batch
+}
+
+func TestFragmentsOfAProgramGoOnceItCallsWithoutGoingOn(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		c, payload := newCaller(t, l), noise(1, 3000)
+		c.pushFragment(payload, 0, 1000)
+		c.report()
+		// An outage gives nothing up.
+		time.Sleep(11 * time.Minute)
+		c.open()
+		c.pushFragment(payload, 1000, 2000)
+
+		for range 13 {
+			time.Sleep(time.Minute)
+			c.report()
+		}
+		l.Await("the fragments to go", func() bool { return len(c.edge.FilesWith(payload[:32])) == 0 })
+		c.pushFragment(payload, 0, 3000)
+	})
 }
