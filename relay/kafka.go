@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
 	"github.com/relay/relay/internal/pattern"
@@ -125,7 +124,6 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	if k.Topic == "" && !strings.Contains(string(route.To), "*") {
 		needed.Topic, options.OneRecipient = string(route.To), true
 	}
-	var guarded []string
 	switch {
 	case k.CreateTopics && k.Topic != "":
 		at.Key("create_topics").Fail("has no effect beside topic: it is for a route whose recipients name their topics")
@@ -135,13 +133,11 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		spelled := p.spelledRecipients(route.To)
 		options.NamedByParty = func(topic string) bool { return !slices.Contains(spelled, topic) }
 		options.CreateForParties = k.CreateTopics
-		guarded = slices.DeleteFunc(p.guardedTopics(), func(topic string) bool { return !options.NamedByParty(topic) })
-		madeFrom = append(madeFrom, spelled, p.peerTopics(), guarded)
+		route.Barred = slices.DeleteFunc(p.guardedTopics(), func(topic string) bool { return !options.NamedByParty(topic) })
+		madeFrom = append(madeFrom, spelled, p.peerTopics())
 	}
 	p.kafkaNeeds.Links = append(p.kafkaNeeds.Links, needed)
-	t := p.kafkaTransport(options)
-	t.admit = refusingTopics(guarded, t.admit)
-	p.addTransport(engine.Kafka, options.Name, t, madeFrom...)
+	p.addTransport(engine.Kafka, options.Name, p.kafkaTransport(options), madeFrom...)
 }
 
 // guardedTopics returns the topics by whose names a sender could get round its may_send_to: those of
@@ -159,15 +155,6 @@ func (p *plan) guardedTopics() (topics []string) {
 		}
 	}
 	return topics
-}
-
-func refusingTopics(topics []string, admit func(*hop.Envelope) error) func(*hop.Envelope) error {
-	return func(e *hop.Envelope) error {
-		if slices.Contains(topics, e.To) {
-			return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q belongs to a source or to another route", e.To)
-		}
-		return admit(e)
-	}
 }
 
 // spelledRecipients returns those of a route's recipients whose whole names the operator has written down.

@@ -83,6 +83,8 @@ type Route struct {
 	// Admit, if set, refuses at the door what the link could never carry, with a *hop.Error.
 	// It must not wait for anything.
 	Admit func(*hop.Envelope) error
+	// Barred are recipients that match To, but whose names the link would take for another's topic.
+	Barred []string
 	// Convert, if set, is applied to all that the link is given.
 	Convert link.Converter
 	// Lease is how long a mailbox's pull holds its messages, unless the pull says.

@@ -140,6 +140,9 @@ func (r *rules) orphaned(record *store.Record) *hop.Error {
 	if record.SentTo != "" && !r.hasPeer(record.SentTo) {
 		return errPeerRemoved()
 	}
+	if r.isBarred(record) {
+		return errBarred(record)
+	}
 	if len(r.removed) == 0 {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,8 @@ type rules struct {
 	defaults   agreement
 	readers    []pattern.List
 	named      namedRecipients
+	// barred holds the recipients that their own routes bar.
+	barred map[string]bool
 	// removed holds the recipients that these rules have dropped, until nothing waits for them.
 	removed map[string]loss
 	// rerouted holds the removed parties whose names now lead to another link, which is not theirs.
@@ -59,6 +62,7 @@ func newRules(config Config) *rules {
 		named:      config.namedRecipients(),
 		exact:      map[string]int{},
 		backs:      map[string]*Route{},
+		barred:     map[string]bool{},
 		agreements: map[string]*agreement{},
 		defaults:   agreement{newClause("*", config.Defaults, "")},
 		topic:      Route{Kind: topic, Retention: config.Subscribing.Retention},
@@ -71,6 +75,12 @@ func newRules(config Config) *rules {
 			r.exact[string(route.To)] = i
 		}
 		shortestRetention = min(shortestRetention, route.Retention)
+	}
+	for _, route := range config.Routes {
+		for _, name := range route.Barred {
+			own := r.match(name)
+			r.barred[name] = own != nil && slices.Contains(own.Barred, name)
+		}
 	}
 	for name, peer := range config.Peers {
 		r.backs[name] = &Route{Kind: PeerLink, Name: name, Retention: shortestRetention, Retry: peer.Retry}
@@ -205,6 +215,8 @@ func (r *rules) wayTo(to string) *Route {
 // destination is wayOut with the reason why there is none.
 func (r *rules) destination(record *store.Record) (*Route, error) {
 	switch route := r.wayOut(record); {
+	case r.isBarred(record):
+		return nil, errBarred(record)
 	case route != nil:
 		return route, nil
 	case record.Copy != nil:
@@ -213,6 +225,16 @@ func (r *rules) destination(record *store.Record) (*Route, error) {
 		return nil, hop.Errorf(hop.UnknownRecipient, "no party may read the mailbox of %q", record.Envelope.To)
 	}
 	return nil, hop.Errorf(hop.UnknownRecipient, "no route leads to %q", record.Envelope.To)
+}
+
+// isBarred is false of a record that does not go by its recipient's route.
+func (r *rules) isBarred(record *store.Record) bool {
+	to := record.Envelope.To
+	return r.barred[to] && r.routeOf(record) == r.match(to)
+}
+
+func errBarred(record *store.Record) *hop.Error {
+	return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and %q belongs to a source or to another route", record.Envelope.To)
 }
 
 func errSubscriptionGone() error {
