@@ -67,6 +67,25 @@ func (r *rules) findRemovedParties(in store.Reader) {
 			r.rerouted[name] = in.HadOtherQueue(name, r.queueFor(name))
 		}
 	}
+	// A link that has outlasted a party may still hold its messages when the next one comes.
+	for name := range r.Parties {
+		if !in.WasOutlasted(name) {
+			continue
+		}
+		rerouted := in.HadOtherQueue(name, r.queueFor(name))
+		if rerouted || r.lastingQueue(name) == "" {
+			r.removed[name] = lostParty
+			r.rerouted[name] = rerouted
+		}
+	}
+}
+
+// lastingQueue is queueFor, if that queue delivers whoever holds the name, and otherwise "".
+func (r *rules) lastingQueue(name string) store.Queue {
+	if r.takerOf(&store.Record{Envelope: hop.Envelope{To: name}}) == name {
+		return ""
+	}
+	return r.queueFor(name)
 }
 
 // queueFor returns the queue that a name's route leads to, or "" if it has no route.
@@ -191,6 +210,11 @@ func (r *rules) wasEarlierParty(in store.Reader, name string, at store.Time) boo
 	return r.removed[name] == lostParty || at <= in.RemovedAt(name)
 }
 
+// wasEarlierSender reports whether a message is from a party that has been removed, even if it was stored after that.
+func (r *rules) wasEarlierSender(in store.Reader, from string, identity *store.Identity) bool {
+	return identity.SenderRemoved || r.wasEarlierParty(in, from, identity.StoredAt)
+}
+
 // checkAsker refuses a new reply or notice about a message of a removed party, if a later one would get it.
 func (c *change) checkAsker(record *store.Record) error {
 	e := &record.Envelope
@@ -204,7 +228,7 @@ func (c *change) checkAsker(record *store.Record) error {
 	if c.rules.removed[e.To] != lostParty && c.RemovedAt(e.To) == 0 {
 		return nil
 	}
-	if asked := c.Identity(Ref{From: e.To, ID: about}); asked != nil && c.rules.wasEarlierParty(c.Reader, e.To, asked.StoredAt) {
+	if asked := c.Identity(Ref{From: e.To, ID: about}); asked != nil && c.rules.wasEarlierSender(c.Reader, e.To, asked) {
 		return hop.Errorf(hop.UnknownRecipient, "the party %q that sent message %.200q was removed", e.To, about)
 	}
 	return nil

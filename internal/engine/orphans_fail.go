@@ -32,7 +32,7 @@ func (e *Engine) followParties(ctx context.Context) error {
 	return e.update(ctx, func(c *change) error {
 		for name, lost := range removed {
 			if lost == lostParty {
-				c.RemoveParty(name, c.now)
+				c.RemoveParty(name, c.now, c.rules.lastingQueue(name))
 			}
 		}
 		for name, party := range c.rules.Parties {

@@ -56,7 +56,16 @@ func (c *change) replay(record *store.Record, occasion string) (hop.Receipt, err
 	if again.Copy != nil && c.rules.routeOf(&again) == nil {
 		return hop.Receipt{}, errSubscriptionGone()
 	}
-	return c.create(again), nil
+	again.SenderRemoved = record.SenderRemoved || c.rules.wasEarlierParty(c.Reader, record.Envelope.From, record.StoredAt)
+	receipt := c.create(again)
+	if again.SenderRemoved {
+		identity := c.Identity(again.Ref())
+		if identity != nil {
+			identity.SenderRemoved = true
+			c.PutIdentity(again.Ref(), identity)
+		}
+	}
+	return receipt, nil
 }
 
 // A ReplayRange selects one recipient's settled messages by when this node stored them.
@@ -175,7 +184,7 @@ func mayHaveCarried(queue store.Queue, to string) bool {
 
 func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, from, tail uint64) (found []selected, next uint64) {
 	var step budget
-	kind, _ := splitQueue(queue)
+	rerouted := queue != rules.queueFor(r.To)
 	for number, raw := range in.Records(queue, from) {
 		if number > tail || !step.spend(in.Weight(raw)) {
 			return found, number
@@ -184,8 +193,8 @@ func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, fro
 		if !r.selects(record) || !in.IsSettled(queue.Place(number)) {
 			continue
 		}
-		// A mailbox was its party's, wherever the route leads now.
-		earlier := rules.wasEarlierParty(in, rules.takerOf(record), record.StoredAt) || kind == Mailbox && rules.wasEarlierParty(in, r.To, record.StoredAt)
+		// What went by another link was the party's of that time, wherever the route leads now.
+		earlier := rules.wasEarlierParty(in, rules.takerOf(record), record.StoredAt) || rerouted && rules.wasEarlierParty(in, r.To, record.StoredAt)
 		if !earlier {
 			found = append(found, selected{queue.Place(number), record.Position})
 		}

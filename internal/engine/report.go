@@ -65,9 +65,9 @@ func (c *change) owe(peer string, outcome hop.Outcome) {
 	c.outcomes[peer] = append(c.outcomes[peer], outcome)
 }
 
-// hasLocalSender reports whether this is the first hop of a message that someone other than a node sent.
+// hasLocalSender reports whether this is the first hop of a message, and its sender is neither a node nor removed.
 func hasLocalSender(record *store.Record) bool {
-	return record.Via == "" && record.Copy == nil && !strings.HasPrefix(record.Envelope.From, reservedPrefix)
+	return record.Via == "" && record.Copy == nil && !record.SenderRemoved && !strings.HasPrefix(record.Envelope.From, reservedPrefix)
 }
 
 func (c *change) wantsNotice(record *store.Record, kind string) bool {
@@ -129,5 +129,5 @@ func (c *change) markOverdue(m message, why *hop.Error) {
 // standIn is as much of a record as its identity tells, which is enough to report on it.
 func standIn(ref Ref, identity *store.Identity) message {
 	envelope := hop.Envelope{From: ref.From, ID: ref.ID, To: identity.To, Group: identity.Group}
-	return message{&store.Record{Envelope: envelope, Via: identity.Via}, identity}
+	return message{&store.Record{Envelope: envelope, Via: identity.Via, SenderRemoved: identity.SenderRemoved}, identity}
 }

@@ -12,7 +12,7 @@ import (
 func (e *Engine) List(from string, query Query) (Page[Status], error) {
 	return search(e, from, &query, func(r store.Reader, ref Ref, identity *store.Identity) *Status {
 		// What subscribers do with their copies is not for the sender to see, nor what an earlier party of its name sent.
-		if identity.Copy || e.rules().wasEarlierParty(r, ref.From, identity.StoredAt) {
+		if identity.Copy || e.rules().wasEarlierSender(r, ref.From, identity) {
 			return nil
 		}
 		if status := e.status(r, ref, identity); query.takesStatus(&status) {

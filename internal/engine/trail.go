@@ -126,7 +126,7 @@ func (e *Engine) Status(ref Ref) (status Status, err error) {
 func (e *Engine) OwnStatus(ref Ref) (status Status, err error) {
 	var earlier bool
 	err = e.find(ref, func(r store.Reader, identity *store.Identity) {
-		status, earlier = e.status(r, ref, identity), e.rules().wasEarlierParty(r, ref.From, identity.StoredAt)
+		status, earlier = e.status(r, ref, identity), e.rules().wasEarlierSender(r, ref.From, identity)
 	})
 	if earlier {
 		return Status{}, errUnknownMessage(ref)

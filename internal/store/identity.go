@@ -48,6 +48,8 @@ type Identity struct {
 	Copy bool `cbor:"31,keyasint,omitempty"`
 	// Answer came by another way while an attempt was under way, and takes effect when that ends.
 	Answer *Answer `cbor:"40,keyasint,omitempty"`
+	// SenderRemoved is the record's.
+	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
 }
 
 // An Answer is a recipient's last word on a message: a receipt, unless there is a refusal.

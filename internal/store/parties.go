@@ -29,7 +29,7 @@ func (t Tx) KnowParty(name string, generation int, queue Queue) {
 	t.SetCount(partyQueues+Counter(name), queue.hash())
 }
 
-// HadOtherQueue reports whether a known party's route led to another queue than this one.
+// HadOtherQueue reports whether the route of a known or outlasted party led to another queue than this one.
 func (r Reader) HadOtherQueue(name string, queue Queue) bool {
 	known := r.Count(partyQueues + Counter(name))
 	return known != 0 && known != queue.hash()
@@ -42,11 +42,20 @@ func (q Queue) hash() uint64 {
 	return sum.Sum64()>>2 + 1
 }
 
-// RemoveParty takes a party out, and remembers when.
-func (t Tx) RemoveParty(name string, at Time) {
+// RemoveParty takes a party out, and remembers when. lasting is the queue that goes on delivering for its name, or "".
+func (t Tx) RemoveParty(name string, at Time, lasting Queue) {
+	var hash uint64
+	if lasting != "" {
+		hash = lasting.hash()
+	}
 	t.SetCount(knownParties+Counter(name), 0)
-	t.SetCount(partyQueues+Counter(name), 0)
+	t.SetCount(partyQueues+Counter(name), hash)
 	t.SetCount(removedParties+Counter(name), uint64(at))
+}
+
+// WasOutlasted reports whether a name is no party's now, and a queue went on delivering when its last party was removed.
+func (r Reader) WasOutlasted(name string) bool {
+	return r.Count(knownParties+Counter(name)) == 0 && r.Count(partyQueues+Counter(name)) != 0
 }
 
 // RemovedAt returns when a party of some name was last removed, or zero.

@@ -98,6 +98,8 @@ type Record struct {
 	ReceiptDue Time `cbor:"53,keyasint,omitempty"`
 	// Routed marks a message that was set aside on its way by a route. No subscription can deliver it in that route's place.
 	Routed bool `cbor:"54,keyasint,omitempty"`
+	// SenderRemoved marks the replay of a message whose sender was removed before the replay was made.
+	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
 }
 
 // Attempts is how many have been made without settling the record.
