@@ -62,6 +62,8 @@ func (i *inspector) inspect(e entry, before exposure) *parcel {
 		p.why = i.rules.errExpired(e.Record)
 	case before == unsent && i.rules.orphaned(e.Record) != nil:
 		p.why = i.rules.orphaned(e.Record)
+	case before == unsent && i.rules.lostCaller(i.source, e.Record) != nil:
+		p.why = i.rules.lostCaller(i.source, e.Record)
 	case before == unsent && i.rules.isStray(i.source, e.Record):
 		p.diverted = true
 	default:

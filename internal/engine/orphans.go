@@ -193,6 +193,15 @@ func (r *rules) orphanedIn(queue store.Queue, record *store.Record) *hop.Error {
 	return r.orphaned(record)
 }
 
+// lostCaller returns why a queued reply may no longer go back through the peer that brought its request, or nil.
+// A retry sends it by its route.
+func (r *rules) lostCaller(queue store.Queue, record *store.Record) *hop.Error {
+	if record.Back == "" || queue != store.Queue(linkName(PeerLink, record.Back)) || r.routeOf(record).leadsToPeer(record.Back) {
+		return nil
+	}
+	return hop.Errorf(hop.UnknownRecipient, "peer %q, which brought the request, no longer speaks for %q", record.Back, record.Envelope.To)
+}
+
 func errRemoved(name string) *hop.Error {
 	return hop.Errorf(hop.UnknownRecipient, "the recipient %q was removed before it took the message", name)
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -28,6 +29,12 @@ func (e *Engine) followParties(ctx context.Context) error {
 	peerQueues, err := e.queuesOfRemovedPeers()
 	if err != nil {
 		return err
+	}
+	// No route leads a reply to its peer, so a start does not move it as it does a route's backlog.
+	for _, queue := range peerQueues {
+		if _, err := e.failOrphansOf(ctx, queue); err != nil {
+			return err
+		}
 	}
 	return e.update(ctx, func(c *change) error {
 		for name, lost := range removed {
@@ -211,7 +218,7 @@ func (e *Engine) failOrphansOf(ctx context.Context, queue store.Queue) (out int,
 					break
 				}
 				record := c.Decode(raw)
-				switch why := c.rules.orphanedIn(queue, record); {
+				switch why := cmp.Or(c.rules.orphanedIn(queue, record), c.rules.lostCaller(queue, record)); {
 				case why == nil:
 				case isOut(number):
 					out++

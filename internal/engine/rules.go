@@ -179,7 +179,7 @@ func (r *rules) routeOf(record *store.Record) *Route {
 		}
 		return nil
 	}
-	if back := r.backs[record.Back]; back != nil {
+	if back := r.backs[record.Back]; back != nil && r.speaksFor(record.Back, record.Envelope.To) {
 		return back
 	}
 	route := r.match(record.Envelope.To)
@@ -187,6 +187,11 @@ func (r *rules) routeOf(record *store.Record) *Route {
 		return first
 	}
 	return route
+}
+
+// speaksFor reports whether a reply may go back to its caller through a peer. In a cluster it goes back only to a front.
+func (r *rules) speaksFor(peer, caller string) bool {
+	return r.role != alone || !r.Peers[peer].ReceiveOnly && r.Peers[peer].MaySendAs.Match(caller)
 }
 
 // leadsToPeer is false for a nil route.
