@@ -55,6 +55,7 @@ func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
 		c.logAction(actor, "retry", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
 		switch {
 		case m.Alias != nil:
+			m.Envelope.Expires = time.Time{}
 			return c.readmit(m)
 		case m.Dead:
 			if _, err := c.rules.destination(m.Record); err != nil {
@@ -65,6 +66,8 @@ func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
 			if m.Copy != nil {
 				m.Copy.Timeless = true
 			}
+			// The timers that report it as overdue may have fired in vain while it was dead.
+			c.setDeadlines(&arrival{record: *m.Record, terms: c.rules.terms(m.Envelope.From, m.Envelope.To)})
 		case m.RetryAt == 0:
 			return hop.Errorf(hop.Conflict, "message %q has not failed: it is parked behind another of its group", ref.ID)
 		}
