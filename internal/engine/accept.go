@@ -32,26 +32,20 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 			arrivals[i].record.Account = store.LotAccount(request.Lot)
 		}
 	}
-	var spent filterSpending
-	for rejudgings := 0; ; rejudgings++ {
-		if err := e.judgeAhead(ctx, arrivals, request.Messages, &spent); err != nil {
-			return nil, unavailable(err)
-		}
-		receipts, err := e.admitAll(ctx, request, arrivals, rejudgings < maxRejudgings)
-		if errors.Is(err, errRejudge) {
-			continue
-		}
-		if err != nil && from.way != link.FromParty && len(arrivals) > 0 {
-			e.countRefusal(from, err)
-		}
-		if err == nil && from.way == link.FromParty && rules.role == front {
-			err = e.awaitOrder(ctx, arrivals, receipts)
-		}
-		return receipts, err
+	if err := e.judgeAhead(ctx, arrivals, request.Messages); err != nil {
+		return nil, unavailable(err)
 	}
+	receipts, err := e.admitAll(ctx, request, arrivals)
+	if err != nil && from.way != link.FromParty && len(arrivals) > 0 {
+		e.countRefusal(from, err)
+	}
+	if err == nil && from.way == link.FromParty && rules.role == front {
+		err = e.awaitOrder(ctx, arrivals, receipts)
+	}
+	return receipts, err
 }
 
-func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []arrival, mayRejudge bool) ([]hop.Receipt, error) {
+func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []arrival) ([]hop.Receipt, error) {
 	for i := range arrivals {
 		if fault := arrivals[i].fault; fault != nil && request.Way == link.FromParty {
 			return nil, &link.MessageError{Index: i, Err: fault}
@@ -59,13 +53,6 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 	}
 	receipts := make([]hop.Receipt, len(arrivals))
 	err := e.update(ctx, func(c *change) (err error) {
-		if mayRejudge && c.rules.outdates(arrivals) {
-			return errRejudge
-		}
-		// The request has had all the filters that it is to wait for.
-		if slices.ContainsFunc(arrivals, func(a arrival) bool { return a.judged.isPutOff() }) {
-			c.filterCost = stepCost
-		}
 		if err := c.moveCheckpoints(request.Checkpoints); err != nil {
 			return err
 		}
@@ -162,9 +149,6 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 			return receipt, false, hop.Errorf(hop.RoutingLoop, "the message is a copy that this node has made, and would be copied for ever")
 		}
 	}
-	if err := c.checkPutOff(a); err != nil {
-		return receipt, false, err
-	}
 	c.replaceRejected(a)
 	if err := c.checkRoom(a, firstOfRequest); err != nil {
 		return receipt, false, err
@@ -182,7 +166,6 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	}
 	c.takeCharge(record)
 	c.ChargeID(m.identity, 1)
-	c.notePutOff(a)
 	c.count(c.rules.routeOf(record), LinkCounts{Accepted: 1})
 	c.noteReply(record, request)
 	c.setDeadlines(a)

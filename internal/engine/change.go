@@ -24,11 +24,9 @@ type change struct {
 	now   store.Time
 	// judged is what the filters have already said of the message that is being stored.
 	judged *judgement
-	// filterCost is what the filters that it has run have cost, with their copies, and steppedLane whose message took that to stepCost.
-	filterCost  int
-	steppedLane store.Lane
-	// later holds the lanes of the messages that its request has put off.
-	later map[store.Lane]laterLane
+	// fanOut is the weight of the copies that it has made of new messages.
+	fanOut   int
+	progress map[uint64]*progress
 	// unwritten is the bytes of the payloads that the change has found room for, and that no file holds.
 	unwritten int64
 	// overdrawing says that its request may bring missing numbers for which the disk has no room.
@@ -41,12 +39,13 @@ type change struct {
 	settlements []*settlement
 	outcomes    map[string][]hop.Outcome
 
-	grown     []store.Queue
-	news      []Ref
-	nextTimer store.Time
-	failures  []failure
-	tallies   []tally
-	filled    []*subscriber
+	grown      []store.Queue
+	news       []Ref
+	nextTimer  store.Time
+	failures   []failure
+	tallies    []tally
+	filled     []*subscriber
+	fellBehind bool
 }
 
 // A message is a record with its identity.
@@ -66,6 +65,7 @@ func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
 		}
 		c.releaseHolds()
 		c.writeSettlements()
+		c.writeProgress()
 		for peer, outcomes := range c.outcomes {
 			c.OweOutcomes(peer, outcomes)
 		}
@@ -100,6 +100,9 @@ func (c *change) wake() {
 		}
 	}
 	e.watches.wake(c.news)
+	if c.fellBehind {
+		e.fellBehind.Fire()
+	}
 	if c.nextTimer != 0 {
 		e.alarm.set(c.nextTimer)
 	}

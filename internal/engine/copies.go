@@ -8,84 +8,85 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// publish has a message judged, once, by the subscriptions that are in force as it gets its turn.
-// Its copies share its change, so a crash keeps all of them or neither them nor the message.
-// The caller has had judgeInSteps report true.
-func (c *change) publish(m message) {
-	if !m.Unjudged {
-		return
-	}
-	m.Unjudged = false
-	audience := c.rules.audienceOf(m.Record)
-	if audience == nil {
-		return
-	}
-	j := c.judged
-	missed, failed, shares := false, false, j.shares()
-	var shared uint64
-	for i, s := range audience {
-		switch v := j.verdicts[i]; {
-		case v.err != nil:
-			failed = true
-			c.miss(s, store.FilterFailed, m, v.err.Error())
-		case !v.matches:
-		case s.isFull(c.Reader):
-			missed = true
-			c.miss(s, store.OverQuota, m, "the copies that wait had used up the quota of "+strconv.FormatInt(s.quota, 10)+" bytes")
-		case c.engine.exceedsDiskShare(c.Reader, c.rules, s):
-			missed = true
-			c.miss(s, store.OverQuota, m, "the copies that wait had used up the party's share of the node's disk")
-		default:
-			if shares && shared == 0 {
-				shared = c.Share(m.Data)
-			}
-			c.makeCopy(s, m, shared)
-		}
-	}
-	if missed {
-		c.note(m, c.event(eventNotCopied, hop.Errorf(hop.QuotaExceeded, "a subscription was over its quota, and has no copy")))
-	}
-	if failed {
-		// The sender reads the trail, and is not to learn whose filter it was, or what that asks.
-		c.note(m, c.event(eventNotCopied, hop.Errorf(hop.Refused, "a subscription's filter failed on it, so that subscription has no copy")))
-	}
+// A copier is one version of a subscription.
+type copier struct {
+	*subscriber
+	way     *way
+	version uint64
+	// orphaned, if set, makes dead letters of its copies.
+	orphaned *hop.Error
 }
 
-// judgingCost is how many records of a change's budget one filter counts for, when the writer has to run it.
-const judgingCost = 10
-
-// spendOnCopies charges a budget for what publishing a record may cost.
-func (c *change) spendOnCopies(step *budget, record *store.Record) {
-	if record.Unjudged {
-		audience := len(c.rules.audienceOf(record))
-		step.records, step.bytes = step.records+audience*judgingCost, step.bytes+audience*weight(record)+len(record.Data)
+// serve acts on a verdict. If the subscription misses the message, it returns what the trail is to say.
+func (c *change) serve(by copier, original *store.Record, v verdict, shared uint64) *hop.Error {
+	switch {
+	case v.err != nil:
+		c.miss(by, store.FilterFailed, original, v.err.Error())
+		return errFilterFailed
+	case !v.matches:
+	case by.isFull(c.Reader):
+		c.miss(by, store.OverQuota, original, "the copies that wait had used up the quota of "+strconv.FormatInt(by.quota, 10)+" bytes")
+		return errMissedForRoom
+	default:
+		c.makeCopy(by, original, shared)
 	}
+	return nil
 }
 
-func (c *change) miss(s *subscriber, kind store.MissKind, m message, reason string) {
-	miss := &store.Miss{From: m.Envelope.From, ID: m.Envelope.ID, At: c.now.Time(), Version: s.Version, Reason: clip(reason, maxReason)}
-	last := c.AddMiss(s.Number, kind, miss).Last
+// missed gathers the messages that a subscription misses in one change, for one reason.
+type missed struct {
+	count       uint64
+	first, last store.Miss
+}
+
+func (c *change) miss(by copier, kind store.MissKind, original *store.Record, reason string) {
+	p := c.progressOf(by.subscriber)
+	m := &p.failed
+	if kind == store.OverQuota {
+		m = &p.overQuota
+	}
+	m.last = store.Miss{From: original.Envelope.From, ID: original.Envelope.ID, Version: by.version, Reason: reason}
+	if m.count == 0 {
+		m.first = m.last
+	}
+	m.count++
+}
+
+func (c *change) writeMisses(s *subscriber, kind store.MissKind, m *missed) {
+	if m.count == 0 {
+		return
+	}
+	now := c.now.Time()
+	for _, miss := range []*store.Miss{&m.first, &m.last} {
+		miss.At, miss.Reason = now, clip(miss.Reason, maxReason)
+	}
+	before := c.AddMisses(s.Number, kind, store.Misses{Count: m.count, First: &m.first, Last: &m.last}).Last
 	// A filter's error may quote the payload, so only a full subscription is logged.
-	if kind == store.OverQuota && (last == nil || !last.At.Truncate(downLogInterval).Equal(miss.At.Truncate(downLogInterval))) {
+	if kind == store.OverQuota && (before == nil || !before.At.Truncate(downLogInterval).Equal(now.Truncate(downLogInterval))) {
 		c.filled = append(c.filled, s)
 	}
 }
 
-func (c *change) makeCopy(s *subscriber, m message, shared uint64) {
-	occasion := strconv.FormatUint(s.Number, 10)
-	record := derive(m.Record, hop.Copy, occasion)
+func (c *change) makeCopy(by copier, original *store.Record, shared uint64) {
+	occasion := strconv.FormatUint(by.Number, 10)
+	record := derive(original, hop.Copy, occasion)
 	// An id can be used again while the copy of its first message still waits.
 	if c.remembered(record.Ref()) != nil {
-		record = derive(m.Record, hop.Copy, occasion+" "+strconv.FormatUint(m.Position, 10))
+		record = derive(original, hop.Copy, occasion+" "+strconv.FormatUint(original.Position, 10))
 	}
-	record.Envelope.Subscription, record.Envelope.SubscriptionVersion, record.Back = s.Name, s.Version, ""
+	record.Envelope.Subscription, record.Envelope.SubscriptionVersion, record.Back = by.Name, by.version, ""
 	record.Shared = shared
-	s.present().bind(&record)
-	a := &arrival{origin: origin{way: fromNode}, record: record, terms: c.rules.terms(m.Envelope.From, m.Envelope.To), fresh: true}
+	c.KeepShared(shared)
+	by.way.bind(&record)
+	a := &arrival{origin: origin{way: fromNode}, record: record, terms: c.rules.terms(record.Envelope.From, record.Envelope.To), fresh: true}
+	c.Add(store.CopiesMade(by.Number), 1)
+	if by.orphaned != nil {
+		c.keepFailed(a, by.orphaned)
+		return
+	}
 	if _, _, err := c.store(a, true); err != nil {
 		c.Abort(err) // it needs no right and no room, and has a way
 	}
-	c.Add(store.CopiesMade(s.Number), 1)
 }
 
 func (w *way) bind(record *store.Record) { record.Copy, record.Account = new(w.copy), w.account }

@@ -36,10 +36,9 @@ type Engine struct {
 	// enacted fires when other rules are in force, and synced.
 	enacted wake.Signal
 	// moving belongs to the writer. It is set while a backlog follows changed routes.
-	moving     *move
-	unfinished unfinishedJudgements
-	// judgedBy is when the messages that were put off should all have been judged, by recipient. It belongs to the writer.
-	judgedBy map[string]store.Time
+	moving *move
+	// fellBehind fires when a subscription's arrears have grown.
+	fellBehind wake.Signal
 	// overdrafts holds what an account had when the disk first had room only for its missing numbers. It belongs to the writer.
 	overdrafts map[store.Counter]int64
 
@@ -74,8 +73,6 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		log:        config.Log,
 		now:        host.From(ctx).Now,
 		memory:     memory.NewBudget(),
-		unfinished: unfinishedJudgements{},
-		judgedBy:   map[string]store.Time{},
 		overdrafts: map[store.Counter]int64{},
 	}
 	rules, err := e.newRulesFor(config)
@@ -105,6 +102,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	e.background.Go(func() { e.keepHouse(life) })
 	e.background.Go(func() { e.sweep(life) })
 	e.background.Go(func() { e.compileFilters(life) })
+	e.background.Go(func() { e.catchUp(life) })
 	e.background.Go(func() { e.watchLeases(life) })
 	e.background.Go(func() { e.handOver(life) })
 	e.background.Go(func() { e.warn(life, e.retimeGaps(life), "applying the terms to open gaps") })

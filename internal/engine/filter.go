@@ -3,19 +3,23 @@ package engine
 import (
 	"bytes"
 	"context"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
 )
 
 // A filter is a subscription's. It is compiled when it is first needed, so that no stored one delays a start.
 // A nil one takes every message.
 type filter struct {
+	text        string
 	compiled    func() (link.Filter, error)
 	mayReadBody bool
+	// costly says that its last run cost too much for a sender to wait for.
+	costly atomic.Bool
 }
 
 func (r *rules) newFilter(text string) *filter {
@@ -24,6 +28,7 @@ func (r *rules) newFilter(text string) *filter {
 	}
 	compile := r.Subscribing.Compile
 	return &filter{
+		text:        text,
 		compiled:    sync.OnceValues(func() (link.Filter, error) { return compile(text) }),
 		mayReadBody: strings.Contains(text, "body"),
 	}
@@ -48,7 +53,9 @@ func (f *filter) judge(candidate *link.Candidate) verdict {
 		return verdict{known: true, err: err}
 	}
 	run, _ := f.compiled()
+	before := candidate.Cost
 	matches, err := run(candidate)
+	f.costly.Store(candidate.Cost-before >= costlyFrom)
 	return verdict{known: true, matches: matches, err: err}
 }
 
@@ -64,17 +71,26 @@ func (e *Engine) compileFilters(ctx context.Context) {
 	}
 }
 
-// judgeInTurn runs a judgement, for a caller other than the writer. A decoded body is many times its size,
-// so it waits for room. That wait is short, because filters do bounded work.
-func (e *Engine) judgeInTurn(j *judgement, candidate *link.Candidate, mostCost int) (finished bool) {
-	const usual = 128 << 10
-	if slices.ContainsFunc(j.audience, func(s *subscriber) bool { return s.filter != nil && s.filter.mayReadBody }) {
-		if size := decodedSize(candidate.Payload); size > usual {
-			claim, _ := e.memory.Filters.Claim(context.Background(), j.record.Envelope.To, size) // only a context can make it fail
-			defer claim.Release()
-		}
+// usualBody is the decoded size up to which a body needs no claim on memory.
+const usualBody = 128 << 10
+
+// isCheapOn reports whether a run on a record is likely to be short, and needs no wait for memory.
+func (f *filter) isCheapOn(record *store.Record) bool {
+	if f == nil {
+		return true
 	}
-	return j.run(candidate, mostCost)
+	return !f.costly.Load() && (!f.mayReadBody || record.File == "" && decodedSize(link.Bytes(record.Data)) <= usualBody)
+}
+
+// roomForBody waits until a candidate's body may be decoded, which makes it many times its size.
+// That wait is short, because filters do bounded work.
+func (e *Engine) roomForBody(candidate *link.Candidate) (release func()) {
+	size := decodedSize(candidate.Payload)
+	if size <= usualBody {
+		return func() {}
+	}
+	claim, _ := e.memory.Filters.Claim(context.Background(), candidate.Envelope.To, size) // only a context can make it fail
+	return claim.Release
 }
 
 // decodedSize is about the most that a payload takes as decoded JSON.

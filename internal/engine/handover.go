@@ -79,7 +79,12 @@ func (e *Engine) tidy(ctx context.Context, number uint64) (done bool, err error)
 }
 
 func (s *subscriber) isSpent(r store.Reader) bool {
-	return s.Deleted && !s.Arriving && r.Count(store.CopiesUnsettled(s.Number)) == 0
+	return s.Deleted && !s.Arriving && waitingFor(r, s.Number) == 0
+}
+
+// waitingFor counts a subscription's unsettled copies, and the messages that it has yet to judge.
+func waitingFor(r store.Reader, subscription uint64) uint64 {
+	return r.Count(store.CopiesUnsettled(subscription)) + r.Count(store.Unjudged(subscription))
 }
 
 // prune returns a subscription without the eras and outlets that no copy needs, or s if there are none.
@@ -87,9 +92,13 @@ func prune(r store.Reader, s *store.Subscription) *store.Subscription {
 	if s.Arriving {
 		return s
 	}
-	next, present := *s, s.Eras[len(s.Eras)-1].Since
+	// Copies are still made in this era, and in those after it.
+	next, copying := *s, s.Eras[len(s.Eras)-1].Since
+	if arrear := r.FirstArrear(s.Number); arrear != nil {
+		copying = min(copying, arrear.Era)
+	}
 	next.Eras = slices.DeleteFunc(slices.Clone(s.Eras), func(era store.Era) bool {
-		return era.Since != present && r.Count(store.Usage(store.Copy{Subscription: s.Number, Era: era.Since}.Account())) == 0
+		return era.Since < copying && r.Count(store.Usage(store.Copy{Subscription: s.Number, Era: era.Since}.Account())) == 0
 	})
 	next.Outlets = slices.DeleteFunc(slices.Clone(s.Outlets), func(outlet store.Outlet) bool {
 		return !slices.ContainsFunc(next.Eras, func(era store.Era) bool {

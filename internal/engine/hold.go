@@ -105,7 +105,7 @@ func (c *change) releaseHolds() {
 		lane := c.stirred[i]
 		h := c.holds[lane]
 		if h.stirred = false; h.MayRelease() && !c.release(lane, h, &step) {
-			c.setTimer(c.nextStep(lane), store.RetryTimer, string(lane))
+			c.setTimer(c.now, store.RetryTimer, string(lane))
 		}
 	}
 	for lane, h := range c.holds {
@@ -158,11 +158,8 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 			}
 			break
 		}
-		if !c.judgeInSteps(record) {
-			return len(out) > 0
-		}
-		c.spendOnCopies(step, record)
-		if c.publish(m); route.Kind == topic {
+		c.publish(m)
+		if route.Kind == topic {
 			// It is settled at once, and so is never out.
 			c.unpark(m)
 			c.putInQueue(m, route)

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
 )
@@ -94,14 +93,35 @@ func TestBatchDoesNotWaitForCostlyFiltersAndLosesNoCopy(t *testing.T) {
 	}
 }
 
-func TestMessagesThatWaitForFiltersAreBounded(t *testing.T) {
-	run(t, routed(engine.Mailbox, pricedFilters(func(int) {})), func(_ *testing.T, n *node) {
+func TestCostlyFiltersKeepNeitherSenderNorRecipientNorOtherSubscribersWaiting(t *testing.T) {
+	run(t, routed(engine.Mailbox, pricedFilters(func(int) {})), func(t *testing.T, n *node) {
 		for _, name := range series("s%d", 4) {
 			n.subscribe(name, filtered(into("x"), "49000"))
 		}
-		n.check(n.sendBatch(series("first%d", 1000)...))
-		n.refused(n.sendBatch(series("second%d", 10)...), hop.QuotaExceeded)
-		n.send("single")
+		n.subscribe("plain", into("y"))
+		n.check(n.sendBatch(series("g/first%d", 1000)...))
+		n.check(n.sendBatch(series("g/second%d", 10)...))
+		n.want(ids(n.drain("b")), append(series("first%d", 1000), series("second%d", 10)...)...)
+		if copied := n.subscription("plain").Copied; copied != 1010 {
+			t.Errorf("the subscription without a filter has %d copies", copied)
+		}
+	})
+}
+
+func TestMessagesThatWaitForAFilterAreJudgedByTheVersionOfTheirTime(t *testing.T) {
+	run(t, routed(engine.Mailbox, pricedFilters(func(int) {})), func(t *testing.T, n *node) {
+		n.subscribe("s", filtered(into("x"), "50000"))
+		n.check(n.sendBatch(series("g/%d", 20)...))
+		moved := into("y")
+		moved.Continuity = engine.Continuity{engine.ConsumerReference: engine.Atomic}
+		n.subscribe("s", moved)
+		n.send("g/later")
+		_, err := n.Unsubscribe(t.Context(), named("s"), false)
+		n.check(err)
+		n.send("g/never")
+		n.powerCut()
+		n.want(versions(n.collect("x", 20)), series("%d@1", 20)...)
+		n.want(versions(n.collect("y", 1)), "later@2")
 	})
 }
 

@@ -102,10 +102,12 @@ func TestChangesOfASubscriptionMoveNoCostlyFilterToTheWriter(t *testing.T) {
 			}
 		}
 		n.send("1")
+		for i := range filters {
+			n.want(versions(n.collect(fmt.Sprint("x", i), 1)), "1@1")
+		}
 		if runs != filters {
 			t.Errorf("%d filters ran %d times", filters, runs)
 		}
-		n.wantCopies("x0", "1@1")
 	})
 }
 

@@ -85,6 +85,11 @@ func (e *Engine) Evacuate(ctx context.Context, recipient string) error {
 		if rules = c.rules; e.moving != nil {
 			return hop.Errorf(hop.Unavailable, "a backlog is following changed routes")
 		}
+		for _, s := range rules.subscribersOf(recipient) {
+			if c.Count(store.Unjudged(s.Number)) > 0 {
+				return hop.Errorf(hop.Unavailable, "the subscription %s/%s has messages yet to judge", s.Party, s.Name)
+			}
+		}
 		queues = rules.queuesOf(c.Reader, recipient)
 		return nil
 	})

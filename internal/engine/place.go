@@ -12,9 +12,7 @@ func (c *change) place(m message) error {
 	}
 	if m.Lent {
 		m.Position = c.Add(store.Positions, 1)
-		if c.judgeInSteps(m.Record) {
-			c.publish(m)
-		}
+		c.publish(m)
 		c.park(m)
 		return nil
 	}
@@ -59,10 +57,6 @@ func (c *change) enqueue(m message, route *Route) {
 	held := m.Grouped() && c.anyHeld() && c.hold(m.Lane()).Parked > 0
 	// Subscribers wait with the route only behind a message that they have not been shown either.
 	if !held || !c.hold(m.Lane()).Unjudged {
-		if !c.judgeInSteps(m.Record) {
-			c.park(m)
-			return
-		}
 		c.publish(m)
 	}
 	// Parking it at once keeps a flood for a held group out of the others' way.

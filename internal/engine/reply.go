@@ -165,25 +165,20 @@ func (x *Expectation) Close(taken bool) {
 		defer e.watches.change(x.ref, -1, -1)
 	}
 	ctx := context.Background()
-	for again := true; again; {
-		err := e.update(ctx, func(c *change) error {
-			again = !c.endLoan(x.ref, taken && x.shown)
-			return nil
-		})
-		e.warn(ctx, err, "settling a reply")
-		again = again && err == nil
-	}
+	err := e.update(ctx, func(c *change) error {
+		c.endLoan(x.ref, taken && x.shown)
+		return nil
+	})
+	e.warn(ctx, err, "settling a reply")
 }
 
-// endLoan settles a reply that was handed over, or sends it on its way. It reports false if its filters need another step first.
-func (c *change) endLoan(ref Ref, taken bool) (done bool) {
+// endLoan settles a reply that was handed over, or sends it on its way.
+func (c *change) endLoan(ref Ref, taken bool) {
 	m, lent := c.lentReply(ref)
 	switch {
 	case !lent:
 	case !taken:
 		c.stir(m.Lane())
-	case !c.judgeInSteps(m.Record):
-		return false
 	default:
 		c.publish(m)
 		c.unpark(m)
@@ -191,7 +186,6 @@ func (c *change) endLoan(ref Ref, taken bool) (done bool) {
 		c.PutIdentity(m.Ref(), m.identity)
 		c.deliver(handedOver, entry{m.identity.Place.Number, m.Record})
 	}
-	return true
 }
 
 func (c *change) lentReply(ref Ref) (m message, lent bool) {

@@ -253,9 +253,9 @@ func (c *change) hasRoomForReply(request *store.Record, reply link.Payload) bool
 	return true
 }
 
-// takeCharge counts a new record against its quota, until it is settled, and keeps its payload.
+// takeCharge counts a new record against its quota, until it is settled, and keeps its payload's file.
 func (c *change) takeCharge(record *store.Record) {
-	c.KeepPayload(record)
+	c.KeepFile(record.File)
 	c.charge(record, 1)
 }
 
@@ -269,18 +269,4 @@ func (c *change) charge(record *store.Record, sign int64) {
 	if record.Copy != nil {
 		c.Add(store.CopiesUnsettled(record.Copy.Subscription), sign)
 	}
-}
-
-// exceedsDiskShare reports whether a party's copies hold more than they leave free, and this
-// subscription's more than an equal part of that. The party's other subscriptions go on.
-func (e *Engine) exceedsDiskShare(r store.Reader, rules *rules, s *subscriber) bool {
-	siblings, free := rules.subscribers.byParty[s.Party], e.freeSpace(r)
-	if s.quotaIsSet || s.usage(r)*int64(len(siblings)) <= max(free, 0) {
-		return false
-	}
-	var held int64
-	for _, sibling := range siblings {
-		held += sibling.usage(r)
-	}
-	return held > free
 }

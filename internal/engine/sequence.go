@@ -62,12 +62,11 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		if number != g.Next() {
 			break
 		}
-		record := c.Decode(raw)
-		if !step.spend(c.Weight(raw)) || !c.judgeInSteps(record) {
-			c.setTimer(c.nextStep(g.lane), store.SequenceTimer, string(g.lane))
+		if !step.spend(c.Weight(raw)) {
+			c.setTimer(c.now, store.SequenceTimer, string(g.lane))
 			return false
 		}
-		m := c.load(record)
+		m := c.load(c.Decode(raw))
 		c.TakeOut(m.identity.Place)
 		g.Release(c.now.Time())
 		c.note(m, c.event(eventSequenced, nil))
@@ -75,7 +74,6 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		if c.rules.expired(m.Record, c.now.Time()) {
 			err = c.rules.errExpired(m.Record)
 		}
-		c.spendOnCopies(&step, m.Record)
 		if err != nil {
 			m.Position = c.Add(store.Positions, 1)
 			c.fail(m, asError(err))

@@ -143,7 +143,7 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 		return before, nil
 	}
 	// No change can let these copies out, and the party is told so.
-	if before != nil && before.forbidden != nil && c.Count(store.CopiesUnsettled(before.Number)) > 0 {
+	if before != nil && before.forbidden != nil && waitingFor(c.Reader, before.Number) > 0 {
 		return nil, hop.Errorf(hop.Conflict, "copies wait that the party may no longer read: delete the subscription with waiting=discard, and create it anew")
 	}
 	// This comes after the comparison, so that one which an earlier release has stored can be put again.
@@ -254,7 +254,7 @@ func (e *Engine) Unsubscribe(ctx context.Context, asked SubscriptionChange, disc
 			if stored.Discarding || stored.Deleted && !discard || asked.ByParty && c.rules.isLeftOver(c.Reader, stored) {
 				continue
 			}
-			s, waiting := c.rules.subscribers.byNumber[stored.Number], c.Count(store.CopiesUnsettled(stored.Number))
+			s, waiting := c.rules.subscribers.byNumber[stored.Number], waitingFor(c.Reader, stored.Number)
 			detail := "%d waiting copies are still delivered"
 			switch {
 			case discard:

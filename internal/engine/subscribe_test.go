@@ -394,6 +394,6 @@ func TestFilterRunsOffTheWriterAndAChangeMeanwhileJudgesAgain(t *testing.T) {
 			close(proceed)
 		}()
 		n.send("1")
-		n.wantCopies("x", "1@2")
+		n.want(versions(n.collect("x", 1)), "1@2")
 	})
 }

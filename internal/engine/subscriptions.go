@@ -44,6 +44,8 @@ type SubscriptionStatus struct {
 	BacklogBytes   int64        `json:"backlog_bytes"`
 	FilterFailures store.Misses `json:"filter_failures"`
 	OverQuota      store.Misses `json:"over_quota"`
+	// Unjudged counts the messages that it has yet to judge and copy.
+	Unjudged uint64 `json:"unjudged"`
 	// Consumers are the present one and those that earlier copies still wait for.
 	Consumers []ConsumerStatus `json:"consumers"`
 }
@@ -65,6 +67,7 @@ func (e *Engine) subscriptionStatus(r store.Reader, s *subscriber) SubscriptionS
 		Tag: `"` + tagOf(s.Subscription) + `"`, State: SubscriptionActive, Paused: s.Paused,
 		Copied: r.Count(store.CopiesMade(s.Number)), Backlog: r.Count(store.CopiesUnsettled(s.Number)), BacklogBytes: s.usage(r),
 		FilterFailures: r.Misses(s.Number, store.FilterFailed), OverQuota: r.Misses(s.Number, store.OverQuota),
+		Unjudged: r.Count(store.Unjudged(s.Number)),
 	}
 	status.Consumer = withoutSecrets(status.Consumer)
 	fault := s.filter.fault()
@@ -221,7 +224,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 	ctx, cancel := context.WithTimeout(ctx, maxDryRunTime)
 	defer cancel()
 	run.Items = []Trial{}
-	queue, audience := cmp.Or(rules.wayTo(recipient), &rules.topic).queue(recipient), []*subscriber{{Subscription: &store.Subscription{Party: party}, filter: filter}}
+	queue := cmp.Or(rules.wayTo(recipient), &rules.topic).queue(recipient)
 	for range maxDryRunSteps {
 		entries, err := e.readStep(queue, after)
 		if err != nil || len(entries) == 0 {
@@ -233,9 +236,8 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 				return run, nil
 			}
 			if after = kept.number; kept.Envelope.To == recipient && kept.StoredAt > hiddenUntil && rules.isCopied(kept.Record) {
-				j := &judgement{record: kept.Record, audience: audience, verdicts: make([]verdict, 1)}
-				e.judgeInTurn(j, e.candidate(kept.Record), requestCost)
-				run.add(kept.Record, j.verdicts[0])
+				v, _ := e.judgeKept(filter, kept.Record)
+				run.add(kept.Record, v)
 			}
 		}
 	}

@@ -81,7 +81,7 @@ func (m *mender) repeat(ctx context.Context, next func(store.Tx) (more bool)) (e
 
 func (m *mender) mend(ctx context.Context) error {
 	for _, next := range []func(store.Tx) bool{
-		m.readShelf, m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting),
+		m.readShelf, m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting), m.walkUncopied(),
 		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkShared(), m.conclude,
 	} {
 		if err := m.repeat(ctx, next); err != nil {

@@ -2,6 +2,7 @@ package salvage
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -92,6 +93,51 @@ func TestCopiesWhoseSharedPayloadIsGoneAreNeverDeliveredAndSpareTheRest(t *testi
 			_, err = n.Ack(t.Context(), mailbox, mailbox, lease.ID, nil)
 			check(t, err)
 			time.Sleep(2 * time.Hour)
+		}
+	})
+}
+
+func TestMessagesThatASubscriptionHasYetToJudgeOutliveASalvage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stuck, proceed := config, make(chan struct{})
+		stuck.Subscribing.Compile = func(string) (link.Filter, error) {
+			var ran atomic.Bool
+			return func(c *link.Candidate) (bool, error) {
+				if ran.Swap(true) {
+					<-proceed
+				}
+				c.Cost += 50_000
+				return false, nil
+			}, nil
+		}
+		n := enginetest.Start(t, "n", stuck)
+		ref := engine.SubscriptionRef{Party: "p", Name: "s"}
+		_, _, err := n.Subscribe(t.Context(), engine.SubscriptionChange{SubscriptionRef: ref},
+			engine.Definition{Recipient: "b", Filter: "true", Consumer: link.Consumer{Mailbox: "x"}})
+		check(t, err)
+		for i, size := range []int{0, 0, 0, 1000, 2 << 20} {
+			send(t, n, i, size)
+		}
+		sound := n.Snapshot()
+		check(t, n.Journal.Update(t.Context(), func(raw *journal.Tx) error {
+			store.Write(raw).DeleteUncopied(store.Uncopied{To: "b", Number: 2})
+			return nil
+		}))
+		damaged := n.Snapshot()
+		close(proceed)
+
+		n, summary, findings := salvaged(t, sound)
+		synctest.Wait()
+		if s, err := n.Subscription(ref); !summary.Sound() || err != nil || s.Copied != 4 {
+			t.Errorf("a sound store has %+v, and then %+v, %v", findings, s, err)
+		}
+		if _, summary, findings := salvaged(t, n.Snapshot()); !summary.Sound() {
+			t.Errorf("once the copies are made, the store has %+v", findings)
+		}
+		n, _, _ = salvaged(t, damaged)
+		synctest.Wait()
+		if s, err := n.Subscription(ref); err != nil || s.Copied != 3 || s.FilterFailures.Count != 1 {
+			t.Errorf("with one message lost: %+v, %v", s, err)
 		}
 	})
 }

@@ -3,7 +3,7 @@ package store
 import "iter"
 
 // The copies of a message share one row with its payload. Like a file, the row lives for as long as an
-// unsettled record or a Retained entry refers to it.
+// unsettled or uncopied record or a Retained entry refers to it.
 
 // SharedNumbers numbers the shared payloads.
 const SharedNumbers Counter = "shared"
@@ -33,14 +33,14 @@ func (r Reader) SharedPayloads(first uint64) iter.Seq[uint64] {
 	}
 }
 
-// KeepPayload adds a reference to a record's payload, if that lies apart from it.
-func (t Tx) KeepPayload(record *Record) {
-	if t.KeepFile(record.File); record.Shared != 0 {
-		t.Add(SharedReferences(record.Shared), 1)
+// KeepShared adds a reference to a shared payload, unless number is zero.
+func (t Tx) KeepShared(number uint64) {
+	if number != 0 {
+		t.Add(SharedReferences(number), 1)
 	}
 }
 
-// DropPayload undoes KeepPayload.
+// DropPayload takes away a record's reference to its payload, if that lies apart from it.
 func (t Tx) DropPayload(record *Record) {
 	if t.dropFile(record.File); record.Shared != 0 {
 		t.dropShared([]Span{{First: record.Shared, Last: record.Shared}})

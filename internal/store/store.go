@@ -54,6 +54,8 @@ const (
 	tableGaps          table = 'G' // lane of a group in which something waits
 	tableHolds         table = 'h' // lane -> Hold
 	tableIdentities    table = 'i' // from, id -> Identity
+	tableUncopied      table = 'j' // recipient, number -> Record that subscriptions have yet to judge
+	tableArrears       table = 'J' // a subscription's number, number -> Arrear
 	tableRetained      table = 'k' // due, number -> Retained records
 	tableRemembered    table = 'K' // due, number -> Retained runs
 	tableLeases        table = 'l' // queue, lease id -> Lease

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"iter"
 	"strconv"
 	"strings"
@@ -167,13 +168,10 @@ func (r Reader) Misses(subscription uint64, kind MissKind) Misses {
 	return Misses{}
 }
 
-// AddMiss records a miss, and returns those before it.
-func (t Tx) AddMiss(subscription uint64, kind MissKind, miss *Miss) Misses {
+// AddMisses records more misses, and returns those before them.
+func (t Tx) AddMisses(subscription uint64, kind MissKind, more Misses) Misses {
 	before := t.Misses(subscription, kind)
-	after := Misses{before.Count + 1, before.First, miss}
-	if after.First == nil {
-		after.First = miss
-	}
+	after := Misses{before.Count + more.Count, cmp.Or(before.First, more.First), more.Last}
 	put(t, missKey(subscription, kind), &after)
 	return before
 }

@@ -80,6 +80,7 @@ var tableNames = map[table]string{
 	tableQueues: "queues", tableSettled: "what was settled", tableForwarded: "what was forwarded", tableLinks: "paused links",
 	tableTimers: "timers", tableLooseFiles: "unused files", tableWaiting: "waiting messages", tableTroubled: "the list of failures",
 	tableSubscriptions: "subscriptions", tableMisses: "what subscriptions missed",
+	tableUncopied: "messages that subscriptions have yet to judge", tableArrears: "what subscriptions have yet to judge",
 	tableEvidence: "signed receipts", tableShared: "the payloads of copies", tableFailing: "the list of failing messages",
 }
 

@@ -167,7 +167,7 @@ components:
       allOf:
         - {$ref: "#/components/schemas/Definition"}
         - type: object
-          required: [party, name, version, cut_over, etag, state, paused, copied, backlog, backlog_bytes, filter_failures, over_quota, consumers]
+          required: [party, name, version, cut_over, etag, state, paused, copied, backlog, backlog_bytes, unjudged, filter_failures, over_quota, consumers]
           properties:
             party: {type: string}
             name: {type: string}
@@ -180,6 +180,7 @@ components:
             copied: {type: integer}
             backlog: {type: integer}
             backlog_bytes: {type: integer}
+            unjudged: {type: integer}
             filter_failures: {$ref: "#/components/schemas/Misses"}
             over_quota: {$ref: "#/components/schemas/Misses"}
             consumers:

@@ -1,0 +1,67 @@
+package engine
+
+import "github.com/relay/relay/internal/store"
+
+// copyIDsAccount is charged for the remembered ids of a party's copies, which outlast its subscriptions.
+func copyIDsAccount(party string) string { return "subscriber/" + party }
+
+// roomForCopies counts less than freeSpace, since giving up a retained message frees no payload that a subscription
+// still needs. What holds no more than this leaves as much again, even if it shares every payload with a retained message.
+func (e *Engine) roomForCopies(r store.Reader) int64 {
+	return max(e.journal.Headroom(), e.freeSpace(r)/2)
+}
+
+// exceedsDiskShare reports whether a party's subscriptions hold more than they leave free, and this
+// one more than an equal part of that. The party's other subscriptions go on.
+func (e *Engine) exceedsDiskShare(r store.Reader, rules *rules, s *subscriber) bool {
+	return holdsMoreThan(r, rules, s, max(e.roomForCopies(r), 0), true)
+}
+
+// waitsForDisk reports whether a subscription's arrears must stay as they are. A few copies are made
+// however full the disk is, since only their delivery frees the messages that are kept for them.
+func (e *Engine) waitsForDisk(r store.Reader, rules *rules, s *subscriber) bool {
+	return !s.Discarding && r.Count(store.CopiesUnsettled(s.Number)) > 0 && holdsMoreThan(r, rules, s, max(e.roomForCopies(r), maxTrickle), false)
+}
+
+// hasRoomForArrears reports whether more messages may be kept for a subscription to judge.
+func (c *change) hasRoomForArrears(s *subscriber) bool {
+	if c.engine.journal.Headroom() >= 0 {
+		return !c.engine.exceedsDiskShare(c.Reader, c.rules, s)
+	}
+	// At the floor nobody has a share. But what gets its turn then is on the disk already, or is the missing number that frees it.
+	return s.quota == 0 || s.usage(c.Reader)+int64(c.Count(store.UnjudgedBytes(s.Number))) < s.quota
+}
+
+// holdsMoreThan weighs a party's copies, their remembered ids and, if asked, its arrears.
+// Copies within a quota that is set may fill the disk, so what they take is not held against the rest.
+func holdsMoreThan(r store.Reader, rules *rules, s *subscriber, free int64, withArrears bool) bool {
+	arrearsOf := func(s *subscriber) int64 {
+		if !withArrears {
+			return 0
+		}
+		return int64(r.Count(store.UnjudgedBytes(s.Number)))
+	}
+	siblings := rules.subscribers.byParty[s.Party]
+	ids := int64(r.Count(store.Remembered(copyIDsAccount(s.Party))))
+	own := arrearsOf(s)
+	if !s.quotaIsSet {
+		own += s.usage(r)
+	}
+	if own*int64(len(siblings))+ids <= free {
+		return false
+	}
+	// Subscriptions to one recipient have the same messages kept for them.
+	var copies, arrears int64
+	longest := map[string]int64{}
+	for _, sibling := range siblings {
+		copies += sibling.usage(r)
+		if more := arrearsOf(sibling) - longest[sibling.Recipient]; more > 0 {
+			longest[sibling.Recipient] += more
+			arrears += more
+		}
+	}
+	if s.quotaIsSet {
+		return arrears+ids > free+copies
+	}
+	return copies+arrears+ids > free
+}
