@@ -109,7 +109,8 @@ func includes(now, then any) bool {
 	case map[string]any:
 		now, ok := now.(map[string]any)
 		for key, value := range then {
-			ok = ok && includes(now[key], value)
+			// A node begins to judge as soon as it starts.
+			ok = ok && (key == "unjudged" || includes(now[key], value))
 		}
 		return ok
 	case []any:

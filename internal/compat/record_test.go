@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -49,6 +50,7 @@ func leaveUnfinished(t *testing.T) archive {
 		w.leaveAtPeers(hub, s)
 		w.leaveStuck(hub, s)
 		w.leaveMoving(s)
+		leaveUnjudged(hub)
 
 		w.ask(s, "hub", "", "/messages", "/dead-letters", "/held-groups", "/gaps", "/subscriptions", "/actions", "/receipts")
 		w.ask(s, "a", "", "/messages")
@@ -64,6 +66,17 @@ func leaveUnfinished(t *testing.T) archive {
 		put(t, a, "story.json", s)
 	})
 	return a
+}
+
+// leaveUnjudged leaves a subscription behind. Its filter is costly, and gets no further while the clock stands still.
+func leaveUnjudged(hub *lab.Node) {
+	list := "[" + strings.Repeat("1,", 49) + "1]"
+	filter := "!" + list + ".all(x, " + list + ".all(y, x == y))"
+	hub.As("admin").Call(http.MethodPut, "/v1/admin/subscriptions/relay:operator/costly",
+		`{"recipient":"tally","filter":"`+filter+`","consumer":{"mailbox":"audit"}}`)
+	for i := range 12 {
+		hub.As("acme").Send("tally", "tally-"+strconv.Itoa(i), "")
+	}
 }
 
 // killDuringUpload leaves a file that nothing refers to.

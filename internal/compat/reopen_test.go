@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/channel"
+	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
@@ -136,6 +138,10 @@ func (w *world) finishHub(hub *lab.Node) {
 		acme.Await(id, hop.Delivered)
 	}
 	globex.Await("crossed", hop.Delivered)
+	w.Await("every message to be judged", func() bool {
+		all := lab.Get[engine.Page[engine.SubscriptionStatus]](hub.As("admin"), "/v1/admin/subscriptions")
+		return !slices.ContainsFunc(all.Items, func(s engine.SubscriptionStatus) bool { return s.Unjudged > 0 })
+	})
 
 	var committed []string
 	for _, r := range readTopics(w.t, w.Lab, "orders")["orders"][0] {
