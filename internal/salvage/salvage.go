@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/store"
@@ -63,7 +64,12 @@ func Verify(ctx context.Context, dir, scratch string, report func(Finding)) (*Su
 // finding as it goes. If there was any, the new store starts with its last-hop links and sources paused.
 func Salvage(ctx context.Context, dir, into string, report func(Finding)) (summary *Summary, err error) {
 	disk := host.From(ctx).Disk
-	if names, _ := disk.List(into); len(names) > 0 {
+	// A failure removes into, so nothing of the user's may be there.
+	names, err := disk.List(into)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s cannot be the new directory: %w", into, err)
+	}
+	if len(names) > 0 {
 		return nil, fmt.Errorf("%s is not empty; name a new directory", into)
 	}
 	j, damage, err := journal.SalvageWatching(ctx, dir, into, store.CheckpointKeys())
