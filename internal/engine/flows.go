@@ -52,10 +52,11 @@ func newFlows(queue store.Queue, inNode *atomic.Int64) *flows {
 // forget gives back the share of a queue that leaves memory.
 func (f *flows) forget() { f.inNode.Add(-f.numbers.Swap(0)) }
 
-// isCrowded reports whether the node's windows hold so much that each may have only a little. That is for
-// mailboxes and subscriptions, whose number is up to parties. A route's link keeps its reach past a run of bad messages.
+// isCrowded reports whether the node's windows hold so much that each may have only a little. Mailboxes and
+// subscriptions, whose number is up to parties, give way first. So they cannot take from a route's link its reach past a run of bad messages.
 func (f *flows) isCrowded() bool {
-	return f.inNode.Load() >= manyNumbers && (!f.divided || isConsumerLink(string(f.queue)))
+	held := f.inNode.Load()
+	return held >= 2*manyNumbers || held >= manyNumbers && (!f.divided || isConsumerLink(string(f.queue)))
 }
 
 // whole returns the one window of a queue that is not divided.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,14 +19,61 @@ import (
 
 // watchLeases counts lapses in the mailboxes that no reader comes back to.
 func (e *Engine) watchLeases(ctx context.Context) {
-	e.warn(ctx, e.mailboxes.openLeased(e), "reading leases")
+	// A start finds all leases on the disk.
+	walk := leaseWalk{needed: true}
 	for wake.Sleep(ctx, housekeepingInterval, nil) {
+		e.warn(ctx, e.countLapsesOnDisk(ctx, &walk), "counting leases that ran out")
 		for _, m := range e.mailboxes.acquireAll() {
 			_, _, err := m.reviewLeases(ctx, noLease)
 			e.warn(ctx, err, "counting leases that ran out")
 			e.mailboxes.leave(m)
 		}
 	}
+}
+
+// maxLeaseStep is how many stored leases one step of a leaseWalk reads.
+const maxLeaseStep = 5000
+
+// A leaseWalk goes round the stored leases for as long as one of a mailbox that is not in memory may yet lapse.
+type leaseWalk struct {
+	// after is empty between two rounds.
+	after store.LeaseKey
+	// needed says that there must be another round. So must there once more mailboxes than closed have left memory with leases.
+	needed bool
+	closed uint64
+}
+
+// countLapsesOnDisk takes a walk one step further.
+func (e *Engine) countLapsesOnDisk(ctx context.Context, walk *leaseWalk) error {
+	if walk.after == "" {
+		closed := e.mailboxes.closedWithLeases.Load()
+		if !walk.needed && closed == walk.closed {
+			return nil
+		}
+		*walk = leaseWalk{closed: closed}
+	}
+	due, now := map[store.Queue]bool{}, store.At(e.now())
+	err := e.view(func(r store.Reader) {
+		seen := 0
+		for key, l := range r.AllLeases(walk.after) {
+			if !l.Lapsed && !e.mailboxes.isOpen(key.Queue()) {
+				walk.needed = true
+				due[key.Queue()] = due[key.Queue()] || l.Expires <= now
+			}
+			seen++
+			if seen == maxLeaseStep {
+				walk.after = key
+				return
+			}
+		}
+		walk.after = ""
+	})
+	for _, queue := range slices.Sorted(maps.Keys(due)) {
+		if due[queue] && err == nil {
+			err = e.withConsumer(ctx, queue, noLease, func(consumer) {})
+		}
+	}
+	return err
 }
 
 func noLease(*lease) bool { return false }

@@ -21,6 +21,8 @@ const (
 	maxLeased  = 20_000
 	manyLeased = 50_000
 	fewLeased  = 100
+	// mostLeased bounds the leased messages in memory. Beyond it a mailbox reads its leases from the disk for each request.
+	mostLeased = 60_000
 )
 
 // mailboxes holds those that are being read. The others, however many, are only on disk.
@@ -29,6 +31,8 @@ type mailboxes struct {
 	open map[store.Queue]*mailbox
 	// leased is the sum of their counts of that name.
 	leased atomic.Int64
+	// closedWithLeases counts those that have left memory with leases.
+	closedWithLeases atomic.Uint64
 }
 
 // room is how many more messages the mailbox may lend. The caller holds the gate.
@@ -120,27 +124,31 @@ func (all *mailboxes) release(m *mailbox) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	m.users, m.used = m.users-1, time.Now()
-	// A reader may name any number of mailboxes.
-	if m.users == 0 && m.leased.Load() == 0 && len(all.open) > manyMailboxes {
-		m.flows.forget()
-		delete(all.open, m.queue)
+	all.closeIfCrowded(m)
+}
+
+// closeIfCrowded exists because readers may name any number of mailboxes. The caller holds the lock.
+func (all *mailboxes) closeIfCrowded(m *mailbox) {
+	tooMany := len(all.open) > manyMailboxes && m.leased.Load() <= fewLeased
+	if m.users == 0 && (tooMany || all.leased.Load() > mostLeased && m.leased.Load() > 0) {
+		all.close(m)
 	}
 }
 
-// openLeased brings the mailboxes that have leases into memory.
-func (all *mailboxes) openLeased(e *Engine) error {
-	var leased []store.Queue
-	if err := e.view(func(r store.Reader) { leased = r.LeasedQueues() }); err != nil {
-		return err
+// close takes a mailbox without users out of memory. The caller holds the lock.
+func (all *mailboxes) close(m *mailbox) {
+	if leased := m.leased.Load(); leased > 0 {
+		all.leased.Add(-leased)
+		all.closedWithLeases.Add(1)
 	}
-	for _, queue := range leased {
-		m, err := all.acquire(e, queue)
-		if err != nil {
-			return err
-		}
-		all.release(m)
-	}
-	return nil
+	m.flows.forget()
+	delete(all.open, m.queue)
+}
+
+func (all *mailboxes) isOpen(queue store.Queue) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.open[queue] != nil
 }
 
 // acquireAll returns the mailboxes that are in memory. The caller must leave each.
@@ -167,6 +175,7 @@ func (all *mailboxes) leave(m *mailbox) {
 	if running {
 		m.used = time.Now()
 	}
+	all.closeIfCrowded(m)
 }
 
 // wake wakes one mailbox, or all if queue is "".
@@ -185,11 +194,9 @@ func (all *mailboxes) wake(queue store.Queue) {
 func (all *mailboxes) closeIdle() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for queue, m := range all.open {
+	for _, m := range all.open {
 		if m.users == 0 && time.Since(m.used) > mailboxIdle {
-			all.leased.Add(-m.leased.Load())
-			m.flows.forget()
-			delete(all.open, queue)
+			all.close(m)
 		}
 	}
 }

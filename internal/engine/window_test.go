@@ -32,3 +32,22 @@ func TestWindowsOfManyQueuesAreBoundedTogether(t *testing.T) {
 		t.Errorf("%d messages still count once their queues are closed", left)
 	}
 }
+
+func TestWindowsOfManyWebhooksAreBoundedTogether(t *testing.T) {
+	var inNode atomic.Int64
+	for range 200 {
+		w := newFlows("webhook/w", &inNode).open(flowKey{"a", "b"}, 0)
+		for number := uint64(1); !w.isFull(); number++ {
+			w.sort(number, nil)
+		}
+		if w.numbers == 0 {
+			t.Fatal("a queue has no room for any message")
+		}
+	}
+	if total := inNode.Load(); total > 600_000 {
+		t.Errorf("the windows hold %d messages", total)
+	}
+}
+
+// LeasedInMemory is for the tests outside the package.
+func (e *Engine) LeasedInMemory() int64 { return e.mailboxes.leased.Load() }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"iter"
-	"slices"
 	"strings"
 )
 
@@ -11,6 +10,12 @@ type LeaseKey string
 
 // Lease returns the key of one of the queue's leases.
 func (q Queue) Lease(id string) LeaseKey { return LeaseKey(string(q) + "\x00" + id) }
+
+// Queue undoes Queue.Lease.
+func (k LeaseKey) Queue() Queue {
+	queue, _, _ := strings.Cut(string(k), "\x00")
+	return Queue(queue)
+}
 
 // A Lease is a mailbox's messages that are with a reader. It outlives a restart, so that the
 // reader can still acknowledge them and nobody else is given their groups.
@@ -44,13 +49,19 @@ func (r Reader) Leases(q Queue) iter.Seq2[string, *Lease] {
 	return named[string, Lease](r, tableLeases.key().name(string(q)), "")
 }
 
+// AllLeases yields the leases of all queues, beyond a key.
+func (r Reader) AllLeases(after LeaseKey) iter.Seq2[LeaseKey, *Lease] {
+	return named[LeaseKey, Lease](r, tableLeases.key(), after)
+}
+
 // LeasedQueues returns the queues that have leases.
 func (r Reader) LeasedQueues() (queues []Queue) {
-	for key := range names[string](r, tableLeases.key(), "") {
-		queue, _, _ := strings.Cut(key, "\x00")
-		queues = append(queues, Queue(queue))
+	for key := range names[LeaseKey](r, tableLeases.key(), "") {
+		if len(queues) == 0 || queues[len(queues)-1] != key.Queue() {
+			queues = append(queues, key.Queue())
+		}
 	}
-	return slices.Compact(queues)
+	return queues
 }
 
 // PutLease stores a lease.
