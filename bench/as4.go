@@ -43,7 +43,7 @@ var as4Intake = scenario{
 var as4LargePayload = scenario{
 	name: "as4-large-payload", about: "One payload of 500 MiB, signed and encrypted",
 	setUp:      among(contender{overAS4, passOverAS4}),
-	targets:    []target{figure(memory, overAS4).atMost(1000), figure(receiverMemory, overAS4).atMost(1000)},
+	targets:    []target{figure(memory, overAS4).atMost(200), figure(receiverMemory, overAS4).atMost(200)},
 	mostRounds: 1,
 }
 

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/relay/relay/internal/api"
 	"github.com/relay/relay/internal/as4"
 	"github.com/relay/relay/internal/as4/ebms"
 	"github.com/relay/relay/internal/as4/wssec"
@@ -29,8 +29,8 @@ type AS4 struct {
 	// Addresses gives senders and recipients, by name, their values of originalSender and finalRecipient.
 	// Whoever has none goes by its name.
 	Addresses map[string]AS4Value `yaml:"addresses"`
-	// LargeParts is how many parts of over 1 MiB may be whole in memory at once, to be encrypted or
-	// decrypted. The default is 1.
+	// LargeParts is the most parts of over 1 MiB of one partner that are compressed, encrypted or
+	// unpacked at once. The default is 8.
 	LargeParts int `yaml:"large_parts"`
 }
 
@@ -54,7 +54,7 @@ type AS4Key struct {
 
 const (
 	unregisteredParty = "urn:oasis:names:tc:ebcore:partyid-type:unregistered"
-	defaultLargeParts = 1
+	defaultLargeParts = 8
 	maxLargeParts     = 64
 )
 
@@ -106,7 +106,7 @@ func (p *plan) as4Door() (as4.Door, bool) {
 }
 
 // as4Handler returns nil if the plan has no gateway.
-func (n *Node) as4Handler(p *plan) http.Handler {
+func (n *Node) as4Handler(p *plan) api.GatewayHandler {
 	door, isGateway := p.as4Door()
 	if !isGateway {
 		return nil

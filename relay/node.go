@@ -112,6 +112,9 @@ func (n *Node) serveBy(p *plan) {
 			partner.Hop = peers
 		}
 	}
+	if p.as4 != nil {
+		p.gateway().TakeEffect()
+	}
 	n.metrics.SetCertificates(p.certificateExpiries())
 	admin.InvalidCertificates = p.invalidCertificates
 	admin.CurrentTokens = func() []string { return n.plan().adminTokens }

@@ -26,6 +26,8 @@ type account struct {
 	entered, held, working *memory.Claim
 	// occupied is for its connection.
 	occupied *memory.Claim
+	// visitor is set while it is in the lobby.
+	visitor *visitor
 }
 
 func (a *account) chargeTo(budget *memory.Budget, holder string) {
@@ -51,7 +53,7 @@ func (x *exchange) enter(budget *memory.Budget, holder string) error {
 	}
 	x.entered.Release()
 	x.entered = budget.Requests.Empty(holder)
-	if !x.entered.Resize(int64(size)) {
+	if !x.resize(x.entered, int64(size)) {
 		// An idle connection takes nearly as much. In HTTP/2 it is shared.
 		if x.request.ProtoMajor == 1 {
 			x.Header().Set("Connection", "close")

@@ -191,7 +191,7 @@ func (v *tour) end() {
 func TestPartnerDocumentFitsItsRoutesAndAnswers(t *testing.T) {
 	v := newTour(start(t, engine.Config{}, func(o *PartnerOptions) {
 		// Both have wire formats and tests of their own, so only their routes are checked here.
-		o.Hop, o.AS4 = Hop(HopOptions{Peers: o.Parties}), http.NotFoundHandler()
+		o.Hop, o.AS4 = Hop(HopOptions{Peers: o.Parties}), func(w http.ResponseWriter, r *http.Request, _ auth.Claimant) { http.NotFound(w, r) }
 	}), "partner")
 	v.visit(http.StatusAccepted, "POST /v1/to/erp?id=1&group=g&sequence=1&type=invoice", `{"total":2}`,
 		"Relay-Last: true", "Relay-Conversation: c", "Relay-In-Reply-To: 0", "Relay-Idempotent: true", "Relay-Expires: 1h", "Relay-Property-A: b",

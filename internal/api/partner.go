@@ -21,8 +21,8 @@ type PartnerOptions struct {
 	Parties *auth.Directory
 	// Hop, if set, is given all under channel.Path with the path unchanged. It does its own authentication.
 	Hop http.Handler
-	// AS4, if set, is given POST /as4. It does its own authentication.
-	AS4 http.Handler
+	// AS4, if set, is given POST /as4.
+	AS4 GatewayHandler
 	// Membership is set on a member of a cluster, whose front Engine is.
 	Membership *Membership
 	// Members, if set, is given all under cluster.Path, as Hop is.
@@ -62,7 +62,7 @@ func Partner(o PartnerOptions) http.Handler {
 		r.delegate(channel.Path+"*", o.Hop)
 	}
 	if o.AS4 != nil {
-		r.post("/as4", p.asGateway(paced(o.AS4)))
+		r.post("/as4", p.asGateway(o.AS4))
 	}
 	return r
 }
@@ -104,19 +104,6 @@ func (p *partner) asParty(h func(x *exchange, party string) error) handler {
 			}
 		}
 		return h(x, party)
-	}
-}
-
-// asGateway counts all of AS4's requests and connections as one party's, since a request's sender is known only once it has been read.
-func (p *partner) asGateway(h handler) handler {
-	return func(x *exchange) error {
-		if err := x.enter(p.engine.Memory(), "as4/"); err != nil {
-			return err
-		}
-		if err := x.occupyConnection("as4/"); err != nil {
-			return err
-		}
-		return h(x)
 	}
 }
 

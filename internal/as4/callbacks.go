@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/relay/relay/internal/memory"
-	"github.com/relay/relay/internal/wake"
 )
 
 // The signals that wait to be sent in requests of their own share so many places. A large one takes several.
@@ -22,13 +21,12 @@ type callbacks struct {
 	places *memory.Pool
 	due    chan callback
 
-	mu sync.Mutex
-	// turns holds each partner's, by its name.
-	turns map[string]wake.Lock
+	// calling keeps each partner's to its concurrency.
+	calling partnerSlots
 }
 
 func newCallbacks() *callbacks {
-	return &callbacks{places: memory.NewShares(callbackPlaces), due: make(chan callback, callbackPlaces), turns: map[string]wake.Lock{}}
+	return &callbacks{places: memory.NewShares(callbackPlaces), due: make(chan callback, callbackPlaces)}
 }
 
 // Run sends callbacks until ctx ends, and returns once those under way have ended.
@@ -58,14 +56,4 @@ func (c *callbacks) later(p *Partner, size int, call callback) bool {
 		call(ctx, calls)
 	}
 	return true
-}
-
-// turnsOf returns the lock that keeps a partner's callbacks to its concurrency.
-func (c *callbacks) turnsOf(p *Partner) wake.Lock {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if cap(c.turns[p.Name]) != p.Endpoint.Concurrency {
-		c.turns[p.Name] = wake.NewSlots(p.Endpoint.Concurrency)
-	}
-	return c.turns[p.Name]
 }

@@ -48,6 +48,9 @@ func (w wire) Size() int64                       { return w.size }
 func (w wire) Bytes() ([]byte, bool)             { return w.data, w.data != nil }
 func (w wire) Open(int64) (io.ReadCloser, error) { return w.open(), nil }
 
+// usualAnswer is the memory that an answer may take without asking, so that no receipt is lost for lack of room.
+const usualAnswer = 256 << 10
+
 // call posts a message, and has read judge an ebMS message in the answer, whatever the status. Without
 // one, a status of success is Sent.
 func (c caller) call(ctx context.Context, w wire, read func(*ebms.Received, link.Result) link.Result) link.Result {
@@ -62,7 +65,11 @@ func (c caller) call(ctx context.Context, w wire, read func(*ebms.Received, link
 		if answer.Size == 0 || answer.Status == http.StatusNoContent {
 			return byStatus
 		}
-		received, err := ebms.Read(ctx, answer.Header.Get("Content-Type"), answer, c.storage)
+		room := c.answers.Empty(c.partner.Name)
+		defer room.Release()
+		storage := c.storage
+		storage.Hold = func(bytes int64) bool { return bytes <= usualAnswer || room.Resize(bytes) }
+		received, err := ebms.Read(ctx, answer.Header.Get("Content-Type"), answer, storage)
 		if err == nil {
 			defer received.Close()
 			return read(received, byStatus)

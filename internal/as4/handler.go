@@ -1,6 +1,7 @@
 package as4
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,13 +26,13 @@ type Door struct {
 }
 
 // Handler serves partners' requests. current returns the door that is in force, unless the node is no gateway any more.
-func (d Door) Handler(current func() (Door, bool), failures *auth.Failures) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		x := &exchange{Door: d, w: w, request: request, current: current, failures: failures}
+func (d Door) Handler(current func() (Door, bool), failures *auth.Failures) func(http.ResponseWriter, *http.Request, auth.Claimant) {
+	return func(w http.ResponseWriter, request *http.Request, claimant auth.Claimant) {
+		x := &exchange{Door: d, w: w, request: request, claimant: claimant, current: current, failures: failures}
 		if err := x.serve(request.Context()); err != nil {
 			x.refuse(request.Context(), refusalOf(err))
 		}
-	})
+	}
 }
 
 // An exchange is one request and its response.
@@ -39,6 +40,7 @@ type exchange struct {
 	Door
 	w        http.ResponseWriter
 	request  *http.Request
+	claimant auth.Claimant
 	current  func() (Door, bool)
 	failures *auth.Failures
 
@@ -47,6 +49,8 @@ type exchange struct {
 	partner *Partner
 	// unproven is set once the request has made a claim, until it has proved that.
 	unproven bool
+	// proof is set once its header has shown who sends it.
+	proof *proof
 	// channel is the route that it pulls from, and owed the receipt that it has earned.
 	channel *Route
 	owed    *debt
@@ -81,21 +85,18 @@ func (x *exchange) serve(ctx context.Context) error {
 
 // read takes in all that the request holds, so that no wait holds a payload.
 func (x *exchange) read(ctx context.Context) error {
-	// Who sends an envelope is known only once it has been read, so all large ones have one share of memory.
-	room := x.engine.Memory().Transfers.Empty("as4/")
-	defer room.Release()
-	storage := x.storage()
-	storage.Hold = room.Resize
+	storage := x.storage(x.sender)
+	storage.Hold = x.claimant.Hold
 	r, err := ebms.Read(ctx, x.request.Header.Get("Content-Type"), x.request.Body, storage)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
 	x.id = r.ID()
-	// A slow sender chooses when its body ends, so a reload may have taken its credentials meanwhile.
+	// A slow sender chooses when its envelope ends, so a reload may have come meanwhile.
 	door, inForce := x.current()
 	if !inForce {
-		return ebms.Errorf(ebms.ProcessingModeMismatch, "this node is no AS4 gateway any more")
+		return errNoGateway()
 	}
 	x.Door = door
 	x.unproven = true
@@ -145,27 +146,6 @@ func (x *exchange) findPartner(m *ebms.Message) error {
 	return nil
 }
 
-func (x *exchange) authenticate(ctx context.Context, r *ebms.Received) error {
-	p, now := x.partner, x.now()
-	if p.showsPassword(&r.Message) {
-		if err := x.checkToken(p, r.Token, now); err != nil {
-			return err
-		}
-	} else if !p.Sign {
-		if name, err := x.Identify(x.request); err != nil || name != p.Name {
-			return ebms.Errorf(ebms.FailedAuthentication, "the request lacks the party's HTTP credentials")
-		}
-	}
-	if err := r.Verify(ctx, x.policy(p, now)); err != nil {
-		return err
-	}
-	// Whoever had a copy of a signed pull request could otherwise use up the channel's attempts.
-	if pull := pullIn(&r.Message); pull != nil && p.Sign {
-		return x.replays.admit(p.Name+"\x00pull\x00"+pull.ID, pull.Timestamp, now)
-	}
-	return nil
-}
-
 // lend answers a pull request with the channel's next message, whose lease is on disk by then.
 func (x *exchange) lend(ctx context.Context) error {
 	// A fault that is no message's own must not use up their attempts.
@@ -179,6 +159,9 @@ func (x *exchange) lend(ctx context.Context) error {
 		return err
 	}
 	defer room.Release()
+	if err := x.confirm(); err != nil {
+		return err
+	}
 	for {
 		m, err := x.engine.Lend(ctx, engine.AS4, x.channel.Name, x.partner.awaited())
 		if err != nil {
@@ -206,7 +189,13 @@ func (x *exchange) lend(ctx context.Context) error {
 
 // refuse answers with an error, which is signed if the request claims to be a partner's.
 func (x *exchange) refuse(ctx context.Context, refusal *ebms.Error) {
-	m, status := refusal.Message(x.newInfo(x.id, x.now())), http.StatusOK
+	reported := *refusal
+	reported.RefTo = cmp.Or(x.id, refusal.RefTo)
+	// With the id of a stranger's choice, a signed error could be shown to the partner as the refusal of its message.
+	if x.partner != nil && x.partner.Sign && x.proof == nil {
+		reported.RefTo = ""
+	}
+	m, status := reported.Message(x.newInfo("", x.now())), http.StatusOK
 	if !refusal.Warning {
 		status, m.Fault = http.StatusBadRequest, &ebms.Fault{Code: "Sender", Reason: refusal.Code.Name()}
 		if refusal.Code == ebms.DeliveryFailure {

@@ -37,9 +37,13 @@ func (d *debt) ref() engine.Ref { return engine.Ref{From: d.partner.Name, ID: d.
 
 // size is about how many bytes the debt holds.
 func (d *debt) size() int {
+	const perPrefix = 16
 	size := len(d.receipt.UserMessage)
 	for _, reference := range d.receipt.References {
 		size += len(reference.URI) + len(reference.Method) + len(reference.Digest)
+		for _, prefix := range reference.Prefixes {
+			size += perPrefix + len(prefix)
+		}
 	}
 	if d.given != nil {
 		size += len(d.given.Data)
@@ -92,14 +96,14 @@ func (g Gateway) take(ctx context.Context, p *Partner, r *ebms.Received) (*debt,
 	if err := g.engine.Admissible(&s.Envelope, -1); err != nil {
 		return nil, err
 	}
-	return owed, g.store(ctx, r, s)
+	return owed, g.store(ctx, p, r, s)
 }
 
-func (g Gateway) store(ctx context.Context, r *ebms.Received, s link.Submission) error {
+func (g Gateway) store(ctx context.Context, p *Partner, r *ebms.Received, s link.Submission) error {
 	if err := r.Unpack(ctx); err != nil {
 		return err
 	}
-	parts := spooled{storage: g.storage()}
+	parts := spooled{storage: g.storageOf(p)}
 	defer parts.release()
 	if err := parts.join(ctx, r.User.Parts, &s); err != nil {
 		return err
@@ -205,8 +209,8 @@ func (g Gateway) pay(ctx context.Context, owed *debt, use purpose) (wire, error)
 
 var errNotYet = ebms.Errorf(ebms.DeliveryFailure, "the message is stored, but not yet delivered; send it again for its receipt")
 
-// callBack sends a receipt in a request of its own, or the news that delivery has failed.
-func (g Gateway) callBack(ctx, calls context.Context, c caller, owed *debt) error {
+// callBack sends a receipt in a request of its own once it is due, or the news that delivery has failed.
+func (g Gateway) callBack(ctx, calls context.Context, owed *debt) error {
 	if owed.until == engine.WaitStored {
 		ctx = calls
 	}
@@ -214,28 +218,51 @@ func (g Gateway) callBack(ctx, calls context.Context, c caller, owed *debt) erro
 	if errors.Is(failure, errNotYet) || failure != nil && ctx.Err() != nil {
 		return nil
 	}
-	// The signal is made only in its turn, since its password's digest is good for minutes.
-	turns := g.turnsOf(owed.partner)
-	if err := turns.Acquire(calls); err != nil {
+	g, err := g.renew(owed)
+	if err != nil {
 		return err
 	}
-	defer turns.Unlock()
-	var receipt wire
-	if failure == nil {
-		receipt, failure = g.pay(calls, owed, asRequest)
+	// The signal is made only in its turn, since its password's digest is good for minutes.
+	slots := g.calling.of(owed.partner.Name, owed.partner.Endpoint.Concurrency)
+	if err := slots.Acquire(calls); err != nil {
+		return err
 	}
+	defer slots.Unlock()
+	if g, err = g.renew(owed); err != nil {
+		return err
+	}
+	c := g.packer(owed.partner).dial(calls)
+	defer c.client.Close()
 	if failure != nil {
 		return c.report(calls, owed.id, refusalOf(failure))
 	}
-	return c.signal(calls, receipt)
+	return g.sendReceipt(calls, c, owed)
+}
+
+// renew gives a debt that has waited the agreement that is now in force, and returns the gateway of that.
+func (g Gateway) renew(owed *debt) (Gateway, error) {
+	g.Settings = cmp.Or(g.latest.Load(), g.Settings)
+	p := g.Partners[owed.partner.Name]
+	if p == nil || p.ID != owed.partner.ID || p.Endpoint.URL == nil {
+		return g, errors.New("the agreement has gone, or has no url any more")
+	}
+	owed.partner = p
+	return g, nil
+}
+
+// sendReceipt posts a receipt that is due, or why there is none.
+func (g Gateway) sendReceipt(ctx context.Context, c caller, owed *debt) error {
+	receipt, err := g.pay(ctx, owed, asRequest)
+	if err != nil {
+		return c.report(ctx, owed.id, refusalOf(err))
+	}
+	return c.signal(ctx, receipt)
 }
 
 // payLater has a receipt sent by callback, and reports whether there was room for that.
 func (g Gateway) payLater(owed *debt) bool {
 	return g.later(owed.partner, owed.size(), func(ctx, calls context.Context) {
-		c := g.packer(owed.partner).dial(calls)
-		defer c.client.Close()
-		if err := g.callBack(ctx, calls, c, owed); err != nil && calls.Err() == nil {
+		if err := g.callBack(ctx, calls, owed); err != nil && calls.Err() == nil {
 			g.Log.Warn().Err(err).Str("from", owed.partner.Name).Str("id", owed.id).Msg("an AS4 receipt was not sent; a repeat of the message will get it")
 		}
 	})

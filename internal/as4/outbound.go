@@ -12,6 +12,7 @@ import (
 	"github.com/relay/relay/internal/as4/wssec"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/post"
 )
 
@@ -67,6 +68,8 @@ type packer struct {
 	partner *Partner
 	storage ebms.Storage
 	now     func() time.Time
+	// answers is the memory for the partner's large answers.
+	answers *memory.Pool
 }
 
 // A purpose is what a message is packed for.

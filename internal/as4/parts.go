@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"mime"
 	"mime/multipart"
 	"net/textproto"
@@ -24,6 +25,10 @@ const (
 	relatedType          = "multipart/related"
 	partPropertiesHeader = "As4-Part-Properties"
 )
+
+// maxPartsHeaders bounds what is read in search of all parts' contents, since their headers become the
+// envelope's tree. It has room for the 4 KiB that may be read ahead of each part.
+const maxPartsHeaders = 512 << 10
 
 // plainContentID matches the Content-IDs that are kept from hop to hop. Some gateways misread others.
 var plainContentID = regexp.MustCompile(`^[A-Za-z0-9._@-]{1,255}$`)
@@ -201,9 +206,15 @@ func (s *spooled) readParts(ctx context.Context, contentType string, r io.Reader
 		return nil, err
 	}
 	left := s.storage.MaxPayload
-	for all := multipart.NewReader(r, parameters["boundary"]); ; {
+	source := &io.LimitedReader{R: r}
+	all := multipart.NewReader(source, parameters["boundary"])
+	for headersLeft := int64(maxPartsHeaders); ; {
+		source.N = headersLeft
 		next, err := all.NextRawPart()
+		headersLeft, source.N = source.N, math.MaxInt64
 		switch {
+		case headersLeft == 0:
+			return nil, hop.Errorf(hop.TooLarge, "the headers of the payload's parts are too long")
 		case err == io.EOF: // a payload that is cut off gives a wrapped io.EOF
 			return parts, nil
 		case err != nil:

@@ -64,7 +64,7 @@ func (p puller) pullOnce(ctx context.Context) (found bool, err error) {
 		p.Log.Warn().Str("party", p.Partner.Name).Str("id", got.id).Err(got.refusal).Msg("an AS4 message was refused")
 		return true, p.caller.report(ctx, got.id, got.refusal)
 	case got.owed.until == engine.WaitStored:
-		return true, p.callBack(ctx, ctx, p.caller, got.owed)
+		return true, p.sendReceipt(ctx, p.caller, got.owed)
 	case !p.payLater(got.owed):
 		return true, errors.New("too many receipts wait for their messages to be delivered")
 	}

@@ -37,6 +37,16 @@ func (e *Engine) Spool(ctx context.Context, r io.Reader, size int64) (link.Paylo
 
 // SpoolFrom is Spool within a sender's own share of the disk.
 func (e *Engine) SpoolFrom(ctx context.Context, sender string, r io.Reader, size int64) (link.Payload, func(), error) {
+	return e.spool(ctx, sender, r, size, memory.Small)
+}
+
+// SpoolPart is SpoolFrom for one of many payloads that a request holds, so even a small one counts.
+func (e *Engine) SpoolPart(ctx context.Context, sender string, r io.Reader, size int64) (link.Payload, func(), error) {
+	return e.spool(ctx, sender, r, size, 1)
+}
+
+// spool claims memory for a buffer of more than uncounted bytes.
+func (e *Engine) spool(ctx context.Context, sender string, r io.Reader, size, uncounted int64) (link.Payload, func(), error) {
 	if size > e.rules().MaxPayload {
 		return nil, nil, e.rules().errTooLarge()
 	}
@@ -46,7 +56,7 @@ func (e *Engine) SpoolFrom(ctx context.Context, sender string, r io.Reader, size
 	release := func() { room.Release() }
 	// One byte more than is expected shows the end without growing the buffer.
 	for capacity := max(size, 0) + 1; capacity <= link.MaxInline+1; capacity = grow(capacity) {
-		if capacity > memory.Small && room == nil {
+		if capacity > uncounted && room == nil {
 			room = e.memory.Transfers.Empty(uploaders)
 		}
 		if !room.Resize(capacity) {

@@ -30,9 +30,9 @@ type Options struct {
 	Keys []Key
 }
 
-// A Spooler keeps replies. It is part of link.Intake.
+// A Spooler keeps replies as link.Intake does, each within a share of the disk.
 type Spooler interface {
-	Spool(ctx context.Context, r io.Reader, size int64) (p link.Payload, release func(), err error)
+	SpoolFrom(ctx context.Context, share string, r io.Reader, size int64) (p link.Payload, release func(), err error)
 }
 
 // A Courier calls one receiver. It is safe for concurrent use.
@@ -69,7 +69,7 @@ func (c *Courier) Carry(ctx context.Context, m *link.Message) link.Result {
 	return c.client.Post(ctx, header, m.Payload, func(answer *post.Answer) link.Result {
 		result := answer.Judge()
 		if result.Verdict == link.Done && m.ReplyWanted {
-			return c.keepReply(ctx, answer)
+			return c.keepReply(ctx, m, answer)
 		}
 		return result
 	})
@@ -87,8 +87,9 @@ func (c *Courier) header(ctx context.Context, m *link.Message) (http.Header, err
 }
 
 // keepReply has the message sent again if its reply was lost in a way that a second call can mend.
-func (c *Courier) keepReply(ctx context.Context, answer *post.Answer) link.Result {
-	payload, release, err := c.replies.Spool(ctx, answer, answer.Size)
+func (c *Courier) keepReply(ctx context.Context, m *link.Message, answer *post.Answer) link.Result {
+	// Each flow has its own share, so that neither a sender nor a receiver can cost another its replies.
+	payload, release, err := c.replies.SpoolFrom(ctx, m.From+"/"+m.To, answer, answer.Size)
 	switch code := hop.CodeOf(err); {
 	case code == hop.TooLarge:
 		return link.Result{Verdict: link.Done, Code: code, Reason: "the reply was not kept, because it is larger than max_payload"}

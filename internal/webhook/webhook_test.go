@@ -59,7 +59,7 @@ func large(size int) link.Payload {
 
 type memorySpool struct{}
 
-func (memorySpool) Spool(_ context.Context, r io.Reader, _ int64) (link.Payload, func(), error) {
+func (memorySpool) SpoolFrom(_ context.Context, _ string, r io.Reader, _ int64) (link.Payload, func(), error) {
 	data, err := io.ReadAll(r)
 	if len(data) > 1000 {
 		err = hop.Errorf(hop.TooLarge, "too large")

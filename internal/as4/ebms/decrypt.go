@@ -1,10 +1,10 @@
 package ebms
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"io"
 
 	"github.com/relay/relay/internal/as4/wssec"
 )
@@ -41,8 +41,16 @@ func (r *Received) decryptWith(ctx context.Context, encryption *wssec.Encryption
 	if encryption.Body == nil {
 		return nil
 	}
-	if err := key.OpenContent(encryption.Body); err != nil {
+	plain, err := key.OpenContent(encryption.Body)
+	if err != nil {
 		return errDecryption(err)
+	}
+	if err := r.mime.keepXML(plain); err != nil {
+		return err
+	}
+	if encryption.Body.SetContent(plain) != nil {
+		// The parser's error would quote the plain content.
+		return errDecryption(errors.New("the decrypted Body is not XML"))
 	}
 	r.bodyDecrypted = true
 	if err := r.envelope.index(); err != nil {
@@ -56,20 +64,22 @@ func (r *Received) decryptAttachment(ctx context.Context, sealed wssec.SealedAtt
 	if a == nil {
 		return errMissingPart(wssec.ContentURL(sealed.ContentID))
 	}
-	return r.storage.Buffers.with(ctx, a.content.Size(), func(buffer []byte) error {
-		if err := a.readInto(buffer); err != nil {
+	size := a.content.Size()
+	err := r.storage.withContent(ctx, a.content, func(stored io.Reader) error {
+		plain, err := key.Open(stored, size)
+		if err != nil {
 			return err
 		}
-		plain, err := key.Open(buffer)
-		if err != nil {
-			return errDecryption(err)
-		}
-		content, err := r.storage.keep(ctx, bytes.NewReader(plain), int64(len(plain)))
+		content, err := r.storage.keep(ctx, plain, size-wssec.Overhead)
 		if err == nil {
 			a.content, a.contentType, a.decrypted = content, cmp.Or(sealed.ContentType, a.contentType), true
 		}
 		return err
 	})
+	if errors.Is(err, wssec.ErrNotAuthentic) {
+		return errDecryption(err)
+	}
+	return err
 }
 
 func (r *Received) wasEncrypted(part Part) bool {

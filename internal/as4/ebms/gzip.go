@@ -45,24 +45,24 @@ func (c *compressor) Read(p []byte) (int, error) {
 }
 
 func (h *held) compress(ctx context.Context, plain link.Payload) (zipped link.Payload, err error) {
-	c := compressors.Get().(*compressor)
-	defer compressors.Put(c)
-	c.zipped.Reset()
-	c.zipper.Reset(&c.zipped)
-	err = withContent(plain, func(r io.Reader) error {
+	err = h.withContent(ctx, plain, func(r io.Reader) error {
+		c := compressors.Get().(*compressor)
+		defer compressors.Put(c)
+		c.zipped.Reset()
+		c.zipper.Reset(&c.zipped)
 		c.source = r
 		zipped, err = h.keep(ctx, c, -1)
+		c.source = nil
 		return err
 	})
-	c.source = nil
 	return zipped, err
 }
 
 // decompress takes what it yields from *left.
 func (h *held) decompress(ctx context.Context, zipped link.Payload, left *int64) (plain link.Payload, err error) {
-	unzipper := decompressors.Get().(*gzip.Reader)
-	defer decompressors.Put(unzipper)
-	err = withContent(zipped, func(r io.Reader) error {
+	err = h.withContent(ctx, zipped, func(r io.Reader) error {
+		unzipper := decompressors.Get().(*gzip.Reader)
+		defer decompressors.Put(unzipper)
 		if err := unzipper.Reset(r); err != nil {
 			return err
 		}

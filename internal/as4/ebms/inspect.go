@@ -59,7 +59,7 @@ func (r *Received) Inspect(ctx context.Context, means Means) *Inspection {
 	whole := in.checkParts()
 	in.open(ctx)
 	if in.Signature != nil {
-		in.checkReferences()
+		in.checkReferences(ctx)
 	}
 	if in.Err == nil && whole && (in.Encryption == nil || in.Decrypted) {
 		in.fail(r.unpackAll(ctx))
@@ -131,7 +131,7 @@ func (in *inspector) open(ctx context.Context) {
 	in.fail(err)
 }
 
-func (in *inspector) checkReferences() {
+func (in *inspector) checkReferences(ctx context.Context) {
 	for _, reference := range in.Signature.References {
 		checked := CheckedReference{Reference: reference}
 		if element := in.envelope.ids.Resolve(reference.URI); element != nil {
@@ -140,7 +140,7 @@ func (in *inspector) checkReferences() {
 		if in.stillSealed(reference.URI) {
 			checked.Err = Errorf(FailedDecryption, "%.100q cannot be checked without the key that decrypts it", reference.URI)
 		} else {
-			checked.Err = in.checkReference(reference)
+			checked.Err = in.checkReference(ctx, reference)
 		}
 		in.fail(checked.Err)
 		in.Inspection.References = append(in.Inspection.References, checked)

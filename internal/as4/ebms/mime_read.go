@@ -2,16 +2,13 @@ package ebms
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/base64"
 	"io"
-	"math"
 	"mime/multipart"
 	"mime/quotedprintable"
 	"strings"
 
-	"github.com/relay/relay/internal/as4/xmltree"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -26,8 +23,11 @@ type attachment struct {
 type mimeReader struct {
 	storage *held
 	source  *watchedReader
-	// framing is how much more may be read in search of a part's content.
-	framing int64
+	// inHeaders is set while a part's content is searched for, and headers is what the last such search has read.
+	inHeaders bool
+	headers   int64
+	// kept and nodes are the bytes and the XML nodes that stay in memory.
+	kept, nodes int64
 	// parts is nil once nothing more is to come.
 	parts       *multipart.Reader
 	seen        map[string]bool
@@ -41,10 +41,8 @@ func (m *mimeReader) envelope(ctx context.Context, contentType string, body io.R
 	// Base64 and its line ends add over a third.
 	left := limit + limit/2 + 2*MaxEnvelope
 	body = cappedReader{body, &left, func() error { return errTooLarge(limit) }}
-	m.framing = math.MaxInt64
-	m.source = &watchedReader{Reader: cappedReader{body, &m.framing, func() error {
-		return Errorf(MimeInconsistency, "a part's headers are longer than %d bytes", MaxPartHeaders)
-	}}}
+	m.source = &watchedReader{Reader: framingReader{body, m}}
+
 	mediaType, parameters := parseMediaType(contentType)
 	switch mediaType {
 	case soapType, "text/xml", xmlType:
@@ -75,33 +73,11 @@ func (m *mimeReader) envelope(ctx context.Context, contentType string, body io.R
 }
 
 func (m *mimeReader) readEnvelope(r io.Reader) ([]byte, error) {
-	if m.storage.Hold != nil {
-		r = &heldReader{Reader: r, hold: m.storage.Hold}
-	}
-	data, err := io.ReadAll(io.LimitReader(r, MaxEnvelope+1))
+	data, err := io.ReadAll(io.LimitReader(xmlReader{r, m}, MaxEnvelope+1))
 	if len(data) > MaxEnvelope {
 		return nil, Errorf(InvalidHeader, "the envelope is larger than %d bytes", MaxEnvelope)
 	}
 	return data, m.explain(err)
-}
-
-// A heldReader asks for room for the XML that it has read. Each node of a tree begins with < or has a =.
-type heldReader struct {
-	io.Reader
-	hold         func(bytes int64) bool
-	bytes, nodes int
-}
-
-func (h *heldReader) Read(p []byte) (int, error) {
-	// A usual envelope needs no room, so that strangers who send large ones keep no partner out.
-	const perNode, usual = 200, 256 << 10
-	n, err := h.Reader.Read(p)
-	h.bytes += n
-	h.nodes += bytes.Count(p[:n], []byte("<")) + bytes.Count(p[:n], []byte("="))
-	if size := 3*h.bytes + perNode*min(h.nodes, xmltree.MaxNodes); size > usual && !h.hold(int64(size)) {
-		return 0, Errorf(Other, "too many large envelopes are under way")
-	}
-	return n, err
 }
 
 // rest reads and stores the attachments that follow the envelope.
@@ -120,9 +96,9 @@ func (m *mimeReader) rest(ctx context.Context) error {
 
 // next returns no part after the last.
 func (m *mimeReader) next() (*attachment, io.Reader, error) {
-	m.framing = MaxPartHeaders
+	m.inHeaders, m.headers = true, 0
 	raw, err := m.parts.NextRawPart()
-	m.framing = math.MaxInt64
+	m.inHeaders = false
 	if err == io.EOF { // A wrapped EOF is a missing last boundary.
 		m.parts = nil
 		return nil, nil, nil
@@ -141,6 +117,9 @@ func (m *mimeReader) next() (*attachment, io.Reader, error) {
 		return nil, nil, Errorf(MimeInconsistency, "two parts have the Content-ID %.100q", part.id)
 	}
 	m.seen[part.id] = true
+	if err := m.keepHeaders(raw.Header); err != nil {
+		return nil, nil, err
+	}
 	content, err := Content(raw)
 	if err != nil {
 		return nil, nil, err

@@ -236,3 +236,17 @@ func TestWhatCannotTravelIsNotPacked(t *testing.T) {
 	report := ebms.Errorf(ebms.Other, "a \x00\xff b").Message(ebms.Info{ID: "e@x"})
 	wantCode(t, pack(t, report, signed()).accepted(t, mustBeSigned()).Signals[0].Errors[0], ebms.Other, "a \uFFFD\uFFFD b")
 }
+
+func TestSignedPartThatTheHeaderDoesNotListIsRefused(t *testing.T) {
+	w := pack(t, invoice(part("a@x", "a/b", "first"), part("b@x", "a/b", "second")), signed())
+	r, err := ebms.Read(t.Context(), w.contentType, strings.NewReader(w.body), ebms.Storage{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Pack lists all that it signs, so the list is cut as if it had been read that way.
+	r.User.Parts = r.User.Parts[:1]
+	if err := r.Verify(t.Context(), mustBeSigned()); err != nil {
+		t.Fatal(err)
+	}
+	wantCode(t, r.Unpack(t.Context()), ebms.ValueInconsistent, "does not list the signed part")
+}

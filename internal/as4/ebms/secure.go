@@ -1,7 +1,6 @@
 package ebms
 
 import (
-	"bytes"
 	"context"
 	"crypto/x509"
 	"io"
@@ -32,7 +31,7 @@ func (p *packer) secure(ctx context.Context, s Security) error {
 	}
 	header := p.addSecurityHeader()
 	if s.Signer != nil {
-		if err := p.digest(); err != nil {
+		if err := p.digest(ctx); err != nil {
 			return err
 		}
 	}
@@ -52,10 +51,10 @@ func (p *packer) addSecurityHeader() *xmltree.Element {
 	return p.header.Add(wssec.WSSE, "Security").SetIn(soap12, "mustUnderstand", "true")
 }
 
-func (p *packer) digest() error {
+func (p *packer) digest(ctx context.Context) error {
 	p.References = []wssec.Reference{wssec.DigestElement(p.messaging, "messaging-"+p.stem), wssec.DigestElement(p.body, "body-"+p.stem)}
 	for _, a := range p.attachments {
-		err := withContent(a.content, func(r io.Reader) error {
+		err := p.storage.withContent(ctx, a.content, func(r io.Reader) error {
 			reference, err := wssec.DigestAttachment(a.id, a.contentType, r)
 			p.References = append(p.References, reference)
 			return err
@@ -77,13 +76,10 @@ func (p *packer) encrypt(ctx context.Context, header *xmltree.Element, s Securit
 	}
 	for _, a := range p.attachments {
 		size := a.content.Size()
-		err := p.storage.Buffers.with(ctx, size+wssec.Overhead, func(buffer []byte) (err error) {
-			if err := a.readInto(buffer[wssec.IVSize:][:size]); err != nil {
-				return err
-			}
-			encrypter.SealAttachment(a.id, a.contentType, buffer)
+		err := p.storage.withContent(ctx, a.content, func(plain io.Reader) (err error) {
+			sealed := encrypter.SealAttachment(a.id, a.contentType, plain, size)
 			a.contentType = binaryType
-			a.content, err = p.storage.keep(ctx, bytes.NewReader(buffer), int64(len(buffer)))
+			a.content, err = p.storage.keep(ctx, sealed, size+wssec.Overhead)
 			return err
 		})
 		if err != nil {
@@ -91,13 +87,4 @@ func (p *packer) encrypt(ctx context.Context, header *xmltree.Element, s Securit
 		}
 	}
 	return nil
-}
-
-func (a *attachment) readInto(buffer []byte) error {
-	return withContent(a.content, func(r io.Reader) error {
-		if _, err := io.ReadFull(r, buffer); err != nil {
-			return errStorage(err)
-		}
-		return nil
-	})
 }

@@ -18,10 +18,10 @@ type Storage struct {
 	Spool func(ctx context.Context, r io.Reader, size int64) (p link.Payload, release func(), err error)
 	// MaxPayload bounds the payloads of a received message together, after decompression.
 	MaxPayload int64
-	// Hold, if set, is asked for room as an envelope is read, with what that and its tree take so far.
+	// Hold, if set, is asked for room as a message is read, with what its envelope and MIME headers take so far.
 	Hold func(bytes int64) bool
-	// Buffers bounds the memory of encryption and decryption. Nil sets no bound.
-	Buffers *Buffers
+	// Turn, if set, waits until a stored part of that size may be worked on. No turn waits for the network.
+	Turn func(ctx context.Context, size int64) (end func(), err error)
 }
 
 func (s Storage) maxPayload() int64 { return cmp.Or(s.MaxPayload, DefaultMaxPayload) }
@@ -62,9 +62,16 @@ func (h *held) release() {
 
 func errStorage(cause error) error { return Errorf(Other, "storage failed").because(cause) }
 
-// withContent calls use with a stored payload's bytes. Their errors are marked as the storage's,
+// withContent calls use with a stored payload's bytes, in its turn. Their errors are marked as the storage's,
 // so that a bad disk is never blamed on the message.
-func withContent(p link.Payload, use func(io.Reader) error) error {
+func (s Storage) withContent(ctx context.Context, p link.Payload, use func(io.Reader) error) error {
+	if s.Turn != nil {
+		end, err := s.Turn(ctx, p.Size())
+		if err != nil {
+			return Errorf(Other, "too many parts are under way").because(err)
+		}
+		defer end()
+	}
 	r, err := p.Open(0)
 	if err != nil {
 		return errStorage(err)

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
-	"testing/synctest"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/as4/ebms"
@@ -134,45 +133,30 @@ func TestPayloadsShareOneLimit(t *testing.T) {
 	}
 }
 
-func TestLargePartsWaitForABuffer(t *testing.T) {
-	large, small := invoice(part("a@x", "a/b", noise(link.MaxInline+1))), invoice(part("a@x", "a/b", "small"))
-	security, policy := sealed(), mustBeSealed()
-	w := pack(t, large, security)
-	synctest.Test(t, func(t *testing.T) {
-		var inBuffers atomic.Int64
-		proceed := make(chan struct{})
-		s := shelf{before: func(_, size int64) error {
-			if size > link.MaxInline {
-				inBuffers.Add(1)
-				<-proceed
-			}
-			return nil
-		}}
-		storage := ebms.Storage{Spool: s.spool, Buffers: ebms.NewBuffers(2)}
-		for range 3 {
-			go func() {
-				if r, err := w.open(policy, storage); err != nil {
-					t.Error(err)
-				} else {
-					wantPayloads(t, r, large.User.Parts)
-				}
-			}()
+func TestPartsAreReadOnlyInTheirTurn(t *testing.T) {
+	turns := 0
+	s := shelf{wrap: func(r io.Reader) io.Reader {
+		if turns != 1 {
+			t.Errorf("a part is read in %d turns", turns)
 		}
-		if synctest.Wait(); inBuffers.Load() != 2 {
-			t.Errorf("%d buffers are held", inBuffers.Load())
-		}
-		if _, err := ebms.Pack(t.Context(), small, security, storage); err != nil {
-			t.Error(err)
-		}
-		impatient, cancel := context.WithTimeout(t.Context(), 1)
-		defer cancel()
-		_, err := ebms.Pack(impatient, large, security, storage)
-		wantCode(t, err, ebms.Other, "too many large parts")
-		close(proceed)
-		if synctest.Wait(); inBuffers.Load() != 3 {
-			t.Errorf("%d of 3 parts were decrypted", inBuffers.Load())
-		}
-	})
+		return r
+	}}
+	storage := ebms.Storage{Spool: s.spool, Turn: func(ctx context.Context, _ int64) (func(), error) {
+		turns++
+		return func() { turns-- }, ctx.Err()
+	}}
+	m := invoice(ebms.Part{Compressed: true, Payload: streamed{link.Bytes([]byte("first")), s.wrap}})
+	if _, err := ebms.Pack(t.Context(), m, sealed(), storage); err != nil {
+		t.Error(err)
+	}
+	plain := invoice(zipped(part("a@x", "a/b", "first")))
+	if _, err := pack(t, plain, sealed()).open(mustBeSealed(), storage); err != nil || turns != 0 {
+		t.Errorf("got %v, with %d turns held", err, turns)
+	}
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := ebms.Pack(impatient, m, sealed(), storage)
+	wantCode(t, err, ebms.Other, "too many parts")
 }
 
 // A message that is tried again after an upgrade must keep its digests. If these change with the

@@ -6,6 +6,9 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"github.com/relay/relay/internal/as4/wssec"
+	"github.com/relay/relay/internal/as4/xmltree"
 )
 
 // Unpack decompresses the payloads of a verified user message and fills in User.Parts. The payloads
@@ -17,6 +20,51 @@ func (r *Received) Unpack(ctx context.Context) error {
 	return r.unpackAll(ctx)
 }
 
+// checkListed refuses a message that would be acknowledged without a payload that it is meant to carry.
+// ebMS has other attachments that the header does not list passed over, such as one that a proxy adds.
+func (r *Received) checkListed() error {
+	listed := map[string]bool{}
+	inBody := map[*xmltree.Element]bool{}
+	for _, part := range r.parts() {
+		if part.InBody {
+			inBody[r.elementOf(part)] = true
+		} else {
+			listed[part.ContentID] = true
+		}
+	}
+	for _, reference := range r.References {
+		if id, attached := wssec.ContentID(reference.URI); attached && !listed[id] {
+			return Errorf(ValueInconsistent, "PayloadInfo does not list the signed part %.100q", reference.URI)
+		}
+	}
+	if len(r.parts()) == 0 && len(r.mime.attachments) > 0 {
+		return Errorf(ValueInconsistent, "PayloadInfo does not list any of the attachments")
+	}
+	for child := range r.envelope.body.Elements() {
+		if !inBody[r.envelope.body] && !holdsAny(child, inBody) && !child.Is(r.envelope.soap, "Fault") {
+			return Errorf(ValueInconsistent, "PayloadInfo does not list the %.64s in the Body", child.Local)
+		}
+	}
+	return nil
+}
+
+func holdsAny(parent *xmltree.Element, elements map[*xmltree.Element]bool) bool {
+	for element := range elements {
+		if element == parent || element.Within(parent) {
+			return true
+		}
+	}
+	return false
+}
+
+// elementOf returns what a part in the Body refers to, or nil.
+func (r *Received) elementOf(part Part) *xmltree.Element {
+	if part.href == "" {
+		return r.envelope.body
+	}
+	return r.envelope.ids[part.href[1:]]
+}
+
 func (r *Received) unpackAll(ctx context.Context) error {
 	left := r.storage.maxPayload()
 	for i := range r.parts() {
@@ -24,7 +72,10 @@ func (r *Received) unpackAll(ctx context.Context) error {
 			return about(r.ID(), err)
 		}
 	}
-	return nil
+	if r.User == nil {
+		return nil
+	}
+	return about(r.ID(), r.checkListed())
 }
 
 func (r *Received) unpack(ctx context.Context, part *Part, left *int64) (err error) {
@@ -53,10 +104,7 @@ func (r *Received) unpack(ctx context.Context, part *Part, left *int64) (err err
 }
 
 func (r *Received) unpackBody(ctx context.Context, part *Part) (err error) {
-	element := r.envelope.body
-	if part.href != "" {
-		element = r.envelope.ids[part.href[1:]]
-	}
+	element := r.elementOf(*part)
 	if element == r.envelope.body {
 		children := slices.Collect(element.Elements())
 		if len(children) != 1 {

@@ -24,6 +24,9 @@ type Policy struct {
 	Encrypted bool
 	// Now is when the signer's certificate must be valid. Zero means the present.
 	Now time.Time
+	// HeaderVerified, if set, is called once the ebMS header has met the policy, with the one of Signers that
+	// signed it. The attachments that follow the envelope are read only if it returns nil.
+	HeaderVerified func(signer *x509.Certificate) error
 }
 
 // Verify reads the rest of the message, decrypts it, and checks it against the policy. It is called
@@ -35,6 +38,9 @@ func (r *Received) Verify(ctx context.Context, policy Policy) error {
 func (r *Received) verify(ctx context.Context, policy Policy) error {
 	// The header is authenticated first, so that a forgery costs neither storage nor a private key's work.
 	signature, signer, err := r.authenticate(policy)
+	if err == nil && policy.HeaderVerified != nil {
+		err = policy.HeaderVerified(signer)
+	}
 	if err != nil {
 		return err
 	}
@@ -57,7 +63,7 @@ func (r *Received) verify(ctx context.Context, policy Policy) error {
 			if r.envelope.ids.Resolve(reference.URI) == r.envelope.messaging {
 				continue
 			}
-			if err := r.checkReference(reference); err != nil {
+			if err := r.checkReference(ctx, reference); err != nil {
 				return err
 			}
 		}
@@ -96,8 +102,8 @@ func (r *Received) authenticate(policy Policy) (*wssec.Signature, *x509.Certific
 func (r *Received) checkHeader(signature *wssec.Signature) error {
 	for _, reference := range signature.References {
 		if r.envelope.ids.Resolve(reference.URI) == r.envelope.messaging {
-			if err := r.checkReference(reference); err != nil {
-				return err
+			if err := reference.CheckElement(r.envelope.messaging); err != nil {
+				return signatureError(err)
 			}
 		}
 	}
@@ -135,13 +141,13 @@ func (r *Received) checkCoverage(signature *wssec.Signature) error {
 	return nil
 }
 
-func (r *Received) checkReference(reference wssec.Reference) (err error) {
+func (r *Received) checkReference(ctx context.Context, reference wssec.Reference) (err error) {
 	if id, ok := wssec.ContentID(reference.URI); !ok {
 		err = reference.CheckElement(r.envelope.ids.Resolve(reference.URI))
 	} else if attached := r.mime.attachments[id]; attached == nil {
 		return errMissingPart(reference.URI)
 	} else {
-		err = withContent(attached.content, func(content io.Reader) error {
+		err = r.storage.withContent(ctx, attached.content, func(content io.Reader) error {
 			return reference.CheckAttachment(attached.contentType, content)
 		})
 	}

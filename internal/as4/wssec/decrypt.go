@@ -1,11 +1,13 @@
 package wssec
 
 import (
+	"bytes"
 	"cmp"
 	"crypto"
 	"crypto/rsa"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/relay/relay/internal/as4/xmltree"
@@ -155,28 +157,15 @@ func (e *Encryption) UnwrapWith(key *rsa.PrivateKey) (*ContentKey, error) {
 	return NewContentKey(secret)
 }
 
-// Open decrypts in place, and returns the part of the buffer that holds the plain content.
-func (k *ContentKey) Open(buffer []byte) ([]byte, error) {
-	if len(buffer) < Overhead {
-		return nil, errors.New("the ciphertext is too short")
-	}
-	iv, sealed := buffer[:IVSize], buffer[IVSize:]
-	return k.gcm.Open(sealed[:0], iv, sealed, nil)
-}
-
-// OpenContent replaces the encrypted content of Encryption.Body with the plain one.
-func (k *ContentKey) OpenContent(body *xmltree.Element) error {
-	buffer, err := cipherValue(body.Child(xenc, "EncryptedData"))
+// OpenContent returns the plain content of Encryption.Body.
+func (k *ContentKey) OpenContent(body *xmltree.Element) ([]byte, error) {
+	sealed, err := cipherValue(body.Child(xenc, "EncryptedData"))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	plain, err := k.Open(buffer)
+	plain, err := k.Open(bytes.NewReader(sealed), int64(len(sealed)))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if body.SetContent(plain) != nil {
-		// The parser's error would quote the plain content.
-		return errors.New("the decrypted Body is not XML")
-	}
-	return nil
+	return io.ReadAll(plain)
 }

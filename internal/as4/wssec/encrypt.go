@@ -1,21 +1,15 @@
 package wssec
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
+	"bytes"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
+	"io"
 
 	"github.com/relay/relay/internal/as4/xmltree"
-)
-
-// Encrypted content is an IV, the ciphertext, and a tag.
-const (
-	IVSize   = 12
-	Overhead = IVSize + 16
 )
 
 const (
@@ -24,26 +18,6 @@ const (
 	encryptedKeyToken   = "http://docs.oasis-open.org/wss/oasis-wss-soap-message-security-1.1#EncryptedKey"
 	encryptedKeyID      = "content-key"
 )
-
-// A ContentKey encrypts or decrypts all parts of one message.
-type ContentKey struct{ gcm cipher.AEAD }
-
-// NewContentKey takes an AES key.
-func NewContentKey(key []byte) (*ContentKey, error) {
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	gcm, err := cipher.NewGCM(block)
-	return &ContentKey{gcm}, err
-}
-
-// seal encrypts in place. The plain content lies between the room for the IV and that for the tag.
-func (k *ContentKey) seal(buffer []byte) {
-	iv, plain := buffer[:IVSize], buffer[IVSize:][:len(buffer)-Overhead]
-	rand.Read(iv)
-	k.gcm.Seal(plain[:0], iv, plain, nil)
-}
 
 // An Encrypter encrypts parts for one recipient, and describes each in the Security header.
 type Encrypter struct {
@@ -75,24 +49,23 @@ func NewEncrypter(header *xmltree.Element, recipient *x509.Certificate, form Key
 	return &Encrypter{key: key, header: header, list: e.Add(xenc, "ReferenceList")}, err
 }
 
-// SealAttachment encrypts in place. The buffer is Overhead longer than the content, which begins at IVSize.
-func (e *Encrypter) SealAttachment(contentID, contentType string, buffer []byte) {
-	e.key.seal(buffer)
+// SealAttachment returns the encryption of size bytes of content, which is Overhead longer.
+func (e *Encrypter) SealAttachment(contentID, contentType string, content io.Reader, size int64) io.Reader {
 	data := e.describe(e.header.Add(xenc, "EncryptedData").Set("Type", attachmentContent).Set("MimeType", contentType))
 	data.Add(xenc, "CipherReference").Set("URI", ContentURL(contentID)).
 		Add(xenc, "Transforms").Add(DS, "Transform").Set("Algorithm", ciphertextTransform)
+	return e.key.seal(content, size)
 }
 
 // SealContent replaces the elements in body with their encryption.
 func (e *Encrypter) SealContent(body *xmltree.Element) {
-	buffer := make([]byte, IVSize)
+	var plain []byte
 	for child := range body.Elements() {
-		buffer = append(buffer, child.Marshal()...)
+		plain = append(plain, child.Marshal()...)
 	}
-	buffer = append(buffer, make([]byte, Overhead-IVSize)...)
-	e.key.seal(buffer)
+	sealed, _ := io.ReadAll(e.key.seal(bytes.NewReader(plain), int64(len(plain)))) // It is in memory.
 	body.Clear()
-	addBase64(e.describe(body.Add(xenc, "EncryptedData").Set("Type", xenc.URI+"Content")).Add(xenc, "CipherValue"), buffer)
+	addBase64(e.describe(body.Add(xenc, "EncryptedData").Set("Type", xenc.URI+"Content")).Add(xenc, "CipherValue"), sealed)
 }
 
 // describe ties an EncryptedData to the key, and returns its CipherData.

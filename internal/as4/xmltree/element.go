@@ -87,12 +87,12 @@ func (e *Element) Child(space Namespace, local string) *Element {
 // Attr returns the value of an attribute in no namespace, or "".
 func (e *Element) Attr(local string) string { return e.AttrIn(Namespace{}, local) }
 
-// AttrIn returns the value of an attribute, or "".
+// AttrIn returns the value of an attribute, or "". Like Value, it returns a copy.
 func (e *Element) AttrIn(space Namespace, local string) string {
 	if e != nil {
 		for _, a := range e.attributes {
 			if a.Local == local && a.URI == space.URI {
-				return a.value
+				return strings.Clone(a.value)
 			}
 		}
 	}
@@ -116,8 +116,9 @@ func (e *Element) Text() string {
 	return text.String()
 }
 
-// Value returns e's text without the whitespace around it.
-func (e *Element) Value() string { return strings.Trim(e.Text(), whitespace) }
+// Value returns e's text without the whitespace around it. It is a copy, since a piece of the document
+// would keep all of that in memory for as long as anything remembers an id or a name.
+func (e *Element) Value() string { return strings.Clone(strings.Trim(e.Text(), whitespace)) }
 
 // inScope returns the declarations that apply to e, outermost first.
 func (e *Element) inScope() scope {

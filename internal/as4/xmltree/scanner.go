@@ -227,6 +227,10 @@ func (s *scanner) startTag(h handler) error {
 	if err != nil {
 		return err
 	}
+	// An element that stays open must not keep a window that the stream has left behind.
+	if s.source != nil && strings.HasPrefix(rest, ">") {
+		e, _, _ = readTag(strings.Clone(tag[:len(tag)-len(rest)+1]))
+	}
 	s.window = s.window[len(tag)-len(rest):]
 	s.open, s.scope, s.hadRoot = append(s.open, e), append(s.scope, e.declarations...), true
 	if err := e.resolve(s.scope); err != nil {

@@ -1,0 +1,91 @@
+package as4
+
+import (
+	"context"
+	"crypto/x509"
+	"slices"
+
+	"github.com/relay/relay/internal/as4/ebms"
+)
+
+// A proof is how a request has shown who sends it.
+type proof struct {
+	request *ebms.Received
+	// signer is nil if the agreement has no signatures.
+	signer *x509.Certificate
+}
+
+// sender returns the name in whose shares of the node the request's parts count. No party's name has a slash.
+func (x *exchange) sender() string {
+	if x.proof == nil {
+		return "as4/"
+	}
+	return x.partner.Name
+}
+
+// authenticate reads the rest of a request, and checks that it is the partner's.
+func (x *exchange) authenticate(ctx context.Context, r *ebms.Received) error {
+	if err := x.checkSecret(r); err != nil {
+		return err
+	}
+	policy := x.policy(x.partner, x.now())
+	policy.HeaderVerified = func(signer *x509.Certificate) error {
+		if err := x.replays.admitOnce(x.partner, r, x.now()); err != nil {
+			return err
+		}
+		x.proof = &proof{r, signer}
+		if err := x.claimant.Proved(x.partner.Name, x.confirm); err != nil {
+			return refusalOf(err)
+		}
+		return nil
+	}
+	if err := r.Verify(ctx, policy); err != nil {
+		return err
+	}
+	return x.confirm()
+}
+
+// checkSecret checks the password or the HTTP credentials, where the agreement asks for them.
+func (x *exchange) checkSecret(r *ebms.Received) error {
+	switch p := x.partner; {
+	case p.showsPassword(&r.Message):
+		if r.Token == nil || !r.Token.HasPassword(p.Password) || r.Token.Username != p.Username {
+			return ebms.Errorf(ebms.FailedAuthentication, "the request lacks the agreed user name and password")
+		}
+	case !p.Sign:
+		if name, err := x.Identify(x.request); err != nil || name != p.Name {
+			return ebms.Errorf(ebms.FailedAuthentication, "the request lacks the party's HTTP credentials")
+		}
+	}
+	return nil
+}
+
+// confirm has a request go on under the settings that are now in force, or refuses it if its proof does not
+// hold under them. A slow partner chooses how long its request and the answer last.
+func (x *exchange) confirm() error {
+	door, inForce := x.current()
+	if !inForce {
+		return errNoGateway()
+	}
+	if door.Settings == x.Settings {
+		return nil
+	}
+	r, renewed := x.proof.request, *x
+	renewed.Door, renewed.partner = door, nil
+	// A message for which there is no partner any more is refused below.
+	_ = renewed.findPartner(&r.Message)
+	p := renewed.partner
+	switch {
+	case p == nil, p.Name != x.partner.Name, p.Encrypt && !x.partner.Encrypt:
+	case p.Sign && (x.proof.signer == nil || !slices.ContainsFunc(p.Signers, x.proof.signer.Equal)):
+	case renewed.checkSecret(r) == nil:
+		*x = renewed
+		return nil
+	}
+	// The error is temporary, so that the partner keeps its message and shows its present credentials.
+	return ebms.Errorf(ebms.Other, "the agreement or its credentials changed while the request was under way")
+}
+
+func errNoGateway() error {
+	return ebms.Errorf(ebms.ProcessingModeMismatch, "this node is no AS4 gateway any more")
+}
