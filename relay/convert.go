@@ -19,7 +19,7 @@ type Convert struct {
 	UTF8 bool `yaml:"utf8"`
 	// Charset is assumed for text that names none, other than JSON and XML. The default is UTF-8.
 	Charset string `yaml:"charset"`
-	// MaxSize caps the result. The default is Config.MaxPayload, and less for a small payload in several layers of gzip.
+	// MaxSize caps the result. The default is Config.MaxPayload, and less for a small payload of gzip.
 	MaxSize Size `yaml:"max_size"`
 }
 

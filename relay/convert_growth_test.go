@@ -10,7 +10,7 @@ import (
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
-func TestLayersOfGzipUnpackNoFurtherThanOneCouldUnlessMaxSizeIsSet(t *testing.T) {
+func TestGzipUnpacksInProportionToWhatWasSentUnlessMaxSizeIsSet(t *testing.T) {
 	pack := func(data []byte) []byte {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
@@ -30,7 +30,9 @@ func TestLayersOfGzipUnpackNoFurtherThanOneCouldUnlessMaxSizeIsSet(t *testing.T)
 		payload            []byte
 		dead               int
 	}{
-		"one layer":            {"", "gzip", large, 0},
+		"one layer, small":     {"", "gzip", mebibyte, 0},
+		"one layer, large":     {"", "gzip", large, 1},
+		"one layer, max_size":  {", max_size: 20MiB", "gzip", large, 0},
 		"two layers, small":    {"", "gzip, gzip", pack(mebibyte), 0},
 		"two layers, large":    {"", "gzip, gzip", pack(large), 1},
 		"two layers, max_size": {", max_size: 20MiB", "gzip, gzip", pack(large), 0},

@@ -28,13 +28,13 @@ type Options struct {
 	Charset *Charset
 	// MaxSize caps the result, in bytes.
 	MaxSize int64
-	// LimitsGrowth also keeps the result of several layers of gzip in proportion to the stored payload, and with it the work.
+	// LimitsGrowth also keeps the result of gzip in proportion to the stored payload, and with it the work.
 	LimitsGrowth bool
 }
 
 const (
-	// maxGrowth is the most by which one layer of gzip can unpack. Layers would multiply it.
-	maxGrowth = 1032
+	// maxGrowth is beyond what documents shrink by. One layer of gzip can unpack to 1,032 times its size, and layers multiply that.
+	maxGrowth = 100
 	// smallResult may come of any payload, however small.
 	smallResult = 16 << 20
 )
@@ -139,10 +139,11 @@ func (c *conversion) open() (io.ReadCloser, error) {
 
 // limit is the most bytes that a step may give.
 func (c *conversion) limit() int64 {
-	if !c.LimitsGrowth || c.layers < 2 {
+	if !c.LimitsGrowth || c.layers == 0 {
 		return c.MaxSize
 	}
-	return min(c.MaxSize, max(smallResult, maxGrowth*c.source.Size()))
+	// Each layer could give as much, and the work would add up.
+	return min(c.MaxSize, max(smallResult, maxGrowth*c.source.Size())/int64(c.layers))
 }
 
 func encodingsOf(header string) []string {
