@@ -165,7 +165,6 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 		return receipt, true, err
 	}
 	c.takeCharge(record)
-	c.ChargeID(m.identity, 1)
 	c.count(c.rules.routeOf(record), LinkCounts{Accepted: 1})
 	c.noteReply(record, request)
 	c.setDeadlines(a)
@@ -248,10 +247,7 @@ func (c *change) newMessage(a *arrival) message {
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	m.Unjudged = true
-	// The accounts of copies and of a home's lots have no share for ids.
-	if m.Account != "" && m.Copy == nil && c.rules.role != home {
-		m.identity.Charge = m.IDCharge()
-	}
+	m.identity.Charge.Account = c.rules.idAccount(m.Record)
 	// What the node makes in a sender's name must not push that sender's ids out of their window.
 	var sent int64
 	if a.terms.Window.Count > 0 && a.way != fromNode {
@@ -260,6 +256,20 @@ func (c *change) newMessage(a *arrival) message {
 	// An id that does not count has an ordinal too, or a count that is set later would take it for the oldest.
 	m.identity.Ordinal = c.Add(store.Accepted(m.Ref().From), sent)
 	return m
+}
+
+// idAccount is charged for what is remembered of a message once it is settled. It may be empty.
+func (r *rules) idAccount(record *store.Record) string {
+	if r.role == home {
+		return "" // a home's lots have no share for that
+	}
+	if record.Copy == nil {
+		return record.WholeAccount()
+	}
+	if s, _ := r.wayOf(record.Copy); s != nil {
+		return copyIDsAccount(s.Party)
+	}
+	return ""
 }
 
 func (c *change) setDeadlines(a *arrival) {

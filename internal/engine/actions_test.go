@@ -51,3 +51,28 @@ func TestPartyCannotPushOperatorsActionsOutOfTheLog(t *testing.T) {
 		n.want(n.actions(engine.Paging{After: "100003", Limit: 2}), "100002 backup", "100001 subscribe")
 	})
 }
+
+func TestPartyCannotPushAnotherPartysActionsOutOfTheLog(t *testing.T) {
+	parties := func(c *engine.Config) {
+		c.Parties = map[string]engine.Party{}
+		for _, name := range []string{"a", "b"} {
+			c.Parties[name] = engine.Party{Terms: engine.DefaultTerms(), Subscriptions: engine.SubscriberTerms{Max: 1}}
+		}
+	}
+	run(t, routed(engine.Mailbox, parties), func(t *testing.T, n *node) {
+		subscribe := func(party string) {
+			d := into(party)
+			d.Recipient = party
+			_, _, err := n.Subscribe(t.Context(), engine.SubscriptionChange{SubscriptionRef: engine.SubscriptionRef{Party: party, Name: "s"}, ByParty: true}, d)
+			n.check(err)
+		}
+		subscribe("a")
+		subscribe("b")
+		n.write(func(tx store.Tx) {
+			for range 10_001 {
+				tx.LogAction(&store.Action{Action: "pause", Owner: "b"})
+			}
+		})
+		n.want(n.actions(engine.Paging{After: "5"}), "4 pause", "1 subscribe")
+	})
+}

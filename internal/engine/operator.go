@@ -16,8 +16,16 @@ type Action = store.Action
 // agreementActor skips gaps, of which a sender can leave as many as it likes.
 const agreementActor = "agreement"
 
+// actionOwner returns whose part of the log takes an action that a party has caused, perhaps through a peer.
+// Names that the configuration does not have share one part, since there may be any number of them.
+func (r *rules) actionOwner(party, via string) string {
+	if _, known := r.Parties[party]; known {
+		return party
+	}
+	return reservedPrefix + peerOf(via)
+}
+
 func (c *change) logAction(actor, verb string, action Action) uint64 {
-	action.ByParty = action.ByParty || actor == agreementActor
 	action.At, action.Actor, action.Action = c.now.Time(), clip(actor, maxNameInTrail), verb
 	return c.LogAction(&action)
 }

@@ -19,7 +19,6 @@ func (c *change) keepFailed(a *arrival, why *hop.Error) hop.Receipt {
 	m.identity.To, m.identity.Group = clip(m.identity.To, maxNameInTrail), clip(m.identity.Group, maxNameInTrail)
 	m.identity.Conversation = clip(m.identity.Conversation, maxIDInOutcome)
 	c.takeCharge(m.Record)
-	c.ChargeID(m.identity, 1)
 	c.fail(m, why)
 	return receiptOf(m.Ref(), m.identity, hop.Failed)
 }

@@ -40,6 +40,9 @@ func (c *change) arrive(e *hop.Envelope) (g numberedGroup, turn bool, err error)
 
 func (c *change) join(g numberedGroup, m message, route *Route, turn bool) {
 	m.Sequenced, m.Apart = true, false
+	if g.Charge.Account == "" {
+		g.Charge.Account = c.rules.idAccount(m.Record)
+	}
 	if turn {
 		c.enqueue(m, route)
 		c.releaseWaiting(g)
@@ -124,7 +127,11 @@ func (c *change) skipGap(g numberedGroup, actor string) {
 		why := hop.Errorf(hop.SequenceGap, "%s skipped", missing(g.Next(), m.Envelope.Sequence))
 		c.note(m, c.event(eventGapSkipped, why))
 		c.PutIdentity(m.Ref(), m.identity)
-		c.logAction(actor, "skip", Action{From: m.Envelope.From, To: m.Envelope.To, Group: m.Envelope.Group, Detail: why.Detail})
+		action := Action{From: m.Envelope.From, To: m.Envelope.To, Group: m.Envelope.Group, Detail: why.Detail}
+		if actor == agreementActor {
+			action.Owner = c.rules.actionOwner(m.Envelope.From, m.Via)
+		}
+		c.logAction(actor, "skip", action)
 		g.Skip(m.Envelope.Sequence, c.now.Time())
 	}
 	c.releaseWaiting(g)

@@ -83,7 +83,11 @@ func (c *change) putSubscription(stored *store.Subscription, filter *filter) *su
 }
 
 func (c *change) logSubscription(asked SubscriptionChange, verb string, s *subscriber, detail string) {
-	c.logAction(asked.Actor, verb, Action{Subscription: s.Party + "/" + s.Name, To: s.Recipient, Detail: detail, ByParty: asked.ByParty})
+	action := Action{Subscription: s.Party + "/" + s.Name, To: s.Recipient, Detail: detail}
+	if asked.ByParty {
+		action.Owner = c.rules.actionOwner(s.Party, "")
+	}
+	c.logAction(asked.Actor, verb, action)
 }
 
 // Subscribe creates or changes a subscription, at one point in the journal. A definition that it

@@ -82,7 +82,7 @@ func (m *mender) repeat(ctx context.Context, next func(store.Tx) (more bool)) (e
 func (m *mender) mend(ctx context.Context) error {
 	for _, next := range []func(store.Tx) bool{
 		m.readShelf, m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting), m.walkUncopied(),
-		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkShared(), m.conclude,
+		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkGroups(), m.walkShared(), m.conclude,
 	} {
 		if err := m.repeat(ctx, next); err != nil {
 			return err
@@ -116,6 +116,22 @@ func (m *mender) walkRecords(area store.Area) func(store.Tx) bool {
 		for place, record := range tx.AllRecords(area, after) {
 			m.checkRecord(tx, place, record)
 			if after, seen = &place, seen+1; seen == step {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func (m *mender) walkGroups() func(store.Tx) bool {
+	var after store.Lane
+	return func(tx store.Tx) bool {
+		seen := 0
+		for lane, group := range tx.Groups(after) {
+			m.countCharge(&group.Charge)
+			after = lane
+			seen++
+			if seen == step {
 				return true
 			}
 		}

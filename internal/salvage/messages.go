@@ -163,9 +163,8 @@ func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
 
 func (m *mender) checkIdentity(tx store.Tx, ref store.Ref, identity *store.Identity) {
 	m.IDs++
-	if charge := identity.Charge; charge.Bytes != 0 {
-		m.counts[store.Remembered(charge.Account)] += uint64(charge.Bytes)
-	}
+	// Storing it again may change its charge.
+	defer m.countCharge(&identity.Charge)
 	if len(identity.Watchers) > 0 {
 		m.counts[store.WatchedIdentities]++
 	}
@@ -192,6 +191,12 @@ func (m *mender) checkIdentity(tx store.Tx, ref store.Ref, identity *store.Ident
 		tx.OweOutcomes(identity.Via, []hop.Outcome{{From: ref.From, ID: ref.ID, Digest: identity.Digest, State: hop.Failed, Trail: identity.Events}})
 	}
 	m.findIn(Lost, ref, identity.To, "its sender sees it as failed, and may send it again under the same id")
+}
+
+func (m *mender) countCharge(charge *store.IDCharge) {
+	if charge.Bytes != 0 {
+		m.counts[store.Remembered(charge.Account)] += uint64(charge.Bytes)
+	}
 }
 
 func (m *mender) isLost(tx store.Tx, identity *store.Identity) bool {

@@ -1,6 +1,10 @@
 package store
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/relay/relay/hop"
+)
 
 // recipientMark parts an account from a recipient. No name holds it.
 const recipientMark = "\x01"
@@ -69,27 +73,35 @@ func (r *Record) WholeAccount() string {
 	return whole
 }
 
-// An IDCharge is what an identity adds to Remembered. It is kept with the identity, so that
-// forgetting that gives back exactly as much, whatever has been configured since.
+// An IDCharge is what an identity or a numbered group adds to Remembered. It is kept with that, so that
+// forgetting it gives back exactly as much, whatever has been configured since. Without an account there is none.
 type IDCharge struct {
 	Account string
 	Bytes   int64
 }
 
-// leastIDCharge is about what an identity takes without its names.
-const leastIDCharge = 64
+// About what a row takes without its names, and an event without its words.
+const (
+	leastIDCharge    = 64
+	leastEventCharge = 16
+)
 
-// IDCharge is about what the record's identity takes on the disk.
-func (r *Record) IDCharge() IDCharge {
-	e, ref := &r.Envelope, r.Ref()
-	names := len(ref.From) + len(ref.ID) + len(e.To) + len(e.Group) + len(e.Conversation)
-	return IDCharge{r.WholeAccount(), int64(leastIDCharge + names)}
+// size is about what an identity takes on the disk.
+func (i *Identity) size(ref Ref) int64 {
+	size := leastIDCharge + len(ref.From) + len(ref.ID) + len(i.To) + len(i.Group) + len(i.Conversation)
+	for _, events := range [...][]hop.Event{i.Events, i.Beyond} {
+		for _, e := range events {
+			size += leastEventCharge + len(e.Node) + len(e.Event) + len(e.Code) + len(e.Reason)
+		}
+	}
+	return int64(size)
 }
 
-// ChargeID adds an identity's charge to its account, or with a sign of -1 gives it back.
-func (t Tx) ChargeID(identity *Identity, sign int64) {
-	if charge := identity.Charge; charge.Bytes != 0 {
-		t.Add(Remembered(charge.Account), sign*charge.Bytes)
+// recharge sets a charge to so many bytes.
+func (t Tx) recharge(charge *IDCharge, bytes int64) {
+	if charge.Account != "" && charge.Bytes != bytes {
+		t.Add(Remembered(charge.Account), bytes-charge.Bytes)
+		charge.Bytes = bytes
 	}
 }
 

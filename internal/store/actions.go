@@ -8,8 +8,11 @@ import (
 	"time"
 )
 
-// maxActions is how many actions of each series are kept.
-const maxActions = 100_000
+// How many actions are kept of the operators, and of each other owner.
+const (
+	maxActions       = 100_000
+	maxOwnersActions = 10_000
+)
 
 // An Action is something that an operator or a party did, or that an agreement did in an operator's stead.
 type Action struct {
@@ -25,42 +28,72 @@ type Action struct {
 	Detail string    `json:"detail,omitempty" cbor:"9,keyasint,omitempty"`
 	// Subscription is its party, a slash and its name.
 	Subscription string `json:"subscription,omitempty" cbor:"10,keyasint,omitempty"`
-	// ByParty tells LogAction that a party can cause the action at will.
-	ByParty bool `json:"-" cbor:"-"`
+	// Owner, if set, tells LogAction who can cause the action at will. It pushes out only that owner's.
+	Owner string `json:"-" cbor:"-"`
 }
 
-// A series holds actions at consecutive places. Parties have one of their own, so that theirs push out no operator's.
-type series struct {
-	length Counter
-	// base keeps the keys of the two apart.
-	base uint64
-}
-
-var (
-	operatorActions = series{length: "action"}
-	partyActions    = series{length: "party-action", base: 1 << 63}
+// These count the actions that were ever logged, and so number them all.
+const (
+	operatorActions Counter = "action"
+	ownedActions    Counter = "party-action"
 )
 
-func (s series) key(place uint64) key { return tableActions.key().number(s.base + place) }
+// The operators' actions lie at consecutive places. The others lie beyond those, newest first.
+func operatorActionKey(place uint64) key { return tableActions.key().number(place) }
+func ownedActionKey(number uint64) key   { return tableActions.key().number(math.MaxUint64 - number) }
 
-// at returns nil if the action is no longer kept.
-func (s series) at(r Reader, place uint64) *Action {
-	action := get[Action](r, s.key(place))
-	// Format 1 had one series, and stored no numbers.
-	if action != nil && action.Number == 0 {
-		action.Number = place
+// LogAction records an action and returns its number.
+func (t Tx) LogAction(action *Action) uint64 {
+	action.Number = t.Count(operatorActions) + t.Count(ownedActions) + 1
+	if action.Owner != "" {
+		t.logOwnedAction(action)
+		return action.Number
 	}
-	return action
+	place := t.Add(operatorActions, 1)
+	put(t, operatorActionKey(place), action)
+	if place > maxActions {
+		t.tx.Delete(operatorActionKey(place - maxActions))
+	}
+	return action.Number
 }
 
-// latest returns up to limit actions below a number, newest first.
-func (s series) latest(r Reader, below uint64, limit int) (actions []Action) {
-	last := sort.Search(int(r.Count(s.length)), func(i int) bool {
-		action := s.at(r, uint64(i)+1)
+// logOwnedAction keeps the numbers of an owner's actions in a ring of counters, to find the one that has to go.
+func (t Tx) logOwnedAction(action *Action) {
+	t.Add(ownedActions, 1)
+	ring := ownedActions + Counter("/"+action.Owner)
+	slot := ring + Counter("\x00"+decimal(t.Add(ring, 1)%maxOwnersActions))
+	if oldest := t.Count(slot); oldest != 0 {
+		t.tx.Delete(ownedActionKey(oldest))
+	}
+	t.SetCount(slot, action.Number)
+	put(t, ownedActionKey(action.Number), action)
+}
+
+// Actions returns up to limit actions below a number, or the latest if it is zero, newest first.
+func (r Reader) Actions(below uint64, limit int) []Action {
+	below = min(cmp.Or(below, math.MaxInt64), math.MaxInt64)
+	actions := append(r.latestOfOperators(below, limit), r.latestOfOwners(below, limit)...)
+	slices.SortFunc(actions, func(a, b Action) int { return cmp.Compare(b.Number, a.Number) })
+	return actions[:min(limit, len(actions))]
+}
+
+func (r Reader) latestOfOwners(below uint64, limit int) (actions []Action) {
+	cursor := r.raw.Range(ownedActionKey(below-1), tableActions.key().end())
+	defer cursor.Close()
+	for len(actions) < limit && cursor.Next() {
+		action, _ := decode[Action](r, cursor.Value())
+		actions = append(actions, *action)
+	}
+	return actions
+}
+
+func (r Reader) latestOfOperators(below uint64, limit int) (actions []Action) {
+	last := sort.Search(int(r.Count(operatorActions)), func(i int) bool {
+		action := r.operatorAction(uint64(i) + 1)
 		return action != nil && action.Number >= below
 	})
 	for place := uint64(last); place > 0 && len(actions) < limit; place-- {
-		action := s.at(r, place)
+		action := r.operatorAction(place)
 		if action == nil {
 			break
 		}
@@ -69,25 +102,12 @@ func (s series) latest(r Reader, below uint64, limit int) (actions []Action) {
 	return actions
 }
 
-// LogAction records an action and returns its number.
-func (t Tx) LogAction(action *Action) uint64 {
-	s := operatorActions
-	if action.ByParty {
-		s = partyActions
+// operatorAction returns nil if the action is no longer kept.
+func (r Reader) operatorAction(place uint64) *Action {
+	action := get[Action](r, operatorActionKey(place))
+	// Format 1 had all actions at such places, and stored no numbers.
+	if action != nil && action.Number == 0 {
+		action.Number = place
 	}
-	place := t.Add(s.length, 1)
-	action.Number = t.Count(operatorActions.length) + t.Count(partyActions.length)
-	put(t, s.key(place), action)
-	if place > maxActions {
-		t.tx.Delete(s.key(place - maxActions))
-	}
-	return action.Number
-}
-
-// Actions returns up to limit actions below a number, or the latest if it is zero, newest first.
-func (r Reader) Actions(below uint64, limit int) []Action {
-	below = cmp.Or(below, math.MaxUint64)
-	actions := append(operatorActions.latest(r, below, limit), partyActions.latest(r, below, limit)...)
-	slices.SortFunc(actions, func(a, b Action) int { return cmp.Compare(b.Number, a.Number) })
-	return actions[:min(limit, len(actions))]
+	return action
 }

@@ -123,8 +123,9 @@ func (r Reader) identity(data []byte) *Identity {
 	return r.DecodeIdentity(r.rawIdentity(data))
 }
 
-// PutIdentity stores an identity.
+// PutIdentity stores an identity, and charges its account for what it now takes.
 func (t Tx) PutIdentity(ref Ref, identity *Identity) {
+	t.recharge(&identity.Charge, identity.size(ref))
 	age := binary.AppendUvarint(binary.AppendUvarint(make([]byte, 0, 160), uint64(identity.StoredAt)), identity.Ordinal)
 	p := packer{Reader: t.Reader, data: pack(t.Reader, age, identity)}
 	if charge := identity.Charge; charge.Bytes != 0 {
@@ -136,7 +137,7 @@ func (t Tx) PutIdentity(ref Ref, identity *Identity) {
 // Forget deletes an identity and what refers to it.
 func (t Tx) Forget(ref Ref, identity *Identity) {
 	t.tx.Delete(ref.key(tableIdentities))
-	t.ChargeID(identity, -1)
+	t.recharge(&identity.Charge, 0)
 	if identity.Troubled {
 		t.Unlist(TroubledIndex, ref)
 	}

@@ -3,15 +3,14 @@ package store
 import "testing"
 
 func TestForgottenIDGivesBackOnlyWhatItWasCharged(t *testing.T) {
-	charge := IDCharge{"party/acme", 100}
+	charge := IDCharge{Account: "party/acme"}
 	// The first format has no charges. An identity that is overdue is stored as CBOR, and the others packed.
 	identities := map[string]*Identity{"old": {}, "old, overdue": {Overdue: true}, "new": {Charge: charge}, "new, overdue": {Overdue: true, Charge: charge}}
 	inUpdate(t, func(tx Tx) {
 		for id, identity := range identities {
 			tx.PutIdentity(Ref{"acme", id}, identity)
-			tx.ChargeID(identity, 1)
 		}
-		want := 2 * charge.Bytes
+		want := identities["new"].Charge.Bytes + identities["new, overdue"].Charge.Bytes
 		for id, identity := range identities {
 			ref := Ref{"acme", id}
 			tx.Forget(ref, tx.Identity(ref))

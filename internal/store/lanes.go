@@ -88,6 +88,8 @@ type Group struct {
 	ordering.Group
 	// Timed says that a GapTimer is set.
 	Timed bool
+	// Charge is for the row, which outlasts the group's messages.
+	Charge IDCharge
 	// listed says that the group is stored as having a gap.
 	listed bool
 }
@@ -101,6 +103,8 @@ type storedGroup struct {
 	GapSince    Time   `cbor:"6,keyasint,omitempty"`
 	GapReported bool   `cbor:"7,keyasint,omitempty"`
 	Timed       bool   `cbor:"8,keyasint,omitempty"`
+	Account     string `cbor:"9,keyasint,omitempty"`
+	Charge      int64  `cbor:"10,keyasint,omitempty"`
 }
 
 func (s *storedGroup) group() *Group {
@@ -112,7 +116,7 @@ func (s *storedGroup) group() *Group {
 			Passed: s.Passed, Highest: s.Highest, Ended: s.Ended, Waiting: s.Waiting,
 			Active: s.Active.Time(), GapSince: s.GapSince.Time(), GapReported: s.GapReported,
 		},
-		Timed: s.Timed, listed: s.Waiting > 0,
+		Timed: s.Timed, Charge: IDCharge{s.Account, s.Charge}, listed: s.Waiting > 0,
 	}
 }
 
@@ -121,7 +125,10 @@ func (r Reader) Group(lane Lane) *Group { return get[storedGroup](r, lane.key(ta
 
 // PutGroup stores the state of a numbered group.
 func (t Tx) PutGroup(lane Lane, g *Group) {
-	put(t, lane.key(tableGroups), &storedGroup{g.Passed, g.Highest, g.Ended, g.Waiting, At(g.Active), At(g.GapSince), g.GapReported, g.Timed})
+	t.recharge(&g.Charge, int64(leastIDCharge+len(lane)))
+	put(t, lane.key(tableGroups), &storedGroup{
+		g.Passed, g.Highest, g.Ended, g.Waiting, At(g.Active), At(g.GapSince), g.GapReported, g.Timed, g.Charge.Account, g.Charge.Bytes,
+	})
 	switch gap := g.Waiting > 0; {
 	case gap && !g.listed:
 		t.tx.Set(lane.key(tableGaps))
@@ -132,7 +139,10 @@ func (t Tx) PutGroup(lane Lane, g *Group) {
 }
 
 // ForgetGroup deletes a group in which nothing waits.
-func (t Tx) ForgetGroup(lane Lane) { t.tx.Delete(lane.key(tableGroups)) }
+func (t Tx) ForgetGroup(lane Lane) {
+	t.recharge(&t.Group(lane).Charge, 0)
+	t.tx.Delete(lane.key(tableGroups))
+}
 
 // Groups yields the numbered groups beyond a lane.
 func (r Reader) Groups(after Lane) iter.Seq2[Lane, *Group] {
