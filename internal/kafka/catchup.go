@@ -100,14 +100,12 @@ func (t *turn) take(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer client.close()
 	began := time.Now()
 	for t.goesOn() && time.Since(began) < turnLength {
-		step, cancel := context.WithTimeout(ctx, stepTimeout)
-		fetches := client.PollRecords(step, maxPollRecords)
-		cancel()
+		fetches := client.pollWithin(ctx, stepTimeout)
 		if err := fetches.Err(); errors.Is(err, kerr.OffsetOutOfRange) {
-			return t.passExpired(ctx, client)
+			return t.passExpired(ctx, client.client)
 		} else if err != nil {
 			return fmt.Errorf("reading %s/%d again: %w", t.source.Topic, t.leader.Partition, err)
 		}

@@ -5,7 +5,14 @@ import (
 	"fmt"
 
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 )
+
+// A Store is what every link and source needs of its node.
+type Store interface {
+	link.Checkpoints
+	Memory() *memory.Budget
+}
 
 // loadCheckpoint decodes the JSON under key into value, and returns it as stored: nil if there is none.
 func loadCheckpoint[T any](checkpoints link.Checkpoints, key string, value *T) ([]byte, error) {

@@ -89,7 +89,7 @@ func (c *Cluster) connect(ctx context.Context, role ...kgo.Opt) (*kgo.Client, er
 	options := []kgo.Opt{
 		kgo.WithContext(ctx),
 		kgo.SeedBrokers(c.Brokers...),
-		kgo.Dialer(c.dialer(host.From(ctx))),
+		kgo.Dialer(c.dialer(ctx)),
 		kgo.ClientID("relay"),
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(metadataMinAge),
@@ -117,16 +117,11 @@ func (c *Cluster) connect(ctx context.Context, role ...kgo.Opt) (*kgo.Client, er
 	return client, nil
 }
 
-// readCommitted holds the settings of every client that reads. Memory is bounded for each broker.
-func readCommitted(more ...kgo.Opt) []kgo.Opt {
-	return append([]kgo.Opt{
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.FetchMaxBytes(4 << 20),
-		kgo.MaxDecompressBatchBytes(128 << 20),
-	}, more...)
-}
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-func (c *Cluster) dialer(machine host.Host) func(context.Context, string, string) (net.Conn, error) {
+// dialer uses the network of the machine that ctx names.
+func (c *Cluster) dialer(ctx context.Context) dialFunc {
+	machine := host.From(ctx)
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()

@@ -67,11 +67,9 @@ func (s *cutSearch) compareFrom(ctx context.Context, from int64) (comparison, er
 	if err != nil {
 		return found, err
 	}
-	defer client.Close()
+	defer client.close()
 	for next := from; next < s.cut.offset; {
-		step, cancel := context.WithTimeout(ctx, stepTimeout)
-		fetches := client.PollFetches(step)
-		cancel()
+		fetches := client.pollWithin(ctx, stepTimeout)
 		if err := fetches.Err(); err != nil {
 			return found, fmt.Errorf("looking for where %s/%d was cut back: %w", s.source.Topic, s.cut.partition, err)
 		}

@@ -81,12 +81,12 @@ func (r *reader) passCuts(ctx context.Context, client *kgo.Client, extents []ext
 // findCuts compares the places with the topic. A partition that has grown again shows its cut only in
 // the record before the place, which is then another.
 func (r *reader) findCuts(ctx context.Context, client *kgo.Client, extents []extent, known *progress) ([]*cutBack, error) {
-	ctx, cancel := context.WithTimeout(ctx, lookInterval+stepTimeout)
-	defer cancel()
 	last, err := r.lastRecords(ctx, extents, known)
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	var cuts []*cutBack
 	for _, partition := range slices.Sorted(maps.Keys(known.Partitions)) {
 		at, h, record := known.Partitions[partition], known.Histories[partition], last[partition]
@@ -96,7 +96,7 @@ func (r *reader) findCuts(ctx context.Context, client *kgo.Client, extents []ext
 		}
 		switch {
 		case record == nil:
-		case h.Last == fingerprint(record):
+		case h.Last == record.fingerprint:
 			continue // Whatever a broker said before, nothing is lost.
 		case h.Last != 0 || record.LeaderEpoch != at.Epoch:
 			cut = min(cut, record.Offset)
@@ -109,14 +109,20 @@ func (r *reader) findCuts(ctx context.Context, client *kgo.Client, extents []ext
 			return nil, err
 		}
 		found := newCutBack(r.topic, partition, min(cut, epochEnd), at.Offset)
-		found.looksOld = record != nil && record.Offset == found.offset && known.couldHaveRead(record)
+		found.looksOld = record != nil && record.Offset == found.offset && known.couldHaveRead(&record.Record)
 		cuts = append(cuts, found)
 	}
 	return cuts, nil
 }
 
+// A lastRecord has a fingerprint in place of its key and value, which would keep their whole batch in memory.
+type lastRecord struct {
+	kgo.Record
+	fingerprint uint32
+}
+
 // lastRecords fetches the record before each place that has been read to, where Kafka still has one.
-func (r *reader) lastRecords(ctx context.Context, extents []extent, known *progress) (map[int32]*kgo.Record, error) {
+func (r *reader) lastRecords(ctx context.Context, extents []extent, known *progress) (map[int32]*lastRecord, error) {
 	wanted := map[int32]kgo.Offset{}
 	for partition, at := range known.Partitions {
 		wasRead := at.Epoch != noEpoch || known.Histories[partition].Last != 0
@@ -132,14 +138,12 @@ func (r *reader) lastRecords(ctx context.Context, extents []extent, known *progr
 	if err != nil {
 		return nil, err
 	}
-	defer client.Close()
-	// Compaction can leave nothing to fetch.
-	awhile, cancel := context.WithTimeout(ctx, lookInterval)
-	defer cancel()
-	last, answered := map[int32]*kgo.Record{}, map[int32]bool{}
+	defer client.close()
+	last, answered := map[int32]*lastRecord{}, map[int32]bool{}
 	for len(answered) < len(wanted) {
-		fetches := client.PollFetches(awhile)
-		if awhile.Err() != nil {
+		fetches := client.pollWithin(ctx, lookInterval)
+		if errors.Is(fetches.Err0(), context.DeadlineExceeded) {
+			// Compaction can leave nothing to fetch.
 			return last, ctx.Err()
 		}
 		if err := fetches.Err(); err != nil {
@@ -147,11 +151,12 @@ func (r *reader) lastRecords(ctx context.Context, extents []extent, known *progr
 		}
 		for record := range fetches.RecordsAll() {
 			if record.Offset == known.Partitions[record.Partition].Offset-1 {
-				last[record.Partition] = record
+				place := kgo.Record{Partition: record.Partition, Offset: record.Offset, LeaderEpoch: record.LeaderEpoch, Timestamp: record.Timestamp}
+				last[record.Partition] = &lastRecord{place, fingerprint(record)}
 			}
 			if !answered[record.Partition] {
 				answered[record.Partition] = true
-				client.PauseFetchPartitions(map[string][]int32{r.topic: {record.Partition}})
+				client.client.PauseFetchPartitions(map[string][]int32{r.topic: {record.Partition}})
 			}
 		}
 	}

@@ -54,7 +54,7 @@ func NewFront(cluster *Cluster, options FrontOptions, stream link.Stream, store 
 	f := &Front{options: options, store: store, health: &peerHealth{Stream: stream}}
 	f.out = newLink(cluster, LinkOptions{Name: "peer/" + options.Peer, Log: options.Log}, "peer/"+options.Peer)
 	err := f.out.Attach(f.health, store)
-	f.out.ledger = newLedger(cluster, store.Node(), frontSegment, store.StoreID())
+	f.out.ledger = newLedger(cluster, store, frontSegment)
 	return f, err
 }
 

@@ -47,7 +47,7 @@ type Link struct {
 	clientOptions []kgo.Opt
 
 	stream      link.Stream
-	checkpoints link.Checkpoints
+	checkpoints Store
 
 	// These outlive a session, and only sessions use them.
 	ledger     *ledger
@@ -76,9 +76,9 @@ func newLink(cluster *Cluster, options LinkOptions, shown string) *Link {
 }
 
 // Attach gives the link its queue, and recalls its topics' limits. It belongs before intake starts.
-func (l *Link) Attach(stream link.Stream, checkpoints link.Checkpoints) error {
+func (l *Link) Attach(stream link.Stream, checkpoints Store) error {
 	l.stream, l.checkpoints = stream, checkpoints
-	l.ledger = newLedger(l.cluster, checkpoints.Node(), url.PathEscape(l.options.Name), checkpoints.StoreID())
+	l.ledger = newLedger(l.cluster, checkpoints, url.PathEscape(l.options.Name))
 	return l.limits.load(checkpoints)
 }
 

@@ -28,7 +28,7 @@ type PeerOptions struct {
 // A PeerStore is the engine as a Peer sees it.
 type PeerStore interface {
 	link.Intake
-	link.Checkpoints
+	Store
 	Outcomes(peer string) link.Outcomes
 	Fragments() link.Fragments
 	// Room returns nil if the node neither names full flows nor holds any back.
@@ -67,7 +67,7 @@ func NewPeer(cluster *Cluster, options PeerOptions, stream link.Stream, store Pe
 		Partitions: options.Partitions, PinPartitions: options.PinPartitions, Log: options.Log,
 	}, "peer/"+options.Name)
 	err := p.out.Attach(p.health, store)
-	p.out.ledger = newLedger(cluster, store.Node(), peerSegment(options.Name), store.StoreID())
+	p.out.ledger = newLedger(cluster, store, peerSegment(options.Name))
 	return p, err
 }
 

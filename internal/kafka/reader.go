@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -22,6 +23,10 @@ const (
 	maxAcceptBytes = 4 << 20
 	// lookInterval is how often a reader looks for new partitions, and learns that Kafka is down.
 	lookInterval = 5 * time.Second
+	// A reader keeps what it has fetched through so many refusals, which take a third of a second. Then it
+	// gives that memory to the others, and tries on with no more than probeBytes of it.
+	refusalsInMemory, probeBytes = 4, 64 << 10
+	longestRefusalPause          = 2 * time.Second
 )
 
 // A reader moves a topic's committed records into the journal, each once. It joins no consumer group:
@@ -42,14 +47,17 @@ type reader struct {
 
 	control     link.Control
 	intake      link.Intake
-	checkpoints link.Checkpoints
+	checkpoints Store
 
 	// progress is what the journal holds, and stored its encoding there.
 	progress progress
 	stored   []byte
+	// refusals counts the batches that were refused since one was stored.
+	refusals int
 }
 
 func (r *reader) session(ctx context.Context) error {
+	r.refusals = 0
 	err := r.locate(ctx)
 	if err == nil {
 		err = r.follow(ctx)
@@ -132,30 +140,37 @@ func (r *reader) locate(ctx context.Context) error {
 }
 
 // connectAt returns a client that reads the topic's committed records from some offsets on.
-func (r *reader) connectAt(ctx context.Context, offsets map[int32]kgo.Offset, more ...kgo.Opt) (*kgo.Client, error) {
-	options := readCommitted(
+func (r *reader) connectAt(ctx context.Context, offsets map[int32]kgo.Offset, more ...kgo.Opt) (*fetcher, error) {
+	options := []kgo.Opt{
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topic: offsets}),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		// The offset must pass a transaction's marker, or its expiry would look like lost records.
 		kgo.KeepControlRecords(),
-	)
-	return r.cluster.connect(ctx, append(options, more...)...)
+	}
+	return r.cluster.openFetcher(ctx, r.checkpoints.Memory(), r.key, append(options, more...)...)
 }
 
-// read returns nil when the topic has changed, so that locate must look at it again.
+// read returns nil when the topic has changed or it has waited for room, so that locate must look at it again.
 func (r *reader) read(ctx context.Context) error {
 	client, err := r.connectAt(ctx, r.progress.offsets())
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer client.close()
 	for {
-		r.control.Up()
-		if err := r.readAwhile(ctx, client); err != nil {
+		if r.refusals == 0 {
+			r.control.Up()
+		}
+		err := r.readAwhile(ctx, client)
+		if full, ok := errors.AsType[*noRoom](err); ok {
+			client.close()
+			return r.awaitRoom(ctx, full.first)
+		}
+		if err != nil {
 			return err
 		}
 		step, cancel := context.WithTimeout(ctx, stepTimeout)
-		t, err := describeTopic(step, client, r.topic)
+		t, err := describeTopic(step, client.client, r.topic)
 		cancel()
 		if err != nil || t.identity != r.progress.identity || int(t.partitions) > len(r.progress.Partitions) {
 			return err
@@ -163,18 +178,18 @@ func (r *reader) read(ctx context.Context) error {
 	}
 }
 
-func (r *reader) readAwhile(ctx context.Context, client *kgo.Client) error {
+func (r *reader) readAwhile(ctx context.Context, client *fetcher) error {
 	awhile, cancel := context.WithTimeout(ctx, lookInterval)
 	defer cancel()
 	for awhile.Err() == nil {
-		records, err := r.check(client.PollRecords(awhile, maxPollRecords), awhile.Err())
+		records, err := r.check(client.poll(awhile), awhile.Err())
 		if cut, ok := errors.AsType[*cutBack](err); ok && r.keepsHistory {
 			return cmp.Or(r.suspect(ctx, r.progress, cut), err)
 		}
 		if err != nil {
 			return err
 		}
-		if err := r.store(ctx, records); err != nil {
+		if err := r.store(ctx, records, refusalsInMemory); err != nil {
 			return err
 		}
 	}
@@ -220,9 +235,10 @@ func (i identity) isAnotherTopicIn(fetches kgo.Fetches) bool {
 	return false
 }
 
-// store has records accepted in order, and waits while the journal has no room.
-func (r *reader) store(ctx context.Context, records []*kgo.Record) error {
-	for failures := 0; len(records) > 0; {
+// store has records accepted in order, and waits while the journal has no room. After more refusals
+// than its patience it fails with a *noRoom.
+func (r *reader) store(ctx context.Context, records []*kgo.Record, patience int) error {
+	for len(records) > 0 {
 		batch := withinBytes(records)
 		err := r.accept(ctx, batch)
 		// A source's batch may be larger than a recipient's whole share.
@@ -233,11 +249,14 @@ func (r *reader) store(ctx context.Context, records []*kgo.Record) error {
 		switch {
 		case err == nil:
 			r.control.Up()
-			records, failures = records[len(batch):], 0
+			records, r.refusals = records[len(batch):], 0
 		case hop.CodeOf(err).Retryable():
-			failures++
+			r.refusals++
 			r.control.Down(err)
-			if err := sleep(ctx, doubling(20*time.Millisecond, 2*time.Second, failures)); err != nil {
+			if r.refusals > patience {
+				return &noRoom{copyFirst(batch)}
+			}
+			if err := sleep(ctx, doubling(20*time.Millisecond, longestRefusalPause, r.refusals)); err != nil {
 				return err
 			}
 		default:
@@ -245,6 +264,39 @@ func (r *reader) store(ctx context.Context, records []*kgo.Record) error {
 		}
 	}
 	return nil
+}
+
+// A noRoom ends the reading of records that the journal keeps refusing.
+type noRoom struct{ first []*kgo.Record }
+
+func (*noRoom) Error() string { return "the journal has no room" }
+
+// copyFirst returns as many of the first records as fit in probeBytes. They share no memory with their batch.
+func copyFirst(records []*kgo.Record) (first []*kgo.Record) {
+	total := 0
+	for i, record := range records {
+		size, _ := sizeOf(records[i : i+1])
+		total += size + recordMemory + len(record.Headers)*headerMemory
+		if total > probeBytes {
+			break
+		}
+		copied := *record
+		copied.Context = nil
+		copied.Key, copied.Value, copied.Headers = bytes.Clone(record.Key), bytes.Clone(record.Value), slices.Clone(record.Headers)
+		for j := range copied.Headers {
+			copied.Headers[j].Value = bytes.Clone(copied.Headers[j].Value)
+		}
+		first = append(first, &copied)
+	}
+	return first
+}
+
+// awaitRoom returns once the first records are stored. Without any, only fetching again can show that there is room.
+func (r *reader) awaitRoom(ctx context.Context, first []*kgo.Record) error {
+	if len(first) == 0 {
+		return sleep(ctx, doubling(20*time.Millisecond, lookInterval, r.refusals))
+	}
+	return r.store(ctx, first, math.MaxInt)
 }
 
 func withinBytes(records []*kgo.Record) []*kgo.Record {

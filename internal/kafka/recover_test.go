@@ -186,7 +186,7 @@ func TestDisputedMarkStopsALinkThatHasConfirmedNothing(t *testing.T) {
 		n := k.node("orders").start()
 		other := k.node("orders").start()
 		other.deliver("orders", "creates the state topic")
-		k.produce(newLedger(k.cluster(), n.name, routeName, n.engine.StoreID()).dispute())
+		k.produce(newLedger(k.cluster(), n.engine, routeName).dispute())
 		n.accept("orders", "perhaps sent before a power cut")
 		n.awaitStopped(engine.Kafka, "copy of this data directory")
 		n.expectStored("perhaps sent before a power cut")
@@ -200,7 +200,7 @@ func TestReplacedNodeDoesNotSendOnAfterARefusal(t *testing.T) {
 		n := k.node("").start()
 		n.deliver(good, "first")
 		// A replacement has recovered, and the node hears of a refusal before it hears that it is fenced.
-		k.produce(newLedger(k.cluster(), n.name, routeName, n.engine.StoreID()).markRecord(2, 0))
+		k.produce(newLedger(k.cluster(), n.engine, routeName).markRecord(2, 0))
 		must(t, n.offer(message(good, "g", "sent by the replacement"), message(bad, "h", "refused")))
 		n.awaitStopped(engine.Kafka, "a copy of this data directory")
 		k.expect(good, "first")

@@ -33,7 +33,7 @@ type Source struct {
 }
 
 // Run reads until ctx ends.
-func (s *Source) Run(ctx context.Context, control link.Control, intake link.SourceIntake, checkpoints link.Checkpoints) {
+func (s *Source) Run(ctx context.Context, control link.Control, intake link.SourceIntake, checkpoints Store) {
 	r := &reader{
 		cluster: s.Cluster, topic: s.Topic, start: cmp.Or(s.Start, link.Earliest),
 		key:     link.SourceOffsets + s.Topic + "/" + s.Name,

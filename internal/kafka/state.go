@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/relay/relay/internal/memory"
 )
 
 const (
@@ -51,6 +53,7 @@ type stateEntry struct {
 // A ledger is one link's part of the state topic.
 type ledger struct {
 	cluster *Cluster
+	budget  *memory.Budget
 	// id is the transactional id, and begins the link's keys.
 	id         string
 	store, run string
@@ -66,8 +69,8 @@ func transactionalID(node, segment string) string {
 func peerSegment(name string) string { return "peer;" + name }
 
 // newLedger takes the link's name as one segment of a path.
-func newLedger(cluster *Cluster, node, segment, store string) *ledger {
-	return &ledger{cluster: cluster, id: transactionalID(node, segment), store: store, run: rand.Text(), barrier: -1}
+func newLedger(cluster *Cluster, store Store, segment string) *ledger {
+	return &ledger{cluster: cluster, budget: store.Memory(), id: transactionalID(store.Node(), segment), store: store.StoreID(), run: rand.Text(), barrier: -1}
 }
 
 func (l *ledger) markKey() string { return l.id + "/mark/" + l.store }
@@ -142,21 +145,19 @@ func (l *ledger) readWithRun(ctx context.Context, p *producer, run string) (find
 }
 
 func (l *ledger) scan(ctx context.Context, from int64, barrier *kgo.Record, run string) (findings, error) {
-	client, err := l.cluster.connect(ctx, readCommitted(
+	client, err := l.cluster.openFetcher(ctx, l.budget, l.id,
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{barrier.Topic: {statePartition: kgo.NewOffset().At(from)}}),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.DisableFetchSessions(),
 		kgo.FetchMaxWait(250*time.Millisecond),
-	)...)
+	)
 	if err != nil {
 		return findings{}, err
 	}
-	defer client.Close()
+	defer client.close()
 	found := findings{soughtRun: run}
 	for {
-		waiting, cancel := context.WithTimeout(ctx, scanTimeout)
-		fetches := client.PollFetches(waiting)
-		cancel()
+		fetches := client.pollWithin(ctx, scanTimeout)
 		if err := fetches.Err(); errors.Is(err, context.DeadlineExceeded) {
 			return findings{}, errors.New("timed out; another producer's open transaction on that topic may hide it")
 		} else if err != nil {

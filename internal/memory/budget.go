@@ -11,6 +11,12 @@ const Share = 32 << 20
 // LinkShare is the most that one holder may have of Budget.Links.
 const LinkShare = 12 << 20
 
+// FetchShare is the most that one holder may have of Budget.Fetches.
+const FetchShare = 12 << 20
+
+// LargeFetch is the size of Budget.LargeFetch, which holds the largest record that a Kafka link writes.
+const LargeFetch = 66 << 20
+
 // A Budget is a node's memory for work under way, in a pool for each stage of that work. A request
 // claims once from a pool, and from the pools in this order, so no two can wait for each other.
 type Budget struct {
@@ -26,18 +32,24 @@ type Budget struct {
 	Calls *Pool
 	// Links are the batches that peers and Kafka links have taken, until those are confirmed.
 	Links *Pool
+	// Fetches are the records that have come from Kafka, until they are stored.
+	Fetches *Pool
+	// LargeFetch is for one fetch at a time that has no room in Fetches.
+	LargeFetch *Pool
 }
 
-// NewBudget returns a node's budget. Its pools have 208 MiB together, since the journal's caches and the garbage
+// NewBudget returns a node's budget. Its pools have 228 MiB together, and LargeFetch besides, since the journal's caches and the garbage
 // collector's slack take nearly as much again. No pool borrows from another, so one that is full stops no other stage.
 func NewBudget() Budget {
 	return Budget{
-		Requests:  newPool(limits{share: 48 << 20, common: 54 << 20, allowance: 1 << 20, total: 62 << 20}),
-		Transfers: newPool(limits{share: Share, common: 48 << 20, allowance: 1280 << 10, total: 60 << 20}),
-		Work:      newPool(limits{share: 32 << 20, common: 32 << 20, allowance: 2 << 20, total: 36 << 20}),
-		Filters:   newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 1 << 20, total: 18 << 20}),
-		Calls:     newPool(limits{share: 6 << 20, common: 8 << 20, allowance: 512 << 10, total: 10 << 20}),
-		Links:     newPool(limits{share: LinkShare, common: 16 << 20, allowance: 256 << 10, total: 22 << 20}),
+		Requests:   newPool(limits{share: 48 << 20, common: 54 << 20, allowance: 1 << 20, total: 62 << 20}),
+		Transfers:  newPool(limits{share: Share, common: 48 << 20, allowance: 1280 << 10, total: 60 << 20}),
+		Work:       newPool(limits{share: 32 << 20, common: 32 << 20, allowance: 2 << 20, total: 36 << 20}),
+		Filters:    newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 1 << 20, total: 18 << 20}),
+		Calls:      newPool(limits{share: 6 << 20, common: 8 << 20, allowance: 512 << 10, total: 10 << 20}),
+		Links:      newPool(limits{share: LinkShare, common: 16 << 20, allowance: 256 << 10, total: 22 << 20}),
+		Fetches:    newPool(limits{share: FetchShare, common: 18 << 20, allowance: 256 << 10, total: 20 << 20}),
+		LargeFetch: newPool(limits{share: LargeFetch, common: LargeFetch, total: LargeFetch}),
 	}
 }
 

@@ -16,7 +16,7 @@ func TestAllPoolsTogetherHaveOneBound(t *testing.T) {
 			}
 		}
 	}
-	if claimed > 208<<20 {
+	if claimed > 228<<20+LargeFetch {
 		t.Errorf("%d MiB could be claimed", claimed>>20)
 	}
 }
