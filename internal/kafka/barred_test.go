@@ -22,24 +22,25 @@ import (
 	"github.com/relay/relay/internal/testkit"
 )
 
-// A leaderlessConn tells its client that a topic's partitions have no leader, which kfake cannot.
-type leaderlessConn struct {
+// An editingConn changes the answers to one kind of request, to say what kfake cannot.
+type editingConn struct {
 	net.Conn
-	topic *atomic.Pointer[string]
-	// versions has the version of each metadata request, by its correlation id.
+	key  kmsg.Key
+	edit func(kmsg.Response)
+	// versions has the version of each such request, by its correlation id.
 	versions sync.Map
 	unread   bytes.Reader
 }
 
 // Write is given one whole request: its size, key, version, correlation id, and the rest.
-func (c *leaderlessConn) Write(request []byte) (int, error) {
-	if kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.Metadata {
+func (c *editingConn) Write(request []byte) (int, error) {
+	if kmsg.Key(binary.BigEndian.Uint16(request[4:])) == c.key {
 		c.versions.Store(binary.BigEndian.Uint32(request[8:]), int16(binary.BigEndian.Uint16(request[6:])))
 	}
 	return c.Conn.Write(request)
 }
 
-func (c *leaderlessConn) Read(p []byte) (int, error) {
+func (c *editingConn) Read(p []byte) (int, error) {
 	if c.unread.Len() > 0 {
 		return c.unread.Read(p)
 	}
@@ -47,23 +48,57 @@ func (c *leaderlessConn) Read(p []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	version, isMetadata := c.versions.LoadAndDelete(binary.BigEndian.Uint32(answer))
-	if topic := c.topic.Load(); isMetadata && topic != nil {
+	if version, edited := c.versions.LoadAndDelete(binary.BigEndian.Uint32(answer)); edited {
 		// The answer begins with its correlation id and an empty list of tags.
 		const head = 5
-		metadata := kmsg.MetadataResponse{Version: version.(int16)}
-		if err := metadata.ReadFrom(answer[head:]); err != nil {
+		response := c.key.Response()
+		response.SetVersion(version.(int16))
+		if err := response.ReadFrom(answer[head:]); err != nil {
 			return 0, err
 		}
-		for _, t := range metadata.Topics {
-			for i := 0; t.Topic != nil && *t.Topic == *topic && i < len(t.Partitions); i++ {
-				t.Partitions[i].Leader, t.Partitions[i].ErrorCode = -1, kerr.LeaderNotAvailable.Code
-			}
-		}
-		answer = metadata.AppendTo(slices.Clone(answer[:head]))
+		c.edit(response)
+		answer = response.AppendTo(slices.Clone(answer[:head]))
 	}
 	c.unread.Reset(withSize(answer))
 	return c.unread.Read(p)
+}
+
+func (k *testCluster) editAnswers(key kmsg.Key, edit func(kmsg.Response)) {
+	network := k.network
+	k.network = func(ctx context.Context, kind, address string) (net.Conn, error) {
+		conn, err := network(ctx, kind, address)
+		return &editingConn{Conn: conn, key: key, edit: edit}, err
+	}
+}
+
+// rememberDecisions has kfake describe an id as Kafka does: with the timeout that it was last taken with,
+// and with the decision on a transaction since then.
+func (k *testCluster) rememberDecisions() {
+	var timeouts, committed sync.Map
+	k.fake.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+		switch r := request.(type) {
+		case *kmsg.InitProducerIDRequest:
+			if r.TransactionalID != nil {
+				timeouts.Store(*r.TransactionalID, r.TransactionTimeoutMillis)
+				committed.Delete(*r.TransactionalID)
+			}
+		case *kmsg.EndTxnRequest:
+			committed.Store(r.TransactionalID, r.Commit)
+		}
+		return nil, nil, false
+	})
+	k.editAnswers(kmsg.DescribeTransactions, func(response kmsg.Response) {
+		states := response.(*kmsg.DescribeTransactionsResponse).TransactionStates
+		for i := range states {
+			s := &states[i]
+			if timeout, taken := timeouts.Load(s.TransactionalID); taken {
+				s.TimeoutMillis = timeout.(int32)
+			}
+			if commit, _ := committed.Load(s.TransactionalID); commit == true && s.State == "Empty" {
+				s.State = "CompleteCommit"
+			}
+		}
+	})
 }
 
 // A trouble is set up before a node starts. It then strikes one topic, until it is mended.
@@ -79,11 +114,15 @@ func failing(request kmsg.Key, with *kerr.Error) trouble {
 
 func withoutLeader(k *testCluster) func(string) func() {
 	var leaderless atomic.Pointer[string]
-	network := k.network
-	k.network = func(ctx context.Context, kind, address string) (net.Conn, error) {
-		conn, err := network(ctx, kind, address)
-		return &leaderlessConn{Conn: conn, topic: &leaderless}, err
-	}
+	k.editAnswers(kmsg.Metadata, func(response kmsg.Response) {
+		topic := leaderless.Load()
+		for _, t := range response.(*kmsg.MetadataResponse).Topics {
+			for i := 0; topic != nil && t.Topic != nil && *t.Topic == *topic && i < len(t.Partitions); i++ {
+				t.Partitions[i].Leader, t.Partitions[i].ErrorCode = -1, kerr.LeaderNotAvailable.Code
+			}
+		}
+	})
+	k.rememberDecisions()
 	return func(topic string) func() {
 		leaderless.Store(&topic)
 		mend := failing(kmsg.Produce, kerr.NotLeaderForPartition)(k)(topic)
@@ -102,6 +141,7 @@ func TestOneTopicsTroubleHoldsUpNoOtherAndShows(t *testing.T) {
 		within  time.Duration
 	}{
 		"denied":           {failing(kmsg.Produce, kerr.TopicAuthorizationFailed), 2 * time.Second},
+		"no leader":        {withoutLeader, once},
 		"too few replicas": {failing(kmsg.Produce, kerr.NotEnoughReplicas), once},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -175,21 +215,5 @@ func TestTopicWithoutALeaderIsNotWrittenAndHoldsUpNoOther(t *testing.T) {
 		mend()
 		n.await("waits", hop.Delivered)
 		k.expect(bad, "waits")
-	})
-}
-
-// A further transaction would erase the decision that the partition may have missed.
-func TestLinkWaitsForTheLeaderOfAPartitionThatItHasWritten(t *testing.T) {
-	withFake(t, func(t *testing.T, k *testCluster) {
-		strike := withoutLeader(k)
-		good, bad := k.topic(1), k.topic(1)
-		n := k.node("").start()
-		n.deliver(bad, "a")
-		mend := strike(bad)
-		n.start().accept(good, "b")
-		n.awaitDown(bad)
-		n.expectStored("b")
-		mend()
-		n.await("b", hop.Delivered)
 	})
 }

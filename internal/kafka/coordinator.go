@@ -36,6 +36,31 @@ func (t transaction) timeout() time.Duration {
 	return time.Duration(t.TimeoutMillis) * time.Millisecond
 }
 
+// repeats says that it only stands for an earlier one's decision.
+func (t transaction) repeats() bool {
+	return t.timeout() == repeatsAbort || t.timeout() == repeatsCommit
+}
+
+// decision returns the timeout that stands for how it has ended.
+func (t transaction) decision() time.Duration {
+	if t.timeout() == repeatsCommit || t.committed() {
+		return repeatsCommit
+	}
+	// Without a decision, the id was taken last. That aborts what is open, and the client may do it by itself.
+	return repeatsAbort
+}
+
+// lackingMarkers is for one that is ending.
+func (t transaction) lackingMarkers() *unfinished {
+	partitions := leaders{}
+	for _, topic := range t.Topics {
+		for _, number := range topic.Partitions {
+			partitions[partitionID{topic.Topic, number}] = noEpoch
+		}
+	}
+	return &unfinished{id: t.TransactionalID, partitions: partitions, ending: true}
+}
+
 type partitionID struct {
 	topic  string
 	number int32
@@ -57,8 +82,10 @@ func (l leaders) byTopic() map[string][]int32 {
 func (l leaders) topics() []string { return slices.Collect(maps.Keys(l.byTopic())) }
 
 // look waits until no markers are being written. It returns the last transaction, which is zero if
-// there was none, and the leaders that the same broker knows of after that.
-func (c coordinator) look(ctx context.Context, topics []string) (transaction, leaders, error) {
+// there was none, and the leaders that the same broker knows of after that. If the markers outlast its
+// patience, it fails with an *unfinished.
+func (c coordinator) look(ctx context.Context, topics []string, patience time.Duration) (transaction, leaders, error) {
+	began := time.Now()
 	for tries := 1; ; tries++ {
 		last, broker, err := c.describe(ctx)
 		if err == nil && !last.ending() {
@@ -66,6 +93,9 @@ func (c coordinator) look(ctx context.Context, topics []string) (transaction, le
 			if found, err = c.leaders(ctx, broker, topics); err == nil {
 				return last, found, nil
 			}
+		}
+		if err == nil && time.Since(began) >= patience {
+			return last, nil, last.lackingMarkers()
 		}
 		if err != nil && !kerr.IsRetriable(err) {
 			return transaction{}, nil, err
@@ -93,7 +123,37 @@ func (c coordinator) describe(ctx context.Context) (last transaction, broker int
 	return last, 0, errors.New("the coordinator described no transaction")
 }
 
-// leaders leaves out the topics that are gone, or may not be written.
+// idsInUse returns those of some ids that may have a producer, or something left open. One that may not be used has neither.
+func idsInUse(ctx context.Context, client *kgo.Client, ids []string) ([]string, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	request := kmsg.NewPtrDescribeTransactionsRequest()
+	request.TransactionalIDs = ids
+	var used []string
+	for _, shard := range client.RequestSharded(ctx, request) {
+		if isDenied(shard.Err) {
+			continue
+		}
+		if shard.Err != nil {
+			return nil, shard.Err
+		}
+		for _, state := range shard.Resp.(*kmsg.DescribeTransactionsResponse).TransactionStates {
+			err := kerr.ErrorForCode(state.ErrorCode)
+			switch {
+			case isDenied(err), errors.Is(err, kerr.TransactionalIDNotFound):
+			case err != nil:
+				return nil, err
+			case transaction(state).timeout() != retired:
+				used = append(used, state.TransactionalID)
+			}
+		}
+	}
+	slices.Sort(used)
+	return used, nil
+}
+
+// leaders takes nil for all topics. It leaves out those that are gone, are Kafka's own, or may not be written.
 func (c coordinator) leaders(ctx context.Context, broker int32, topics []string) (leaders, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.IncludeTopicAuthorizedOperations = true
@@ -106,7 +166,7 @@ func (c coordinator) leaders(ctx context.Context, broker int32, topics []string)
 	}
 	found := leaders{}
 	for _, t := range response.(*kmsg.MetadataResponse).Topics {
-		if t.Topic == nil || (topic{rights: t.AuthorizedOperations}).denies(kmsg.ACLOperationWrite) {
+		if t.Topic == nil || t.IsInternal || (topic{rights: t.AuthorizedOperations}).denies(kmsg.ACLOperationWrite) {
 			continue
 		}
 		for _, p := range t.Partitions {
@@ -119,14 +179,20 @@ func (c coordinator) leaders(ctx context.Context, broker int32, topics []string)
 	return found, nil
 }
 
-// begin fences all earlier producers, and opens a transaction that has partitions but no records.
-func (c coordinator) begin(ctx context.Context, timeout time.Duration, partitions leaders) error {
+// take fences all earlier producers.
+func (c coordinator) take(ctx context.Context, timeout time.Duration) (*kmsg.InitProducerIDResponse, error) {
 	take := kmsg.NewPtrInitProducerIDRequest()
 	take.TransactionalID, take.TransactionTimeoutMillis = &c.id, int32(timeout.Milliseconds())
 	taken, err := take.RequestWith(ctx, c.client)
-	if err == nil {
-		err = kerr.ErrorForCode(taken.ErrorCode)
+	if err != nil {
+		return nil, err
 	}
+	return taken, kerr.ErrorForCode(taken.ErrorCode)
+}
+
+// begin takes the id, and opens a transaction that has partitions but no records.
+func (c coordinator) begin(ctx context.Context, timeout time.Duration, partitions leaders) error {
+	taken, err := c.take(ctx, timeout)
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,8 @@ type Link struct {
 	limits  *sizeLimits
 	// shared says that the queue holds messages for several topics.
 	shared bool
+	// isRoute is false for the link of a peer or a front.
+	isRoute bool
 	// clientOptions are applied last to each producer.
 	clientOptions []kgo.Opt
 
@@ -60,6 +62,7 @@ type Link struct {
 // NewLink returns a link that does nothing until Attach and Run.
 func NewLink(cluster *Cluster, options LinkOptions) *Link {
 	l := newLink(cluster, options, "kafka/"+options.Name)
+	l.isRoute = true
 	l.shared = options.Topic == "" && !options.OneRecipient
 	return l
 }
@@ -109,7 +112,11 @@ func (l *Link) Run(ctx context.Context) {
 // awaitWork returns when there is a reason to connect. It leaves Next alone, which would raise
 // the offered mark before Kafka's has been compared with it.
 func (l *Link) awaitWork(ctx context.Context) error {
-	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil {
+	note, _, err := l.loadIDNote()
+	if err != nil {
+		return err
+	}
+	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil || note.Unfinished {
 		return ctx.Err()
 	}
 	select {

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafkatest"
 )
 
@@ -69,9 +70,9 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 		// retaken has the abort come from taking the id again, as the client does by itself after a failed batch.
 		retaken bool
 
-		node    *node
-		topic   string
-		release func(commitFault)
+		node         *node
+		topic, other string
+		release      func(commitFault)
 	}{
 		{data: leaves, state: stays, commit: loseNothing},
 		{data: leaves, state: stays, commit: loseReply, byRecipient: true},
@@ -86,6 +87,7 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 		c.topic = k.topicOn(c.data, kafkatest.Name("topic"))
 		if c.node = k.node(c.topic); c.byRecipient {
 			c.node.options.Topic = ""
+			c.other = k.topicOn(stays, kafkatest.Name("other"))
 		}
 		c.node.start().deliver(c.topic, "a")
 	}
@@ -127,6 +129,13 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 			return err == nil && slices.Contains([]string{"CompleteCommit", "CompleteAbort", "Empty"}, described[c.node.link.ledger.id].State)
 		})
 	}
+	for _, c := range cases {
+		if c.byRecipient {
+			// These commit under a spare id, and the usual one keeps its decision.
+			c.node.deliver(c.other, "meanwhile")
+			c.node.crash().deliver(c.other, "after a crash")
+		}
+	}
 	must(t, brokers.Restart(t.Context(), int(leaves)))
 	for _, c := range cases {
 		if c.retaken {
@@ -139,6 +148,7 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 	for _, c := range cases {
 		k := c.node.kafka
 		c.node.await("b", hop.Delivered)
+		c.node.awaitLink(engine.Kafka, engine.Up, "")
 		c.node.holdCommit(c.topic, "c")(loseRequest)
 		k.eventually("the commit to fail", k.away.Load)
 		stopping.Go(c.node.stop)

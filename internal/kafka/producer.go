@@ -47,7 +47,7 @@ type producer struct {
 
 // openProducer returns once every earlier producer with this id is fenced, and its last transaction
 // is decided. batchBytes gives a topic's limit, and is asked once for each.
-func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenTopics, pace *pace, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
+func (c *Cluster) openProducer(ctx context.Context, id string, past idPast, pace *pace, batchBytes func(topic string) int32, more ...kgo.Opt) (*producer, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	throttled, slack := &throttle{}, pace.currentSlack()
 	client, err := c.connect(ctx, append([]kgo.Opt{
@@ -72,7 +72,7 @@ func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenT
 		return nil, err
 	}
 	p := &producer{client: client, ctx: ctx, cancel: cancel, throttle: throttled, pace: pace, slack: slack}
-	if err := p.take(id, written); err != nil {
+	if err := p.take(id, past); err != nil {
 		p.close()
 		if errors.Is(err, kerr.InvalidTransactionTimeout) {
 			pace.slackRefused()
@@ -82,7 +82,7 @@ func (c *Cluster) openProducer(ctx context.Context, id string, written *writtenT
 	return p, nil
 }
 
-func (p *producer) take(id string, written *writtenTopics) error {
+func (p *producer) take(id string, past idPast) error {
 	ctx, done := p.step()
 	defer done()
 	weak, err := weakTransactions(ctx, p.client)
@@ -90,10 +90,11 @@ func (p *producer) take(id string, written *writtenTopics) error {
 		return err
 	}
 	if p.weakness = weak; weak == nil {
-		p.guard = &markerGuard{coordinator{p.client, id}, written, leaders{}}
+		p.guard = newMarkerGuard(p.client, id, past)
 		if err := p.guard.finishLast(ctx); err != nil {
 			return fmt.Errorf("finishing its last transaction: %w", err)
 		}
+		return p.guard.noteFinished(ctx)
 	}
 	_, _, err = p.client.ProducerID(ctx)
 	return err

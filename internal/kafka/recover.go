@@ -145,6 +145,8 @@ func (s *session) showHealth() {
 	switch bar := s.barred.any(); {
 	case s.rival != nil && time.Now().Before(s.rivalUntil):
 		s.stream.Down(s.rival)
+	case len(s.unfinished) > 0:
+		s.stream.Down(fmt.Errorf("%w; other topics go on", s.unfinished[0]))
 	case bar != nil:
 		s.stream.Down(s.explain(bar))
 	default:

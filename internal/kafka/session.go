@@ -33,6 +33,9 @@ type session struct {
 	destinations map[string]*destination
 	// fresh says that the producer has neither committed a message nor been idle, so what it knows of topics is new.
 	fresh bool
+	// unfinished are the transactions of the link's other ids, as of lookedAt.
+	unfinished []*unfinished
+	lookedAt   time.Time
 }
 
 func (l *Link) newSession(ctx context.Context) *session {
@@ -47,7 +50,7 @@ func (s *session) close() {
 	s.endWork()
 }
 
-// send recovers, and then sends until something fails or the queue has long been empty.
+// send recovers, and then sends until something fails, the queue has long been empty, or there is more to recover.
 func (l *Link) send(ctx context.Context) error {
 	s := l.newSession(ctx)
 	defer s.close()
@@ -57,6 +60,9 @@ func (l *Link) send(ctx context.Context) error {
 	idle := time.NewTimer(idleTimeout)
 	defer idle.Stop()
 	for {
+		if can, err := s.canFinishMore(); can || err != nil {
+			return err
+		}
 		messages, err := s.feed.nextFor(ctx, s.producer)
 		if err != nil {
 			return err
@@ -75,7 +81,7 @@ func (l *Link) send(ctx context.Context) error {
 		}
 		s.showHealth()
 		var lookAgain <-chan time.Time
-		if len(s.barred) > 0 {
+		if len(s.barred) > 0 || len(s.unfinished) > 0 {
 			lookAgain = time.After(lookInterval)
 		}
 		select {
@@ -90,22 +96,22 @@ func (l *Link) send(ctx context.Context) error {
 }
 
 // renewProducer fences the last producer, and forgets what was known of topics.
-func (s *session) renewProducer() (err error) {
+func (s *session) renewProducer() error {
 	s.closeProducer()
 	s.destinations, s.fresh = map[string]*destination{}, true
-	written := &writtenTopics{key: "kafka/written/" + s.ledger.id, checkpoints: s.checkpoints, state: s.cluster.stateTopic(), only: s.options.Topic}
-	if err := written.load(); err != nil {
-		return err
-	}
-	s.producer, err = s.cluster.openProducer(s.work, s.ledger.id, written, &s.pace, s.limits.of, s.clientOptions...)
-	return err
+	s.unfinished, s.lookedAt = nil, time.Now()
+	return s.takeID()
 }
 
 func (s *session) closeProducer() {
-	if s.producer != nil {
-		s.producer.close()
-		s.producer = nil
+	if s.producer == nil {
+		return
 	}
+	s.producer.close()
+	if guard := s.producer.guard; guard != nil && s.shared {
+		_ = s.changeIDNote(func(n *idNote) { n.Last = guard.use }) // Without it, a spare id may be used sooner.
+	}
+	s.producer = nil
 }
 
 // deliver commits messages in order: in one transaction, unless Kafka refuses it. Halving then finds
