@@ -91,7 +91,7 @@ func (c *change) shareOf(a *arrival, room *peerRoom, forwarded bool) *flowShare 
 		return &flowShare{}
 	}
 	room.name(key, a.record.Account)
-	if forwarded && left > 0 || a.flowFits(held, left, 0) {
+	if forwarded || a.flowFits(held, left, 0) {
 		return &flowShare{}
 	}
 	e := &a.record.Envelope
@@ -183,6 +183,18 @@ func (p *peerRoom) Full() []link.Flow {
 		}
 	})
 	return flowsOf(senders)
+}
+
+func (p *peerRoom) Left() (left int64) {
+	e := p.link.engine
+	_, peer := splitQueue(store.Queue(p.link.name))
+	allowed := e.rules().peerAllowance(peer)
+	// If the journal cannot be read, it takes no messages either.
+	_ = e.view(func(r store.Reader) {
+		held := backlogOf(r, &store.Record{Account: store.RecipientAccount("peer/"+peer, "")})
+		left = allowed.leftOf(held, e.freeSpace(r))
+	})
+	return left
 }
 
 // unname leaves a flow that has been named again since.

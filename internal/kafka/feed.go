@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -33,6 +35,8 @@ type feed struct {
 	window int
 	// large is link.Limit.Large.
 	large int64
+	// most, unless zero, bounds the bytes of a batch.
+	most int64
 	// lead is how long it lately took to take a batch.
 	lead time.Duration
 	// gather is how much longer than usual the next transaction waits.
@@ -51,7 +55,8 @@ type taken struct {
 }
 
 func (f *feed) limit() link.Limit {
-	return link.Limit{Messages: f.window, Large: f.large, Bytes: min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes()), Refuse: f.refusing}
+	bytes := min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes(), cmp.Or(f.most, math.MaxInt64))
+	return link.Limit{Messages: f.window, Large: f.large, Bytes: bytes, Refuse: f.refusing}
 }
 
 func (f *feed) widen() { f.window = min(f.window*windowGrowth, maxWindow) }

@@ -21,6 +21,7 @@ import (
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/testkit"
 )
 
@@ -254,4 +255,31 @@ func TestEveryCompressionUnpacksWithinItsRoom(t *testing.T) {
 			t.Errorf("%s unpacked half a batch", name)
 		}
 	}
+}
+
+// A source that took the wait for the end of a partition would miss a cut there.
+func TestWaitForMemoryIsNoTimeOut(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic := k.topic(1)
+		k.produce(records(topic, "a")...)
+		budget := memory.NewBudget()
+		for _, name := range numbered("other", 100) {
+			claim := budget.Fetches.Empty(name)
+			for size := int64(64 << 10); size <= memory.FetchShare && claim.Resize(size); {
+				size += 64 << 10
+			}
+			time.AfterFunc(time.Minute, claim.Release)
+		}
+		ctx, began := host.With(t.Context(), host.Host{Dial: k.dial}), time.Now()
+		f, err := k.cluster().openFetcher(ctx, &budget, "reader", kgo.ConsumeTopics(topic))
+		must(t, err)
+		defer f.close()
+		fetches := f.pollWithin(ctx, time.Second)
+		if fetches.NumRecords() != 1 || time.Since(began) < time.Minute {
+			t.Errorf("%d records came after %v: %v", fetches.NumRecords(), time.Since(began), fetches.Err())
+		}
+		if err := f.pollWithin(ctx, time.Second).Err(); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("at the end of the partition: %v", err)
+		}
+	})
 }

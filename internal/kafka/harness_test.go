@@ -50,6 +50,8 @@ type node struct {
 	mailbox    string
 	maxPayload int64
 	peerQuota  int64
+	// holdsNothingBack makes the node a peer like those of the last release.
+	holdsNothingBack bool
 
 	log    transcript
 	engine *engine.Engine
@@ -105,7 +107,11 @@ func (n *node) start() *node {
 		must(n.t, n.link.Attach(n.engine.Stream(engine.Kafka, routeName), n.engine))
 	} else {
 		n.peer.MaxPayload, n.peer.Log = n.maxPayload, log
-		peer, err := NewPeer(cluster, *n.peer, n.engine.Stream(engine.PeerLink, n.peer.Name), n.engine)
+		var store PeerStore = n.engine
+		if n.holdsNothingBack {
+			store = withoutRoom{store}
+		}
+		peer, err := NewPeer(cluster, *n.peer, n.engine.Stream(engine.PeerLink, n.peer.Name), store)
 		must(n.t, err)
 		run = peer.Run
 	}
@@ -125,6 +131,10 @@ func (n *node) start() *node {
 	})
 	return n
 }
+
+type withoutRoom struct{ PeerStore }
+
+func (withoutRoom) Room(string) link.Room { return nil }
 
 // snapshot returns what a power cut would leave of the disk.
 func (n *node) snapshot() *vfs.MemFS { return n.disk.CrashClone(vfs.CrashCloneCfg{}) }

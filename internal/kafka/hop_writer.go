@@ -106,6 +106,9 @@ func (s *hopWriter) sendBatch(ctx context.Context) (sent bool, err error) {
 			return false, err
 		}
 		s.state.leaveUpload()
+		if s.far.Room > 0 {
+			s.state.Unread.add(&m.Envelope, len(header(r, headerPeerHead)))
+		}
 		records, s.mark = append(records, r), m.Number
 	}
 	if len(messages) > 0 {

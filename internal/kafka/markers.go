@@ -39,8 +39,8 @@ type markerGuard struct {
 type idPast struct {
 	written *writtenTopics
 	before  lastUse
-	// sparable says that the link can go on under another id, and may have done so.
-	sparable bool
+	// sparable says that the link can go on under another id, and spared that it has done so.
+	sparable, spared bool
 }
 
 func newMarkerGuard(client *kgo.Client, id string, past idPast) *markerGuard {
@@ -81,8 +81,8 @@ func (g *markerGuard) patience() time.Duration {
 
 // topicsOf returns the topics in which a transaction may be open, or nil for all.
 func (g *markerGuard) topicsOf(last transaction) []string {
-	if g.sparable && last.repeats() {
-		// It may have been left long ago, and by another copy of the journal.
+	if g.spared || g.sparable && last.repeats() {
+		// It may have been left many topics ago, or by another copy of the journal.
 		return nil
 	}
 	return g.written.all()

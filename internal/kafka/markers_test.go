@@ -4,6 +4,7 @@ package kafka
 
 import (
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 
@@ -17,12 +18,13 @@ import (
 	"github.com/relay/relay/internal/kafkatest"
 )
 
-// topicOn creates a topic whose one partition is on one broker alone.
-func (k *testCluster) topicOn(broker int32, name string) string {
+// topicOn creates a topic whose one partition is on some brokers, all of which must be in sync.
+func (k *testCluster) topicOn(name string, brokers ...int32) string {
 	k.t.Helper()
 	wanted := kmsg.NewCreateTopicsRequestTopic()
 	wanted.Topic, wanted.NumPartitions, wanted.ReplicationFactor = name, -1, -1
-	wanted.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{broker}}}
+	wanted.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: brokers}}
+	wanted.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: minInSyncSetting, Value: new(strconv.Itoa(len(brokers)))}}
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = append(request.Topics, wanted)
 	response, err := request.RequestWith(k.t.Context(), k.client())
@@ -69,6 +71,8 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 		byRecipient bool
 		// retaken has the abort come from taking the id again, as the client does by itself after a failed batch.
 		retaken bool
+		// tooFewReplicas leaves the partition its leader, which then takes no marker.
+		tooFewReplicas bool
 
 		node         *node
 		topic, other string
@@ -78,16 +82,21 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 		{data: leaves, state: stays, commit: loseReply, byRecipient: true},
 		{data: leaves, state: stays, commit: loseRequest, byRecipient: true},
 		{data: leaves, state: stays, commit: loseRequest, retaken: true},
+		{data: stays, state: stays, commit: loseReply, byRecipient: true, tooFewReplicas: true},
 		{data: stays, state: leaves, commit: loseReply},
 		{data: stays, state: leaves, commit: loseRequest},
 	}
 	for _, c := range cases {
 		k := realCluster(t, brokers)
-		k.topicOn(c.state, k.stateTopic)
-		c.topic = k.topicOn(c.data, kafkatest.Name("topic"))
+		k.topicOn(k.stateTopic, c.state)
+		replicas := []int32{c.data}
+		if c.tooFewReplicas {
+			replicas = append(replicas, leaves)
+		}
+		c.topic = k.topicOn(kafkatest.Name("topic"), replicas...)
 		if c.node = k.node(c.topic); c.byRecipient {
 			c.node.options.Topic = ""
-			c.other = k.topicOn(stays, kafkatest.Name("other"))
+			c.other = k.topicOn(kafkatest.Name("other"), stays)
 		}
 		c.node.start().deliver(c.topic, "a")
 	}
@@ -126,7 +135,11 @@ func TestRealKafkaThatSkipsAMarkerLosesAndDoublesNothing(t *testing.T) {
 	for _, c := range cases {
 		c.node.kafka.eventually("the transaction to be over", func() bool {
 			described, err := admin.DescribeTransactions(t.Context(), c.node.link.ledger.id)
-			return err == nil && slices.Contains([]string{"CompleteCommit", "CompleteAbort", "Empty"}, described[c.node.link.ledger.id].State)
+			over := []string{"CompleteCommit", "CompleteAbort", "Empty"}
+			if c.tooFewReplicas {
+				over = append(over, "PrepareCommit")
+			}
+			return err == nil && slices.Contains(over, described[c.node.link.ledger.id].State)
 		})
 	}
 	for _, c := range cases {

@@ -56,6 +56,8 @@ type peerMark struct {
 	Ahead []*upload `json:"ahead,omitempty"`
 	// Abandoned are the uploads that the peer has yet to be told to drop.
 	Abandoned []*upload `json:"abandoned,omitempty"`
+	// Unread is kept only for a peer that says how much room it has.
+	Unread unreadMessages `json:"unread,omitzero"`
 }
 
 // A reading is the epoch under which a store reads. Its JSON is a stored format.

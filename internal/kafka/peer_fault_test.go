@@ -101,10 +101,11 @@ func TestFragmentsBecomeAMessageOnlyWhenWholeAndRight(t *testing.T) {
 	})
 }
 
-func TestPeerAtItsQuotaWaitsAndSkipsNothing(t *testing.T) {
-	withPair(t, func(t *testing.T, k *testCluster, edge, hub *node) {
-		hub.peerQuota = 1
-		hub.start()
+func TestPeerThatHoldsNothingBackWaitsAtItsQuotaAndSkipsNothing(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		edge, hub := k.pair()
+		edge.holdsNothingBack, hub.peerQuota = true, 1
+		edge.start().cross(hub.start(), "first")
 		edge.forward("a")
 		k.eventually("the hub to store a", func() bool {
 			_, err := hub.engine.Status(engine.Ref{From: sender, ID: "a"})

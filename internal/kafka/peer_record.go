@@ -3,7 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"reflect"
 	"strconv"
 
 	"github.com/fxamacker/cbor/v2"
@@ -60,10 +60,17 @@ type greeting struct {
 	// Full lists the flows that the writer has no room for, and HoldsBack says that it heeds the reader's list.
 	Full      []link.Flow `cbor:"3,keyasint,omitempty" json:"full,omitempty"`
 	HoldsBack bool        `cbor:"4,keyasint,omitempty" json:"holds_back,omitempty"`
+	// Room is how many bytes the writer would take after Read, the last serial that it has read in each partition.
+	// Those are of the epoch ReadOf.
+	Room   int64    `cbor:"5,keyasint,omitempty" json:"room,omitempty"`
+	Read   []uint64 `cbor:"6,keyasint,omitempty" json:"read,omitempty"`
+	ReadOf string   `cbor:"7,keyasint,omitempty" json:"read_of,omitempty"`
+	// NeedsReport asks for a greeting whenever the reader has read more.
+	NeedsReport bool `cbor:"8,keyasint,omitempty" json:"needs_report,omitempty"`
 }
 
 func (g greeting) equals(other greeting) bool {
-	return g.Epoch == other.Epoch && g.MaxPayload == other.MaxPayload && g.HoldsBack == other.HoldsBack && slices.Equal(g.Full, other.Full)
+	return reflect.DeepEqual(g, other)
 }
 
 // A fragment is a place in one attempt to send a payload. Upload is random, so writers cannot collide.

@@ -9,6 +9,7 @@ import (
 
 // A greeting names the flows that its writer has no room for, and the peer then holds those back. What the peer
 // had written before it heard is still taken: it counts as forwarded, so Kafka may have the only copy.
+// The peer keeps that within this node's room; see unreadMessages.
 
 func (p *Peer) full() []link.Flow {
 	if p.room == nil {
@@ -30,7 +31,7 @@ func (in *roomIntake) Accept(ctx context.Context, request link.Request) ([]hop.R
 	}
 	request.HoldsBack, request.Forwarded = far.HoldsBack && in.peer.room != nil, true
 	receipts, err := in.PeerStore.Accept(ctx, request)
-	if len(in.peer.full()) > 0 {
+	if far.NeedsReport || len(in.peer.full()) > 0 {
 		in.peer.noteGreeting()
 	}
 	return receipts, err

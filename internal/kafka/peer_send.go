@@ -36,8 +36,8 @@ type peerSender struct {
 	// turn counts portions of payloads, so that uploads take turns.
 	turn   int
 	strays link.Strays
-	// announced is the list of full flows in the last greeting.
-	announced []link.Flow
+	// announced is this node's last greeting.
+	announced greeting
 }
 
 // connect fences earlier attempts, readies the topic, and returns what the ledger holds.
@@ -92,7 +92,7 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 			case <-s.peer.greeted:
 				err = s.greet(ctx, epoch, false)
 			case <-rollCall.C:
-				err = s.commit(ctx, s.rollCall())
+				err = s.rollCall(ctx)
 			case <-unanswered.C:
 				if s.far.Epoch == "" {
 					s.stream.Down(fmt.Errorf("peer %q has not answered on topic %q", s.peer.options.Name, s.peer.options.Receive))
@@ -105,7 +105,7 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 			case <-s.peer.greeted:
 				err = s.greet(ctx, epoch, false)
 			case <-rollCall.C:
-				err = s.commit(ctx, s.rollCall())
+				err = s.rollCall(ctx)
 			default:
 			}
 		}
@@ -121,9 +121,10 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 	if s.far, _, err = s.peer.farGreeting(); err != nil {
 		return err
 	}
-	if s.peer.room != nil {
-		s.peer.room.HoldBack(s.far.Full)
+	if s.far.ReadOf == s.state.Epoch && s.far.Epoch == s.state.For {
+		s.state.Unread.forget(s.far.Read)
 	}
+	s.holdBack()
 	switch {
 	case s.state.Epoch != epoch || s.state.For != s.far.Epoch:
 		if s.state.For != "" && s.state.For != s.far.Epoch {
@@ -143,25 +144,44 @@ func (s *peerSender) greet(ctx context.Context, epoch string, starting bool) (er
 	if err != nil {
 		return err
 	}
-	if err := s.commit(ctx, s.rollCall()); err != nil {
+	if err := s.rollCall(ctx); err != nil {
 		return err
 	}
 	s.peer.unannounced = ""
 	return nil
 }
 
-// greeting returns the record that says how this node reads.
-func (s *peerSender) greeting() *kgo.Record {
-	s.announced = s.peer.full()
-	own := greeting{Epoch: s.state.Epoch, MaxPayload: s.peer.options.MaxPayload, Full: s.announced, HoldsBack: s.peer.room != nil}
+// ownGreeting says how this node reads.
+func (s *peerSender) ownGreeting() (own greeting, err error) {
+	own = greeting{Epoch: s.state.Epoch, MaxPayload: s.peer.options.MaxPayload}
+	if s.peer.room == nil {
+		return own, nil
+	}
+	// The room is looked at last, so that it counts all that was read.
+	own.Read, err = s.readOfPeer()
+	own.ReadOf, own.NeedsReport = s.far.Epoch, s.needsReport()
+	own.Full, own.HoldsBack = s.peer.room.Full(), true
+	own.Room = max(s.peer.room.Left(), leastPeerRoom)
+	return own, err
+}
+
+func (s *peerSender) announce(own greeting) *kgo.Record {
+	s.announced = own
 	return s.news(peerHead{Greeting: &own}, nil)
 }
 
-// sendNews tells the peer if this node's room has changed, and which uploads are abandoned.
+// sendNews tells the peer what it needs to know of this node's room, and which uploads are abandoned.
 func (s *peerSender) sendNews(ctx context.Context) error {
 	records := s.abandonStrays()
-	if !slices.Equal(s.peer.full(), s.announced) {
-		records = append(records, s.greeting())
+	changed := !slices.Equal(s.peer.full(), s.announced.Full) || s.needsReport() != s.announced.NeedsReport
+	if changed || s.far.NeedsReport {
+		own, err := s.ownGreeting()
+		if err != nil {
+			return err
+		}
+		if changed || !slices.Equal(own.Read, s.announced.Read) {
+			records = append(records, s.announce(own))
+		}
 	}
 	if len(records) == 0 {
 		return nil
@@ -206,8 +226,14 @@ func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent boo
 	all := slices.Clip(records)
 	room := s.pace.transactionBytes()
 	s.outcomesWait = false
+	memory := s.newExtraMemory()
+	defer memory.claim.Release()
 	for count := 0; count < maxOutcomeRecords && room > 0; count++ {
-		outcomes, through, err := queue.Next(s.outcomes, int(min(s.destination.room()/2, room)))
+		size := memory.grow(min(s.destination.room()/2, room))
+		if size == 0 {
+			break
+		}
+		outcomes, through, err := queue.Next(s.outcomes, int(size))
 		if err != nil {
 			return false, err
 		}
@@ -223,8 +249,10 @@ func (s *peerSender) flush(ctx context.Context, records []*kgo.Record) (sent boo
 		}
 		value, _ := peerEncoding.Marshal(outcomes) // Every outcome can be encoded.
 		room -= int64(len(value))
+		memory.use(len(value))
 		all, s.outcomes = append(all, s.news(peerHead{Outcomes: true}, value)), through
 	}
+	memory.use(0)
 	if len(all) == 0 {
 		return false, nil
 	}
@@ -246,6 +274,8 @@ func (s *peerSender) commit(ctx context.Context, records []*kgo.Record) (err err
 	}
 	s.state.Outcomes = s.outcomes
 	s.state.number(records)
+	s.state.Unread.committing(s.state.Written)
+	s.holdBack()
 	var bytes int64
 	for _, r := range records {
 		bytes += int64(len(r.Value))

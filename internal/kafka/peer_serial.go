@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -41,10 +42,14 @@ func (m *peerMark) number(records []*kgo.Record) {
 	}
 }
 
-// rollCall returns a greeting, in case the last was lost, and an empty record for every other partition in use.
+// rollCall commits a greeting, in case the last was lost, and an empty record for every other partition in use.
 // The first under new epochs is for all partitions, which shows the peer where the earlier epoch's records end.
-func (s *peerSender) rollCall() []*kgo.Record {
-	records := []*kgo.Record{s.greeting()}
+func (s *peerSender) rollCall(ctx context.Context) error {
+	own, err := s.ownGreeting()
+	if err != nil {
+		return err
+	}
+	records := []*kgo.Record{s.announce(own)}
 	for partition := range s.destination.allPartitions {
 		first := s.state.For != "" && len(s.state.Written) == 0
 		if partition != newsPartition && (first || s.state.Written[partition] > 0) {
@@ -53,7 +58,7 @@ func (s *peerSender) rollCall() []*kgo.Record {
 			records = append(records, r)
 		}
 	}
-	return records
+	return s.commit(ctx, records)
 }
 
 // empty returns a record that every release takes for one without outcomes.

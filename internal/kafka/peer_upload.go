@@ -79,7 +79,9 @@ func (s *hopWriter) finish(ctx context.Context, d *destination, m *link.Message,
 func (s *hopWriter) sendFragments(ctx context.Context, d *destination, m *link.Message, u *upload, most int64) error {
 	var records []*kgo.Record
 	next := u.fragment
-	end := min(u.Offset+min(most, s.pace.transactionBytes()), m.Size)
+	memory := s.newExtraMemory()
+	defer memory.claim.Release()
+	end := u.Offset + memory.grow(min(most, s.pace.transactionBytes(), m.Size-u.Offset, fragmentsPerTransaction*d.room()))
 	for len(records) < fragmentsPerTransaction && next.Offset < end {
 		data, err := u.cutterOf(m).Cut(next.Offset, min(d.room(), end-next.Offset))
 		if err != nil {

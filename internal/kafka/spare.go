@@ -84,7 +84,7 @@ func (s *session) takeID() error {
 	if err != nil {
 		return err
 	}
-	past := idPast{written: written, before: note.Last, sparable: s.shared || note.Unfinished}
+	past := idPast{written: written, before: note.Last, sparable: s.shared || note.Unfinished, spared: note.Unfinished}
 	if err := s.openFirstFree(past); err != nil {
 		return err
 	}

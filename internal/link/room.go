@@ -22,6 +22,8 @@ func FlowOf(from, to string) Flow {
 type Room interface {
 	// Full returns the flows from the peer that this node has no room for, in order.
 	Full() []Flow
+	// Left returns how many more bytes the peer may send, which is negative if it is beyond its room.
+	Left() int64
 	// HoldBack takes the peer's list. The queue keeps those flows' messages back until a list lacks them.
 	HoldBack(full []Flow)
 }

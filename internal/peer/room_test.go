@@ -231,3 +231,36 @@ func TestWhatKafkaHoldsForAFullFlowOutlivesItsSendersDisk(t *testing.T) {
 		expectFlood(t, s.erp, sent)
 	})
 }
+
+func TestFloodThatIsWrittenToKafkaWhileThePeerIsAwayStopsNoOtherFlow(t *testing.T) {
+	testkit.Bulky(t)
+	const quota, size, count = 4 << 20, 128 << 10, 72
+	overLink(t, "kafka", fmt.Sprint("quota: ", quota), func(t *testing.T, l *lab.Lab, s slowLine) {
+		s.last.Stop()
+		for i, id := range numbers(1, count) {
+			s.acme.Send("erp", id, strings.Repeat("x", size), "Relay-Group", "a")
+			time.Sleep(50 * time.Millisecond)
+			if i%24 == 23 {
+				s.first.Restart()
+				time.Sleep(time.Second)
+			}
+		}
+		s.globex.Send("crm", "other", "")
+		s.globex.Await("other", hop.Forwarded)
+		s.last.Start()
+		expectIDs(t, s.last.As("crm"), "other")
+		expectToPass(t, s.globex, s.last.As("crm"), "crm")
+		awaitDown(l, s.first, "last", `has no room for messages from "acme" to "erp"`)
+		if s.hasArrived("acme", fmt.Sprint(quota/size+1)) {
+			t.Error("the flood has passed the quota")
+		}
+
+		// The sender hears of room at once, and not with a greeting that comes twice a minute.
+		// Collecting ends with a quiet minute.
+		began := time.Now()
+		expectIDs(t, s.erp, numbers(1, count)...)
+		if took := time.Since(began) - time.Minute; took > 25*time.Second {
+			t.Errorf("the flood took %v once there was room", took)
+		}
+	})
+}
