@@ -26,20 +26,20 @@ type Budget struct {
 	Transfers *Pool
 	// Work is what parsing a request or making a list takes. It never waits for the network.
 	Work *Pool
+	// Fetches are the records that have come from Kafka, until they are stored.
+	Fetches *Pool
+	// LargeFetch is for one fetch at a time that has no room in Fetches.
+	LargeFetch *Pool
 	// Filters are the decoded bodies that subscriptions look at.
 	Filters *Pool
 	// Calls are the calls of subscriptions' webhooks themselves, beyond each one's first. None waits for room.
 	Calls *Pool
 	// Links are the batches that peers and Kafka links have taken, until those are confirmed.
 	Links *Pool
-	// Fetches are the records that have come from Kafka, until they are stored.
-	Fetches *Pool
-	// LargeFetch is for one fetch at a time that has no room in Fetches.
-	LargeFetch *Pool
 }
 
-// NewBudget returns a node's budget. Its pools have 228 MiB together, and LargeFetch besides, since the journal's caches and the garbage
-// collector's slack take nearly as much again. No pool borrows from another, so one that is full stops no other stage.
+// NewBudget returns a node's budget. Its pools have 228 MiB besides LargeFetch, since the journal's caches and the
+// garbage collector's slack take nearly as much again. No pool borrows from another, so one that is full stops no other stage.
 func NewBudget() Budget {
 	return Budget{
 		Requests:   newPool(limits{share: 48 << 20, common: 54 << 20, allowance: 1 << 20, total: 62 << 20}),
