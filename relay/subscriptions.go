@@ -57,7 +57,7 @@ func (p *plan) planSubscribing(at settings.Field) {
 	defaults := p.config.Subscriptions.over(subscriberRights{SubscriberTerms: terms}, at)
 	p.subscribers = map[string]subscriberRights{"": defaults}
 	p.engine.Subscribing = engine.Subscribing{
-		Compile: filter.Compile, Check: p.checkConsumer, Defaults: defaults.SubscriberTerms, Retention: *p.config.Retention,
+		Compile: filter.CompileCached, Check: p.checkConsumer, Defaults: defaults.SubscriberTerms, Retention: *p.config.Retention,
 	}
 }
 

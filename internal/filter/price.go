@@ -3,6 +3,7 @@ package filter
 import (
 	"regexp"
 	"regexp/syntax"
+	"strings"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
@@ -36,6 +37,19 @@ func flatten(v ref.Val) ref.Val {
 	return types.NewRefValList(types.DefaultTypeAdapter, elements)
 }
 
+// lean returns a regular expression that matches the same, but does not begin with ^. For one that does, Go copies
+// each class of characters into every step, and ^\pL{400}$ takes 3 MB. Any other value is returned as it is.
+func lean(v ref.Val) ref.Val {
+	pattern, _ := v.(types.String)
+	if !strings.Contains(string(pattern), "^") && !strings.Contains(string(pattern), `\A`) || patternCost(string(pattern)) > maxCost {
+		return v
+	}
+	if _, err := syntax.Parse(string(pattern), syntax.Perl); err != nil {
+		return v
+	}
+	return "(?:)" + pattern
+}
+
 // What one of CEL's units pays for.
 const (
 	valuesPerUnit     = 40
@@ -46,12 +60,13 @@ const (
 // pricedFunctions declares the functions. No filter can spell their names.
 func pricedFunctions() (options []cel.EnvOption) {
 	value := cel.TypeParamType("T")
-	for _, name := range []string{weighed, listed, compiled} {
+	for _, name := range []string{weighed, listed} {
 		same := cel.UnaryBinding(func(v ref.Val) ref.Val { return v })
 		options = append(options, cel.Function(name, cel.Overload(name, []*cel.Type{value}, value, same)))
 	}
 	first := cel.BinaryBinding(func(v, _ ref.Val) ref.Val { return v })
 	return append(options,
+		cel.Function(compiled, cel.Overload(compiled, []*cel.Type{value}, value, cel.UnaryBinding(lean))),
 		cel.Function(scanned, cel.Overload(scanned, []*cel.Type{value, cel.IntType}, value, first)),
 		cel.Function(flattened, cel.Overload(flattened, []*cel.Type{value}, value, cel.UnaryBinding(flatten))),
 	)

@@ -18,7 +18,7 @@ const maxNesting = 16
 // tame refuses a parsed filter that would take long to compile, and rewrites the others so that
 // neither checking nor running them can. CEL's checker cannot be interrupted, so this comes first.
 func tame(tree *ast.AST) *cel.Error {
-	t := &tamer{tree: tree, factory: ast.NewExprFactory(), lastID: ast.MaxID(tree)}
+	t := newTamer(tree)
 	t.visit(ast.NavigateAST(tree), 0)
 	return t.fault
 }
@@ -30,6 +30,10 @@ type tamer struct {
 	// patterns is the cost of compiling the regular expressions so far.
 	patterns uint64
 	fault    *cel.Error
+}
+
+func newTamer(tree *ast.AST) *tamer {
+	return &tamer{tree: tree, factory: ast.NewExprFactory(), lastID: ast.MaxID(tree)}
 }
 
 func (t *tamer) refuse(e ast.Expr, format string, args ...any) {
@@ -143,6 +147,10 @@ func (t *tamer) tameMatch(text, pattern ast.Expr) {
 		steps, _ = types.RegexProgramSize(string(literal)) // the checker reports one that is malformed
 		if steps > maxRegexSize {
 			t.refuse(pattern, "the regular expression has %d steps; the limit is %d", steps, maxRegexSize)
+		}
+		// That adds a step, which one at the limit neither needs nor has room for.
+		if steps < maxRegexSize {
+			pattern.SetKindCase(t.factory.NewLiteral(pattern.ID(), lean(literal)))
 		}
 	} else {
 		t.wrap(pattern, compiled)
