@@ -59,7 +59,7 @@ var fields = map[string]field{
 // environment is made on first use, so that a node without filters does not pay for it.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	options := []cel.EnvOption{
-		cel.Variable("body", cel.DynType), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true),
+		cel.Variable("body", cel.DynType), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.CustomTypeAdapter(bodyAdapter{}),
 		cel.ParserExpressionSizeLimit(maxLength), cel.ExpressionNodeLimit(maxNodes),
 		cel.RegexProgramSizeLimit(maxRegexSize), cel.ASTValidators(cel.ValidateRegexLiterals()),
 	}
