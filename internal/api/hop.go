@@ -29,16 +29,6 @@ type HopOptions struct {
 	Log     zerolog.Logger
 }
 
-// hopRequestMemory is what a peer's request counts for. A batch waits for the one before it, so all
-// that a peer may have in flight must fit in its share. Only an operator can allow larger requests than that.
-func hopRequestMemory(r *http.Request) int64 {
-	const most = memory.Share / channel.MaxInFlight
-	if r.ContentLength < 0 {
-		return most
-	}
-	return min(r.ContentLength, most)
-}
-
 // Hop returns the handler of the hop protocol, for the partner listener or for one of its own.
 func Hop(o HopOptions) http.Handler {
 	r := newRouter(o.Log)
@@ -58,9 +48,6 @@ func Hop(o HopOptions) http.Handler {
 				return err
 			}
 			if err := x.occupyConnection("peer/" + peer); err != nil {
-				return err
-			}
-			if err := x.hold(hopRequestMemory(x.request)); err != nil {
 				return err
 			}
 			request := *x.request

@@ -21,10 +21,19 @@ const (
 // Decode reads a body to its end, frame by frame. It returns nothing of one that is cut off,
 // damaged or over the limits, and allocates little more than the limits allow.
 func Decode(r io.Reader, limits Limits) (*Body, error) {
-	d := &decoder{source: bufio.NewReaderSize(r, 16<<10), limits: limits.withDefaults()}
+	d := newDecoder(r, limits)
 	if err := d.begin(); err != nil {
 		return nil, err
 	}
+	return d.rest()
+}
+
+func newDecoder(r io.Reader, limits Limits) *decoder {
+	return &decoder{source: bufio.NewReaderSize(r, smallBody), limits: limits.withDefaults()}
+}
+
+// rest reads all that follows the head.
+func (d *decoder) rest() (*Body, error) {
 	for {
 		kind, data, err := d.frame()
 		if err == nil && kind == endFrame {

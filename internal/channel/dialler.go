@@ -82,6 +82,7 @@ func (d *Dialler) negotiate(ctx context.Context) (*session, error) {
 }
 
 // call makes one request. The answer has terms if it negotiates, and otherwise a mark.
+// If it has a pulled batch, the caller stores that or releases its claims.
 func (d *Dialler) call(ctx context.Context, s *session, op Operation, head Head, content Frames) (*Body, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout+head.Wait)
 	defer cancel()
@@ -92,14 +93,18 @@ func (d *Dialler) call(ctx context.Context, s *session, op Operation, head Head,
 		if hop.CodeOf(err) == hop.SessionUnknown && d.session.CompareAndSwap(s, nil) {
 			d.sessionEnded.Fire()
 		}
+		return nil, fmt.Errorf("%s: %w", op, err)
 	case answer.Node != d.config.Peer:
 		err = hop.Errorf(hop.Forbidden, "the node at the url of peer %q is named %.100q", d.config.Peer, answer.Node)
 	case answer.Store == "" || op == Negotiate && answer.Terms == nil || op != Negotiate && answer.Mark == nil:
 		err = errors.New("the answer lacks its store, terms or mark")
+	case answer.Batch != nil && !answer.Batch.opens() && (op != Pull && op != Exchange || answer.Again):
+		err = errors.New("the answer has a batch that was not asked for")
 	default:
 		d.heed(ctx, &answer.Head, s.Limits)
 		return answer, nil
 	}
+	answer.claims.release()
 	return nil, fmt.Errorf("%s: %w", op, err)
 }
 
@@ -123,7 +128,7 @@ func (d *Dialler) roundTrip(ctx context.Context, s *session, op Operation, body 
 	if response.StatusCode != http.StatusOK {
 		return nil, refusalOf(response)
 	}
-	answer, err := Decode(response.Body, s.Limits)
+	answer, err := readBody(ctx, source{response.Body, response.ContentLength}, s.Limits, d.claimPulled)
 	if err != nil {
 		// Its code would pass for the server's verdict on the request.
 		return nil, errors.New("reading the answer: " + err.Error())

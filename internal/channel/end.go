@@ -48,6 +48,8 @@ type Config struct {
 	Siding link.Siding
 	// Room, if set, is that of Store and Queue. Without one, all messages wait when one has no room.
 	Room link.Room
+	// Memory, if set, is the budget of the node.
+	Memory link.PeerMemory
 	// Limits are this end's offer. Zero fields take the protocol's defaults.
 	Limits Limits
 	// ReceiveOnly sends no messages, and SendOnly takes none. Outcomes pass all the same.
@@ -69,6 +71,9 @@ type End struct {
 func NewEnd(config Config) *End {
 	config.Limits = config.Limits.withDefaults()
 	config.Limits.HoldsBack = config.Room != nil
+	if config.Memory == nil {
+		config.Memory = unlimited{}
+	}
 	e := &End{config: config}
 	e.receiver = &receiver{Config: &e.config, gate: wake.NewLock(), resendAsked: e.stirred.Fire}
 	if config.IdleFragments != nil {

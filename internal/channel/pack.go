@@ -7,6 +7,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/wake"
 )
 
 // outcomeShare is the part of a body that outcomes may take before messages are packed.
@@ -20,7 +21,15 @@ func (l Limits) inline() int64 {
 func (b *outgoing) room(limits Limits) int64 { return limits.Request - framing - int64(len(b.frames)) }
 
 func (s *sender) packOutcomes(b *outgoing, limits Limits) error {
-	outcomes, through, err := s.Outcomes.Next(b.Outcomes, int(limits.outcomeShare()))
+	if !wake.Fired(s.Outcomes.Ready(b.Outcomes)) {
+		return nil
+	}
+	claim := s.claim(b, maxOutcome, limits.outcomeShare())
+	if claim == nil {
+		return nil
+	}
+	defer func() { claim.Resize(int64(len(b.frames))) }()
+	outcomes, through, err := s.Outcomes.Next(b.Outcomes, int(claim.Size()))
 	if err != nil || len(outcomes) == 0 {
 		return err
 	}
@@ -91,7 +100,7 @@ func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (
 // packLarge adds the next fragment of m to b or, after the last, m itself.
 func (s *sender) packLarge(b *outgoing, m *link.Message, limits Limits) (packed bool, err error) {
 	if !s.uploads.holdsWhole(m) {
-		return false, s.uploads.addFragment(b, m, link.MaxInline, limits)
+		return false, s.addFragment(b, m, link.MaxInline, limits)
 	}
 	if err := s.uploads.cutterOf(m).Check(); err != nil {
 		return false, err

@@ -83,10 +83,14 @@ func (d *Dialler) Exchange(ctx context.Context) (pulled bool, err error) {
 	if err = d.ensureOpen(ctx, s); err == nil {
 		b, err = d.sender.next(ctx, s.course())
 	}
+	if b != nil {
+		defer b.claims.release()
+	}
 	if err == nil {
 		answer, err = d.ask(ctx, s, Exchange, Head{}, b)
 	}
 	if err == nil {
+		defer answer.claims.release()
 		err = d.sender.confirm(ctx, answer.Store, *answer.Mark)
 	}
 	if err != nil {
@@ -133,6 +137,9 @@ func (d *Dialler) takeAll(ctx context.Context, s *session, answer *Body) error {
 		go func(answer *Body) { stored <- d.store(ctx, s, answer) }(answer)
 		next, err := d.ask(ctx, s, Pull, Head{Storing: answer.Batch.ID}, nil)
 		if err := <-stored; err != nil {
+			if next != nil {
+				next.claims.release()
+			}
 			return d.afterStore(err)
 		}
 		if err != nil {
@@ -148,6 +155,7 @@ func (d *Dialler) take(ctx context.Context, s *session, answer *Body) error {
 }
 
 func (d *Dialler) store(ctx context.Context, s *session, answer *Body) error {
+	defer answer.claims.release()
 	switch {
 	case answer.Batch == nil:
 		return nil

@@ -89,8 +89,10 @@ func (d *Dialler) send(ctx context.Context, s *session, op Operation, head Head,
 		return d.call(ctx, s, op, head, nil)
 	}
 	head.Batch = &b.Batch
-	answer, err := d.call(ctx, s, op, head, b.frames)
+	defer b.claims.release()
+	answer, err := d.call(ctx, s, op, head, b.takeFrames())
 	if err == nil && (answer.Mark.Batch != b.ID || answer.Mark.Number != b.Number) {
+		answer.claims.release()
 		return nil, errors.New(string(op) + ": the answer's mark is not the batch that was sent")
 	}
 	return answer, err

@@ -82,7 +82,7 @@ func (r *receiver) receive(ctx context.Context, body *Body, limits Limits) (Mark
 		moved := r.moved.Wait()
 		mark, err := r.receiveNow(ctx, body, limits)
 		batch := body.Batch
-		early := batch.Channel == mark.Channel && batch.Number > mark.Number+1 && batch.Number-mark.Number <= uint64(limits.InFlight)
+		early := mark.isBehind(batch) && batch.Number-mark.Number <= uint64(limits.InFlight)
 		if hop.CodeOf(err) != hop.OutOfOrder || !early {
 			return mark, err
 		}
@@ -135,6 +135,9 @@ func (r *receiver) receiveNow(ctx context.Context, body *Body, limits Limits) (M
 	}
 	return next, nil
 }
+
+// isBehind reports whether other batches of its channel have to be stored before b.
+func (m Mark) isBehind(b *Batch) bool { return b.Channel == m.Channel && b.Number > m.Number+1 }
 
 func (m Mark) admits(b *Batch) error {
 	switch {

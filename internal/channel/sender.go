@@ -44,6 +44,8 @@ type sender struct {
 	// uploadsTurn says that the last bulky batch had messages.
 	uploadsTurn bool
 	line        link.Line
+	// starved says that the last try at a batch left something out for lack of memory.
+	starved bool
 
 	// blocked is why messages wait although the far end answers. Any goroutine may read it.
 	blocked  atomic.Pointer[hop.Error]
@@ -64,6 +66,15 @@ type sent struct {
 type outgoing struct {
 	sent
 	frames Frames
+	// claims are for its outcomes and fragment, until it has crossed.
+	claims claims
+}
+
+// takeFrames lets go of the frames, so that they are not kept beside the body that they are copied to.
+func (b *outgoing) takeFrames() Frames {
+	frames := b.frames
+	b.frames = nil
+	return frames
 }
 
 // close gives up all that is in flight. The next opening finds out what became of it.
@@ -160,6 +171,7 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 	if !s.mayAdd(c.Limits) {
 		return nil, nil
 	}
+	s.starved = false
 	b := &outgoing{}
 	b.Batch = Batch{Follows: s.tip.ID, Channel: s.tip.Channel, Number: s.tip.Number + 1, Position: s.tip.Position}
 	if s.Siding != nil {
@@ -174,10 +186,12 @@ func (s *sender) next(ctx context.Context, c course) (*outgoing, error) {
 		s.blocked.Store(hop.Errorf(hop.Forbidden, "the terms agreed with peer %q let no messages go to it", s.Peer))
 	}
 	if err != nil {
+		b.claims.release()
 		s.close()
 		return nil, err
 	}
 	if len(b.frames) == 0 && len(b.Abandoned) == 0 {
+		b.claims.release()
 		return nil, nil
 	}
 	b.ID, b.Withdrawals = NewID(), s.Queue.Withdrawals()
@@ -202,6 +216,10 @@ type wakers struct {
 
 func (s *sender) wakers(c course) (w wakers) {
 	if !s.mayAdd(c.Limits) {
+		return w
+	}
+	if s.starved {
+		w.retry = time.After(memoryRecheck)
 		return w
 	}
 	w.outcomes = s.Outcomes.Ready(s.tip.Outcomes)

@@ -84,20 +84,26 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 		return hop.Errorf(hop.Unavailable, "the peer has too many requests under way")
 	}
 	defer s.slots.Unlock()
-	request, err := Decode(r.Body, terms.Limits)
-	if err == nil {
-		err = s.check(op, request, terms)
-	}
+	request, err := readBody(r.Context(), source{r.Body, r.ContentLength}, terms.Limits, s.claimPushed)
 	if err != nil {
+		return err
+	}
+	defer request.claims.release()
+	if err := s.check(op, request, terms); err != nil {
 		return err
 	}
 	// A Probe knows nothing of the peer's room.
 	if op != Negotiate {
 		s.heed(r.Context(), &request.Head, terms.Limits)
 	}
-	head, content, err := s.answer(r.Context(), op, request, terms)
+	head, batch, err := s.answer(r.Context(), op, request, terms)
 	if err != nil {
 		return err
+	}
+	var content Frames
+	if batch != nil {
+		defer batch.claims.release()
+		head.Batch, content = &batch.Batch, batch.takeFrames()
 	}
 	head.Full = s.full()
 	// A negotiation may be a Probe, which says nothing of whether the peer runs.
@@ -134,7 +140,7 @@ func (s *Server) check(op Operation, request *Body, terms Terms) error {
 	return nil
 }
 
-func (s *Server) answer(ctx context.Context, op Operation, request *Body, terms Terms) (head Head, content Frames, err error) {
+func (s *Server) answer(ctx context.Context, op Operation, request *Body, terms Terms) (head Head, batch *outgoing, err error) {
 	head = s.head()
 	if op == Negotiate {
 		request.Terms.Dials = false
@@ -154,11 +160,8 @@ func (s *Server) answer(ctx context.Context, op Operation, request *Body, terms 
 	if head.Mark = &mark; err != nil || op == Push || request.Mark == nil || terms.Dials {
 		return head, nil, err
 	}
-	batch, err := s.give(ctx, op, &request.Head, &head, course{terms.Limits, terms.carries(Pull)})
-	if batch != nil {
-		head.Batch, content = &batch.Batch, batch.frames
-	}
-	return head, content, err
+	batch, err = s.give(ctx, op, &request.Head, &head, course{terms.Limits, terms.carries(Pull)})
+	return head, batch, err
 }
 
 // give settles by the dialler's mark, and waits for a batch to answer it with. A report gets only an opening batch.

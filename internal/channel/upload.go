@@ -38,7 +38,7 @@ func (s *sender) packAbandoned(b *outgoing) {
 // packUpload adds a fragment of a message on the siding, unless the line is busy enough. A message whose
 // payload is all sent rejoins the queue.
 func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) error {
-	for s.Siding != nil && !b.bulky && s.bytesInFlight() < s.line.Window() {
+	for s.Siding != nil && !b.bulky && !s.starved && s.bytesInFlight() < s.line.Window() {
 		// One of the receiver's places is left for a payload that has to keep its place in the queue.
 		messages, err := s.Siding.Uploads(max(limits.Uploads-1, 1), limits.Message)
 		if err != nil || len(messages) == 0 {
@@ -48,7 +48,7 @@ func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) err
 		m := &messages[s.uploads.turn%len(messages)]
 		ended := m.Size > limits.Message
 		if !ended {
-			ended, err = s.uploads.advance(b, m, s.line.Portion(), limits)
+			ended, err = s.advance(b, m, limits)
 		}
 		if ended || hop.CodeOf(err) == hop.Damaged {
 			err = s.Siding.Rejoin(ctx, m)
@@ -66,9 +66,10 @@ func (u *uploads) holdsWhole(m *link.Message) bool {
 }
 
 // advance adds the next fragment of m to b, if one is left, and reports whether the payload is now whole and sound.
-func (u *uploads) advance(b *outgoing, m *link.Message, portion int64, limits Limits) (whole bool, err error) {
+func (s *sender) advance(b *outgoing, m *link.Message, limits Limits) (whole bool, err error) {
+	u := &s.uploads
 	if !u.holdsWhole(m) {
-		if err := u.addFragment(b, m, portion, limits); err != nil || !u.holdsWhole(m) {
+		if err := s.addFragment(b, m, s.line.Portion(), limits); err != nil || !u.holdsWhole(m) {
 			return false, err
 		}
 	}
@@ -76,12 +77,21 @@ func (u *uploads) advance(b *outgoing, m *link.Message, portion int64, limits Li
 	return err == nil, err
 }
 
-func (u *uploads) addFragment(b *outgoing, m *link.Message, portion int64, limits Limits) error {
+// leastFragment is the smallest that a lack of memory makes a fragment.
+const leastFragment = 64 << 10
+
+// addFragment adds nothing if there is no memory for it.
+func (s *sender) addFragment(b *outgoing, m *link.Message, portion int64, limits Limits) error {
+	u := &s.uploads
 	at := Fragment{m.Digest, u.expected.held(m.Digest)}
 	if at.Offset < 0 || at.Offset > m.Size {
 		at.Offset = 0
 	}
-	data, err := u.cutterOf(m).Cut(at.Offset, min(portion, b.room(limits), link.MaxInline))
+	claim := s.claim(b, leastFragment, min(portion, b.room(limits), link.MaxInline, m.Size-at.Offset))
+	if claim == nil {
+		return nil
+	}
+	data, err := u.cutterOf(m).Cut(at.Offset, claim.Size())
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,8 @@ type Body struct {
 	Messages []Message
 	// Data is the bytes of the batch's fragment.
 	Data []byte
+
+	claims claims
 }
 
 // A Message is one of a batch. Its Payload is nil if that came before it, in fragments.

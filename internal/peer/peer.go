@@ -66,7 +66,7 @@ func New(front, home *engine.Engine, o Options) *Link {
 	l := &Link{options: o, control: stream, heard: make(chan struct{}, 1)}
 	l.end = channel.NewEnd(channel.Config{
 		Peer: o.Name, Store: store, Queue: stream, Siding: stream, Room: front.Room(o.Name), Outcomes: front.Outcomes(o.Name), Fragments: front.Fragments(),
-		IdleFragments: front.IdleFragments, Limits: o.Limits, ReceiveOnly: o.ReceiveOnly,
+		IdleFragments: front.IdleFragments, Memory: front.PeerMemory(o.Name), Limits: o.Limits, ReceiveOnly: o.ReceiveOnly,
 		Log: o.Log.With().Str("link", string(engine.PeerLink)+"/"+o.Name).Logger(),
 	})
 	l.server = channel.NewServer(l.end, channel.ServerOptions{Dials: o.URL != nil, Draining: front.Draining(), Heard: l.hear})
