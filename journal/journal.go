@@ -53,6 +53,7 @@ type Journal struct {
 	// staleFilters has room for all, so the writer never waits for it.
 	staleFilters chan *filter
 
+	cache    cache
 	mark     durableMark
 	space    space
 	shredder shredder
@@ -140,7 +141,12 @@ func (j *Journal) open() error {
 		return err
 	}
 	return j.guard(0, func() (err error) {
-		j.db, err = pebble.Open(j.path(pebbleDirectory), j.pebbleOptions())
+		options := j.pebbleOptions()
+		options.Cache = pebble.NewCache(cacheSize)
+		// The database keeps a reference of its own.
+		defer options.Cache.Unref()
+		j.cache.blocks = options.Cache
+		j.db, err = pebble.Open(j.path(pebbleDirectory), options)
 		return explainOpen(err)
 	})
 }
@@ -150,6 +156,7 @@ func (j *Journal) Close() error { return j.closeOnce() }
 
 func (j *Journal) close() error {
 	j.stop()
+	j.cache.forget()
 	closeAll := func() error {
 		<-j.written
 		j.background.Wait()

@@ -23,10 +23,9 @@ func (j *Journal) pebbleOptions() *pebble.Options {
 		FS:     withoutOldOptions{blobGuard{markerGuard{tunedDisk{j.disk, j.leavesNoTrace}, j.syncDirectory}, pebbleLogger{j}}},
 		Logger: pebbleLogger{j},
 		// Raising this is one-way.
-		FormatMajorVersion: pebble.FormatValueSeparation,
-		MaxOpenFiles:       host.JournalDescriptors(),
-		// Memtables are charged to the cache, so this bounds both.
-		CacheSize:                   96 << 20,
+		FormatMajorVersion:          pebble.FormatValueSeparation,
+		MaxOpenFiles:                host.JournalDescriptors(),
+		CacheSize:                   cacheSize,
 		MemTableSize:                16 << 20,
 		MemTableStopWritesThreshold: 4,
 		// A flush holds few ids beside its payloads, and each compaction out of level 0 rewrites all the

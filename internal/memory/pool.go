@@ -19,6 +19,8 @@ type limits struct {
 // A Pool is memory that holders, such as parties, claim and give back. It is safe for concurrent use.
 type Pool struct {
 	limits
+	// gauge may be nil.
+	gauge *Gauge
 
 	mu      sync.Mutex
 	used    int64
@@ -144,6 +146,7 @@ func (p *Pool) serve() {
 }
 
 func (c *Claim) set(size int64) {
+	c.pool.gauge.add(size - c.size)
 	c.pool.used += size - c.size
 	c.holder.held += size - c.size
 	c.size = size
