@@ -18,6 +18,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/api"
+	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/folder"
 	"github.com/relay/relay/internal/remote"
 	"github.com/relay/relay/internal/wake"
@@ -98,8 +99,8 @@ type puller struct {
 }
 
 func (f *pullFlags) pull(command *cobra.Command, client *remote.Client, args []string) error {
-	if f.wait < 0 || f.wait > api.MaxWait || f.lease < 0 {
-		return usagef("--wait must be from 0 to %s, and --lease cannot be negative", api.MaxWait)
+	if f.wait < 0 || f.wait > api.MaxWait || f.lease < 0 || f.lease > engine.MaxLease {
+		return usagef("--wait must be from 0 to %s, and --lease from 0 to %s", api.MaxWait, engine.MaxLease)
 	}
 	into, err := folder.Open(command.Context(), args[1])
 	if err != nil {
