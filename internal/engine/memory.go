@@ -104,15 +104,24 @@ func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.
 	return claim, mayGo && err == nil
 }
 
-// roomForCall claims memory for a further call of a subscription's link, of which parties can have
-// thousands. Without room it goes on with fewer calls at once, and asks again when one of them ends.
+// routeCallsMemory is shared by the calls of all routes, of which one may have three quarters.
+const routeCallsMemory = 32 << 20
+
+// roomForCall claims memory for a further call of a link, of which a node can have thousands.
+// Without room it goes on with fewer calls at once, and asks again when one of them ends.
 func (d *dispatcher) roomForCall() (room *memory.Claim, ok bool) {
-	// This is for its goroutines, its connection's buffers and a small payload.
-	const perCall = 48 << 10
-	if d.running == 0 || d.subscriber == "" {
+	if d.running == 0 {
 		return nil, true
 	}
-	room = d.engine.memory.Calls.Empty(d.subscriber)
+	// This is for its goroutines, its connection's buffers and a small payload.
+	perCall := int64(48 << 10)
+	if d.subscriber != "" {
+		room = d.engine.memory.Calls.Empty(d.subscriber)
+	} else {
+		room = d.engine.links.calls.Empty(string(d.queue))
+		// A route whose operator has asked for more calls than its share holds must still get them.
+		perCall = min(perCall, routeCallsMemory*3/4/int64(d.concurrency))
+	}
 	if !room.Resize(perCall) {
 		room.Release()
 		return nil, false
