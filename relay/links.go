@@ -77,6 +77,18 @@ func (p *plan) inherit(previous map[linkKey]*transport) (fresh map[linkKey]*tran
 	return fresh
 }
 
+// stopReplaced returns what keeps the transports that p does not inherit from beginning anything more.
+// They would otherwise take what is meant for their successors to the old addresses.
+func (p *plan) stopReplaced(old *plan) func() {
+	return func() {
+		for key, t := range old.transports {
+			if r := t.running.Load(); r != nil && p.transports[key] != t {
+				r.stop()
+			}
+		}
+	}
+}
+
 func (n *Node) attach(transports map[linkKey]*transport) (err error) {
 	for _, t := range transports {
 		if t.attach != nil {

@@ -92,7 +92,9 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 	if err := n.attach(fresh); err != nil {
 		return err
 	}
-	finish, err := n.home.engine.Reconfigure(ctx, actor, changes.summary(), n.configOf(p, true), p.config.DrainTimeout)
+	config := n.configOf(p, true)
+	config.BeforeSwitch = p.stopReplaced(old)
+	finish, err := n.home.engine.Reconfigure(ctx, actor, changes.summary(), config, p.config.DrainTimeout)
 	if err != nil {
 		return err
 	}

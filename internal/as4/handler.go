@@ -163,7 +163,7 @@ func (x *exchange) lend(ctx context.Context) error {
 		return err
 	}
 	for {
-		m, err := x.engine.Lend(ctx, engine.AS4, x.channel.Name, x.partner.awaited())
+		m, err := x.engine.Lend(ctx, engine.AS4, x.channel.Name, x.partner.Name, x.partner.awaited())
 		if err != nil {
 			return err
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// Lend is an attempt that the recipient asks for. It returns the oldest message of a route that no courier
+// Lend is an attempt that a route's party asks for. It returns the oldest message of a route that no courier
 // serves, or nil, once it is on disk that the attempt has ended as sent says.
-func (e *Engine) Lend(ctx context.Context, kind Kind, route string, sent link.Result) (*link.Message, error) {
+func (e *Engine) Lend(ctx context.Context, kind Kind, route, party string, sent link.Result) (*link.Message, error) {
 	control := e.links.get(linkName(kind, route))
 	for control != nil && !control.paused() && ctx.Err() == nil {
 		l := control.lender
@@ -21,6 +21,11 @@ func (e *Engine) Lend(ctx context.Context, kind Kind, route string, sent link.Re
 			return nil, err
 		}
 		if len(taken.parcels) > 0 {
+			// A reload may have given the route to another party since this one was let in.
+			if now := e.rules().routeOf(taken.parcels[0].Record); now == nil || now.Party != party {
+				l.giveBack(taken.parcels)
+				break
+			}
 			call := &attempt{parcel: taken.parcels[0], Result: sent}
 			if err := l.conclude(ctx, taken.parcels, func(c *change) error { return c.applyResult(l.queue, call, control.policy()) }); err != nil {
 				return nil, err

@@ -18,7 +18,7 @@ var (
 func (n *node) lendAll() (lent []string) {
 	n.t.Helper()
 	for {
-		m, err := n.Lend(n.t.Context(), engine.AS4, "b", awaitReceipt)
+		m, err := n.Lend(n.t.Context(), engine.AS4, "b", "", awaitReceipt)
 		if n.check(err); m == nil {
 			return lent
 		}

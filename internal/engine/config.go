@@ -27,6 +27,9 @@ type Config struct {
 	MaxPayload  int64
 	Subscribing Subscribing
 	Log         zerolog.Logger
+	// BeforeSwitch, if set, is called once Reconfigure can no longer refuse the configuration, and before any
+	// message is placed by it. It must not wait for anything.
+	BeforeSwitch func()
 
 	role role
 }

@@ -53,7 +53,8 @@ func (d *dispatcher) unbenchAll() {
 func (d *dispatcher) carryWithRoom(ctx, calls context.Context, p *parcel, why purpose) error {
 	claim, mayGo := d.holdForCall(ctx, p)
 	defer claim.Release()
-	if mayGo {
+	// A courier that a reload has stopped may have taken a message that is meant for its successor.
+	if mayGo && ctx.Err() == nil {
 		return d.carry(calls, p, why)
 	}
 	d.with(func() {

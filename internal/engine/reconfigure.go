@@ -90,6 +90,9 @@ func (m *move) trySwitch(ctx context.Context, actor, summary string) error {
 		if err := check(c.Reader); err != nil {
 			return err
 		}
+		if m.to.BeforeSwitch != nil {
+			m.to.BeforeSwitch()
+		}
 		m.record(c)
 		c.logAction(actor, "reload", Action{Detail: clip(summary, 4*maxReason)})
 		c.rules = m.to.withSubscribersOf(c.rules)
