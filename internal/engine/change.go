@@ -112,7 +112,12 @@ func (c *change) append(queue store.Queue, record *store.Record) store.Place {
 	if !slices.Contains(c.grown, queue) {
 		c.grown = append(c.grown, queue)
 	}
-	return c.Append(queue, record)
+	place := c.Append(queue, record)
+	if place.Number == 1 {
+		// A party can bring about any number of queues, by the names of mailboxes and by its subscriptions.
+		c.ChargeQueue(queue, c.rules.idAccount(record))
+	}
+	return place
 }
 
 func (c *change) setTimer(due store.Time, kind store.TimerKind, subject string) {

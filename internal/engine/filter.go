@@ -34,6 +34,16 @@ func (r *rules) newFilter(text string) *filter {
 	}
 }
 
+// storedFilter is newFilter for one that nobody is about to compile. A long one takes too long for a sender to wait.
+func (r *rules) storedFilter(text string) *filter {
+	const long = 200
+	f := r.newFilter(text)
+	if f != nil {
+		f.costly.Store(len(text) > long)
+	}
+	return f
+}
+
 // fault says why the filter does not compile. A stored one that an earlier release took then fails on every message.
 func (f *filter) fault() error {
 	if f == nil {

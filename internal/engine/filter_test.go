@@ -80,3 +80,24 @@ func TestFewLargeBodiesAreDecodedForFiltersAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestNoRequestWaitsForALongStoredFilterToCompile(t *testing.T) {
+	run(t, compilingWith(takesAll), func(t *testing.T, n *node) {
+		n.subscribe("long", filtered(into("m"), strings.Repeat("true && ", 100)+"true"))
+		answered := make(chan struct{})
+		n.check(n.restartWith(compilingWith(func(string) (link.Filter, error) {
+			// Whoever runs it first has had to wait until it was compiled.
+			return func(*link.Candidate) (bool, error) {
+				select {
+				case <-answered:
+				case <-time.After(time.Second):
+					t.Error("the request waited for the filter")
+				}
+				return true, nil
+			}, nil
+		})))
+		n.send("one")
+		close(answered)
+		n.want(versions(n.collect("m", 1)), "one@1")
+	})
+}

@@ -92,3 +92,21 @@ func TestNumberedGroupsCountTowardsTheSendersShareOfTheDiskUntilTheyAreForgotten
 		}
 	})
 }
+
+func TestMailboxesThatASenderBringsAboutCountTowardsItsShareOfTheDisk(t *testing.T) {
+	const nameSize = 240
+	anyName := func(c *engine.Config) { c.Routes[0].To, c.Defaults.Window.Time = "*", 2*time.Second }
+	onTinyDisk(t, anyName, func(t *testing.T, n *node) {
+		// A mailbox's name stays in the keys of several counters.
+		for i := 0; i*3*nameSize <= tinyRoom; i++ {
+			to := fmt.Sprintf("%0*d", nameSize, i)
+			if _, err := n.try(fmt.Sprint(i), func(s *link.Submission) { s.To = to }); err != nil {
+				n.refused(err, hop.QuotaExceeded)
+				return
+			}
+			n.drain(to)
+			time.Sleep(time.Second)
+		}
+		t.Error("the mailboxes take more than is free")
+	})
+}

@@ -169,7 +169,7 @@ func (e *Engine) loadSubscriptions() error {
 	return e.view(func(r store.Reader) {
 		rules, all := e.rules(), map[uint64]*subscriber{}
 		for _, stored := range r.Subscriptions("") {
-			all[stored.Number] = rules.newSubscriber(stored, rules.newFilter(stored.Filter))
+			all[stored.Number] = rules.newSubscriber(stored, rules.storedFilter(stored.Filter))
 		}
 		rules = rules.with(all)
 		rules.away = r.Away()

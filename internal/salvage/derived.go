@@ -58,7 +58,11 @@ func (m *mender) mendQueues(tx store.Tx) {
 		tally(m.queues, queue)
 	}
 	for queue, counted := range inOrder(m.queues) {
-		tx.NameQueue(queue)
+		if charge := tx.QueueCharge(queue); charge.Bytes != 0 {
+			m.countCharge(&charge)
+		} else {
+			tx.NameQueue(queue)
+		}
 		if counted.resettled > 0 {
 			m.find(Mended, "what was kept about %d settled message(s) of %s", counted.resettled, queue)
 		}

@@ -73,7 +73,7 @@ func (r *Record) WholeAccount() string {
 	return whole
 }
 
-// An IDCharge is what an identity or a numbered group adds to Remembered. It is kept with that, so that
+// An IDCharge is what an identity, a numbered group or a queue adds to Remembered. It is kept with that, so that
 // forgetting it gives back exactly as much, whatever has been configured since. Without an account there is none.
 type IDCharge struct {
 	Account string

@@ -43,6 +43,28 @@ func (t Tx) Append(q Queue, record *Record) Place {
 	return place
 }
 
+// ChargeQueue charges an account, if there is one, for the name and the counters of a new queue. They stay for good.
+func (t Tx) ChargeQueue(q Queue, account string) {
+	const rows = 4
+	if account == "" {
+		return
+	}
+	charge := IDCharge{Account: account}
+	t.recharge(&charge, int64(leastIDCharge+rows*len(q)))
+	p := packer{Reader: t.Reader}
+	p.idCharge(&charge)
+	t.tx.Set(tableQueueNames.key().name(string(q)), p.data)
+}
+
+// QueueCharge returns what ChargeQueue has charged.
+func (r Reader) QueueCharge(q Queue) (charge IDCharge) {
+	if data := r.raw.Get(tableQueueNames.key().name(string(q))); len(data) > 0 {
+		p := packer{Reader: r, reading: true, data: data}
+		p.idCharge(&charge)
+	}
+	return charge
+}
+
 // Queues yields every queue that ever held a record.
 func (r Reader) Queues() iter.Seq[Queue] { return names[Queue](r, tableQueueNames.key(), "") }
 

@@ -59,7 +59,7 @@ const (
 	tableRetained      table = 'k' // due, number -> Retained records
 	tableRemembered    table = 'K' // due, number -> Retained runs
 	tableLeases        table = 'l' // queue, lease id -> Lease
-	tableQueueNames    table = 'n' // queue
+	tableQueueNames    table = 'n' // queue -> IDCharge, or nothing
 	tableOutcomes      table = 'o' // peer, number -> outcomes
 	tableParked        table = 'p' // lane, position -> Record
 	tableQueues        table = 'q' // queue, number -> Record
