@@ -116,3 +116,20 @@ func TestLaterPartyGetsNoCopyThatTheEarlierOneHadYetToJudge(t *testing.T) {
 		}
 	})
 }
+
+func TestSubscriptionThatStaysBehindSaysSo(t *testing.T) {
+	var meanwhile func()
+	run(t, routed(engine.Mailbox, pricedFilters(func(int) { meanwhile() })), func(t *testing.T, n *node) {
+		meanwhile = func() {}
+		n.subscribe("s", filtered(into("x"), "50000"))
+		n.send("1")
+		meanwhile = func() { time.Sleep(65 * time.Second) }
+		n.send("2")
+		for _, want := range []engine.SubscriptionState{"active", "behind", "active"} {
+			time.Sleep(31 * time.Second)
+			if s := n.subscription("s"); s.State != want {
+				t.Errorf("it is %s, want %s", s.State, want)
+			}
+		}
+	})
+}

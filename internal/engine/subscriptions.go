@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"strconv"
 	"time"
@@ -18,6 +19,7 @@ type SubscriptionState string
 const (
 	SubscriptionActive  SubscriptionState = "active"
 	SubscriptionPaused  SubscriptionState = "paused"  // its copies wait
+	SubscriptionBehind  SubscriptionState = "behind"  // it has had messages yet to judge for a while
 	SubscriptionFull    SubscriptionState = "full"    // it is over its quota, and misses messages
 	SubscriptionRevoked SubscriptionState = "revoked" // its agreement no longer allows it
 	SubscriptionFailing SubscriptionState = "failing" // its filter no longer compiles, so it misses every message
@@ -36,7 +38,7 @@ type SubscriptionStatus struct {
 
 	State  SubscriptionState `json:"state"`
 	Paused bool              `json:"paused"`
-	// Reason says why it is revoked or failing.
+	// Reason says why it is revoked, failing or behind.
 	Reason string `json:"reason,omitempty"`
 	// Copied counts all its copies, and Backlog and BacklogBytes those that are unsettled.
 	Copied         uint64       `json:"copied"`
@@ -85,6 +87,8 @@ func (e *Engine) subscriptionStatus(r store.Reader, s *subscriber) SubscriptionS
 		status.State = SubscriptionFull
 	case s.Paused:
 		status.State = SubscriptionPaused
+	case e.staysBehind(r, s):
+		status.State, status.Reason = SubscriptionBehind, fmt.Sprintf("it has %d message(s) yet to judge", status.Unjudged)
 	}
 	for _, outlet := range s.Outlets {
 		consumer := ConsumerStatus{Consumer: withoutSecrets(outlet.Consumer), Link: e.rules().linkOf(outlet.Queue), Health: Up}
@@ -100,6 +104,11 @@ func (e *Engine) subscriptionStatus(r store.Reader, s *subscriber) SubscriptionS
 		}
 	}
 	return status
+}
+
+func (e *Engine) staysBehind(r store.Reader, s *subscriber) bool {
+	arrear := r.FirstArrear(s.Number)
+	return arrear != nil && store.At(e.now()).Sub(arrear.Since) > time.Minute
 }
 
 // asStored returns a subscription as a view has it, which may be a moment behind the rules.

@@ -92,7 +92,9 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (c collector) subscriptionStates() (map[engine.SubscriptionState]int, error) {
-	counts := map[engine.SubscriptionState]int{engine.SubscriptionActive: 0, engine.SubscriptionFull: 0, engine.SubscriptionRevoked: 0, engine.SubscriptionFailing: 0}
+	counts := map[engine.SubscriptionState]int{
+		engine.SubscriptionActive: 0, engine.SubscriptionBehind: 0, engine.SubscriptionFull: 0, engine.SubscriptionRevoked: 0, engine.SubscriptionFailing: 0,
+	}
 	paging := engine.Paging{Limit: 1000}
 	for {
 		page, err := c.engine.Subscriptions("", paging)

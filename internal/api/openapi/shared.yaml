@@ -174,7 +174,7 @@ components:
             version: {type: integer}
             cut_over: {$ref: "#/components/schemas/CutOver"}
             etag: {type: string}
-            state: {type: string, enum: [active, paused, full, revoked, failing, deleted]}
+            state: {type: string, enum: [active, paused, behind, full, revoked, failing, deleted]}
             paused: {type: boolean}
             reason: {type: string}
             copied: {type: integer}
