@@ -31,6 +31,13 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 		if request.Lot != 0 {
 			arrivals[i].record.Account = store.LotAccount(request.Lot)
 		}
+		if len(arrivals[i].record.Data) > link.MaxInline {
+			release, err := e.moveToFile(ctx, &arrivals[i])
+			if err != nil {
+				return nil, err
+			}
+			defer release()
+		}
 	}
 	if err := e.judgeAhead(ctx, arrivals, request.Messages); err != nil {
 		return nil, unavailable(err)

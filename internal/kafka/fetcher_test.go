@@ -283,3 +283,24 @@ func TestWaitForMemoryIsNoTimeOut(t *testing.T) {
 		}
 	})
 }
+
+// In the journal's own log, and whenever it is read again, a payload takes several times its size in memory.
+func TestLargeRecordIsKeptInAFile(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		const size = link.MaxInline + 1
+		topic := k.topic(1)
+		k.produceBatches(topic, 0, kgo.SnappyCompression(), size, "large")
+		n := k.node("")
+		n.source = &Source{Topic: topic, To: inbox}
+		lease, err := n.start().engine.Pull(t.Context(), inbox, inbox, engine.Pull{Max: 1, Wait: k.patience})
+		must(t, err)
+		payload := lease.Messages[0].Payload
+		if _, inMemory := payload.Bytes(); inMemory {
+			t.Error("the payload is whole in memory")
+		}
+		body, err := link.ReadAll(payload)
+		if err != nil || !bytes.Equal(body, make([]byte, size)) {
+			t.Errorf("%d bytes came: %v", len(body), err)
+		}
+	})
+}
