@@ -23,9 +23,13 @@ func (c *change) keepEvidence(ref Ref, storedAt store.Time, role store.Role, giv
 		return
 	}
 	if key := ref.EvidenceKey(storedAt, role); c.Evidence(key) == nil {
-		c.PutEvidence(key, &Evidence{
+		evidence := &Evidence{
 			Ref: ref, Role: role, Party: given.Party, At: c.now.Time(), ContentType: given.ContentType, Data: given.Data, Covers: given.Covers,
-		})
+		}
+		if identity := c.Identity(ref); identity != nil {
+			evidence.Charge.Account = identity.Charge.Account
+		}
+		c.PutEvidence(key, evidence)
 		c.setTimer(c.now.Add(given.Keep), store.EvidenceTimer, string(key))
 	}
 }

@@ -190,13 +190,13 @@ func (a *arrival) checkDiskShare(held backlog, free int64) error {
 	if !a.sharesDisk {
 		// A backlog within a quota that is set may fill the disk, so what it takes is not held against the ids.
 		if a.limitsIDs && held.ids > max(free+held.whole, 0) {
-			return hop.Errorf(hop.QuotaExceeded, "%d bytes of ids are remembered for the duplicate window, which is the sender's share of the node's disk", held.ids)
+			return hop.Errorf(hop.QuotaExceeded, "%d bytes of ids and signed receipts are kept, which is the sender's share of the node's disk", held.ids)
 		}
 		return nil
 	}
 	charge, taken := a.record.Charge(), held.whole+held.ids
 	if taken+charge > free {
-		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, %d bytes of ids are remembered, and more would exceed the sender's share of the node's disk",
+		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, %d bytes of ids and signed receipts are kept, and more would exceed the sender's share of the node's disk",
 			held.whole, held.ids)
 	}
 	if held.recipient == 0 {

@@ -82,7 +82,8 @@ func (m *mender) repeat(ctx context.Context, next func(store.Tx) (more bool)) (e
 func (m *mender) mend(ctx context.Context) error {
 	for _, next := range []func(store.Tx) bool{
 		m.readShelf, m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting), m.walkUncopied(),
-		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkGroups(), m.walkShared(), m.conclude,
+		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkGroups(), m.walkEvidence(),
+		m.walkShared(), m.conclude,
 	} {
 		if err := m.repeat(ctx, next); err != nil {
 			return err
@@ -130,6 +131,22 @@ func (m *mender) walkGroups() func(store.Tx) bool {
 		for lane, group := range tx.Groups(after) {
 			m.countCharge(&group.Charge)
 			after = lane
+			seen++
+			if seen == step {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func (m *mender) walkEvidence() func(store.Tx) bool {
+	var after string
+	return func(tx store.Tx) bool {
+		seen := 0
+		for name, evidence := range tx.AllEvidence(store.Ref{}, after) {
+			m.countCharge(&evidence.Charge)
+			after = name
 			seen++
 			if seen == step {
 				return true

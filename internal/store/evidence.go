@@ -20,6 +20,8 @@ type Evidence struct {
 	ContentType string     `json:"content_type" cbor:"5,keyasint"`
 	Data        []byte     `json:"body_base64" cbor:"6,keyasint"`
 	Covers      hop.Digest `json:"-" cbor:"7,keyasint"`
+	// Charge counts it beside the ids of its message's sender, which it outlasts.
+	Charge IDCharge `json:"-" cbor:"8,keyasint,omitzero"`
 }
 
 // An EvidenceKey names one receipt.
@@ -35,11 +37,19 @@ func (k EvidenceKey) key() key { return tableEvidence.key().name(string(k)) }
 // Evidence returns a receipt, or nil.
 func (r Reader) Evidence(k EvidenceKey) *Evidence { return get[Evidence](r, k.key()) }
 
-// PutEvidence stores a receipt.
-func (t Tx) PutEvidence(k EvidenceKey, evidence *Evidence) { put(t, k.key(), evidence) }
+// PutEvidence stores a receipt, and charges its account.
+func (t Tx) PutEvidence(k EvidenceKey, evidence *Evidence) {
+	t.recharge(&evidence.Charge, int64(leastIDCharge+len(k)+len(evidence.Data)))
+	put(t, k.key(), evidence)
+}
 
-// DeleteEvidence removes a receipt.
-func (t Tx) DeleteEvidence(k EvidenceKey) { t.tx.Delete(k.key()) }
+// DeleteEvidence removes a receipt, and gives back its charge.
+func (t Tx) DeleteEvidence(k EvidenceKey) {
+	if evidence := t.Evidence(k); evidence != nil {
+		t.recharge(&evidence.Charge, 0)
+	}
+	t.tx.Delete(k.key())
+}
 
 // AllEvidence yields the receipts of one message, of one sender's if of has no id, or of everyone's if it
 // is empty. The names that it yields are for after.
