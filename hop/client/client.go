@@ -105,7 +105,7 @@ func Open(ctx context.Context, config Config) (*Client, error) {
 	end := channel.NewEnd(channel.Config{
 		Peer: config.Node, Store: c.state, Queue: c.outbox, Outcomes: owedOutcomes{c.state},
 		Fragments: &fragmentFiles{dir: cmp.Or(config.Dir, os.TempDir()), store: c.state.StoreID()},
-		Limits:    channel.Limits{InFlight: channel.UsualInFlight}, Log: config.Log,
+		Limits:    channel.Limits{InFlight: channel.UsualInFlight, InSequence: true}, Log: config.Log,
 		SendOnly: config.Store == nil,
 	})
 	c.dialler = channel.NewDialler(end, channel.Remote{URL: target, Token: config.Token, Transport: config.Transport})

@@ -63,7 +63,7 @@ func (s *sender) packBulk(ctx context.Context, b *outgoing, limits Limits) error
 // packMessages adds as many messages as fit, or one fragment of the first.
 func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (err error) {
 	if len(s.taken) == 0 {
-		limit := link.Limit{Messages: limits.Batch, Bytes: b.room(limits)}
+		limit := link.Limit{Messages: limits.Batch, Bytes: b.room(limits), InSequence: limits.InSequence}
 		if s.Siding != nil {
 			limit.Large = s.line.Portion()
 		}

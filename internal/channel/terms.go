@@ -29,6 +29,8 @@ type Limits struct {
 	Uploads int `cbor:"10,keyasint,omitempty"`
 	// HoldsBack says that a sender keeps back the flows that its receiver names as full.
 	HoldsBack bool `cbor:"11,keyasint,omitempty"`
+	// InSequence says that the receiver cannot keep a numbered message waiting, and wants each only in its turn.
+	InSequence bool `cbor:"12,keyasint,omitempty"`
 }
 
 // The bounds of Limits.
@@ -50,15 +52,16 @@ const NodeUploads = 4
 // withDefaults fills in what holds without negotiation. A request stays under the 1 MiB at which proxies stop.
 func (l Limits) withDefaults() Limits {
 	return Limits{
-		Timeout:   cmp.Or(l.Timeout, 30*time.Second),
-		Heartbeat: cmp.Or(l.Heartbeat, 10*time.Second),
-		Message:   cmp.Or(l.Message, 2<<30),
-		Request:   cmp.Or(l.Request, 1_000_000),
-		Batch:     cmp.Or(l.Batch, 1000),
-		InFlight:  cmp.Or(l.InFlight, 1),
-		Window:    cmp.Or(l.Window, 7*24*time.Hour),
-		Uploads:   cmp.Or(l.Uploads, 1),
-		HoldsBack: l.HoldsBack,
+		Timeout:    cmp.Or(l.Timeout, 30*time.Second),
+		Heartbeat:  cmp.Or(l.Heartbeat, 10*time.Second),
+		Message:    cmp.Or(l.Message, 2<<30),
+		Request:    cmp.Or(l.Request, 1_000_000),
+		Batch:      cmp.Or(l.Batch, 1000),
+		InFlight:   cmp.Or(l.InFlight, 1),
+		Window:     cmp.Or(l.Window, 7*24*time.Hour),
+		Uploads:    cmp.Or(l.Uploads, 1),
+		HoldsBack:  l.HoldsBack,
+		InSequence: l.InSequence,
 	}
 }
 
@@ -105,15 +108,16 @@ func agree(own, far Terms) (Terms, error) {
 	}
 	return Terms{
 		Limits: Limits{
-			Timeout:   min(max(own.Timeout, l.Timeout), MaxWait),
-			Heartbeat: min(own.Heartbeat, l.Heartbeat),
-			Message:   min(own.Message, l.Message),
-			Request:   min(own.Request, l.Request),
-			Batch:     min(own.Batch, l.Batch),
-			InFlight:  min(own.InFlight, l.InFlight),
-			Window:    min(own.Window, l.Window),
-			Uploads:   min(own.Uploads, l.Uploads),
-			HoldsBack: own.HoldsBack && l.HoldsBack,
+			Timeout:    min(max(own.Timeout, l.Timeout), MaxWait),
+			Heartbeat:  min(own.Heartbeat, l.Heartbeat),
+			Message:    min(own.Message, l.Message),
+			Request:    min(own.Request, l.Request),
+			Batch:      min(own.Batch, l.Batch),
+			InFlight:   min(own.InFlight, l.InFlight),
+			Window:     min(own.Window, l.Window),
+			Uploads:    min(own.Uploads, l.Uploads),
+			HoldsBack:  own.HoldsBack && l.HoldsBack,
+			InSequence: own.InSequence || l.InSequence,
 		},
 		Carry: slices.DeleteFunc(slices.Clone(own.Carry), func(op Operation) bool { return !far.carries(op) }),
 		Dials: own.Dials || far.Dials,

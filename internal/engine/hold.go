@@ -151,7 +151,10 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		if record.LastChance != nil {
 			err = record.LastChance
 		}
-		if err != nil || route.mustSequence(record) || record.Apart {
+		if err == nil && c.mustSequence(record, route) {
+			c.takeTurnInPlace(m)
+		}
+		if err != nil || c.mustSequence(record, route) || record.Apart {
 			// These change the lane, so they wait until nothing is out.
 			if len(out) == 0 {
 				c.replace(m, route, err)
@@ -196,7 +199,7 @@ func (c *change) mustWait(record *store.Record) bool {
 func (c *change) replace(m message, route *Route, err error) {
 	var g numberedGroup
 	var turn bool
-	if err == nil && route.mustSequence(m.Record) {
+	if err == nil && c.mustSequence(m.Record, route) {
 		g, turn, err = c.arrive(&m.Envelope)
 	}
 	if err != nil {

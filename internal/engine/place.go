@@ -26,7 +26,7 @@ func (c *change) place(m message) error {
 	if err := route.admit(&m.Envelope); err != nil {
 		return err
 	}
-	if route.mustSequence(m.Record) || c.hasOpenGap(m.Record) {
+	if c.mustSequence(m.Record, route) || c.hasOpenGap(m.Record) {
 		return c.sequence(m, route)
 	}
 	c.enqueue(m, route)
@@ -40,15 +40,21 @@ func (r *Route) admit(envelope *hop.Envelope) error {
 	return r.Admit(envelope)
 }
 
-// mustSequence reports whether the record has to wait for its turn. Earlier hops pass numbers on as they come.
-func (r *Route) mustSequence(record *store.Record) bool {
-	return record.Envelope.Sequence != 0 && !record.Sequenced && r.Kind != PeerLink
+// mustSequence reports whether the record has to wait for its turn. Earlier hops pass numbers on as they come,
+// unless their peer is a program. What that may already hold is only sent again.
+func (c *change) mustSequence(record *store.Record, route *Route) bool {
+	if !lacksTurn(record) {
+		return false
+	}
+	return route.Kind != PeerLink || record.SentTo == "" && c.Count(route.queue("").InSequence()) > 0
 }
+
+func lacksTurn(record *store.Record) bool { return record.Envelope.Sequence != 0 && !record.Sequenced }
 
 // hasOpenGap reports whether a numbered record's group has messages that wait here. They may have come
 // before its route led to a peer, and would wait for ever if the missing number were just passed on.
 func (c *change) hasOpenGap(record *store.Record) bool {
-	return record.Envelope.Sequence != 0 && !record.Sequenced && c.Group(record.Lane()).Waiting > 0
+	return lacksTurn(record) && c.Group(record.Lane()).Waiting > 0
 }
 
 // enqueue gives a message its position, and puts it behind all others of its group.

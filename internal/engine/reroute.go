@@ -222,7 +222,7 @@ func (c *change) reroute(queue store.Queue, from uint64) (next uint64) {
 		}
 		// It keeps its position, so that a hold on its group still knows it. One that has to be put
 		// in sequence is parked, and finds its place on release.
-		if m := c.takeFromQueue(queue.Place(number), record); route.mustSequence(record) {
+		if m := c.takeFromQueue(queue.Place(number), record); c.mustSequence(record, route) {
 			c.park(m)
 		} else {
 			c.putIn(route.queue(m.Envelope.To), m)

@@ -45,12 +45,34 @@ func (c *change) join(g numberedGroup, m message, route *Route, turn bool) {
 	}
 	if turn {
 		c.enqueue(m, route)
+		g.Position = m.Position
 		c.releaseWaiting(g)
 	} else {
 		m.identity.Place = g.lane.Place(store.Waiting, m.Envelope.Sequence)
 		c.PutRecord(m.identity.Place, m.Record)
 		c.PutIdentity(m.Ref(), m.identity)
 	}
+	c.saveGroup(g)
+}
+
+// takeTurnInPlace gives a parked message its turn if that moves nothing. At the end of its group, where
+// replace puts it, the unnumbered messages that were sent after it would be ahead.
+func (c *change) takeTurnInPlace(m message) {
+	if m.Apart {
+		return
+	}
+	g, turn, err := c.arrive(&m.Envelope)
+	if err != nil || !turn || m.Position < g.Position {
+		return
+	}
+	if g.Waiting > 0 && c.Record(g.lane.Place(store.Waiting, g.Next())) != nil {
+		return
+	}
+	if g.Charge.Account == "" {
+		g.Charge.Account = c.rules.idAccount(m.Record)
+	}
+	m.Sequenced = true
+	g.Position = m.Position
 	c.saveGroup(g)
 }
 
@@ -83,6 +105,7 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		} else {
 			c.enqueue(m, route)
 		}
+		g.Position = m.Position
 	}
 	return true
 }

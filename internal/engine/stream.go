@@ -59,15 +59,17 @@ type stream struct {
 	unconvertible map[uint64]*hop.Error
 	// withdrawals is written under the gate, and read without waiting for it.
 	withdrawals atomic.Uint64
-	// room and meeting are used only by a peer's stream.
-	room    peerRoom
-	meeting firstMeeting
+	// inSequence, room and meeting are used only by a peer's stream.
+	inSequence bool
+	room       peerRoom
+	meeting    firstMeeting
 }
 
 func newStream(c *control, queue store.Queue, r store.Reader) *stream {
 	s := &stream{control: c, queue: queue, gate: wake.NewLock(), marks: readMarks(r, queue)}
 	s.read, s.room.link = s.confirmed, c
 	s.withdrawals.Store(r.Count(queue.Withdrawals()))
+	s.inSequence = r.Count(queue.InSequence()) > 0
 	s.meeting.await(r)
 	return s
 }

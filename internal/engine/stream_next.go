@@ -72,6 +72,10 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 	if !s.isOpen() {
 		return nil, nil
 	}
+	limit.InSequence = limit.InSequence && s.postponesResent()
+	if err := s.noteInSequence(ctx, limit.InSequence); err != nil {
+		return nil, err
+	}
 	var b batch
 	if err := s.engine.view(func(r store.Reader) { b = s.readBatch(r, limit) }); err != nil {
 		return nil, err
@@ -104,6 +108,22 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 		s.pending = append(s.pending, p.entry)
 	}
 	return b.parcels, s.recall(ctx, limit.Large)
+}
+
+// noteInSequence stores what the peer asks for, since new messages take their turns at the door.
+func (s *stream) noteInSequence(ctx context.Context, asked bool) error {
+	if asked == s.inSequence {
+		return nil
+	}
+	var value uint64
+	if asked {
+		value = 1
+	}
+	err := s.move(ctx, s.marks, func(c *change) { c.SetCount(s.queue.InSequence(), value) })
+	if err == nil {
+		s.inSequence = asked
+	}
+	return err
 }
 
 func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
@@ -144,6 +164,8 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 			p.why = limit.Refuse(&p.message)
 			p.diverted = p.why != nil
 		}
+		// It was queued before the peer asked, and takes its turn when its lane releases it.
+		p.diverted = p.diverted || limit.InSequence && before == unsent && lacksTurn(record)
 		mayPostpone := before == unsent || s.postponesResent()
 		p.diverted = p.diverted || mayPostpone && s.room.isHeldBack(record.Envelope.From, record.Envelope.To)
 		aside := !p.diverted && mayPostpone && s.stepsAside(record, tail-number+1, limit.Large)

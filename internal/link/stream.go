@@ -58,6 +58,8 @@ type Limit struct {
 	// Large, unless zero, is the size above which a message steps aside to the Siding. So does one of
 	// a backlog that is nearly as large.
 	Large int64
+	// InSequence has numbered messages for a peer wait for their turn here, as they do at a last hop.
+	InSequence bool
 	// Refuse, if set, is asked about each message, and must not wait. One for which it gives a reason
 	// is not offered: it becomes a dead letter, and holds its group.
 	Refuse func(*Message) *hop.Error

@@ -49,6 +49,9 @@ func (q Queue) Exposed() Counter { return Counter("exposed/" + q) }
 // Withdrawals counts how often a stream has taken back what it had offered.
 func (q Queue) Withdrawals() Counter { return Counter("withdrawals/" + q) }
 
+// InSequence is 1 if a queue's peer has asked for numbered messages only in their turn.
+func (q Queue) InSequence() Counter { return Counter("in-sequence/" + q) }
+
 // Usage is the unsettled bytes charged to an account.
 func Usage(account string) Counter { return Counter("usage/" + account) }
 

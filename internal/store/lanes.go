@@ -90,6 +90,8 @@ type Group struct {
 	Timed bool
 	// Charge is for the row, which outlasts the group's messages.
 	Charge IDCharge
+	// Position is that of the last message that had its turn.
+	Position uint64
 	// listed says that the group is stored as having a gap.
 	listed bool
 }
@@ -105,6 +107,7 @@ type storedGroup struct {
 	Timed       bool   `cbor:"8,keyasint,omitempty"`
 	Account     string `cbor:"9,keyasint,omitempty"`
 	Charge      int64  `cbor:"10,keyasint,omitempty"`
+	Position    uint64 `cbor:"11,keyasint,omitempty"`
 }
 
 func (s *storedGroup) group() *Group {
@@ -116,7 +119,7 @@ func (s *storedGroup) group() *Group {
 			Passed: s.Passed, Highest: s.Highest, Ended: s.Ended, Waiting: s.Waiting,
 			Active: s.Active.Time(), GapSince: s.GapSince.Time(), GapReported: s.GapReported,
 		},
-		Timed: s.Timed, Charge: IDCharge{s.Account, s.Charge}, listed: s.Waiting > 0,
+		Timed: s.Timed, Position: s.Position, Charge: IDCharge{s.Account, s.Charge}, listed: s.Waiting > 0,
 	}
 }
 
@@ -127,7 +130,7 @@ func (r Reader) Group(lane Lane) *Group { return get[storedGroup](r, lane.key(ta
 func (t Tx) PutGroup(lane Lane, g *Group) {
 	t.recharge(&g.Charge, int64(leastIDCharge+len(lane)))
 	put(t, lane.key(tableGroups), &storedGroup{
-		g.Passed, g.Highest, g.Ended, g.Waiting, At(g.Active), At(g.GapSince), g.GapReported, g.Timed, g.Charge.Account, g.Charge.Bytes,
+		g.Passed, g.Highest, g.Ended, g.Waiting, At(g.Active), At(g.GapSince), g.GapReported, g.Timed, g.Charge.Account, g.Charge.Bytes, g.Position,
 	})
 	switch gap := g.Waiting > 0; {
 	case gap && !g.listed:
