@@ -60,6 +60,7 @@ func (f *filter) judge(candidate *link.Candidate) verdict {
 		return verdict{known: true, matches: true}
 	}
 	if err := f.fault(); err != nil {
+		f.costly.Store(false)
 		return verdict{known: true, err: err}
 	}
 	run, _ := f.compiled()

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/relay/relay/internal/engine"
@@ -32,6 +33,7 @@ func TestStoredFilterThatIsNowRefusedShowsAsFailing(t *testing.T) {
 			t.Fatalf("the subscription is %s: %s", s.State, s.Reason)
 		}
 		n.send("one")
+		synctest.Wait() // a long filter has its first run in the background
 		if old, sound := n.subscription("old"), n.subscription("sound"); old.FilterFailures.Count != 1 || old.Copied != 0 || sound.Copied != 1 {
 			t.Errorf("got %+v and %+v", old, sound)
 		}
