@@ -35,6 +35,8 @@ type PeerStore interface {
 	Room(peer string) link.Room
 	// DropFragments drops the payloads whose keys begin with prefix.
 	DropFragments(ctx context.Context, prefix string) error
+	// IdleFragments is a link.IdleFragments.
+	IdleFragments(owns func(key string) bool) (heard func(context.Context))
 }
 
 // A Peer is both directions between this node and another, over a topic each way.

@@ -101,6 +101,27 @@ func TestFragmentsBecomeAMessageOnlyWhenWholeAndRight(t *testing.T) {
 	})
 }
 
+func TestFragmentsThatAnOlderNodeHasGivenUpGoOnceItWritesOtherThings(t *testing.T) {
+	withPair(t, func(t *testing.T, k *testCluster, edge, hub *node) {
+		held := func(upload string) bool {
+			size, err := hub.engine.Fragments().Held("kafka/peer/" + edge.name + "/upload/" + upload)
+			must(t, err)
+			return size > 0
+		}
+		forge(k, edge, hub, peerHead{Fragment: &fragment{"older", 0}}, "ab")
+		forge(k, edge, hub, peerHead{Fragment: &fragment{uploadPrefix("epoch") + "newer", 0}}, "ab")
+		k.eventually("the fragments", func() bool { return held("older") })
+		time.Sleep(11 * time.Minute)
+		edge.cross(hub, "a")
+		time.Sleep(2 * time.Minute)
+		edge.cross(hub, "b")
+		k.eventually("the older node's fragments to go", func() bool { return !held("older") })
+		if !held(uploadPrefix("epoch") + "newer") {
+			t.Error("an upload is dropped whose message may be behind a backlog")
+		}
+	})
+}
+
 func TestPeerThatHoldsNothingBackWaitsAtItsQuotaAndSkipsNothing(t *testing.T) {
 	withFake(t, func(t *testing.T, k *testCluster) {
 		edge, hub := k.pair()

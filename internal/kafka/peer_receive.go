@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -19,10 +20,12 @@ type peerReceiver struct {
 	newGreeting bool
 	// ended are the peer's earlier epochs of which the last translation has read the last record.
 	ended []string
+	// dropIdle is for the uploads of an older node, which does not say when it gives one up.
+	dropIdle func(context.Context)
 }
 
 func (p *Peer) newReader(epoch string) *reader {
-	in := &peerReceiver{Peer: p, epoch: epoch}
+	in := &peerReceiver{Peer: p, epoch: epoch, dropIdle: p.store.IdleFragments(p.isOlderUpload)}
 	return &reader{
 		cluster: p.out.cluster, topic: p.options.Receive, start: link.Latest, key: p.key("offsets"),
 		control: readerControl{p.health}, intake: &roomIntake{PeerStore: p.store, peer: p}, checkpoints: p.store,
@@ -114,9 +117,16 @@ func (in *peerReceiver) accepted(ctx context.Context) {
 		// If this fails, the fragments still go when their time is up.
 		_ = in.store.DropFragments(ctx, in.uploadKey(uploadPrefix(epoch)))
 	}
+	in.dropIdle(ctx)
 	if in.newGreeting {
 		in.noteGreeting()
 	}
+}
+
+// isOlderUpload reports whether a key is that of one of the peer's uploads whose id names no epoch.
+func (p *Peer) isOlderUpload(key string) bool {
+	id, ours := strings.CutPrefix(key, p.uploadKey(""))
+	return ours && !strings.Contains(id, uploadPrefix(""))
 }
 
 // noteGreeting has the sender take up the stored greeting.
