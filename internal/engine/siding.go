@@ -313,6 +313,9 @@ func (s *stream) isUnderWay(r store.Reader, a *aside) bool {
 func (s *stream) uploadOf(r store.Reader, a *aside) link.Message {
 	if a.message.Payload == nil {
 		a.message = s.engine.outbound(entry{Record: r.Record(a.lane.Place(store.Parked, a.record.Position))})
+		if _, inMemory := a.message.Payload.Bytes(); inMemory {
+			a.message.Payload = &recordPayload{s.engine, a.record.Ref(), a.message.Size, a.message.Digest}
+		}
 	}
 	return a.message
 }

@@ -79,9 +79,9 @@ func (s *budgetedStream) firstNeeds() (holder string, least int64, err error) {
 }
 
 func (s *budgetedStream) memoryFor(payloadSize int64) int64 {
-	if s.kind == PeerLink {
-		// A larger payload goes in fragments.
-		payloadSize = min(payloadSize, link.MaxInline)
+	if s.kind == PeerLink && payloadSize > link.MaxInline {
+		// It stays in its file, and the link claims for each fragment.
+		return batchMemoryPerMessage
 	}
 	return batchMemoryPerMessage + payloadSize*batchMemoryPerByte
 }

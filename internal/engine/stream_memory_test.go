@@ -98,3 +98,39 @@ func TestLinkThatIsDownGivesItsMemoryBack(t *testing.T) {
 		}
 	})
 }
+
+func TestPayloadInAFileNeedsNoMemoryToBeOfferedToAPeer(t *testing.T) {
+	run(t, routed(engine.PeerLink, withPeers), func(t *testing.T, n *node) {
+		n.Memory().Links.Empty("a slow link").Resize(12 << 20)
+		n.Memory().Links.Empty("another").Resize(4 << 20)
+		n.send("large", n.spool(link.MaxInline+1))
+		messages, err := n.resume(engine.PeerLink, 0).Next(t.Context(), link.Limit{Messages: 10, Bytes: 1 << 20})
+		n.check(err)
+		n.want(ids(messages), "large")
+	})
+}
+
+func TestUploadKeepsNoPayloadInMemory(t *testing.T) {
+	run(t, routed(engine.PeerLink, withPeers), func(t *testing.T, n *node) {
+		payload := strings.Join(series("%d", 50_000), ",")
+		n.send("g/large", carrying(payload))
+		s := n.resume(engine.PeerLink, 0)
+		_, err := s.Next(t.Context(), link.Limit{Messages: 10, Bytes: 1 << 20, Large: 100_000})
+		n.check(err)
+		uploads, err := s.Uploads(1, 1<<30)
+		n.check(err)
+		n.want(ids(uploads), "large")
+		if _, inMemory := uploads[0].Payload.Bytes(); inMemory {
+			t.Error("the payload stays in memory for as long as the peer takes")
+		}
+		cutter := link.NewCutter(&uploads[0])
+		start, err := cutter.Cut(0, 100_000)
+		n.check(err)
+		n.check(s.Rejoin(t.Context(), &uploads[0]))
+		rest, err := cutter.Cut(100_000, 1<<20)
+		n.check(err)
+		if string(start)+string(rest) != payload {
+			t.Error("the fragments are not the payload")
+		}
+	})
+}
