@@ -68,6 +68,8 @@ type outgoing struct {
 	frames Frames
 	// claims are for its outcomes and fragment, until it has crossed.
 	claims claims
+	// awaited is set by a server, and ends when the dialler has asked anew.
+	awaited context.Context
 }
 
 // takeFrames lets go of the frames, so that they are not kept beside the body that they are copied to.

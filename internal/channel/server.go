@@ -33,9 +33,11 @@ type Server struct {
 	// attended is closed, or missing, while nothing may be sent.
 	attended atomic.Pointer[<-chan struct{}]
 
-	// gate guards the sender and turn.
+	// gate guards the sender and all below.
 	gate wake.Lock
 	turn ID
+	// supersede, unless nil, says that the answer with the last batch is no longer awaited.
+	supersede context.CancelFunc
 }
 
 // NewServer returns a server that receives at once, and sends once Attend is called.
@@ -103,6 +105,7 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 	var content Frames
 	if batch != nil {
 		defer batch.claims.release()
+		defer abortWriting(batch.awaited, w)()
 		head.Batch, content = &batch.Batch, batch.takeFrames()
 	}
 	head.Full = s.full()
@@ -115,6 +118,20 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	_, _ = w.Write(body) // the dialler's next mark shows whether it arrived
 	return nil
+}
+
+// abortWriting ends an answer with ctx. The function that it returns must be called before the handler ends.
+func abortWriting(ctx context.Context, w http.ResponseWriter) (stop func()) {
+	aborted := make(chan struct{})
+	prevent := context.AfterFunc(ctx, func() {
+		defer close(aborted)
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now()) // an embedding server may have no deadlines
+	})
+	return func() {
+		if !prevent() {
+			<-aborted
+		}
+	}
 }
 
 func (s *Server) check(op Operation, request *Body, terms Terms) error {
@@ -202,6 +219,10 @@ func (s *Server) takeTurn(ctx context.Context, request, answer *Head) error {
 	defer s.gate.Unlock()
 	if answer.Again = request.Turn != s.turn; !answer.Again {
 		s.turn = NewID()
+		// A dialler reads an answer to its end before it asks again. One that is left unread would only hold memory.
+		if s.supersede != nil {
+			s.supersede()
+		}
 		s.stirred.Fire()
 		if request.NoRoom != nil && lacksRoom(request.NoRoom) {
 			s.sender.holdBack(request.NoRoom)
@@ -216,6 +237,11 @@ func (s *Server) step(ctx context.Context, op Operation, request, answer *Head, 
 		return nil, w, err
 	}
 	defer s.gate.Unlock()
+	defer func() {
+		if batch != nil {
+			batch.awaited, s.supersede = context.WithCancel(context.Background())
+		}
+	}()
 	if answer.Turn != s.turn {
 		answer.Turn, answer.Again = s.turn, true
 		return nil, w, nil

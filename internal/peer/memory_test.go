@@ -29,14 +29,15 @@ import (
 const endFrame = 6
 
 // stall begins a request to the edge, and sends nothing of its body.
-func stall(t *testing.T, l *lab.Lab, caller, path string, length int) net.Conn {
+func stall(t *testing.T, l *lab.Lab, caller, path string, length int, headers ...string) net.Conn {
 	t.Helper()
 	conn, err := l.Dial(t.Context(), "tcp", "edge:80")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	_, _ = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: edge\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n", path, lab.Token(caller), length)
+	_, _ = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: edge\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n%s\r\n",
+		path, lab.Token(caller), length, strings.Join(headers, ""))
 	return conn
 }
 
@@ -194,5 +195,40 @@ func TestFragmentsWaitForMemoryAndThenGoOn(t *testing.T) {
 		free()
 		others.Wait()
 		expectIDs(t, last.As("erp"), "large")
+	})
+}
+
+func TestAnswerThatIsNotReadEndsWithTheNextPull(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		c := &caller{t: t, transport: l.Transport(), edge: startEdge(l, "", "token: "+linkToken+", limits: {request: 4MiB}")}
+		// The batch must be more than the network's buffers hold.
+		limits := channel.Limits{Request: 4 << 20}
+		for _, id := range numbers(1, 80) {
+			c.edge.As("acme").Send("erp", id, string(noise(1, 30_000)))
+		}
+		time.Sleep(time.Second)
+		head := ofHub
+		head.Terms = &channel.Terms{Limits: limits, Carry: []channel.Operation{channel.Pull}}
+		c.session = c.must(channel.Negotiate, channel.Encode(head, nil)).Session
+		head.Mark = &channel.Mark{}
+		head.Turn = c.must(channel.Pull, channel.Encode(head, nil)).Turn
+		opening := c.must(channel.Pull, channel.Encode(head, nil))
+		head.Turn, head.Mark = opening.Turn, &channel.Mark{Batch: opening.Batch.ID, Channel: opening.Batch.ID}
+		pull := channel.Encode(head, nil)
+		unread := stall(t, l, "link", channel.Path+"pull", len(pull), channel.SessionHeader+": "+c.session+"\r\n")
+		_, _ = unread.Write(pull)
+		time.Sleep(time.Second)
+
+		head.Turn = c.must(channel.Pull, channel.Encode(head, nil)).Turn
+		c.must(channel.Pull, channel.Encode(head, nil))
+		time.Sleep(time.Second)
+		response, err := http.ReadResponse(bufio.NewReader(unread), nil)
+		if err == nil {
+			defer response.Body.Close()
+			_, err = channel.Decode(response.Body, limits)
+		}
+		if err == nil {
+			t.Error("the node has kept a batch that it had given up, and no longer counted")
+		}
 	})
 }
