@@ -34,7 +34,7 @@ type Budget struct {
 	Filters *Pool
 	// Calls are the calls of subscriptions' webhooks themselves, beyond each one's first. None waits for room.
 	Calls *Pool
-	// Links are the batches that peers and Kafka links have taken, until those are confirmed.
+	// Links are the batches that peers and Kafka links have taken, until those are confirmed, and their fragments and outcomes.
 	Links *Pool
 }
 
