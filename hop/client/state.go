@@ -149,21 +149,22 @@ func (s *saved) move(checkpoints []link.Checkpoint) error {
 }
 
 // Accept gives the program a batch together with the mark, and the outcomes that it then owes.
+// It has no dead letter to hold a group with, so a bad message refuses its batch. A node checks what it
+// sends, so the damage is on the way or on this disk, and the next try mends it.
 func (s *state) Accept(ctx context.Context, r link.Request) ([]hop.Receipt, error) {
 	pulled := Batch{Outcomes: r.Outcomes}
 	owed := make([]hop.Outcome, len(r.Messages))
 	for i, m := range r.Messages {
-		event, fault := hop.Event{Node: s.name, Event: string(hop.Delivered), At: time.Now()}, m.Fault
-		if fault == nil && m.Payload.Digest() != m.Digest {
-			fault = hop.Errorf(hop.DigestMismatch, "the payload has the digest %s, not %s", m.Payload.Digest(), m.Digest)
+		if m.Fault != nil {
+			return nil, m.Fault
 		}
-		if fault != nil {
-			event.Event, event.Code, event.Reason = string(hop.Failed), fault.Code, fault.Detail
-		} else {
-			m.Hops++
-			pulled.Messages = append(pulled.Messages, Message{m.Envelope, readable(m.Payload)})
+		if m.Payload.Digest() != m.Digest {
+			return nil, hop.Errorf(hop.DigestMismatch, "the payload of message %q has the digest %s, not %s", m.ID, m.Payload.Digest(), m.Digest)
 		}
-		owed[i] = hop.Outcome{From: m.From, ID: m.ID, Digest: m.Digest, State: hop.State(event.Event), Trail: []hop.Event{event}}
+		m.Hops++
+		pulled.Messages = append(pulled.Messages, Message{m.Envelope, readable(m.Payload)})
+		event := hop.Event{Node: s.name, Event: string(hop.Delivered), At: time.Now()}
+		owed[i] = hop.Outcome{From: m.From, ID: m.ID, Digest: m.Digest, State: hop.Delivered, Trail: []hop.Event{event}}
 	}
 	return nil, s.change(ctx, pulled, func(next *saved) error {
 		next.Owed = append(slices.Clip(next.Owed), owed...)

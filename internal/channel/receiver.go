@@ -151,7 +151,7 @@ func (m Mark) admits(b *Batch) error {
 	return nil
 }
 
-// fragmentsMissing says that the mark counts more of a payload than is held.
+// fragmentsMissing says that the mark counts more of a payload than is held undamaged.
 type fragmentsMissing struct{ digest hop.Digest }
 
 func (*fragmentsMissing) Error() string { return "the earlier fragments of the payload are not held" }
@@ -190,6 +190,11 @@ func (r *receiver) store(ctx context.Context, body *Body, limits Limits, mark Ma
 	request.Checkpoints = []link.Checkpoint{{Key: r.key(), Old: stored, New: marshal(next)}}
 	if _, err = r.Store.Accept(ctx, request); errors.Is(err, link.ErrStale) {
 		err = hop.Errorf(hop.OutOfOrder, "another batch was stored first")
+	}
+	// A store that refuses a damaged payload needs all of its fragments again.
+	assembled := slices.IndexFunc(body.Messages, func(m Message) bool { return m.Payload == nil })
+	if hop.CodeOf(err) == hop.DigestMismatch && assembled >= 0 {
+		err = &fragmentsMissing{body.Messages[assembled].Digest}
 	}
 	return next, err
 }
