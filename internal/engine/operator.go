@@ -66,7 +66,7 @@ func (e *Engine) Retry(ctx context.Context, actor string, ref Ref) error {
 			m.Envelope.Expires = time.Time{}
 			return c.readmit(m)
 		case m.Dead:
-			if _, err := c.rules.destination(m.Record); err != nil {
+			if _, err := c.namedDestination(m.Record); err != nil {
 				return err
 			}
 			c.revive(m)

@@ -16,11 +16,8 @@ func (c *change) place(m message) error {
 		c.park(m)
 		return nil
 	}
-	route, err := c.rules.destination(m.Record)
+	route, err := c.namedDestination(m.Record)
 	if err != nil {
-		return err
-	}
-	if err := c.checkNamed(m.Record, route); err != nil {
 		return err
 	}
 	if err := route.admit(&m.Envelope); err != nil {

@@ -45,7 +45,16 @@ func (n namedRecipients) has(name string) bool {
 	return n.spelled[name] || slices.ContainsFunc(n.read, func(list pattern.List) bool { return list.Match(name) })
 }
 
-// checkNamed refuses a new message for a mailbox that exists only because a route and a reader both
+// namedDestination is destination for a message that is new, or that an operator retries.
+func (c *change) namedDestination(record *store.Record) (*Route, error) {
+	route, err := c.rules.destination(record)
+	if err != nil {
+		return nil, err
+	}
+	return route, c.checkNamed(record, route)
+}
+
+// checkNamed refuses a message for a mailbox that exists only because a route and a reader both
 // take every name. Its recipient is most likely mistyped, and nobody would ever look there.
 func (c *change) checkNamed(record *store.Record, route *Route) error {
 	r, e := c.rules, &record.Envelope

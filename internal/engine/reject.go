@@ -123,7 +123,7 @@ func (c *change) makeWayFor(a *arrival, rejected message) {
 
 // putBack is place for a message that has its position already. Its lane releases it in its turn.
 func (c *change) putBack(m message) error {
-	route, err := c.rules.destination(m.Record)
+	route, err := c.namedDestination(m.Record)
 	if err != nil {
 		return err
 	}
