@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -41,10 +42,13 @@ func (e *Engine) newRulesFor(config Config) (*rules, error) {
 		return rules, nil
 	}
 	rules.removed, rules.rerouted = map[string]loss{}, map[string]bool{}
-	return rules, e.view(func(r store.Reader) {
+	var unreadable error
+	err := e.view(func(r store.Reader) {
 		rules.findUnread(r)
 		rules.findRemovedParties(r)
+		unreadable = rules.findRemovedGateways(r)
 	})
+	return rules, cmp.Or(err, unreadable)
 }
 
 // findRemovedParties notes the parties that the rules no longer have, or have replaced.
@@ -170,8 +174,14 @@ func (r *rules) orphaned(record *store.Record) *hop.Error {
 			return errRemoved(taker)
 		}
 		// These two say by themselves which peer the message goes to.
-		if to := record.Envelope.To; r.rerouted[to] && record.Back == "" && record.SentTo == "" {
+		if record.Back != "" || record.SentTo != "" {
+			return nil
+		}
+		if to := record.Envelope.To; r.rerouted[to] {
 			return errRemoved(to)
+		}
+		if party := r.pastGateway(record.Envelope.To); r.removed[party] == lostParty {
+			return errRemoved(party)
 		}
 		return nil
 	}

@@ -49,8 +49,9 @@ func (e *Engine) followParties(ctx context.Context) error {
 			c.SetCount(queue.SentBeforeRemoval(), c.Count(queue.HighestMark()))
 		}
 		c.PutCheckpoint(readersFollowed, c.rules.readersDigest())
+		c.PutCheckpoint(gatewaysFollowed, c.rules.gatewayRoutes())
 		next := *c.rules
-		next.removed, next.rerouted = nil, nil
+		next.removed, next.rerouted, next.pastRoutes = nil, nil, nil
 		c.rules = &next
 		return nil
 	})
@@ -74,12 +75,10 @@ func (e *Engine) failOrphans(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, route := range rules.Routes {
-		if rules.removed[rules.partyOf(&route)] == lostParty {
-			// Calls under way cannot be taken back, but they end by themselves.
-			if err := e.emptyQueue(ctx, route.queue(""), func(context.Context) error { return nil }); err != nil {
-				return err
-			}
+	for _, queue := range rules.linksOfRemoved() {
+		// Calls under way cannot be taken back, but they end by themselves.
+		if err := e.emptyQueue(ctx, queue, func(context.Context) error { return nil }); err != nil {
+			return err
 		}
 	}
 	for _, area := range []store.Area{store.Waiting, store.Parked} {
@@ -88,6 +87,18 @@ func (e *Engine) failOrphans(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// linksOfRemoved returns the queues of the routes that stay, and that lead or led to a removed party.
+func (r *rules) linksOfRemoved() (queues []store.Queue) {
+	for _, route := range r.Routes {
+		queue := route.queue("")
+		led := slices.ContainsFunc(r.pastRoutes, func(past pastRoute) bool { return past.Queue == queue && r.removed[past.Party] == lostParty })
+		if led || r.removed[r.partyOf(&route)] == lostParty {
+			queues = append(queues, queue)
+		}
+	}
+	return queues
 }
 
 // endSubscriptionsOfRemoved ends the removed parties' own, those of others that lead to their

@@ -32,6 +32,8 @@ type rules struct {
 	removed map[string]loss
 	// rerouted holds the removed parties whose names now lead to another link, which is not theirs.
 	rerouted map[string]bool
+	// pastRoutes are the routes before these, while a party to whose gateway they led is being removed.
+	pastRoutes []pastRoute
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
 	// Housekeeping compares these digests with the journal's, to see whether what is stored follows other settings.
