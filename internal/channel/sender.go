@@ -57,10 +57,14 @@ type sent struct {
 	Batch
 	// bulky says that it has messages or a fragment.
 	bulky bool
+	// upload says that its fragment is of a message on the siding.
+	upload bool
 	// bytes is its size, and ahead that of all in flight, itself included, when it left.
 	bytes, ahead int64
 	left         time.Time
 }
+
+func isUpload(b sent) bool { return b.upload }
 
 // An outgoing batch is ready for the wire.
 type outgoing struct {
@@ -119,6 +123,9 @@ func (s *sender) settle(ctx context.Context, i int) error {
 		messagesErr = s.Queue.Confirm(ctx, batch.Messages)
 	}
 	outcomes.Wait()
+	if slices.ContainsFunc(s.flight[:i+1], isUpload) {
+		s.uploads.roomWait = 0
+	}
 	if slices.ContainsFunc(s.flight[:i+1], func(b sent) bool { return b.bulky }) {
 		s.unblock()
 	}
@@ -136,16 +143,26 @@ func (s *sender) heedResend() error {
 }
 
 // holdBack keeps messages out of batches for a while, so that outcomes get through by themselves.
+// If an upload may be the cause, only uploads wait, and the next batch shows whether messages must too.
 func (s *sender) holdBack(why *hop.Error) {
+	wait, retryAt := &s.roomWait, &s.retryAt
+	for _, b := range s.flight {
+		if b.upload {
+			wait, retryAt = &s.uploads.roomWait, &s.uploads.retryAt
+			s.Siding.Unfinish(b.Fragment.Digest)
+		}
+	}
 	s.close()
-	s.roomWait = min(max(2*s.roomWait, firstRoomWait), lastRoomWait)
-	s.retryAt = time.Now().Add(s.roomWait)
+	*wait = min(max(*wait*2, firstRoomWait), lastRoomWait)
+	*retryAt = time.Now().Add(*wait)
 	s.blocked.Store(hop.Errorf(why.Code, "peer %q has no room: %.300s", s.Peer, why.Detail))
 }
 
 func (s *sender) unblock() {
 	s.roomWait = 0
-	s.blocked.Store(nil)
+	if s.uploads.roomWait == 0 {
+		s.blocked.Store(nil)
+	}
 }
 
 // fault returns why messages wait, or nil.
@@ -231,6 +248,9 @@ func (s *sender) wakers(c course) (w wakers) {
 		w.retry = time.After(time.Until(s.retryAt))
 	default:
 		w.messages = s.Queue.Ready()
+		if c.carries && !s.uploads.retryAt.IsZero() {
+			w.retry = time.After(time.Until(s.uploads.retryAt))
+		}
 	}
 	return w
 }

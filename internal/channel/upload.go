@@ -3,6 +3,7 @@ package channel
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -17,6 +18,9 @@ type uploads struct {
 	// turn counts fragments, so that uploads take turns.
 	turn   int
 	strays link.Strays
+	// roomWait and retryAt keep back the siding's fragments alone, after one was refused for lack of room.
+	roomWait time.Duration
+	retryAt  time.Time
 }
 
 // packAbandoned has the receiver drop the fragments of payloads that no message wants any more.
@@ -38,10 +42,15 @@ func (s *sender) packAbandoned(b *outgoing) {
 // packUpload adds a fragment of a message on the siding, unless the line is busy enough. A message whose
 // payload is all sent rejoins the queue.
 func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) error {
+	if time.Now().Before(s.uploads.retryAt) {
+		return nil
+	}
+	s.uploads.retryAt = time.Time{}
 	for s.Siding != nil && !b.bulky && !s.starved && s.bytesInFlight() < s.line.Window() {
 		// One of the receiver's places is left for a payload that has to keep its place in the queue.
 		messages, err := s.Siding.Uploads(max(limits.Uploads-1, 1), limits.Message)
 		if err != nil || len(messages) == 0 {
+			s.uploads.endWait(s.flight)
 			return err
 		}
 		s.uploads.turn++
@@ -49,6 +58,7 @@ func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) err
 		ended := m.Size > limits.Message
 		if !ended {
 			ended, err = s.advance(b, m, limits)
+			b.upload = b.Fragment != nil
 		}
 		if ended || hop.CodeOf(err) == hop.Damaged {
 			err = s.Siding.Rejoin(ctx, m)
@@ -58,6 +68,13 @@ func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) err
 		}
 	}
 	return nil
+}
+
+// endWait forgets a lack of room, unless a fragment that may yet be refused is in flight.
+func (u *uploads) endWait(flight []sent) {
+	if !slices.ContainsFunc(flight, isUpload) {
+		u.roomWait = 0
+	}
 }
 
 // holdsWhole reports whether the receiver will hold all of m's payload.

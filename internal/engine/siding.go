@@ -335,6 +335,17 @@ func (s *stream) Rejoin(ctx context.Context, m *link.Message) error {
 	return s.sendBack(ctx, lanes...)
 }
 
+func (s *stream) Unfinish(digest hop.Digest) {
+	all := &s.engine.sidings
+	all.with(s.queue, func(own *siding) {
+		for _, a := range slices.Clone(own.asides) {
+			if a.stage == uploaded && a.record.Envelope.Digest == digest {
+				all.drop(a)
+			}
+		}
+	})
+}
+
 func (s *stream) Holds(digest hop.Digest) (holds bool) {
 	s.engine.sidings.with(s.queue, func(own *siding) {
 		holds = slices.ContainsFunc(own.asides, func(a *aside) bool { return a.record.Envelope.Digest == digest })

@@ -20,6 +20,9 @@ type Siding interface {
 	Holds(digest hop.Digest) bool
 	// Rejoin ends an upload, because the payload is sent or because Next is to find what is wrong with it.
 	Rejoin(ctx context.Context, m *Message) error
+	// Unfinish says that the far end may have refused a fragment of some payload. If its message has
+	// rejoined the queue already, it may step aside again.
+	Unfinish(digest hop.Digest)
 }
 
 // IdleFragments drops the uploads that a peer has given up without saying so: those that it does not go on with
