@@ -13,7 +13,6 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/as4/ebms"
-	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
@@ -38,12 +37,6 @@ func twoPartners(terms, agreement string) string {
 }
 
 func fromNorth(u *ebms.UserMessage) { u.From = party("north", ebms.InitiatorRole) }
-
-func uncompressed(size int) func(*ebms.UserMessage) {
-	return func(u *ebms.UserMessage) {
-		u.Parts = []ebms.Part{{ContentType: "a/b", Payload: link.Bytes(make([]byte, size))}}
-	}
-}
 
 func wantTaken(t *testing.T, east *lab.Node, m *ebms.Message) {
 	t.Helper()

@@ -71,10 +71,8 @@ var bugs = []bug{
 	}},
 
 	{"a mark read only to the last stable offset", "doubled", []edit{
-		before("scan", "waiting, cancel := context.WithTimeout(ctx, scanTimeout)", `
-			idle, cancel := context.WithTimeout(ctx, time.Second)
-			stable := client.PollFetches(idle)
-			cancel()
+		before("scan", "fetches := client.pollWithin(ctx, scanTimeout)", `
+			stable := client.pollWithin(ctx, time.Second)
 			for r := range stable.RecordsAll() {
 				if r.Offset >= barrier.Offset {
 					return found, nil
@@ -84,7 +82,7 @@ var bugs = []bug{
 			if stable.Err() != nil {
 				return found, ctx.Err()
 			}
-			continue`, "context", "time"),
+			continue`, "time"),
 	}},
 
 	{"a lease that ignores groups", "reordered", []edit{
@@ -104,15 +102,7 @@ var bugs = []bug{
 	}},
 
 	{"a source that reads aborted records", "never sent", []edit{
-		{
-			function: "connectAt", old: "readCommitted(", new: "readAnything(PLANTED)(", uses: []string{"kgo"},
-			declarations: `func readAnything(anything bool) func(...kgo.Opt) []kgo.Opt {
-				if !anything {
-					return readCommitted
-				}
-				return func(more ...kgo.Opt) []kgo.Opt { return more }
-			}`,
-		},
+		before("connectAt", "return r.cluster.openFetcher(", "options = append(options, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))", "kgo"),
 	}},
 
 	{"a failure that is not reported back", "misreported", []edit{
