@@ -194,13 +194,29 @@ func TestBatchesThatUnpackToAGreatSizeComeAFewAtATime(t *testing.T) {
 	}, kfake.Ports(9092, 9093))
 }
 
+func TestBatchThatUnpacksToMoreThanALinkEverWritesIsStillRead(t *testing.T) {
+	testkit.Bulky(t)
+	withFake(t, func(t *testing.T, k *testCluster) {
+		const size = 70 << 20
+		topic := k.topic(1)
+		k.produceBatches(topic, 0, kgo.ZstdCompression(), size, "large")
+		n := k.node("")
+		n.source = &Source{Topic: topic, To: inbox}
+		lease, err := n.start().engine.Pull(t.Context(), inbox, inbox, engine.Pull{Max: 1, Wait: k.patience})
+		must(t, err)
+		if len(lease.Messages) != 1 || lease.Messages[0].Size != size {
+			t.Fatal("the record did not arrive whole")
+		}
+	})
+}
+
 func TestBatchOfTooManyRecordsIsNotUnpackedAndShows(t *testing.T) {
 	testkit.Bulky(t)
 	withFake(t, func(t *testing.T, k *testCluster) {
 		topic := k.topic(1)
 		// Each header takes two bytes in the batch, and forty once it is decoded.
 		client := k.client(kgo.ProducerBatchMaxBytes(8<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
-		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Headers: make([]kgo.RecordHeader, 1_400_000)}).FirstErr())
+		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Headers: make([]kgo.RecordHeader, 2_800_000)}).FirstErr())
 		k.produce(records(topic, "next")...)
 		n := k.node("")
 		n.source = &Source{Topic: topic, To: inbox}

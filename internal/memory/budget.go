@@ -14,8 +14,8 @@ const LinkShare = 12 << 20
 // FetchShare is the most that one holder may have of Budget.Fetches.
 const FetchShare = 12 << 20
 
-// LargeFetch is the size of Budget.LargeFetch, which holds the largest record that a Kafka link writes.
-const LargeFetch = 66 << 20
+// LargeFetch is the size of Budget.LargeFetch, which holds a batch of 128 MiB. Only what a batch fills of it takes memory.
+const LargeFetch = 130 << 20
 
 // A Budget is a node's memory for work under way, in a pool for each stage of that work. A request
 // claims once from a pool, and from the pools in this order, so no two can wait for each other.
