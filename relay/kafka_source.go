@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
@@ -72,6 +73,7 @@ func (p *plan) planSources(at settings.Field) {
 		named[name], read[reading{s.Kafka.Topic, s.From}] = i, i
 		p.planSource(at, name, s)
 	}
+	p.refuseLoops(at)
 }
 
 func (p *plan) planSource(at settings.Field, name string, s Source) {
@@ -124,25 +126,56 @@ func (p *plan) planSourceRecipients(at settings.Field, s Source) pattern.List {
 	if s.To.Name != "" {
 		p.checkSourceRecipient(at.Key("to"), s.To.Name, allowed)
 	}
-	p.refuseLoop(at.Key("to"), s, allowed)
 	return allowed
 }
 
-// refuseLoop refuses a source that would read its own messages. Each round would give them new ids.
-func (p *plan) refuseLoop(at settings.Field, s Source, allowed pattern.List) {
-	routes, names := p.config.Routes, []string{s.To.Name}
-	if s.To.Header != "" {
-		for _, route := range routes {
-			names = append(names, route.To)
+// refuseLoops refuses a source that would read its own messages, also by way of other sources.
+// Each round would give them new ids, and count their hops afresh.
+func (p *plan) refuseLoops(at settings.Field) {
+	sources := p.config.Sources
+	for first, s := range sources {
+		reached := []int{first}
+		for n := 0; n < len(reached); n++ {
+			// Such a source ends every loop, so it is refused only if all that it reads goes straight back.
+			if p.dropsOwnMessages(s) && (n > 0 || s.To.Header != "") {
+				break
+			}
+			recipients := p.sourceRecipients(sources[reached[n]])
+			if route := p.routeInto(s.Kafka.Topic, recipients); route >= 0 && s.Kafka.Topic != "" {
+				at.Index(first).Key("to").Fail("can lead by routes[%d] back to the topic that it reads, so a record would go round for ever", route)
+				break
+			}
+			for i, next := range sources {
+				if !slices.Contains(reached, i) && p.routeInto(next.Kafka.Topic, recipients) >= 0 {
+					reached = append(reached, i)
+				}
+			}
 		}
 	}
-	for _, name := range names {
-		i := slices.IndexFunc(routes, func(r Route) bool { return pattern.Pattern(r.To).Match(name) })
-		if name != "" && i >= 0 && allowed.Match(name) && routes[i].Kafka != nil && cmp.Or(routes[i].Kafka.Topic, name) == s.Kafka.Topic {
-			at.Fail("can lead by routes[%d] back to the topic that it reads, so a record would go round for ever", i)
-			return
+}
+
+// dropsOwnMessages reports whether a source takes a message that comes round to it for a repeat.
+func (p *plan) dropsOwnMessages(s Source) bool {
+	all := []engine.Terms{p.engine.Defaults}
+	if party, known := p.engine.Parties[s.From]; known {
+		all[0] = party.Terms
+		for _, override := range party.Overrides {
+			all = append(all, override.Terms)
 		}
 	}
+	letsRepeatsIn := func(t engine.Terms) bool { return t.FlagDuplicates || t.Window.Time == 0 || t.Window.Count > 0 }
+	return strings.EqualFold(s.ID.Header, "relay-id") && !slices.ContainsFunc(all, letsRepeatsIn)
+}
+
+func (p *plan) sourceRecipients(s Source) pattern.List {
+	if s.To.Header == "" {
+		return pattern.List{s.To.Name}
+	}
+	return p.engine.Sources[cmp.Or(s.Name, s.Kafka.Topic)]
+}
+
+func (p *plan) isSourceSender(name string) bool {
+	return slices.ContainsFunc(p.config.Sources, func(s Source) bool { return s.From == name })
 }
 
 // checkSourceRecipient refuses a recipient that would make a dead letter of every record.

@@ -144,6 +144,8 @@ func (p *plan) refuseIgnoredTerms(at settings.Field) {
 			at := at.Key("overrides").Index(i)
 			override.refuseIgnored(at, agreed.Overrides[i].Terms)
 			p.refuseHTTPTerms(at, name, override.Terms)
+			p.refuseLastHopTerms(at, name, agreed.Overrides[i].To, override.Terms)
+			p.warnOfFirstHopTerms(at, name, override.Terms)
 			own = append(own, agreed.Overrides[i].Terms)
 		}
 		if len(party.Overrides) > 0 && len(party.MaySendTo) > 0 {
@@ -151,6 +153,8 @@ func (p *plan) refuseIgnoredTerms(at settings.Field) {
 		}
 		party.refuseIgnored(at, own...)
 		p.refuseHTTPTerms(at, name, party.Terms)
+		p.refuseLastHopTerms(at, name, "*", party.Terms)
+		p.warnOfFirstHopTerms(at, name, party.Terms)
 		all = append(all, own...)
 	}
 	p.config.Defaults.refuseIgnored(at.Key("defaults"), all...)
@@ -173,8 +177,7 @@ func (t Terms) refuseIgnored(at settings.Field, inForce ...engine.Terms) {
 // A program's own parties may also come through Node.Send.
 func (p *plan) refuseHTTPTerms(at settings.Field, name string, t Terms) {
 	party := p.config.Parties[name]
-	fromSource := slices.ContainsFunc(p.config.Sources, func(s Source) bool { return s.From == name })
-	if p.config.file == nil || len(party.Tokens)+len(party.Certificates)+len(party.Subjects) > 0 || !fromSource && party.AS4 == nil {
+	if p.config.file == nil || party.hasCredential() || !p.isSourceSender(name) && party.AS4 == nil {
 		return
 	}
 	noEffect(at, "on what comes from a source or over AS4, and the party has no credential to send in another way", keysSet{
@@ -182,6 +185,8 @@ func (p *plan) refuseHTTPTerms(at settings.Field, name string, t Terms) {
 		"wait":    t.Wait != "" && !strings.EqualFold(t.Wait, string(engine.WaitStored)) && party.AS4 == nil,
 	})
 }
+
+func (p Party) hasCredential() bool { return len(p.Tokens)+len(p.Certificates)+len(p.Subjects) > 0 }
 
 func (p *plan) refuseIgnoredInAgreement(at settings.Field, name string, a *AS4Agreement) {
 	if p.as4 == nil {

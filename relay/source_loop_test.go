@@ -30,3 +30,31 @@ func TestSourceWhoseMessagesComeBackToItsTopicIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestLoopThroughAPatternOrSeveralSourcesIsRefused(t *testing.T) {
+	const (
+		byHeader = "sources: [{kafka: {topic: inbox}, from: a, to: {header: relay-to}, may_send_to: "
+		chain    = "routes: [{to: '*', kafka: {}}]\nsources: [{kafka: {topic: x}, from: a, to: y}, {kafka: {topic: y}, from: a, to: z}"
+	)
+	for text, loops := range map[string]bool{
+		"routes: [{to: '*', kafka: {}}]\n" + byHeader + "['*']}]":                                        true,
+		"routes: [{to: '*', kafka: {}}]\n" + byHeader + "['*', '!inbox']}]":                              false,
+		"routes: [{to: '*', kafka: {topic: inbox}}]\n" + byHeader + "['in*']}]":                          true,
+		"routes: [{to: 'i*', mailbox: {}}, {to: '*', kafka: {topic: inbox}}]\n" + byHeader + "['in*']}]": false,
+		// A source that keeps ids drops what comes round, unless its terms let repeats in.
+		"routes: [{to: '*', kafka: {}}]\n" + byHeader + "['*'], id: {header: relay-id}}]":                               false,
+		"defaults: {duplicates: flag}\nroutes: [{to: '*', kafka: {}}]\n" + byHeader + "['*'], id: {header: relay-id}}]": true,
+		// With parties, the route refuses a source's topic unless a may_send_to spells it out.
+		"parties: {b: {may_send_to: [inbox]}}\nroutes: [{to: '*', kafka: {}}]\n" + byHeader + "['*']}]": true,
+		"parties: {b: {may_send_to: ['*']}}\nroutes: [{to: '*', kafka: {}}]\n" + byHeader + "['*']}]":   false,
+
+		chain + "]": false,
+		chain + ", {kafka: {topic: z}, from: a, to: x}]": true,
+		chain + ", {kafka: {topic: z}, from: a, to: y}]": true,
+	} {
+		_, problems := loadText(t, "kafka: {brokers: 'k:1'}\n"+text)
+		if (problems != "") != loops || loops && !strings.Contains(problems, "round for ever") {
+			t.Errorf("%s\ngave %q", text, problems)
+		}
+	}
+}
