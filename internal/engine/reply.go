@@ -42,7 +42,11 @@ func (r request) invites(a *arrival) bool {
 	if r.Identity == nil || !r.ReplyWanted || r.Reply != "" && r.Reply != a.record.Envelope.ID {
 		return false
 	}
-	return a.way != link.FromPeer || r.Place.Queue() == store.Queue(linkName(PeerLink, a.name))
+	if a.way != link.FromPeer {
+		// A repeat gets its receipt without the right. With it, one that is flagged would be delivered too.
+		return r.Reply == ""
+	}
+	return r.Place.Queue() == store.Queue(linkName(PeerLink, a.name))
 }
 
 // directReply sends the first answer to a request towards the caller who waits for it.
