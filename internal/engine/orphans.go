@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/relay/relay/hop"
@@ -18,7 +19,7 @@ import (
 type loss uint8
 
 const (
-	// lostReaders is that of a mailbox which is no party's, and which nobody may read any more.
+	// lostReaders is that of a mailbox which is no party's, and whose readers have all gone or been replaced.
 	lostReaders loss = iota + 1
 	lostParty
 )
@@ -30,7 +31,7 @@ func (r *rules) readersDigest() []byte {
 	sum := sha256.New()
 	sum.Write(r.routesDigest())
 	for _, name := range slices.Sorted(maps.Keys(r.Parties)) {
-		fmt.Fprintf(sum, "%q %q\n", name, r.Parties[name].MayRead)
+		fmt.Fprintf(sum, "%q %d %q\n", name, r.Parties[name].Generation, r.Parties[name].MayRead)
 	}
 	return sum.Sum(nil)
 }
@@ -44,8 +45,8 @@ func (e *Engine) newRulesFor(config Config) (*rules, error) {
 	rules.removed, rules.rerouted = map[string]loss{}, map[string]bool{}
 	var unreadable error
 	err := e.view(func(r store.Reader) {
-		rules.findUnread(r)
 		rules.findRemovedParties(r)
+		rules.findUnread(r)
 		unreadable = rules.findRemovedGateways(r)
 	})
 	return rules, cmp.Or(err, unreadable)
@@ -100,11 +101,13 @@ func (r *rules) queueFor(name string) store.Queue {
 	return ""
 }
 
-// findUnread notes the mailboxes for which something waits that nobody may read.
+// findUnread notes the mailboxes for which something waits that nobody may read, or only the successors of removed parties.
 func (r *rules) findUnread(in store.Reader) {
-	unread := func(name string) bool { return r.mailboxOf(name) != &unroutedMailbox && !r.hasReader(name) }
+	unread := func(name string) bool {
+		return r.removed[name] == 0 && r.mailboxOf(name) != &unroutedMailbox && (!r.hasReader(name) || r.passedOnAt(in, name) == stillPassing)
+	}
 	for queue := range in.Queues() {
-		if kind, name := splitQueue(queue); kind == Mailbox && unread(name) && in.Backlog(queue) > 0 {
+		if kind, name := splitQueue(queue); kind == Mailbox && in.Backlog(queue) > 0 && unread(name) {
 			r.removed[name] = lostReaders
 		}
 	}
@@ -115,7 +118,7 @@ func (r *rules) findUnread(in store.Reader) {
 	// Subscriptions stand in for a reader.
 	subscribed := map[string]bool{}
 	for _, s := range in.Subscriptions("") {
-		if !s.Deleted && r.checkReads(s.Party, s.Recipient) == nil {
+		if !s.Deleted && r.removed[s.Party] != lostParty && r.checkReads(s.Party, s.Recipient) == nil {
 			subscribed[s.Recipient] = true
 		}
 	}
@@ -134,6 +137,31 @@ func (r *rules) findUnread(in store.Reader) {
 			break
 		}
 	}
+}
+
+// stillPassing is later than any message. It stands for the time of a removal that is under way.
+const stillPassing store.Time = math.MaxInt64
+
+// passedOnAt returns the time up to which none of a mailbox's present readers held its name. It is zero
+// if one of them always did, if there are none, and for a party's own mailbox.
+func (r *rules) passedOnAt(in store.Reader, mailbox string) store.Time {
+	if r.agreements[mailbox] != nil {
+		return 0
+	}
+	var times []store.Time
+	for name, party := range r.Parties {
+		switch {
+		case !party.MayRead.Match(mailbox):
+		case r.removed[name] == lostParty:
+			times = append(times, stillPassing)
+		default:
+			times = append(times, in.RemovedAt(name))
+		}
+	}
+	if len(times) == 0 {
+		return 0
+	}
+	return slices.Min(times)
 }
 
 // isVacated reports whether these rules remove a party, and give its name to no other.

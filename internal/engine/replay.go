@@ -185,6 +185,10 @@ func mayHaveCarried(queue store.Queue, to string) bool {
 func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, from, tail uint64) (found []selected, next uint64) {
 	var step budget
 	rerouted := queue != rules.queueFor(r.To)
+	var passedOn store.Time
+	if rules.mailboxOf(r.To) != &unroutedMailbox {
+		passedOn = rules.passedOnAt(in, r.To)
+	}
 	for number, raw := range in.Records(queue, from) {
 		if number > tail || !step.spend(in.Weight(raw)) {
 			return found, number
@@ -195,7 +199,7 @@ func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, fro
 		}
 		// What went by another link was the party's of that time, wherever the route leads now.
 		earlier := rules.wasEarlierParty(in, rules.takerOf(record), record.StoredAt) || rerouted && rules.wasEarlierParty(in, r.To, record.StoredAt)
-		if !earlier {
+		if !earlier && record.StoredAt > passedOn {
 			found = append(found, selected{queue.Place(number), record.Position})
 		}
 	}

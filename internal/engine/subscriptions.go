@@ -220,15 +220,13 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 	if err != nil {
 		return run, errBadPage()
 	}
-	// What an earlier party of the name was sent is not this one's to see.
+	// What an earlier party of the name could read, under any recipient's name, is not this one's to see.
+	if rules.removed[party] == lostParty {
+		return DryRun{Items: []Trial{}}, nil
+	}
 	var hiddenUntil store.Time
-	if party == recipient {
-		if rules.removed[party] == lostParty {
-			return DryRun{Items: []Trial{}}, nil
-		}
-		if err := e.view(func(r store.Reader) { hiddenUntil = r.RemovedAt(party) }); err != nil {
-			return run, err
-		}
+	if err := e.view(func(r store.Reader) { hiddenUntil = r.RemovedAt(party) }); err != nil {
+		return run, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxDryRunTime)
 	defer cancel()
