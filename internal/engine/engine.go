@@ -81,6 +81,9 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		return nil, err
 	}
 	e.current.Store(rules)
+	if err := e.recount(ctx); err != nil {
+		return nil, err
+	}
 	if err := e.OpenLinks(config); err != nil {
 		return nil, err
 	}

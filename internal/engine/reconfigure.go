@@ -46,6 +46,8 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 		e.links.get(name).setPolicy(terms.retry)
 	}
 	e.mailboxes.wake("")
+	// The quotas are wrong until this is done, so it does not wait for finish. It is too late to refuse the change.
+	recountErr := e.recount(ctx)
 	return func(ctx context.Context) error {
 		if err := m.finish(ctx); err != nil {
 			return err
@@ -53,7 +55,7 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 		if err := e.followParties(ctx); err != nil {
 			return err
 		}
-		return e.retimeGaps(ctx)
+		return cmp.Or(e.retimeGaps(ctx), recountErr)
 	}, nil
 }
 

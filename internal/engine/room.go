@@ -238,7 +238,7 @@ func (c *change) hasRoomForReply(request *store.Record, reply link.Payload) bool
 		quota = c.rules.Peers[peerOf(request.Via)].Quota
 		quotaIsSet, overrun = quota != 0, maxQuotaOverrun
 	}
-	held := backlogOf(c.Reader, request).whole
+	held := backlogOf(c.Reader, c.rules.asCharged(request)).whole
 	switch {
 	case held == 0, quotaIsSet && (quota == 0 || held+reply.Size() <= quota):
 		return true
@@ -261,7 +261,7 @@ func (c *change) takeCharge(record *store.Record) {
 
 func (c *change) charge(record *store.Record, sign int64) {
 	charge := sign * record.Charge()
-	for _, usage := range record.ChargedTo() {
+	for _, usage := range c.rules.asCharged(record).ChargedTo() {
 		if usage != "" {
 			c.Add(usage, charge)
 		}

@@ -27,6 +27,8 @@ type mender struct {
 	copies     map[copyPlace]*store.Record
 	shared     references
 	lastShared uint64
+	// accounts says where the backlogs are counted, since a change of quotas moves them.
+	accounts map[store.Pair]string
 }
 
 type queueTally struct {

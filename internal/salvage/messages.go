@@ -1,8 +1,10 @@
 package salvage
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -119,7 +121,14 @@ func (m *mender) matchesDigest(record *store.Record) bool {
 }
 
 func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
-	for _, usage := range record.ChargedTo() {
+	if m.accounts == nil {
+		m.accounts = maps.Collect(tx.PairAccounts())
+	}
+	charged := *record
+	if pair, ok := store.PairOf(record.Account); ok {
+		charged.Account = cmp.Or(m.accounts[pair], record.Account)
+	}
+	for _, usage := range charged.ChargedTo() {
 		if usage != "" {
 			m.counts[usage] += uint64(record.Charge())
 		}
