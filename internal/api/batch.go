@@ -121,11 +121,8 @@ func workFor(text []byte, messages, attributes int) int64 {
 
 // acceptBatch holds the batch in memory, within the node's budget, until it is stored or refused.
 func (p *partner) acceptBatch(x *exchange, b *batch) ([]hop.Receipt, error) {
-	ctx, size := x.request.Context(), x.request.ContentLength
-	if size < 0 || b.gzipped {
-		size = maxBatchBytes
-	}
-	if err := x.hold(max(size, b.receiptsMemory(int(size)/shortestLine))); err != nil {
+	ctx := x.request.Context()
+	if err := b.hold(x); err != nil {
 		return nil, err
 	}
 	text, err := b.readText(x)
@@ -133,7 +130,11 @@ func (p *partner) acceptBatch(x *exchange, b *batch) ([]hop.Receipt, error) {
 		return nil, err
 	}
 	// Until it is parsed, any brace may begin a message, and any colon be a property's.
-	if err := x.work(workFor(text, bytes.Count(text, []byte("{")), bytes.Count(text, []byte(":")))); err != nil {
+	messages := bytes.Count(text, []byte("{"))
+	if err := x.holdAtLeast(b.receiptsMemory(min(messages, len(text)/shortestLine))); err != nil {
+		return nil, err
+	}
+	if err := x.work(workFor(text, messages, bytes.Count(text, []byte(":")))); err != nil {
 		return nil, err
 	}
 	defer x.working.Release()
@@ -166,6 +167,15 @@ func (p *partner) acceptBatch(x *exchange, b *batch) ([]hop.Receipt, error) {
 	return receipts, err
 }
 
+// hold claims room for the batch's text, or for its receipts if those may take more.
+func (b *batch) hold(x *exchange) error {
+	size := x.request.ContentLength
+	if size < 0 || b.gzipped {
+		return x.holdUnknown(maxBatchBytes)
+	}
+	return x.hold(max(size, b.receiptsMemory(int(size)/shortestLine)))
+}
+
 func (b *batch) readText(x *exchange) ([]byte, error) {
 	text, err := x.readAll("a batch", maxBatchBytes)
 	if err != nil {
@@ -179,9 +189,9 @@ func (b *batch) readText(x *exchange) ([]byte, error) {
 	if b.gzipped {
 		unzipped, err := gzip.NewReader(bytes.NewReader(text))
 		if err == nil {
-			text, err = readAtMost(unzipped, "a batch, once unzipped,", maxBatchBytes)
+			text, err = x.readHeld(unzipped, "a batch, once unzipped,", maxBatchBytes)
 		}
-		if hop.CodeOf(err) == hop.TooLarge {
+		if code := hop.CodeOf(err); code == hop.TooLarge || code == hop.QuotaExceeded {
 			return nil, err
 		} else if err != nil {
 			return nil, invalid("the body is not the gzip that Content-Encoding says: %v", err)

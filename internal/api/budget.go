@@ -1,8 +1,10 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 
 	"github.com/relay/relay/internal/engine"
@@ -63,9 +65,14 @@ func (x *exchange) enter(budget *memory.Budget, holder string) error {
 	return nil
 }
 
-// claim waits for room. The wait must end before the server's own deadline for reading does.
+// patience bounds a wait for room, which must end before the server's own deadline for reading does.
+func (x *exchange) patience() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(x.request.Context(), x.pace.period/2)
+}
+
+// claim waits for room.
 func (x *exchange) claim(pool *memory.Pool, size int64) (*memory.Claim, error) {
-	ctx, cancel := context.WithTimeout(x.request.Context(), x.pace.period/2)
+	ctx, cancel := x.patience()
 	defer cancel()
 	return pool.Claim(ctx, x.holder, size)
 }
@@ -76,6 +83,38 @@ func (x *exchange) hold(size int64) (err error) {
 		x.held, err = x.claim(x.budget.Transfers, size)
 	}
 	return err
+}
+
+// holdUnknown is hold for a body of at most limit bytes. It may get less, so the body is read with readHeld.
+func (x *exchange) holdUnknown(limit int64) (err error) {
+	if limit > memory.Small && x.held == nil && x.budget != nil {
+		ctx, cancel := x.patience()
+		defer cancel()
+		x.held, err = x.budget.Transfers.ClaimForUnknown(ctx, x.holder, limit)
+	}
+	return err
+}
+
+// holdAtLeast waits until an earlier claim has grown to size bytes.
+func (x *exchange) holdAtLeast(size int64) error {
+	ctx, cancel := x.patience()
+	defer cancel()
+	return x.held.Grow(ctx, size)
+}
+
+// readHeld is readAtMost that waits for room for limit bytes before it reads beyond what the exchange holds.
+func (x *exchange) readHeld(r io.Reader, what string, limit int64) ([]byte, error) {
+	if x.held == nil || x.held.Size() >= limit {
+		return readAtMost(r, what, limit)
+	}
+	first, err := io.ReadAll(io.LimitReader(r, x.held.Size()))
+	if err != nil || int64(len(first)) < x.held.Size() {
+		return first, err
+	}
+	if err := x.holdAtLeast(limit); err != nil {
+		return nil, err
+	}
+	return readAtMost(io.MultiReader(bytes.NewReader(first), r), what, limit)
 }
 
 // holdNow is hold for what is already in memory, and so cannot wait. It reports whether there was room.

@@ -135,13 +135,20 @@ func (x *exchange) readAll(what string, limit int64) ([]byte, error) {
 		if _, err := body.ReadFrom(io.LimitReader(x, min(memory.Small, limit))); err != nil || x.readErr != nil {
 			return body.Bytes(), err
 		}
-		size = limit
+		if err := x.holdUnknown(limit); err != nil {
+			return nil, err
+		}
+		return x.readHeld(io.MultiReader(&body, x), what, limit)
 	}
 	if err := x.hold(size); err != nil {
 		return nil, err
 	}
-	body.Grow(int(max(x.request.ContentLength, 0)) + bytes.MinRead)
-	_, err := body.ReadFrom(io.LimitReader(x, limit+1-int64(body.Len())))
+	// A gzipped batch has made its claim already, and may have got less than its length.
+	if err := x.holdAtLeast(size); err != nil {
+		return nil, err
+	}
+	body.Grow(int(size) + bytes.MinRead)
+	_, err := body.ReadFrom(io.LimitReader(x, limit+1))
 	if int64(body.Len()) > limit {
 		return nil, tooLarge(what, limit)
 	}

@@ -30,6 +30,8 @@ type Pool struct {
 	// saving says that the common part is kept for a holder in the line. Smaller claims would
 	// otherwise pass a large one for ever.
 	saving bool
+	// growing is what the claims that wait in Grow already hold.
+	growing int64
 }
 
 type holder struct {
@@ -46,7 +48,9 @@ type Claim struct {
 	size   int64
 	// These are for a claim that waits.
 	least, most int64
-	granted     chan struct{}
+	// mayGrow says that the claim is from ClaimForUnknown.
+	mayGrow bool
+	granted chan struct{}
 }
 
 func newPool(l limits) *Pool { return &Pool{limits: l, holders: map[string]*holder{}} }
@@ -66,6 +70,18 @@ func (p *Pool) Claim(ctx context.Context, name string, size int64) (*Claim, erro
 func (p *Pool) ClaimUpTo(ctx context.Context, name string, least, most int64) (*Claim, error) {
 	c := p.Empty(name)
 	c.least, c.most = min(least, p.share), most
+	return p.await(ctx, c)
+}
+
+// ClaimForUnknown is Claim for something whose size is only known to be at most most. A holder that has next to
+// nothing does not wait for that much: it gets what there is room for, and calls Grow if that proves too little.
+func (p *Pool) ClaimForUnknown(ctx context.Context, name string, most int64) (*Claim, error) {
+	c := p.Empty(name)
+	c.least, c.most, c.mayGrow = min(most, p.share), most, true
+	return p.await(ctx, c)
+}
+
+func (p *Pool) await(ctx context.Context, c *Claim) (*Claim, error) {
 	if p.grantOrQueue(c) {
 		return c, nil
 	}
@@ -116,9 +132,18 @@ func (p *Pool) room(h *holder) int64 {
 	return max(room, min(p.share-h.held, p.common-p.used))
 }
 
+// needs is the least that a waiting claim can be granted.
+func (p *Pool) needs(c *Claim) int64 {
+	const start = 4 * Small
+	if c.mayGrow && c.holder.held+start <= p.allowance {
+		return min(start, c.least)
+	}
+	return c.least
+}
+
 func (p *Pool) grant(c *Claim) bool {
 	room := p.room(c.holder)
-	if room < c.least {
+	if room < p.needs(c) {
 		return false
 	}
 	c.set(min(room, c.most))
@@ -132,7 +157,7 @@ func (p *Pool) serve() {
 		h := p.line[i]
 		next := h.waiting[0]
 		if !p.grant(next) {
-			p.saving = p.saving || h.held+next.least <= p.share
+			p.saving = p.saving || h.held+p.needs(next) <= p.share
 			i++
 			continue
 		}
@@ -170,6 +195,37 @@ func (c *Claim) Resize(size int64) bool {
 	c.set(size)
 	p.serve()
 	return true
+}
+
+// Grow waits until the claim has at least size bytes, and fails with ErrFull once ctx has ended.
+// It fails at once if those who wait here would hold so much that they could only wait for each other.
+func (c *Claim) Grow(ctx context.Context, size int64) error {
+	if c == nil || size <= c.size || c.Resize(size) {
+		return nil
+	}
+	p, had := c.pool, c.size
+	defer p.addGrowing(-had)
+	if p.addGrowing(had)+size > p.common {
+		return ErrFull()
+	}
+	more, err := p.Claim(ctx, c.holder.name, min(size, p.share)-had)
+	if err != nil {
+		return err
+	}
+	defer more.Release()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.set(had + more.size)
+	more.set(0)
+	return nil
+}
+
+// addGrowing returns the new sum.
+func (p *Pool) addGrowing(bytes int64) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.growing += bytes
+	return p.growing
 }
 
 // Release gives the memory back. Calling it again is harmless.
