@@ -122,3 +122,31 @@ func TestUsualFiltersAreNotHindered(t *testing.T) {
 		}
 	}
 }
+
+func TestGoingThroughALongTextCostsByItsLength(t *testing.T) {
+	body := link.Bytes([]byte(`{"text":"` + strings.Repeat("0", 100_000) + `"}`))
+	cost := func(text string) int {
+		filter, err := Compile(text)
+		if err != nil {
+			t.Fatalf("%s: %v", text, err)
+		}
+		candidate := &link.Candidate{Envelope: &hop.Envelope{}, Payload: body}
+		_, _ = filter(candidate) // a conversion that fails has gone through the text too
+		return candidate.Cost
+	}
+	for _, call := range []string{
+		`size(body.text) > 0`, `body.text.size() > 0`, `body.text.contains("")`, `"".contains(body.text)`,
+		`int(body.text) > 0`, `uint(body.text) > 0u`, `double(body.text) > 0.0`, `bool(body.text)`, `bytes(body.text) == b""`,
+		`timestamp(body.text) > timestamp(0)`, `duration(body.text) > duration("1s")`,
+		`timestamp(0).getHours(body.text) > 0`, `body.text + body.text == ""`,
+	} {
+		for _, text := range []string{call, "[1].all(x, " + call + ")"} {
+			if got := cost(text); got < 1000 {
+				t.Errorf("%s costs only %d", text, got)
+			}
+		}
+	}
+	if got := cost(`[1].all(x, body.text != "a" && body.text < "a" && body.text.startsWith("0"))`); got > 100 {
+		t.Errorf("looking at the start of a long text costs %d", got)
+	}
+}

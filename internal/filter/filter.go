@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -140,8 +141,7 @@ type anySize struct{}
 func (anySize) EstimateSize(cost.AstNode) *cost.SizeEstimate { return nil }
 
 func (anySize) EstimateCallCost(function, _ string, _ *cost.AstNode, _ []cost.AstNode) *cost.CallEstimate {
-	switch function {
-	case weighed, listed, scanned, compiled:
+	if readsText(function) || slices.Contains([]string{weighed, listed, scanned, compiled}, function) {
 		return &cost.CallEstimate{CostEstimate: cost.UnknownCostEstimate()}
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
@@ -55,6 +57,7 @@ const (
 	valuesPerUnit     = 40
 	bytesPerValue     = 256
 	regexStepsPerUnit = 1000
+	textBytesPerUnit  = 100
 )
 
 // pricedFunctions declares the functions. No filter can spell their names.
@@ -72,7 +75,59 @@ func pricedFunctions() (options []cel.EnvOption) {
 	)
 }
 
-// prices gives CEL the cost of those functions.
+// readsText reports whether a function may go through the whole of a text. CEL prices most such calls at one unit.
+func readsText(function string) bool {
+	switch function {
+	case overloads.Size, overloads.Contains, operators.Add,
+		overloads.TypeConvertInt, overloads.TypeConvertUint, overloads.TypeConvertDouble, overloads.TypeConvertBool,
+		overloads.TypeConvertString, overloads.TypeConvertBytes, overloads.TypeConvertTimestamp, overloads.TypeConvertDuration:
+		return true
+	}
+	// The parts of a time, such as getHours, take the name of a zone.
+	return strings.HasPrefix(function, "get")
+}
+
+// textLength is the number of bytes in a string or in bytes. It is 0 for any other value.
+func textLength(v ref.Val) uint64 {
+	switch v := v.(type) {
+	case types.String:
+		return uint64(len(v))
+	case types.Bytes:
+		return uint64(len(v))
+	case *types.Optional:
+		if v.HasValue() {
+			return textLength(v.GetValue())
+		}
+	}
+	return 0
+}
+
+// textCost is the cost of a call that reads or compares texts. It is nil for any other, which CEL prices.
+func textCost(function string, args []ref.Val) *uint64 {
+	var total uint64
+	for _, arg := range args {
+		total += textLength(arg)
+	}
+	if total == 0 {
+		return nil
+	}
+	switch function {
+	case operators.Equals, operators.NotEquals, operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals:
+		// CEL would count the characters of both sides, which takes far longer than comparing them.
+		return new(1 + min(textLength(args[0]), textLength(args[1]))/textBytesPerUnit)
+	case overloads.Contains:
+		// CEL's price is the product of the lengths, which is too low only if one is zero.
+		if textLength(args[0]) > 0 && textLength(args[1]) > 0 {
+			return nil
+		}
+	}
+	if readsText(function) {
+		return new(1 + total/textBytesPerUnit)
+	}
+	return nil
+}
+
+// prices gives CEL the cost of the functions above, and of calls on texts.
 type prices struct{}
 
 func (prices) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64 {
@@ -95,7 +150,7 @@ func (prices) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64 {
 	case flattened:
 		// Its operands have paid.
 	default:
-		return nil
+		return textCost(function, args)
 	}
 	return &units
 }
