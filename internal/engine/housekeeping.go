@@ -189,11 +189,13 @@ func (c *change) trim(shelf store.Shelf, by store.Time) (t trimmed) {
 }
 
 // removeLooseFiles removes the payload files that no record refers to and no caller holds.
+// A backup may need any file that a record once referred to, so those wait for its end.
 func (e *Engine) removeLooseFiles(ctx context.Context) error {
-	var loose, unused []string
+	var loose, unused, neverUsed []string
 	err := e.view(func(r store.Reader) {
 		for file := range r.LooseFiles() {
-			if _, held := e.uploads.files.Load(file); !held {
+			_, held := e.uploads.files.Load(file)
+			if !held && (!e.backingUp.Load() || r.NeverUsed(file)) {
 				if loose = append(loose, file); len(loose) == maxFileSweep {
 					break
 				}
@@ -211,12 +213,15 @@ func (e *Engine) removeLooseFiles(ctx context.Context) error {
 			} else {
 				unused = append(unused, file)
 			}
+			if c.NeverUsed(file) {
+				neverUsed = append(neverUsed, file)
+			}
 		}
 		return nil
 	})
 	// A backup that begins after this look sees the files unused too.
 	if e.backingUp.Load() {
-		return err
+		unused = neverUsed
 	}
 	for _, file := range unused {
 		if err == nil {

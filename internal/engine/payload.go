@@ -111,7 +111,7 @@ func (e *Engine) spoolToFile(ctx context.Context, r io.Reader) (link.Payload, fu
 	e.uploads.files.Store(file.name, nil)
 	release := func() { e.uploads.files.Delete(file.name) }
 	err := e.update(ctx, func(c *change) error {
-		c.Loosen(file.name)
+		c.LoosenNew(file.name)
 		return nil
 	})
 	if sum := sha256.New(); err == nil {

@@ -8,6 +8,15 @@ import "iter"
 // Loosen lists a file as one that nothing may refer to.
 func (t Tx) Loosen(file string) { t.tx.Set(tableLooseFiles.key().name(file)) }
 
+// LoosenNew is Loosen for a file that is about to be written.
+func (t Tx) LoosenNew(file string) { t.tx.Set(tableLooseFiles.key().name(file), []byte{1}) }
+
+// NeverUsed reports whether nothing has ever referred to a loose file. The end of a last reference
+// lists the file again, and so takes away the mark that LoosenNew has left.
+func (r Reader) NeverUsed(file string) bool {
+	return len(r.raw.Get(tableLooseFiles.key().name(file))) > 0 && !r.InUse(file)
+}
+
 // Unloosen takes a file off that list, once it is removed or known to be in use.
 func (t Tx) Unloosen(file string) { t.tx.Delete(tableLooseFiles.key().name(file)) }
 
