@@ -255,6 +255,9 @@ func (c *change) newMessage(a *arrival) message {
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	m.Unjudged = true
 	m.identity.Charge.Account = c.rules.idAccount(m.Record)
+	if expires := c.rules.deadline(m.Record); !expires.IsZero() {
+		m.identity.ExpiryTimer = c.timerDue(store.At(expires), store.ExpiryTimer)
+	}
 	// What the node makes in a sender's name must not push that sender's ids out of their window.
 	var sent int64
 	if a.terms.Window.Count > 0 && a.way != fromNode {

@@ -120,13 +120,19 @@ func (c *change) append(queue store.Queue, record *store.Record) store.Place {
 	return place
 }
 
-func (c *change) setTimer(due store.Time, kind store.TimerKind, subject string) {
+// timerDue is when a timer fires that is asked for at due.
+func (c *change) timerDue(due store.Time, kind store.TimerKind) store.Time {
 	due = max(due, 1)
 	if kind == store.ExpiryTimer || kind == store.RetryTimer {
 		// A party chooses these times, and a timer outlives its message. One that fires early is set again.
 		const day = 24 * time.Hour
 		due = min(due, store.At(c.now.Time().Truncate(day).Add(7*day)))
 	}
+	return due
+}
+
+func (c *change) setTimer(due store.Time, kind store.TimerKind, subject string) {
+	due = c.timerDue(due, kind)
 	c.PutTimer(store.Timer{Due: due, Kind: kind, Subject: subject})
 	if c.nextTimer == 0 || due < c.nextTimer {
 		c.nextTimer = due

@@ -89,6 +89,9 @@ const (
 // size is about what an identity takes on the disk.
 func (i *Identity) size(ref Ref) int64 {
 	size := leastIDCharge + len(ref.From) + len(ref.ID) + len(i.To) + len(i.Group) + len(i.Conversation)
+	if i.ExpiryTimer != 0 {
+		size += len(ref.From) + len(ref.ID) // the timer's key spells them again
+	}
 	for _, events := range [...][]hop.Event{i.Events, i.Beyond} {
 		for _, e := range events {
 			size += leastEventCharge + len(e.Node) + len(e.Event) + len(e.Code) + len(e.Reason)

@@ -50,6 +50,8 @@ type Identity struct {
 	Answer *Answer `cbor:"40,keyasint,omitempty"`
 	// SenderRemoved is the record's.
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
+	// ExpiryTimer is when the timer is due that was set for the message's expiry as it came, or zero.
+	ExpiryTimer Time `cbor:"57,keyasint,omitempty"`
 }
 
 // An Answer is a recipient's last word on a message: a receipt, unless there is a refusal.
@@ -138,6 +140,9 @@ func (t Tx) PutIdentity(ref Ref, identity *Identity) {
 func (t Tx) Forget(ref Ref, identity *Identity) {
 	t.tx.Delete(ref.key(tableIdentities))
 	t.recharge(&identity.Charge, 0)
+	if identity.ExpiryTimer != 0 {
+		t.DeleteTimer(Timer{Due: identity.ExpiryTimer, Kind: ExpiryTimer, Subject: ref.Text()})
+	}
 	if identity.Troubled {
 		t.Unlist(TroubledIndex, ref)
 	}

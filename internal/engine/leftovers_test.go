@@ -1,0 +1,88 @@
+package engine_test
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/journal"
+)
+
+func TestExpiryTimerGoesWithItsID(t *testing.T) {
+	const day = 24 * time.Hour
+	config := routed(engine.Mailbox, func(c *engine.Config) { c.Defaults.Window.Time = 2 * time.Second })
+	run(t, config, func(t *testing.T, n *node) {
+		n.send("far", expiring(100*365*day))
+		n.send("near", expiring(day))
+		n.send("reused", expiring(day))
+		n.drain("b")
+		time.Sleep(10 * time.Second)
+		n.check(n.Journal.View(func(r *journal.Reader) error {
+			for timer := range store.Read(r).Timers(0) {
+				if timer.Kind == store.ExpiryTimer {
+					t.Errorf("a timer for %q is left", timer.Subject)
+				}
+			}
+			return nil
+		}))
+		n.send("reused", expiring(time.Second))
+		time.Sleep(5 * time.Second)
+		if dead := n.deadLetters(); len(dead) != 1 {
+			t.Errorf("%d messages expired, not the one that reused an id", len(dead))
+		}
+		n.verify()
+	})
+}
+
+func TestBackupKeepsTheFilesOfMessagesButNotThoseOfRefusedUploads(t *testing.T) {
+	run(t, routed(engine.Mailbox, func(c *engine.Config) { c.Routes[0].Retention = 0 }), func(t *testing.T, n *node) {
+		// spool returns a payload, with the name of its file.
+		spool := func() (payload link.Payload, release func(), file string) {
+			payload, release, err := n.Spool(t.Context(), bytes.NewReader(make([]byte, link.MaxInline+1)), link.MaxInline+1)
+			n.check(err)
+			n.check(n.Journal.View(func(r *journal.Reader) error {
+				for name := range store.Read(r).LooseFiles() {
+					if !store.Read(r).InUse(name) {
+						file = name
+					}
+				}
+				return nil
+			}))
+			return payload, release, file
+		}
+		exists := func(name string) bool {
+			file, err := n.Journal.ReadFile(name, 0, 1)
+			if errors.Is(err, fs.ErrNotExist) {
+				return false
+			}
+			n.check(err)
+			n.check(file.Close())
+			return true
+		}
+		payload, release, accepted := spool()
+		n.send("large", func(s *link.Submission) { s.Payload = payload })
+		release()
+		n.check(n.Backup(t.Context(), "operator", func(*journal.Journal, time.Time, func() error) error {
+			_, release, refused := spool()
+			release()
+			n.drain("b")
+			time.Sleep(5 * time.Second)
+			if exists(refused) {
+				t.Error("the file of a refused upload waits for the backup")
+			}
+			if !exists(accepted) {
+				t.Error("a file that the backup needs is gone")
+			}
+			return nil
+		}))
+		time.Sleep(5 * time.Second)
+		if exists(accepted) {
+			t.Error("the file of a settled message has outlasted the backup")
+		}
+	})
+}
