@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -121,6 +122,7 @@ func TestTopicDeliversByCopyingAfterSequencing(t *testing.T) {
 		n.subscribe("s", filtered(into("x"), "envelope.sequence > 0"))
 		n.send("g/1", numbered(1))
 		n.wantTrail("1", hop.Delivered, "stored", "delivered")
+		synctest.Wait() // the message that waited is judged in the background
 		n.wantCopies("x", "1@2", "2@2")
 
 		_, err = n.Replay(t.Context(), "admin", ref("1"))
