@@ -277,6 +277,49 @@ func TestPartnersWhoHoldAllTheirConnectionsLeaveTheOperatorOne(t *testing.T) {
 	})
 }
 
+func TestBodiesThatNobodyReadsHoldNoConnectionForLong(t *testing.T) {
+	for name, request := range map[string]string{
+		"a refused send":  "POST /v1/to/healthy HTTP/1.1\r\nRelay-Wait: for-ever",
+		"an unknown path": "POST /nowhere HTTP/1.1",
+		"a long answer":   "GET /openapi.json HTTP/1.1",
+	} {
+		t.Run(name, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				serveHooks(t, l)
+				n := startRationed(t, l, 512, healthyRoute)
+				for range 120 {
+					go func() {
+						conn := n.connect(partnerAddress)
+						if conn == nil {
+							return
+						}
+						_, _ = io.WriteString(conn, request+"\r\nHost: localhost\r\nContent-Length: 1000\r\n\r\nx")
+						_, _ = io.Copy(io.Discard, conn)
+					}()
+				}
+				synctest.Wait()
+				if status := n.ask(partnerAddress, "POST /v1/to/healthy", "order"); status != http.StatusAccepted {
+					t.Errorf("another sender got %d", status)
+				}
+			})
+		})
+	}
+}
+
+func TestBodyMayBeginLaterThanAnUnreadOneIsWaitedFor(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		serveHooks(t, l)
+		conn := startRationed(t, l, 512, healthyRoute).connect(partnerAddress)
+		_, _ = io.WriteString(conn, "POST /v1/to/healthy HTTP/1.1\r\nHost: localhost\r\nContent-Length: 5\r\n\r\n")
+		time.Sleep(10 * time.Second)
+		_, _ = io.WriteString(conn, "order")
+		status, err := bufio.NewReader(conn).ReadString('\n')
+		if !strings.Contains(status, "202") {
+			t.Errorf("got %q, %v", status, err)
+		}
+	})
+}
+
 // A stalledBody gives nothing until resume is closed, and then ends.
 type stalledBody struct{ resume <-chan struct{} }
 

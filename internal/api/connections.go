@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/relay/relay/internal/memory"
 )
@@ -46,8 +45,6 @@ func (x *exchange) occupyConnection(party string) error {
 	x.occupied = c.shares.Empty(party)
 	if !x.resize(x.occupied, 1) {
 		x.Header().Set("Connection", "close")
-		// The server would otherwise keep the connection until it had read the body.
-		_ = http.NewResponseController(x.ResponseWriter).SetReadDeadline(time.Now())
 		return memory.ErrFull()
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -21,6 +22,10 @@ type pace struct {
 }
 
 var defaultPace = pace{32 << 10, 30 * time.Second}
+
+// unreadBodyPatience bounds the server's wait for a body that no handler reads. It waits in order to use the
+// connection again, and meanwhile that connection counts against no party.
+const unreadBodyPatience = time.Second
 
 // An exchange is one request and its answer, both held to a pace. Reading it reads the request's body.
 //
@@ -38,6 +43,8 @@ type exchange struct {
 	readDue, writeDue int
 	// readErr is io.EOF or a *hop.Error.
 	readErr error
+	// readEnded is set with readErr. A handler that passes the body on may leave a reader behind.
+	readEnded atomic.Bool
 }
 
 func (x *exchange) Read(p []byte) (int, error) {
@@ -67,7 +74,16 @@ func (x *exchange) Read(p []byte) (int, error) {
 	default:
 		x.readErr = invalid("the body could not be read: %v", err)
 	}
+	x.readEnded.Store(x.readErr != nil)
 	return n, x.readErr
+}
+
+// boundUnreadBody holds until the handler begins to read. It does nothing on a server of the program's own,
+// which may speak HTTP/2, where a deadline that has passed cannot be moved.
+func (x *exchange) boundUnreadBody() {
+	if x.connection() != nil && x.request.ContentLength != 0 && !x.readEnded.Load() {
+		_ = http.NewResponseController(x.ResponseWriter).SetReadDeadline(time.Now().Add(unreadBodyPatience))
+	}
 }
 
 func (x *exchange) checkCaller() error {
@@ -116,8 +132,9 @@ func (x *exchange) Flush() { _ = x.FlushError() }
 // Unwrap is for http.ResponseController.
 func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 
-// finish bounds the writing of what is still buffered when the handler returns.
+// finish bounds what the server still reads and writes when the handler has returned.
 func (x *exchange) finish() {
+	x.boundUnreadBody()
 	if x.writeDue <= 0 {
 		x.extendWrite()
 	}

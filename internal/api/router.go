@@ -41,6 +41,8 @@ func (r *router) serve(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		x := &exchange{ResponseWriter: w, request: request, pace: r.pace}
 		defer x.release()
+		// An answer that is too long for the server's buffer has it wait for the body before the handler returns.
+		x.boundUnreadBody()
 		if err := h(x); err != nil {
 			x.refuse(err, &r.log)
 		}

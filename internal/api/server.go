@@ -25,7 +25,7 @@ func NewServer(h http.Handler, logger zerolog.Logger) *http.Server {
 		Handler:           h,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
-		// This bounds a body that no handler reads. One that does moves the deadline as bytes arrive.
+		// This bounds the body of a request that is no exchange. An exchange sets its own deadlines.
 		ReadTimeout: defaultPace.period,
 		IdleTimeout: idleTimeout,
 		ErrorLog:    log.New(serverLog{logger, sampled}, "", 0),
