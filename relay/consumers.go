@@ -118,8 +118,12 @@ func (p *plan) consumerTransport(l engine.ConsumerLink) (t *transport) {
 	case l.Consumer.Kafka != nil && p.kafka != nil:
 		topic := l.Consumer.Kafka.Topic
 		namedByParty := l.Party != engine.Operator && !slices.Contains(p.rightsOf(l.Party).topics, topic)
-		t = p.kafkaTransport(kafka.LinkOptions{Name: l.Name, Topic: topic, NamedByParty: func(string) bool { return namedByParty }, Log: p.log})
-		t.fingerprint = settings.FingerprintOf([]any{p.config.Kafka, namedByParty})
+		// A new pin is to move the copies' groups at the reload, when the topic's readers have caught up.
+		pin := p.pinOf(topic)
+		t = p.kafkaTransport(kafka.LinkOptions{
+			Name: l.Name, Topic: topic, PinPartitions: pin, NamedByParty: func(string) bool { return namedByParty }, Log: p.log,
+		})
+		t.fingerprint = settings.FingerprintOf([]any{p.config.Kafka, namedByParty, pin})
 	}
 	if t != nil {
 		run := t.run

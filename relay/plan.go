@@ -86,6 +86,7 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 	p.planCluster(at)
 	p.planAS4(at)
 	p.planRoutes(at.Key("routes"))
+	p.checkPins(at.Key("routes"))
 	p.planSources(at.Key("sources"))
 	p.planListeners(at)
 	p.refuseIgnored(at)

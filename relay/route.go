@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/pattern"
 	"github.com/relay/relay/relay/internal/settings"
 )
 
@@ -151,6 +152,11 @@ func (p *plan) planLink(at settings.Field, r Route, route *engine.Route) {
 	default:
 		at.Fail("has %s, but a route leads to exactly one link", strings.Join(set, " and "))
 	}
+}
+
+// routeIndex returns the index of a recipient's route, or -1.
+func (p *plan) routeIndex(name string) int {
+	return slices.IndexFunc(p.config.Routes, func(r Route) bool { return pattern.Pattern(r.To).Match(name) })
 }
 
 // scrubs reports whether the node or some route wants no settled payload left readable.
