@@ -146,6 +146,9 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 	if reflect.DeepEqual(d, was) {
 		return before, nil
 	}
+	if before != nil && before.surplus {
+		return nil, c.rules.errTooManySubscriptions(asked.Party)
+	}
 	// No change can let these copies out, and the party is told so.
 	if before != nil && before.forbidden != nil && waitingFor(c.Reader, before.Number) > 0 {
 		return nil, hop.Errorf(hop.Conflict, "copies wait that the party may no longer read: delete the subscription with waiting=discard, and create it anew")
@@ -180,13 +183,17 @@ func (r *rules) checkCount(in store.Reader, party string) error {
 			own++
 		}
 	}
-	if most := r.subscriberTerms(party).Max; party != Operator && own >= most {
-		return hop.Errorf(hop.Forbidden, "the agreement of party %q allows %d subscriptions", party, most)
+	if party != Operator && own >= r.subscriberTerms(party).Max {
+		return r.errTooManySubscriptions(party)
 	}
 	if len(r.subscribers.byNumber) >= maxSubscriptions {
 		return hop.Errorf(hop.Conflict, "the node has %d subscriptions, which is the limit", maxSubscriptions)
 	}
 	return nil
+}
+
+func (r *rules) errTooManySubscriptions(party string) error {
+	return hop.Errorf(hop.Forbidden, "the agreement of party %q allows %d subscriptions", party, r.subscriberTerms(party).Max)
 }
 
 // follow lets the caller of a change see its copies where they belong. The change stands whatever happens here.

@@ -38,6 +38,8 @@ type subscriber struct {
 	forbidden, revoked error
 	// forbiddenEarlier is why its party may no longer read an earlier recipient. Only the copies from then are withheld.
 	forbiddenEarlier error
+	// surplus says that it is revoked because older ones fill its party's max.
+	surplus bool
 }
 
 // A way is how the copies of one era go.
@@ -59,6 +61,8 @@ type subscribers struct {
 	// mailboxes are those that copies go to, and links those that the copies need.
 	mailboxes map[string]bool
 	links     map[string]linkTerms
+	// surplus holds the numbers of those that a lowered max has no room for.
+	surplus map[uint64]bool
 }
 
 func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subscriber {
@@ -66,6 +70,10 @@ func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subsc
 	s := &subscriber{Subscription: stored, filter: filter, quota: terms.Quota, quotaIsSet: terms.QuotaIsSet}
 	s.forbidden = r.checkReads(s.Party, s.Recipient)
 	s.revoked = s.forbidden
+	s.surplus = r.subscribers.surplus[s.Number]
+	if s.revoked == nil && s.surplus {
+		s.revoked = r.errTooManySubscriptions(s.Party)
+	}
 	for _, outlet := range s.Outlets {
 		s.queues = append(s.queues, outlet.Queue)
 		if s.revoked == nil && s.uses(outlet.Queue) {
@@ -86,6 +94,9 @@ func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subsc
 			mailbox := r.mailboxOf(w.Name)
 			w.mailbox = w.Name
 			w.Name, w.Convert = mailbox.Name, mailbox.Convert
+			if era.Policy.Retry == (store.Retry{}) {
+				w.Retry = mailbox.Retry
+			}
 		}
 		var forbidden error
 		if era.EarlierRecipient != "" {
@@ -130,13 +141,17 @@ func retryOf(retry store.Retry, kind Kind) RetryPolicy {
 	return policy
 }
 
-// with returns the rules with other subscribers.
+// with returns the rules with other subscribers, and takes over the map.
 func (r *rules) with(byNumber map[uint64]*subscriber) *rules {
 	next := *r
-	next.subscribers = subscribers{byNumber, map[string][]*subscriber{}, map[string][]*subscriber{}, map[string]bool{}, map[string]linkTerms{}}
+	next.subscribers = subscribers{byNumber, map[string][]*subscriber{}, map[string][]*subscriber{}, map[string]bool{}, map[string]linkTerms{}, r.findSurplus(byNumber)}
 	index := &next.subscribers
 	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
 		s := byNumber[number]
+		if s.surplus != index.surplus[number] {
+			s = next.newSubscriber(s.Subscription, s.filter)
+			byNumber[number] = s
+		}
 		index.byParty[s.Party] = append(index.byParty[s.Party], s)
 		if !s.Deleted && s.forbidden == nil {
 			index.byRecipient[s.Recipient] = append(index.byRecipient[s.Recipient], s)
@@ -152,6 +167,23 @@ func (r *rules) with(byNumber map[uint64]*subscriber) *rules {
 		}
 	}
 	return &next
+}
+
+// findSurplus returns each party's newest subscriptions beyond its max. A cluster has none, since
+// moving a recipient can bring a member more than the max without any change of rights.
+func (r *rules) findSurplus(byNumber map[uint64]*subscriber) map[uint64]bool {
+	surplus, counts := map[uint64]bool{}, map[string]int{}
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		s := byNumber[number]
+		if s.Deleted || s.Party == Operator || r.role != alone {
+			continue
+		}
+		counts[s.Party]++
+		if counts[s.Party] > r.subscriberTerms(s.Party).Max {
+			surplus[number] = true
+		}
+	}
+	return surplus
 }
 
 // withSubscribersOf takes over what other rules have from the journal, and judges the subscriptions anew.
