@@ -65,7 +65,7 @@ func (p *plan) planAS4(root settings.Field) {
 	c, at := p.config.AS4, root.Key("as4")
 	if c != nil {
 		p.as4 = &as4.Settings{
-			ID: c.ID.partyID(at.Key("id")), Addresses: planAddresses(at.Key("addresses"), c.Addresses),
+			ID: c.ID.partyID(at.Key("id")), Addresses: planAddresses(at.Key("addresses"), c.Addresses), Gateways: p.gatewaysOf(c.Addresses),
 			Partners: map[string]*as4.Partner{}, Routes: map[string]*as4.Route{}, MaxPayload: p.engine.MaxPayload, Log: p.log,
 		}
 		for i, key := range c.Keys {
@@ -149,6 +149,18 @@ func planAddresses(at settings.Field, given map[string]AS4Value) map[string]ebms
 		addresses[name], owners[address.Value] = address.typed(), name
 	}
 	return addresses
+}
+
+// gatewaysOf returns the party to whose gateway each name's route leads, where it leads to one.
+func (p *plan) gatewaysOf(addresses map[string]AS4Value) map[string]string {
+	gateways := map[string]string{}
+	for name := range addresses {
+		if i := p.routeIndex(name); i >= 0 && p.config.Routes[i].AS4 != nil {
+			route := p.config.Routes[i]
+			gateways[name] = cmp.Or(route.AS4.Party, route.To)
+		}
+	}
+	return gateways
 }
 
 // plan returns nil once it has reported a problem.

@@ -63,8 +63,8 @@ func (l *AS4Link) plan(p *plan, at settings.Field, route *engine.Route) {
 		if !link.Pulled() {
 			courier := p.gateway().Courier(ctx, link)
 			defer courier.Close()
-			e.RunCourier(ctx, calls, engine.AS4, link.Name, courier, link.Partner.Endpoint.Concurrency)
+			e.RunCourierWithin(ctx, calls, engine.AS4, link.Name, courier, p.gateway().PushSlots(link.Partner))
 		}
 	}
-	p.addTransport(engine.AS4, route.Name, t, l, name, agreement, p.config.AS4, p.config.MaxPayload, route.Retry)
+	p.addTransport(engine.AS4, route.Name, t, l, name, agreement, p.config.AS4, p.as4.Gateways, p.config.MaxPayload, route.Retry)
 }

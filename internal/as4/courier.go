@@ -10,6 +10,7 @@ import (
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/memory"
+	"github.com/relay/relay/internal/wake"
 )
 
 // A Courier pushes one route's messages. It is safe for concurrent use.
@@ -21,6 +22,11 @@ type Courier struct {
 // Courier returns a courier that dials from the host of ctx.
 func (g Gateway) Courier(ctx context.Context, route *Route) *Courier {
 	return &Courier{g.packer(route.Partner).dial(ctx), route}
+}
+
+// PushSlots returns the slots that the calls of all routes to a partner share.
+func (g Gateway) PushSlots(p *Partner) wake.Lock {
+	return g.pushing.of(p.Name, p.Endpoint.Concurrency)
 }
 
 // Close ends the courier's connections, once no call is under way.

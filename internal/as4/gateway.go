@@ -20,6 +20,8 @@ type Runtime struct {
 	*callbacks
 	// latest are the settings in force, for work that outlasts those under which it began.
 	latest atomic.Pointer[Settings]
+	// pushing keeps the calls of each partner's routes to its concurrency.
+	pushing partnerSlots
 }
 
 // NewRuntime returns a runtime that works on at most largeParts large parts of a partner at once.

@@ -127,7 +127,25 @@ func (s *Settings) messageProperties(e *hop.Envelope) ([]ebms.Property, error) {
 	if properties, err = s.nameCorner(properties, originalSender, e.From); err != nil {
 		return nil, err
 	}
+	if err := s.checkOriginalSender(properties, e.From); err != nil {
+		return nil, err
+	}
 	return s.nameCorner(properties, finalRecipient, e.To)
+}
+
+// checkOriginalSender keeps each address for its own name, and for the gateway that this name is behind.
+func (s *Settings) checkOriginalSender(properties []ebms.Property, sender string) error {
+	for _, p := range properties {
+		if !strings.EqualFold(p.Name, originalSender) {
+			continue
+		}
+		for owner, address := range s.Addresses {
+			if address.Value == p.Value && sender != owner && sender != s.Gateways[owner] {
+				return hop.Errorf(hop.Forbidden, "the %s %.200q is the address of another name than %q", originalSender, p.Value, sender)
+			}
+		}
+	}
+	return nil
 }
 
 func spelling(name string) string {

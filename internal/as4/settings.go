@@ -27,6 +27,8 @@ type Settings struct {
 	Keys []*wssec.KeyPair
 	// Addresses gives senders and recipients their names in originalSender and finalRecipient.
 	Addresses map[string]ebms.Typed
+	// Gateways names the partner that a name with an address is behind, if any. That one may send under the address too.
+	Gateways map[string]string
 	// Partners go by their party's name, and Routes by their own.
 	Partners   map[string]*Partner
 	Routes     map[string]*Route

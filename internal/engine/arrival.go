@@ -130,6 +130,10 @@ func (r *rules) authorise(from origin, envelope *hop.Envelope) error {
 		if err := r.checkSendsTo(from, envelope.From, to); err != nil {
 			return err
 		}
+		// The first hop has checked the sender's right to the recipient alone, and a peer's rights are those of all its senders.
+		if from.way == link.FromPeer && from.name != Cluster && to != envelope.To && !r.Parties[envelope.From].MaySendTo.Match(to) {
+			return hop.Errorf(hop.Forbidden, "the finalRecipient %q is not the recipient, and this node does not know that %q may send to it", to, envelope.From)
+		}
 	}
 	return r.checkSendsTo(from, envelope.From, envelope.To)
 }

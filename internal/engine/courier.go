@@ -16,8 +16,13 @@ import (
 // RunCourier delivers a route's messages until ctx ends, and returns once the calls under way are settled.
 // Those go on until calls ends. One that is cut off is made again after the next start.
 func (e *Engine) RunCourier(ctx, calls context.Context, kind Kind, route string, courier link.Courier, concurrency int) {
+	e.RunCourierWithin(ctx, calls, kind, route, courier, wake.NewSlots(max(concurrency, 1)))
+}
+
+// RunCourierWithin is RunCourier for a route that may share its slots with others. Each call takes one.
+func (e *Engine) RunCourierWithin(ctx, calls context.Context, kind Kind, route string, courier link.Courier, slots wake.Lock) {
 	control := e.links.get(linkName(kind, route))
-	d := &dispatcher{lender: control.lender, control: control, courier: courier, concurrency: max(concurrency, 1)}
+	d := &dispatcher{lender: control.lender, control: control, courier: courier, slots: slots, concurrency: cap(slots)}
 	d.breaker.policy = control.policy()
 	// A new breaker takes the link to be up, so what an earlier one has benched is ready.
 	d.with(d.unbenchAll)

@@ -18,7 +18,9 @@ type dispatcher struct {
 	control *control
 	courier link.Courier
 	breaker breaker
-	// running counts the turns under way, of which there may be concurrency.
+	// Each turn takes one of slots, which other links may share.
+	slots wake.Lock
+	// running counts this link's turns under way, and concurrency the slots.
 	running, concurrency int
 	// payloads is the memory that their calls have or wait for.
 	payloads int64
@@ -37,7 +39,8 @@ type turn struct {
 
 // next waits for something to do. It reports false once ctx has ended.
 func (d *dispatcher) next(ctx context.Context) (turn, bool) {
-	for ctx.Err() == nil {
+	// The slot comes before the message, so that one which waits can still expire, be paused or take another route.
+	for ctx.Err() == nil && d.slots.Acquire(ctx) == nil {
 		changed := d.changed.Wait()
 		found, wait, err := d.choose()
 		if err != nil {
@@ -46,6 +49,7 @@ func (d *dispatcher) next(ctx context.Context) (turn, bool) {
 		} else if !found.isEmpty() {
 			return found, true
 		}
+		d.slots.Unlock()
 		if wait > 0 {
 			wake.Sleep(ctx, wait, changed)
 		}
@@ -59,7 +63,7 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 	defer d.gate.Unlock()
 	now := time.Now()
 	d.breaker.heedOperator(now, d.control.resumptions(), d.flows.turns)
-	if d.running == d.concurrency || d.control.paused() || d.engine.journal.Err() != nil {
+	if d.control.paused() || d.engine.journal.Err() != nil {
 		return found, time.Hour, nil
 	}
 	room, ok := d.roomForCall()
@@ -116,6 +120,7 @@ func (d *dispatcher) end(t turn) {
 	d.with(func() {
 		d.running--
 		d.payloads -= t.payloads
+		d.slots.Unlock()
 	})
 }
 
@@ -141,5 +146,7 @@ func (d *dispatcher) hasSlotFor(w *window) bool {
 	if w.out == 0 {
 		keptCalls, keptMemory = max(keptCalls/2, 1), keptMemory/2
 	}
-	return d.concurrency-d.running > keptCalls && memory.Share-d.payloads >= keptMemory+MessageMemory
+	// The slot that this turn would use is taken already.
+	free := d.concurrency - len(d.slots) + 1
+	return free > keptCalls && memory.Share-d.payloads >= keptMemory+MessageMemory
 }
