@@ -222,7 +222,7 @@ func (c *change) repeat(a *arrival, known *store.Identity) (hop.Receipt, error) 
 	switch {
 	case a.way != link.FromPeer:
 		// The repeat of a message that waits for its turn would overtake it. Dropping a repeat is always allowed.
-		flagged := a.way != fromNode && a.terms.FlagDuplicates && envelope.Idempotent && known.Idempotent && known.Place.Area != store.Waiting
+		flagged := a.way != fromNode && a.terms.FlagDuplicates && envelope.Idempotent && known.Idempotent && !c.mayAwaitTurn(a, known, status.State)
 		if flagged && a.forbidden == nil && c.checkRoom(a, true) == nil {
 			c.create(derive(&a.record, hop.Repeat, rand.Text()))
 		}
@@ -234,6 +234,15 @@ func (c *change) repeat(a *arrival, known *store.Identity) (hop.Receipt, error) 
 	}
 	status.Duplicate = true
 	return status.Receipt, nil
+}
+
+// mayAwaitTurn reports whether a message waits for a missing number here, or may do so at a later hop.
+func (c *change) mayAwaitTurn(a *arrival, known *store.Identity, state hop.State) bool {
+	if known.Sequence == 0 || state == hop.Delivered {
+		return false
+	}
+	route := c.rules.routeOf(&a.record)
+	return known.Place.Area == store.Waiting || known.Place.Queue().LeadsToPeer() || route != nil && route.Kind == PeerLink
 }
 
 // remind sees to it that a peer which sent a message again learns its outcome: the peer may have

@@ -44,6 +44,13 @@ func (e *Engine) DiscardEach(ctx context.Context, actor string, bulk Bulk) (Bulk
 
 // ReplayEach is Replay for many messages, which keep the order that they had.
 func (e *Engine) ReplayEach(ctx context.Context, actor string, bulk Bulk) (BulkResult, error) {
+	refs, err := e.inOrder(bulk.Messages, earliestFirst)
+	if err == nil {
+		err = e.checkPassedOrder(refs)
+	}
+	if err != nil {
+		return BulkResult{}, err
+	}
 	key := cmp.Or(bulk.Key, rand.Text())
 	return e.each(bulk, earliestFirst, func(ref Ref) error {
 		_, err := e.replayOnce(ctx, actor, ref, key)
@@ -61,13 +68,11 @@ const (
 // each goes on past a refusal, and ends at a fault of the node.
 func (e *Engine) each(bulk Bulk, order direction, act func(Ref) error) (BulkResult, error) {
 	result := BulkResult{Refused: []BulkRefusal{}}
-	positions, err := e.positions(bulk.Messages)
+	refs, err := e.inOrder(bulk.Messages, order)
 	if err != nil {
 		return result, err
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(positions), func(a, b Ref) int {
-		return cmp.Or(int(order)*cmp.Compare(positions[a], positions[b]), a.Compare(b))
-	}) {
+	for _, ref := range refs {
 		switch err := act(ref); {
 		case err == nil:
 			result.Done++
@@ -78,6 +83,14 @@ func (e *Engine) each(bulk Bulk, order direction, act func(Ref) error) (BulkResu
 		}
 	}
 	return result, nil
+}
+
+// inOrder sorts messages by their positions, and drops repeats.
+func (e *Engine) inOrder(refs []Ref, order direction) ([]Ref, error) {
+	positions, err := e.positions(refs)
+	return slices.SortedFunc(maps.Keys(positions), func(a, b Ref) int {
+		return cmp.Or(int(order)*cmp.Compare(positions[a], positions[b]), a.Compare(b))
+	}), err
 }
 
 // positions gives zero for a message that is not kept.

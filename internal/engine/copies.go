@@ -75,6 +75,9 @@ func (c *change) makeCopy(by copier, original *store.Record, shared uint64) {
 		record = derive(original, hop.Copy, occasion+" "+strconv.FormatUint(original.Position, 10))
 	}
 	record.Envelope.Subscription, record.Envelope.SubscriptionVersion, record.Back = by.Name, by.version, ""
+	if lacksTurn(original) {
+		keepNumber(&record, original)
+	}
 	record.Shared = shared
 	c.KeepShared(shared)
 	by.way.bind(&record)
@@ -89,12 +92,20 @@ func (c *change) makeCopy(by copier, original *store.Record, shared uint64) {
 	}
 }
 
+// keepNumber lets a subscriber sort the copies that are made before the last hop, in the order of arrival.
+// Such a copy waits for no turn, since a filter leaves gaps.
+func keepNumber(derived, original *store.Record) {
+	derived.Envelope.Sequence, derived.Envelope.Last = original.Envelope.Sequence, original.Envelope.Last
+	derived.Sequenced = true
+}
+
 func (w *way) bind(record *store.Record) { record.Copy, record.Account = new(w.copy), w.account }
 
 // again derives a replay. That of a copy goes where the subscription now leads.
 func (c *change) again(record *store.Record, occasion string) store.Record {
 	replay := derive(record, hop.Replay, occasion)
 	if replay.Copy = record.Copy; record.Copy != nil {
+		keepNumber(&replay, record)
 		if s, _ := c.rules.wayOf(record.Copy); s != nil {
 			s.present().bind(&replay)
 		}

@@ -11,7 +11,7 @@ import (
 // keepFailed makes a dead letter of a refused message whose sender is not there to be told.
 func (c *change) keepFailed(a *arrival, why *hop.Error) hop.Receipt {
 	// A numbered message holds its group by the gap that it leaves.
-	a.record.Apart = a.record.Apart || a.record.Envelope.Sequence != 0
+	a.record.Apart = a.record.Apart || a.record.Envelope.Sequence != 0 && a.record.Copy == nil
 	m := c.newMessage(a)
 	if m.Position == 0 {
 		m.Position = c.Add(store.Positions, 1)

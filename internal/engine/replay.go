@@ -98,6 +98,10 @@ func (e *Engine) ReplayRange(ctx context.Context, actor string, selection Replay
 	if selection.Key == "" {
 		selection.Key = rand.Text()
 	}
+	stretches, err := e.findStretches(ctx, &selection)
+	if err != nil {
+		return 0, err
+	}
 	err = e.update(ctx, func(c *change) error {
 		c.logAction(actor, "replay", Action{From: selection.From, To: selection.To, Detail: fmt.Sprintf("stored from %s until %s",
 			selection.Since.UTC().Format(time.RFC3339Nano), selection.Until.UTC().Format(time.RFC3339Nano))})
@@ -106,16 +110,12 @@ func (e *Engine) ReplayRange(ctx context.Context, actor string, selection Replay
 	if err != nil {
 		return 0, err
 	}
-	stretches, err := e.findStretches(ctx, &selection)
-	if err != nil {
-		return 0, err
-	}
 	// A group may have gone through several queues, so only the positions give its order. A message
 	// has its turn once no stretch that is still unread has a lower position.
 	var read []selected
 	for i, s := range stretches {
 		err := e.view(func(r store.Reader) {
-			found, _ := selection.step(r, e.rules(), s.queue, s.first, s.last)
+			found, _ := selection.step(r, e.rules(), s.queue, s.first, s.last, func(*store.Record) {})
 			read = append(read, found...)
 		})
 		if err != nil {
@@ -150,6 +150,7 @@ type stretch struct {
 }
 
 // findStretches returns where the selected messages are, by each stretch's lowest position.
+// It refuses a selection whose positions do not give the order of its numbers.
 func (e *Engine) findStretches(ctx context.Context, selection *ReplayRange) (stretches []stretch, err error) {
 	tails := map[store.Queue]uint64{}
 	err = e.view(func(r store.Reader) {
@@ -159,15 +160,18 @@ func (e *Engine) findStretches(ctx context.Context, selection *ReplayRange) (str
 			}
 		}
 	})
+	order := passedOrder{}
+	var refusal error
+	check := func(record *store.Record) { refusal = cmp.Or(refusal, order.add(record)) }
 	for _, queue := range slices.Sorted(maps.Keys(tails)) {
 		for next := uint64(1); err == nil && next <= tails[queue]; {
 			var found []selected
 			first := next
-			err = e.view(func(r store.Reader) { found, next = selection.step(r, e.rules(), queue, first, tails[queue]) })
+			err = e.view(func(r store.Reader) { found, next = selection.step(r, e.rules(), queue, first, tails[queue], check) })
 			if len(found) > 0 {
 				stretches = append(stretches, stretch{queue, first, next - 1, slices.MinFunc(found, byPosition)})
 			}
-			err = cmp.Or(err, unavailable(ctx.Err()))
+			err = cmp.Or(err, refusal, unavailable(ctx.Err()))
 		}
 	}
 	slices.SortStableFunc(stretches, func(a, b stretch) int { return byPosition(a.lowest, b.lowest) })
@@ -182,7 +186,8 @@ func mayHaveCarried(queue store.Queue, to string) bool {
 	return queue != handedOver && !isConsumerLink(string(queue))
 }
 
-func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, from, tail uint64) (found []selected, next uint64) {
+// step reads a bounded part of a queue, and shows visit each record that it selects.
+func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, from, tail uint64, visit func(*store.Record)) (found []selected, next uint64) {
 	var step budget
 	rerouted := queue != rules.queueFor(r.To)
 	var passedOn store.Time
@@ -200,6 +205,7 @@ func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, fro
 		// What went by another link was the party's of that time, wherever the route leads now.
 		earlier := rules.wasEarlierParty(in, rules.takerOf(record), record.StoredAt) || rerouted && rules.wasEarlierParty(in, r.To, record.StoredAt)
 		if !earlier && record.StoredAt > passedOn {
+			visit(record)
 			found = append(found, selected{queue.Place(number), record.Position})
 		}
 	}

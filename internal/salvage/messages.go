@@ -182,7 +182,7 @@ func (m *mender) checkIdentity(tx store.Tx, ref store.Ref, identity *store.Ident
 		counted := tally(m.queues, queue)
 		counted.last = max(counted.last, identity.Place.Number)
 	}
-	if identity.Sequence != 0 && queue != "" && !queue.LeadsToPeer() {
+	if identity.Sequence != 0 && !identity.Copy && queue != "" && !queue.LeadsToPeer() {
 		m.checkPassed(tx, store.GroupLane(ref.From, identity.To, identity.Group), identity)
 	}
 	if !m.isLost(tx, identity) {
