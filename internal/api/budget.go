@@ -14,9 +14,10 @@ import (
 
 // About what some work takes in memory, in bytes.
 const (
-	pageWork    = 2 << 20
-	compileWork = 2 << 20
-	dryRunWork  = 8 << 20
+	pageWork = 2 << 20
+	// subscriptionWork is for any change of one, since each has the journal's writer index them all anew.
+	subscriptionWork = 2 << 20
+	dryRunWork       = 8 << 20
 )
 
 // An account is an exchange's part of the node's memory budget.

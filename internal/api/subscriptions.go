@@ -140,7 +140,7 @@ func (s subscriptions) put(x *exchange, asked engine.SubscriptionChange) error {
 			return invalid("a PUT does not pause a subscription; leave out paused and state, and post to the path with /pause added")
 		}
 	}
-	if err := x.work(compileWork); err != nil {
+	if err := x.work(subscriptionWork); err != nil {
 		return err
 	}
 	status, created, err := s.engine.Subscribe(x.request.Context(), asked, wanted.Definition)
@@ -162,12 +162,18 @@ func (s subscriptions) delete(x *exchange, asked engine.SubscriptionChange) erro
 	if waiting != "" && waiting != "deliver" && waiting != "discard" {
 		return invalid("waiting is %.64q; it must be deliver or discard", waiting)
 	}
+	if err := x.work(subscriptionWork); err != nil {
+		return err
+	}
 	deletion, err := s.engine.Unsubscribe(x.request.Context(), asked, waiting == "discard")
 	return answerWith(x, http.StatusOK, deletion, err)
 }
 
 func (s subscriptions) pausing(paused bool) func(*exchange, engine.SubscriptionChange) error {
 	return func(x *exchange, asked engine.SubscriptionChange) error {
+		if err := x.work(subscriptionWork); err != nil {
+			return err
+		}
 		status, err := s.engine.PauseSubscription(x.request.Context(), asked, paused)
 		return x.showSubscription(http.StatusOK, status, err)
 	}

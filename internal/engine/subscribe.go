@@ -217,9 +217,14 @@ func (e *Engine) PauseSubscription(ctx context.Context, asked SubscriptionChange
 		} else if s == nil {
 			return errUnknownSubscription(asked.SubscriptionRef)
 		}
+		if !paused && asked.ByParty && s.PausedByOperator {
+			return hop.Errorf(hop.Forbidden, "an operator has paused this subscription, and only an operator can resume it")
+		}
 		next := *s.Subscription
 		next.Paused = paused
-		if s = c.putSubscription(&next, s.filter); paused {
+		next.PausedByOperator = paused && (s.PausedByOperator || !asked.ByParty)
+		s = c.putSubscription(&next, s.filter)
+		if paused {
 			c.logSubscription(asked, "pause", s, "")
 		} else {
 			c.logSubscription(asked, "resume", s, "")

@@ -28,6 +28,8 @@ type Subscription struct {
 	Outlets []Outlet `cbor:"10,keyasint"`
 
 	Paused bool `cbor:"11,keyasint,omitempty"`
+	// PausedByOperator keeps its party from resuming it.
+	PausedByOperator bool `cbor:"16,keyasint,omitempty"`
 	// Deleted keeps it only for the copies that wait. With Discarding they are not delivered.
 	Deleted    bool `cbor:"12,keyasint,omitempty"`
 	Discarding bool `cbor:"13,keyasint,omitempty"`
