@@ -164,9 +164,14 @@ func (g Gateway) requestNamed(p *Partner, refTo string) (request engine.Ref, fou
 		return request, err == nil, err
 	}
 	// The partner's receipt outlasts the duplicate window, and a change of routes.
-	kept, err := g.engine.Evidence(request, engine.Paging{})
-	found = slices.ContainsFunc(kept.Items, func(e engine.Evidence) bool { return e.Role == engine.Received && e.Party == p.Name })
-	return request, found, err
+	for paging := (engine.Paging{}); ; {
+		kept, err := g.engine.Evidence(request, paging)
+		found = slices.ContainsFunc(kept.Items, func(e engine.Evidence) bool { return e.Role == engine.Received && e.Party == p.Name })
+		if found || err != nil || kept.Next == "" {
+			return request, found, err
+		}
+		paging.After = kept.Next
+	}
 }
 
 // awaitDue waits, for at most patience, until a receipt is due.

@@ -34,6 +34,9 @@ const (
 // maxOutlets bounds the earlier recipients, consumers and policies that a subscription keeps for its copies.
 const maxOutlets = 32
 
+// maxEarlierConsumerBytes bounds those consumers together, since they stay in memory and are part of every status.
+const maxEarlierConsumerBytes = 32 << 10
+
 func isAtomic(policy Continuity, property string) bool {
 	if value, named := policy[property]; named {
 		return value == Atomic
@@ -111,9 +114,20 @@ func consumerQueue(kind Kind, subscription, version uint64) store.Queue {
 	return store.Queue(linkName(kind, subscriptionLinks+"."+strconv.FormatUint(subscription, 10)+"."+strconv.FormatUint(version, 10)))
 }
 
+// earlierConsumerBytes leaves out the consumers whose copies are moving away, so that an Unconstrained change always fits.
+func earlierConsumerBytes(s *store.Subscription) (bytes int) {
+	present := s.Eras[len(s.Eras)-1].Queue
+	for _, outlet := range s.Outlets {
+		if outlet.Queue != present && slices.ContainsFunc(s.Eras, func(era store.Era) bool { return era.Queue == outlet.Queue }) {
+			bytes += sizeAsJSON(outlet.Consumer)
+		}
+	}
+	return bytes
+}
+
 func checkOutlets(s *store.Subscription) error {
-	if len(s.Eras) > maxOutlets || len(s.Outlets) > 2*maxOutlets {
-		return hop.Errorf(hop.Conflict, "copies still wait for %d earlier recipients, consumers or policies: let them be delivered, or keep the recipient and make the change Unconstrained", maxOutlets)
+	if len(s.Eras) > maxOutlets || len(s.Outlets) > 2*maxOutlets || earlierConsumerBytes(s) > maxEarlierConsumerBytes {
+		return hop.Errorf(hop.Conflict, "copies still wait for %d earlier recipients, consumers or policies, or for %d bytes of consumers: let them be delivered, or keep the recipient and make the change Unconstrained", maxOutlets, maxEarlierConsumerBytes)
 	}
 	return nil
 }

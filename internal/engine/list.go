@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"iter"
 
 	"github.com/relay/relay/hop"
@@ -13,6 +14,8 @@ const (
 	maxPageSize     = 1000
 	// maxPageWork bounds the keys that one page looks at.
 	maxPageWork = 20_000
+	// maxPageBytes bounds a page as JSON. With its items and the encoder's buffers, that fits what the API claims for a list.
+	maxPageBytes = 512 << 10
 )
 
 func (p Paging) size() int {
@@ -20,6 +23,14 @@ func (p Paging) size() int {
 		return defaultPageSize
 	}
 	return min(p.Limit, maxPageSize)
+}
+
+// isFull reports whether a page with so many items and bytes takes no more. So its last item may cross maxPageBytes.
+func (p Paging) isFull(items, bytes int) bool { return items == p.size() || bytes >= maxPageBytes }
+
+func sizeAsJSON(value any) int {
+	text, _ := json.Marshal(value) // whoever shows the value gets the error
+	return len(text)
 }
 
 // page fills one page from candidates, which yields each key beyond after with its item, or with nil if it is not wanted.
@@ -30,14 +41,15 @@ func page[T any](e *Engine, paging Paging, candidates func(r store.Reader, after
 	}
 	result := Page[T]{Items: []T{}}
 	err = e.view(func(r store.Reader) {
-		work, last := 0, ""
+		work, bytes, last := 0, 0, ""
 		for key, item := range candidates(r, string(after)) {
-			if work++; work > maxPageWork || item != nil && len(result.Items) == paging.size() {
+			if work++; work > maxPageWork || item != nil && paging.isFull(len(result.Items), bytes) {
 				result.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
 				return
 			}
 			if last = key; item != nil {
 				result.Items = append(result.Items, *item)
+				bytes += sizeAsJSON(item)
 			}
 		}
 	})

@@ -231,6 +231,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 	ctx, cancel := context.WithTimeout(ctx, maxDryRunTime)
 	defer cancel()
 	run.Items = []Trial{}
+	bytes := 0
 	queue := cmp.Or(rules.wayTo(recipient), &rules.topic).queue(recipient)
 	for range maxDryRunSteps {
 		entries, err := e.readStep(queue, after)
@@ -238,13 +239,13 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 			return run, err
 		}
 		for _, kept := range entries {
-			if len(run.Items) == paging.size() || ctx.Err() != nil {
+			if paging.isFull(len(run.Items), bytes) || ctx.Err() != nil {
 				run.Next = strconv.FormatUint(after, 10)
 				return run, nil
 			}
 			if after = kept.number; kept.Envelope.To == recipient && kept.StoredAt > hiddenUntil && rules.isCopied(kept.Record) {
 				v, _ := e.judgeKept(filter, kept.Record)
-				run.add(kept.Record, v)
+				bytes += run.add(kept.Record, v)
 			}
 		}
 	}
@@ -266,7 +267,8 @@ func (e *Engine) readStep(queue store.Queue, after uint64) (entries []entry, err
 	return entries, err
 }
 
-func (run *DryRun) add(record *store.Record, v verdict) {
+// add counts a verdict, and returns by how many bytes the page has grown.
+func (run *DryRun) add(record *store.Record, v verdict) int {
 	trial := Trial{Ref: record.Ref(), Group: record.Envelope.Group, Type: record.Envelope.Type, StoredAt: record.StoredAt.Time(), Position: record.Position}
 	switch run.Examined++; {
 	case v.err != nil:
@@ -274,7 +276,8 @@ func (run *DryRun) add(record *store.Record, v verdict) {
 	case v.matches:
 		run.Matched++
 	default:
-		return
+		return 0
 	}
 	run.Items = append(run.Items, trial)
+	return sizeAsJSON(trial)
 }
