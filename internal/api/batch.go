@@ -216,7 +216,10 @@ func (p *partner) submit(ctx context.Context, s *link.Submission, l *line, b *ba
 	} else if s.Payload, release, err = p.engine.SpoolFrom(ctx, b.from, bytes.NewReader(body), int64(len(body))); err != nil {
 		return nil, err
 	}
-	err = Complete(s, p.engine.Terms(s.From, s.To).Extract)
+	terms := p.engine.Terms(s.From, s.To)
+	// A batch waits for no reply, so one that the agreement asks for goes by its route.
+	s.ReplyWanted = b.wait.until == "" && terms.Wait == engine.WaitReply
+	err = Complete(s, terms.Extract)
 	// The key comes last: any other id lets a message be recognised in another batch too.
 	if s.ID == "" && s.Sequence == 0 && b.key != "" {
 		s.ID = b.key + ":" + strconv.Itoa(position)

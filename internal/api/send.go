@@ -91,6 +91,9 @@ func (x *exchange) readQueryInto(s *link.Submission) error {
 	if err != nil || query == nil {
 		return err
 	}
+	if err := refuseMisspelt(query, x.request.Header); err != nil {
+		return err
+	}
 	if query.Has("id") && query.Get("id") == "" {
 		return invalid("the parameter id is empty, so a retry could not be recognised")
 	}
