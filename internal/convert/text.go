@@ -95,7 +95,7 @@ func charsetOf(head []byte, label string, assumed *Charset) (charset *Charset, e
 		charset, err = LookUp(label)
 	}
 	if charset == utf16Unmarked {
-		charset = byteOrderOf(head)
+		return byteOrderOf(head)
 	}
 	return charset, err
 }
@@ -117,18 +117,30 @@ func declaredCharset(head []byte) string {
 
 // byteOrderOf goes by where the zero halves of ASCII characters stand. The standard says that
 // unmarked UTF-16 is big-endian, but Windows writes it little-endian.
-func byteOrderOf(head []byte) *Charset {
+func byteOrderOf(head []byte) (*Charset, error) {
 	var zeros [2]int
+	plainlyLittle := false
 	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
+		if b != 0 {
+			continue
+		}
+		zeros[i%2]++
+		if i%2 == 1 && isRareRow(head[i-1]) {
+			plainlyLittle = true
 		}
 	}
-	if zeros[1] > zeros[0] {
-		return utf16LE
+	switch {
+	case zeros[1] <= zeros[0]:
+		return utf16BE, nil
+	case plainlyLittle || zeros[1] == len(head)/2:
+		return utf16LE, nil
 	}
-	return utf16BE
+	return nil, errors.New("the byte order of this UTF-16 cannot be told: it needs a byte order mark, or the charset utf-16be or utf-16le")
 }
+
+// isRareRow reports whether b is ASCII that big-endian text hardly ever has before a zero.
+// It often has U+2500 (a line), U+3000 (a wide space) and the ideographs from U+4E00 on.
+func isRareRow(b byte) bool { return b >= '\t' && b < 0x4E && b != 0x25 && b != 0x30 }
 
 const byteOrderMark = "\uFEFF"
 
