@@ -263,6 +263,7 @@ func (r *rules) wasEarlierSender(in store.Reader, from string, identity *store.I
 }
 
 // checkAsker refuses a new reply or notice about a message of a removed party, if a later one would get it.
+// Once an id is forgotten, nothing shows which party of the name sent it.
 func (c *change) checkAsker(record *store.Record) error {
 	e := &record.Envelope
 	about := e.InReplyTo
@@ -275,7 +276,11 @@ func (c *change) checkAsker(record *store.Record) error {
 	if c.rules.removed[e.To] != lostParty && c.RemovedAt(e.To) == 0 {
 		return nil
 	}
-	if asked := c.Identity(Ref{From: e.To, ID: about}); asked != nil && c.rules.wasEarlierSender(c.Reader, e.To, asked) {
+	asked := c.Identity(Ref{From: e.To, ID: about})
+	if asked == nil {
+		return hop.Errorf(hop.UnknownRecipient, "message %.200q is not known, and may be from an earlier party %q that was removed", about, e.To)
+	}
+	if c.rules.wasEarlierSender(c.Reader, e.To, asked) {
 		return hop.Errorf(hop.UnknownRecipient, "the party %q that sent message %.200q was removed", e.To, about)
 	}
 	return nil
