@@ -24,8 +24,7 @@ func (e *Engine) watchLeases(ctx context.Context) {
 	for wake.Sleep(ctx, housekeepingInterval, nil) {
 		e.warn(ctx, e.countLapsesOnDisk(ctx, &walk), "counting leases that ran out")
 		for _, m := range e.mailboxes.acquireAll() {
-			_, _, err := m.reviewLeases(ctx, noLease)
-			e.warn(ctx, err, "counting leases that ran out")
+			e.warn(ctx, m.countLapses(ctx), "counting leases that ran out")
 			e.mailboxes.leave(m)
 		}
 	}
@@ -70,13 +69,33 @@ func (e *Engine) countLapsesOnDisk(ctx context.Context, walk *leaseWalk) error {
 	})
 	for _, queue := range slices.Sorted(maps.Keys(due)) {
 		if due[queue] && err == nil {
-			err = e.withConsumer(ctx, queue, noLease, func(consumer) {})
+			err = e.countLapsesIn(ctx, queue)
 		}
 	}
 	return err
 }
 
-func noLease(*lease) bool { return false }
+func (e *Engine) countLapsesIn(ctx context.Context, queue store.Queue) error {
+	m, err := e.mailboxes.acquire(e, queue)
+	if err != nil {
+		return err
+	}
+	defer e.mailboxes.release(m)
+	return m.countLapses(ctx)
+}
+
+// countLapses counts the lapses that are new, and leaves their leases to be acknowledged late.
+func (m *mailbox) countLapses(ctx context.Context) error {
+	for {
+		due, _, _ := m.claimLapsed(func(l *lease) bool { return !l.Lapsed })
+		if due == nil {
+			return nil
+		}
+		if err := m.lapse(ctx, due, false); err != nil {
+			return err
+		}
+	}
+}
 
 func anyLease(*lease) bool { return true }
 
@@ -87,7 +106,8 @@ func holding(numbers ...uint64) func(*lease) bool {
 	}
 }
 
-// reviewLeases counts the lapses that are new, and ends the lapsed leases whose messages are wanted.
+// reviewLeases ends the lapsed leases whose messages are wanted. It leaves the others to watchLeases,
+// since each takes a synced write, and the caller may be the goroutine of all the node's timers.
 // It returns how many more messages may be lent, and when the next lease runs out.
 func (m *mailbox) reviewLeases(ctx context.Context, wanted func(*lease) bool) (room int, next time.Duration, err error) {
 	for {
@@ -96,13 +116,13 @@ func (m *mailbox) reviewLeases(ctx context.Context, wanted func(*lease) bool) (r
 		if due == nil {
 			return room, next, nil
 		}
-		if err := m.lapse(ctx, due, wanted(due)); err != nil {
+		if err := m.lapse(ctx, due, true); err != nil {
 			return 0, 0, err
 		}
 	}
 }
 
-func (m *mailbox) claimLapsed(wanted func(*lease) bool) (due *lease, room int, next time.Duration) {
+func (m *mailbox) claimLapsed(chosen func(*lease) bool) (due *lease, room int, next time.Duration) {
 	m.gate.Lock()
 	defer m.gate.Unlock()
 	now, next := store.At(m.engine.now()), time.Hour
@@ -111,7 +131,7 @@ func (m *mailbox) claimLapsed(wanted func(*lease) bool) (due *lease, room int, n
 		case l.claimed != nil:
 		case l.Expires > now:
 			next = min(next, l.Expires.Sub(now))
-		case !l.Lapsed || wanted(l):
+		case chosen(l):
 			l.claimed = make(chan struct{})
 			return l, 0, 0
 		}

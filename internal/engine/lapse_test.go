@@ -43,3 +43,24 @@ func TestMessageInALapsedLeaseStillExpires(t *testing.T) {
 		n.want(n.deadLetters(), "slow")
 	})
 }
+
+// All timers share one goroutine, and each lapse takes a synced write.
+func TestExpiryDoesNotWaitForTheLapsesOfOtherMessages(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		n.send("slow")
+		_, err := n.Pull(t.Context(), "b", "b", engine.Pull{Lease: 100 * time.Millisecond})
+		n.check(err)
+		n.send("other", expiring(200*time.Millisecond))
+		time.Sleep(300 * time.Millisecond)
+		if state := n.status("other").State; state != hop.Failed {
+			t.Errorf("the expired message is %s", state)
+		}
+		if trail := n.status("slow").Trail; len(trail) != 1 {
+			t.Errorf("the timer counted another message's lapse: %v", trail)
+		}
+		time.Sleep(2 * time.Second)
+		if trail := n.status("slow").Trail; len(trail) != 2 {
+			t.Errorf("the lapse was not counted once: %v", trail)
+		}
+	})
+}
