@@ -128,6 +128,9 @@ func isInDoubt(err error) bool {
 // checkBacklog reports whether any of a queue's backlog belongs elsewhere. What a peer has confirmed stays.
 func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (strays bool, err error) {
 	marks := readMarks(in, queue)
+	if err := r.checkForwarded(in, queue, first, marks.highest); err != nil {
+		return true, err
+	}
 	kind, _ := splitQueue(queue)
 	for number, raw := range in.Unsettled(queue, max(first, marks.highest+1)) {
 		record := in.Decode(raw)
@@ -152,6 +155,27 @@ func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (
 		}
 	}
 	return strays, nil
+}
+
+// checkForwarded refuses to lead a group away from a peer that still has some of it, which later messages would
+// overtake. A peer that is removed sends no more outcomes, so there is nothing to wait for.
+func (r *rules) checkForwarded(in store.Reader, queue store.Queue, first, last uint64) error {
+	kind, peer := splitQueue(queue)
+	if kind != PeerLink || !r.hasPeer(peer) || r.role != alone {
+		return nil
+	}
+	for number, raw := range in.Unsettled(queue, max(first, in.Count(queue.SentBeforeRemoval())+1)) {
+		if number > last {
+			break
+		}
+		record := in.Decode(raw)
+		if !record.Grouped() || record.Back != "" || r.match(record.Envelope.To).leadsToPeer(peer) || r.orphaned(record) != nil {
+			continue
+		}
+		return inDoubt{fmt.Errorf("peer %q has yet to deliver message %q to %q, and the rest of its group would overtake it: "+
+			"keep the old route until the peer has settled it, or remove the peer if it is gone for good", peer, record.Envelope.ID, record.Envelope.To)}
+	}
+	return nil
 }
 
 func errStranded(record *store.Record, where string) error {

@@ -24,10 +24,12 @@ const (
 )
 
 // flood sends acme's messages to erp in two groups and in none, and returns the ids in each.
-func (s slowLine) flood() map[string][]string {
+func (s slowLine) flood() map[string][]string { return s.floodGroups("a", "b", "") }
+
+func (s slowLine) floodGroups(groups ...string) map[string][]string {
 	sent := map[string][]string{}
 	for i, id := range numbers(1, floodSize) {
-		group := []string{"a", "b", ""}[i%3]
+		group := groups[i%len(groups)]
 		s.acme.Send("erp", id, strings.Repeat("x", 4<<10), "Relay-Group", group)
 		sent[group] = append(sent[group], id)
 		time.Sleep(10 * time.Millisecond)
@@ -117,7 +119,7 @@ func TestOnePartysHeldGroupAtTheNextNodeStopsNoOtherParty(t *testing.T) {
 
 func TestMessagesThatWaitForRoomFollowAChangedRoute(t *testing.T) {
 	overEachLink(t, smallQuota, func(t *testing.T, l *lab.Lab, s slowLine) {
-		s.flood()
+		s.floodGroups("") // a group that the peer still has would keep the route there
 		awaitDown(l, s.first, "last", `has no room for messages from "acme"`)
 		s.acme.Send("erp", "late", "", "Relay-Group", "apart")
 		l.Await("it to wait", func() bool { return strings.HasSuffix(trailOf(s.acme.Status("late")), "parked QuotaExceeded") })
