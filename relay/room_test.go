@@ -160,13 +160,16 @@ retention: 0s
 parties:
   quiet: {token: quiet-0123456789abcdef, may_send_to: [news]}
   dead: {token: dead-0123456789abcdef, may_read: [news]}
-routes: [{to: dead, mailbox: {}}]
+  news: {token: news-0123456789abcdef}
+routes: [{to: dead, mailbox: {}}, {to: news, mailbox: {}}]
 `)
 		for _, name := range []string{"one", "two", "three"} {
 			n.As("dead").Call(http.MethodPut, "/v1/subscriptions/"+name, `{"recipient": "news", "consumer": {"mailbox": "dead"}}`, "Content-Type", "application/json")
 		}
 		for i := range 60 {
 			n.As("quiet").Send("news", fmt.Sprint(i), strings.Repeat("x", 256<<10))
+			lease := n.As("news").Pull(time.Minute)
+			n.As("news").Call(http.MethodPost, "/v1/mailboxes/news/ack", `{"lease":"`+lease.Lease+`"}`)
 		}
 	})
 }

@@ -155,7 +155,7 @@ func (k *catcher) finish(c *change, done []portion) (cost int) {
 
 func (e *Engine) readPortion(r store.Reader, s *subscriber, size *budget) (p portion) {
 	p.arrear = r.FirstArrear(s.Number)
-	if p.arrear == nil || e.waitsForDisk(r, e.rules(), s) {
+	if p.arrear == nil || e.arrearsWait(r, e.rules(), s) {
 		return p
 	}
 	most := p.arrear.Left()
@@ -202,7 +202,7 @@ func (c *change) workOff(p portion) (moved bool) {
 	by := copier{subscriber: s, way: w, version: arrear.Version, orphaned: c.orphanedSince(s, w, arrear.Since)}
 	for i, v := range p.verdicts {
 		record := p.records[i]
-		if v.matches && c.engine.waitsForDisk(c.Reader, c.rules, s) {
+		if v.matches && c.engine.arrearsWait(c.Reader, c.rules, s) {
 			break
 		}
 		if record == nil {

@@ -17,10 +17,17 @@ func (e *Engine) exceedsDiskShare(r store.Reader, rules *rules, s *subscriber) b
 	return holdsMoreThan(r, rules, s, max(e.roomForCopies(r), 0), true)
 }
 
-// waitsForDisk reports whether a subscription's arrears must stay as they are. A few copies are made
+// arrearsWait reports whether a subscription's arrears must stay as they are. A few copies are made
 // however full the disk is, since only their delivery frees the messages that are kept for them.
-func (e *Engine) waitsForDisk(r store.Reader, rules *rules, s *subscriber) bool {
-	return !s.Discarding && r.Count(store.CopiesUnsettled(s.Number)) > 0 && holdsMoreThan(r, rules, s, max(e.roomForCopies(r), maxTrickle), false)
+func (e *Engine) arrearsWait(r store.Reader, rules *rules, s *subscriber) bool {
+	if s.Discarding || r.Count(store.CopiesUnsettled(s.Number)) == 0 {
+		return false
+	}
+	// A topic's messages count as delivered once they are kept for it, so it must not miss them.
+	if route := rules.wayTo(s.Recipient); (route == nil || route.Kind == topic) && s.isFull(r) {
+		return true
+	}
+	return holdsMoreThan(r, rules, s, max(e.roomForCopies(r), maxTrickle), false)
 }
 
 // hasRoomForArrears reports whether more messages may be kept for a subscription to judge.

@@ -163,9 +163,12 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		}
 		c.publish(m)
 		if route.Kind == topic {
-			// It is settled at once, and so is never out.
+			// It is settled or fails at once, and so is never out.
 			c.unpark(m)
 			c.putInQueue(m, route)
+			if m.Dead {
+				break
+			}
 			continue
 		}
 		if m.ReceiptDue != 0 {

@@ -71,7 +71,12 @@ func (c *change) enqueue(m message, route *Route) {
 	c.putInQueue(m, route)
 }
 
+// putInQueue takes a message that has been published. On a topic that settles it, or fails it if nobody had room.
 func (c *change) putInQueue(m message, route *Route) {
+	if route.Kind == topic && m.Unjudged {
+		c.fail(m, errNobodyHasRoom)
+		return
+	}
 	c.putIn(c.engine.moving.detour(m.Record, route.queue(m.Envelope.To)), m)
 	if route.Kind == topic {
 		c.deliver(m.identity.Place.Queue(), entry{m.identity.Place.Number, m.Record})

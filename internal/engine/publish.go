@@ -20,6 +20,7 @@ const (
 var (
 	errMissedForRoom = hop.Errorf(hop.QuotaExceeded, "a subscription was over its quota, and has no copy")
 	errFilterFailed  = hop.Errorf(hop.Refused, "a subscription's filter failed on it, so that subscription has no copy")
+	errNobodyHasRoom = hop.Errorf(hop.QuotaExceeded, "no subscription to the topic had room for it: retry it once they have caught up")
 )
 
 const beyondDiskShare = "the copies that wait had used up the party's share of the node's disk"
@@ -60,6 +61,8 @@ func (c *change) writeProgress() {
 
 // publish shows a message, once, to the subscriptions that are in force as it gets its turn. Each gets its copy,
 // or has the message added to its arrears, in this change. So a crash keeps all of that or not the message either.
+//
+// On a topic the copies are the only delivery. A message that none has room for stays unjudged, to be shown again.
 func (c *change) publish(m message) {
 	if !m.Unjudged {
 		return
@@ -71,6 +74,8 @@ func (c *change) publish(m message) {
 	}
 	var later []*progress
 	var shared uint64
+	var copied, lackedRoom bool
+	onTopic := c.rules.wayOut(m.Record) == &c.rules.topic
 	copyWeight, worthSharing := weight(m.Record), len(m.Data) >= sharedFrom
 	judged := c.judged // storing a copy replaces it
 	severalMatch := judged.severalMatch(m.Record, audience)
@@ -86,22 +91,28 @@ func (c *change) publish(m message) {
 			c.fanOut += copyWeight
 		}
 		switch {
-		case now && (!v.matches || s.isFull(c.Reader)):
+		case now && !v.matches:
 			c.noteNotCopied(m, c.serve(by, m.Record, v, 0))
+		case (now || onTopic) && v.matches && s.isFull(c.Reader):
+			c.noteNotCopied(m, c.serve(by, m.Record, v, 0))
+			lackedRoom = true
 		case now && !c.engine.exceedsDiskShare(c.Reader, c.rules, s):
 			if shared == 0 && worthSharing && severalMatch {
 				shared = c.Share(m.Data)
 			}
 			c.makeCopy(by, m.Record, shared)
+			copied = true
 		case c.mayFallBehind(p):
 			later = append(later, p)
 		case v.known && !v.matches && v.err == nil:
 		default:
 			c.miss(by, store.OverQuota, m.Record, beyondDiskShare)
 			c.noteNotCopied(m, errMissedForRoom)
+			lackedRoom = true
 		}
 	}
 	if len(later) == 0 {
+		m.Unjudged = onTopic && lackedRoom && !copied
 		return
 	}
 	// The message shares the payload too, so that keeping it for them takes next to no room.

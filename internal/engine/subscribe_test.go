@@ -340,9 +340,10 @@ func TestDeletingDeliversWhatWaitsUnlessToldToDiscard(t *testing.T) {
 }
 
 func TestSubscriberThatNeverReadsMissesVisiblyAndBlocksNobody(t *testing.T) {
-	run(t, unrouted(func(c *engine.Config) { c.Subscribing.Defaults.Quota = 500 }), func(t *testing.T, n *node) {
+	run(t, routed(engine.Mailbox, withRoomForTwoCopies), func(t *testing.T, n *node) {
 		n.subscribe("s", into("x"))
 		n.sendAll("1", "2", "3", "4")
+		n.want(ids(n.drain("b")), "1", "2", "3", "4")
 		if s := n.subscription("s"); s.State != engine.SubscriptionFull || s.OverQuota.Count != 2 || s.OverQuota.First.ID != "3" || s.OverQuota.Last.ID != "4" {
 			t.Errorf("%+v", s)
 		}

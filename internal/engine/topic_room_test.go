@@ -1,0 +1,51 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
+)
+
+func withRoomForTwoCopies(c *engine.Config) { c.Subscribing.Defaults.Quota = 500 }
+
+func TestTopicsMessageThatNoSubscriptionHasRoomForFailsAndIsRetriedInOrder(t *testing.T) {
+	run(t, unrouted(withRoomForTwoCopies), func(t *testing.T, n *node) {
+		n.subscribe("s", into("x"))
+		n.sendAll("g/1", "g/2", "g/3", "g/4", "g/5", "g/6")
+		n.wantTrail("3", hop.Failed, "stored", "not-copied:QuotaExceeded", "failed:QuotaExceeded")
+		n.powerCut()
+		n.wantCopies("x", "1@1", "2@1")
+		n.check(n.Retry(t.Context(), "op", ref("3")))
+		n.want(n.deadLetters(), "5")
+		n.verify()
+		n.wantCopies("x", "3@1", "4@1")
+		n.check(n.Retry(t.Context(), "op", ref("5")))
+		n.wantCopies("x", "5@1", "6@1")
+		n.verify()
+	})
+}
+
+func TestTopicsMessageIsDeliveredIfOneSubscriptionHasRoom(t *testing.T) {
+	run(t, unrouted(withRoomForTwoCopies), func(_ *testing.T, n *node) {
+		n.subscribe("idle", into("x"))
+		n.sendAll("g/1", "g/2")
+		n.subscribe("reads", into("y"))
+		n.send("g/3")
+		n.wantTrail("3", hop.Delivered, "stored", "not-copied:QuotaExceeded", "delivered")
+		n.wantCopies("y", "3@1")
+	})
+}
+
+func TestTopicsMessageThatWasKeptForASubscriptionWaitsUntilThatHasRoom(t *testing.T) {
+	run(t, unrouted(withRoomForTwoCopies, pricedFilters(func(int) {})), func(_ *testing.T, n *node) {
+		n.subscribe("s", filtered(into("x"), "50000"))
+		n.sendAll(series("g/%d", 6)...)
+		time.Sleep(2 * time.Second)
+		if s := n.subscription("s"); s.Copied != 2 || s.Unjudged != 4 {
+			n.t.Fatalf("%d copied, %d unjudged and %d missed", s.Copied, s.Unjudged, s.OverQuota.Count)
+		}
+		n.want(versions(n.collect("x", 6)), series("%d@1", 6)...)
+	})
+}
