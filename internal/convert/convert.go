@@ -7,6 +7,7 @@ import (
 	"compress/gzip"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"mime"
@@ -39,14 +40,20 @@ const (
 	smallResult = 16 << 20
 )
 
+// GrowthLimit is the most bytes that gzip may give for a stored payload of some size.
+func GrowthLimit(size int64) int64 { return max(smallResult, maxGrowth*size) }
+
 // New returns a converter that leaves a message as it was unless it succeeds. An error in reading
-// the stored payload is returned as it is; every other is hop.ConversionFailed.
+// the stored payload is returned as it is; every other is hop.ConversionFailed, or
+// hop.TooLarge beyond the message's MaxSize.
 func New(options Options) link.Converter {
 	return func(m *link.Message) error {
 		c := &conversion{Options: options, source: m.Payload, contentType: m.ContentType, encodings: encodingsOf(m.ContentEncoding)}
-		payload, err := c.run()
+		payload, err := c.run(m.MaxSize)
 		if unread, ok := errors.AsType[sourceError](err); ok {
 			return unread.error
+		} else if hop.CodeOf(err) == hop.TooLarge {
+			return err
 		} else if err != nil {
 			return hop.Errorf(hop.ConversionFailed, "%v", err)
 		}
@@ -89,8 +96,8 @@ type conversion struct {
 
 type step func(io.Reader) (io.Reader, error)
 
-// run returns nil if there is nothing to do.
-func (c *conversion) run() (link.Payload, error) {
+// run returns nil if there is nothing to do. linkLimit is link.Message.MaxSize.
+func (c *conversion) run(linkLimit int64) (link.Payload, error) {
 	if c.Gunzip {
 		c.planGunzip()
 		c.layers = len(c.steps)
@@ -103,11 +110,16 @@ func (c *conversion) run() (link.Payload, error) {
 	if len(c.steps) == 0 {
 		return nil, nil
 	}
-	r, err := c.open()
+	converted, err := c.open()
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
+	defer converted.Close()
+	var r io.Reader = converted
+	if linkLimit > 0 {
+		tooLarge := hop.Errorf(hop.TooLarge, "the converted payload is larger than the %d bytes that its link can carry", linkLimit)
+		r = Capped(r, linkLimit, tooLarge)
+	}
 	var head bytes.Buffer
 	if _, err := head.ReadFrom(io.LimitReader(r, link.MaxInline+1)); err != nil {
 		return nil, err
@@ -132,7 +144,7 @@ func (c *conversion) open() (io.ReadCloser, error) {
 			source.Close()
 			return nil, err
 		}
-		r = &cappedReader{r: r, limit: c.limit()}
+		r = Capped(r, c.limit(), explained{fmt.Errorf("the converted payload is larger than the route's max_size of %d bytes", c.limit())})
 	}
 	return readCloser{r, source}, nil
 }
@@ -143,7 +155,7 @@ func (c *conversion) limit() int64 {
 		return c.MaxSize
 	}
 	// Each layer could give as much, and the work would add up.
-	return min(c.MaxSize, max(smallResult, maxGrowth*c.source.Size())/int64(c.layers))
+	return min(c.MaxSize, GrowthLimit(c.source.Size())/int64(c.layers))
 }
 
 func encodingsOf(header string) []string {

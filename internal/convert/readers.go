@@ -53,15 +53,21 @@ func (e explainingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// Capped returns a reader that fails with excess once r has given more than limit bytes.
+func Capped(r io.Reader, limit int64, excess error) io.Reader {
+	return &cappedReader{r: r, limit: limit, excess: excess}
+}
+
 type cappedReader struct {
 	r           io.Reader
 	read, limit int64
+	excess      error
 }
 
 func (c *cappedReader) Read(p []byte) (int, error) {
 	n, err := c.r.Read(p)
 	if c.read += int64(n); c.read > c.limit {
-		return 0, explained{fmt.Errorf("the converted payload is larger than the route's max_size of %d bytes", c.limit)}
+		return 0, c.excess
 	}
 	return n, err
 }

@@ -160,6 +160,9 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		if why := s.unconvertible[number]; !p.diverted && why != nil {
 			p.why, p.diverted = why, true
 		}
+		if limit.MaxSize != nil {
+			p.message.MaxSize = limit.MaxSize(record.Envelope.To)
+		}
 		if !p.diverted && limit.Refuse != nil {
 			p.why = limit.Refuse(&p.message)
 			p.diverted = p.why != nil

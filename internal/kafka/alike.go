@@ -1,8 +1,10 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -45,7 +47,28 @@ func (s *session) refuseTooLarge(ctx context.Context, messages []link.Message, w
 	if err != nil {
 		return err
 	}
+	s.capConversions(d.topic)
 	return s.refuseAlike(ctx, messages, why, func(m *link.Message) *hop.Error {
 		return checkSize(&m.Envelope, m.Payload.Size(), d.topic, d.limit)
 	})
+}
+
+// capConversions has the queue stop unpacking a topic's messages at its limit, since all others wait meanwhile.
+// That lasts only while the limit is new, so that one which is raised refuses nothing.
+func (s *session) capConversions(topic string) {
+	exceeded := map[string]time.Time{}
+	for other, at := range s.exceeded {
+		if time.Since(at) < recheckInterval {
+			exceeded[other] = at
+		}
+	}
+	exceeded[topic] = time.Now()
+	s.exceeded = exceeded
+	s.feed.maxSize = func(to string) int64 {
+		name := cmp.Or(s.options.Topic, to)
+		if time.Since(exceeded[name]) >= recheckInterval {
+			return 0
+		}
+		return int64(s.limits.of(name))
+	}
 }

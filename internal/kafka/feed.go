@@ -43,6 +43,8 @@ type feed struct {
 	gather time.Duration
 	// refusing, if set, picks messages that the queue is to make dead letters in place of offering them.
 	refusing func(*link.Message) *hop.Error
+	// maxSize is link.Limit.MaxSize.
+	maxSize func(to string) int64
 
 	// Each of these is nil unless that work is under way.
 	ahead      chan taken
@@ -56,7 +58,7 @@ type taken struct {
 
 func (f *feed) limit() link.Limit {
 	bytes := min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes(), cmp.Or(f.most, math.MaxInt64))
-	return link.Limit{Messages: f.window, Large: f.large, Bytes: bytes, Refuse: f.refusing}
+	return link.Limit{Messages: f.window, Large: f.large, Bytes: bytes, Refuse: f.refusing, MaxSize: f.maxSize}
 }
 
 func (f *feed) widen() { f.window = min(f.window*windowGrowth, maxWindow) }

@@ -33,6 +33,8 @@ type session struct {
 	destinations map[string]*destination
 	// fresh says that the producer has neither committed a message nor been idle, so what it knows of topics is new.
 	fresh bool
+	// exceeded has when each topic's limit, just looked up, last refused a message. A map is replaced, never changed.
+	exceeded map[string]time.Time
 	// unfinished are the transactions of the link's other ids, as of lookedAt.
 	unfinished []*unfinished
 	lookedAt   time.Time

@@ -21,6 +21,8 @@ type Message struct {
 	StoredAt time.Time
 	// Attempt counts from 1. Attempts made while the link was down do not count.
 	Attempt int
+	// MaxSize, unless zero, is the size beyond which a Converter gives up with hop.TooLarge.
+	MaxSize int64
 }
 
 // Control is how the engine runs a stream link or a source, and shows its health.

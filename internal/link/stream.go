@@ -63,6 +63,8 @@ type Limit struct {
 	// Refuse, if set, is asked about each message, and must not wait. One for which it gives a reason
 	// is not offered: it becomes a dead letter, and holds its group.
 	Refuse func(*Message) *hop.Error
+	// MaxSize, if set, gives Message.MaxSize for a recipient, and must not wait.
+	MaxSize func(to string) int64
 }
 
 // A MarkError says that the far end's mark contradicts the journal: one of them has lost data.
