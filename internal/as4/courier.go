@@ -57,7 +57,7 @@ func (c *Courier) Carry(ctx context.Context, m *link.Message) link.Result {
 // Ping sends a partner the test message, and returns its id. Without an error, receipted says whether
 // the answer held a valid receipt; if not, the partner has agreed to send it by callback.
 func (s *Settings) Ping(ctx context.Context, p *Partner) (id string, receipted bool, err error) {
-	c := packer{s, p, ebms.Storage{}, host.From(ctx).Now, memory.NewBudget().Transfers}.dial(ctx)
+	c := packer{Settings: s, partner: p, now: host.From(ctx).Now, answers: memory.NewBudget().Transfers}.dial(ctx)
 	defer c.client.Close()
 	u := s.address(p, false)
 	u.Info, u.Service, u.Action = s.newInfo("", c.now()), ebms.Typed{Value: ebms.TestService}, ebms.TestAction

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"strings"
 	"time"
 
@@ -70,6 +71,8 @@ type packer struct {
 	now     func() time.Time
 	// answers is the memory for the partner's large answers.
 	answers *memory.Pool
+	// spoolFor keeps a part within a sender's share of the disk.
+	spoolFor func(ctx context.Context, sender string, r io.Reader, size int64) (link.Payload, func(), error)
 }
 
 // A purpose is what a message is packed for.
@@ -113,6 +116,10 @@ func (p packer) wrap(ctx context.Context, route *Route, m *link.Message, use pur
 	if err != nil {
 		return nil, err
 	}
+	// What a message grows to counts against its sender, so that it takes no room from the partner's other messages.
+	p.storage.Spool = func(ctx context.Context, r io.Reader, size int64) (link.Payload, func(), error) {
+		return p.spoolFor(ctx, m.From, r, size)
+	}
 	wrapped := &parcel{id: u.ID, parts: spooled{storage: p.storage}}
 	if u.Parts, err = wrapped.parts.split(ctx, m); err == nil {
 		for i := range u.Parts {
@@ -134,6 +141,9 @@ func unpackable(err error) link.Result {
 	switch {
 	case errors.Is(err, errCertificate):
 		return link.Result{Verdict: link.Down, Reason: err.Error()}
+	case coded != nil && coded.Code == hop.QuotaExceeded:
+		// Only its sender lacks room, so the link goes on with the others.
+		return link.Result{Verdict: link.Retry, Reason: "the message could not be packed: " + coded.Detail}
 	case coded != nil && coded.Code.Retryable():
 		return link.Result{Verdict: link.Down, Reason: "the message could not be packed: " + coded.Detail}
 	case coded != nil:

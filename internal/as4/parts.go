@@ -17,6 +17,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/as4/ebms"
+	"github.com/relay/relay/internal/convert"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -181,6 +182,8 @@ func (s *spooled) decode(ctx context.Context, m *link.Message, r io.Reader) (_ [
 		if r, err = gzip.NewReader(r); err != nil {
 			return nil, err
 		}
+		limit := convert.GrowthLimit(m.Payload.Size())
+		r = convert.Capped(r, limit, hop.Errorf(hop.ConversionFailed, "the payload unpacks to more than %d bytes, which is out of proportion to its size", limit))
 	}
 	if isRelated(m.ContentType) {
 		return s.readParts(ctx, m.ContentType, r)
