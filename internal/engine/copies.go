@@ -21,7 +21,11 @@ type copier struct {
 func (c *change) serve(by copier, original *store.Record, v verdict, shared uint64) *hop.Error {
 	switch {
 	case v.err != nil:
-		c.miss(by, store.FilterFailed, original, v.err.Error())
+		reason := v.err.Error()
+		if c.rules.retentionFor(original.Envelope.To) == 0 {
+			reason = "the filter's error may quote the payload, and is not kept because the recipient's retention is 0"
+		}
+		c.miss(by, store.FilterFailed, original, reason)
 		return errFilterFailed
 	case !v.matches:
 	case by.isFull(c.Reader):

@@ -147,7 +147,20 @@ func (s *reshelving) split(r store.Reader, retained *store.Retained) []*store.Re
 // due returns when a settled record is to go. One whose route or subscription is gone is never kept longer than was planned.
 func (r *rules) due(record *store.Record, settled, planned store.Time) store.Time {
 	if route := cmp.Or(r.routeOf(record), r.wayOut(record)); route != nil {
-		return settled.Add(route.Retention)
+		return settled.Add(r.retentionOf(record, route))
 	}
-	return min(planned, settled.Add(cmp.Or(r.match(record.Envelope.To), &r.topic).Retention))
+	return min(planned, settled.Add(r.retentionFor(record.Envelope.To)))
+}
+
+// retentionOf returns how long a record that went by a route is kept. A copy is kept as long as
+// its original, whatever recipient its subscription names by now.
+func (r *rules) retentionOf(record *store.Record, route *Route) time.Duration {
+	if record.Copy != nil {
+		return r.retentionFor(record.Envelope.To)
+	}
+	return route.Retention
+}
+
+func (r *rules) retentionFor(recipient string) time.Duration {
+	return cmp.Or(r.match(recipient), &r.topic).Retention
 }

@@ -25,7 +25,7 @@ type settlement struct {
 func (c *change) settle(queue store.Queue, e entry) {
 	var retention time.Duration
 	if route := c.rules.routeOf(e.Record); route != nil {
-		retention = route.Retention
+		retention = c.rules.retentionOf(e.Record, route)
 	} else if kind, _ := splitQueue(queue); kind == topic || queue == handedOver {
 		retention = c.rules.topic.Retention
 	}

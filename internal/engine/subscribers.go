@@ -81,13 +81,11 @@ func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subsc
 		}
 	}
 	s.queues = append(s.queues, store.Withheld(s.Number))
-	// Payloads are not to outlast their route's retention in a copy.
-	retention := cmp.Or(r.match(s.Recipient), &r.topic).Retention
 	for _, era := range s.Eras {
 		w := way{copy: store.Copy{Subscription: s.Number, Era: era.Since}, expiry: time.Duration(era.Policy.Expiry)}
 		// Only the records of a recipient's account are charged for a large envelope.
 		w.account = store.RecipientAccount(w.copy.Account(), s.Recipient)
-		w.Retention, w.fixed = retention, era.Queue
+		w.fixed = era.Queue
 		w.Kind, w.Name = splitQueue(era.Queue)
 		w.Retry = retryOf(era.Policy.Retry, w.Kind)
 		if w.Kind == Mailbox {
