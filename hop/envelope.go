@@ -49,6 +49,12 @@ type Envelope struct {
 	// whether it has expired. It passes from node to node, and no recipient sees it.
 	Resent bool `json:"-" cbor:"25,keyasint,omitempty"`
 
+	// Stamp is when the first hop stored the message, in microseconds since 1970, and rises with each message there.
+	// Forgotten is the stamp up to which that hop had let this sender's ids go, so that they could be used again.
+	// Both pass from node to node, and are zero if the first hop set none.
+	Stamp     uint64 `json:"-" cbor:"26,keyasint,omitempty"`
+	Forgotten uint64 `json:"-" cbor:"27,keyasint,omitempty"`
+
 	// Properties are the sender's own, with lower-case names.
 	Properties map[string]string `json:"properties,omitempty" cbor:"17,keyasint,omitempty"`
 	// CloudEvent holds the attributes of an event that came in binary mode, without their prefix.

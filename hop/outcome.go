@@ -45,4 +45,6 @@ type Outcome struct {
 	State State `json:"state" cbor:"4,keyasint"`
 	// Trail holds the events of the reporting node and of all beyond it.
 	Trail []Event `json:"trail" cbor:"5,keyasint,omitempty"`
+	// Stamp is that of the message which the reporting node holds. It tells two uses of one id apart.
+	Stamp uint64 `json:"stamp,omitempty" cbor:"6,keyasint,omitempty"`
 }

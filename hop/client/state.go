@@ -164,7 +164,7 @@ func (s *state) Accept(ctx context.Context, r link.Request) ([]hop.Receipt, erro
 		m.Hops++
 		pulled.Messages = append(pulled.Messages, Message{m.Envelope, readable(m.Payload)})
 		event := hop.Event{Node: s.name, Event: string(hop.Delivered), At: time.Now()}
-		owed[i] = hop.Outcome{From: m.From, ID: m.ID, Digest: m.Digest, State: hop.Delivered, Trail: []hop.Event{event}}
+		owed[i] = hop.Outcome{From: m.From, ID: m.ID, Digest: m.Digest, State: hop.Delivered, Trail: []hop.Event{event}, Stamp: m.Stamp}
 	}
 	return nil, s.change(ctx, pulled, func(next *saved) error {
 		next.Owed = append(slices.Clip(next.Owed), owed...)
@@ -184,7 +184,7 @@ func readable(p link.Payload) Payload {
 type owedOutcomes struct{ state *state }
 
 // outcomeOverhead is more than an outcome of one event takes, beside its texts.
-const outcomeOverhead = 160
+const outcomeOverhead = 170
 
 func (o owedOutcomes) Ready(after uint64) <-chan struct{} {
 	changed, _ := o.state.watch()

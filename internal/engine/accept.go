@@ -143,7 +143,11 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 		return receipt, false, a.forbidden
 	}
 	if !a.fresh {
-		if known := c.remembered(record.Ref()); known != nil {
+		known, err := c.takenID(a)
+		if err != nil {
+			return receipt, false, err
+		}
+		if known != nil {
 			receipt, err = c.repeat(a, known)
 			return receipt, false, err
 		}
@@ -161,6 +165,9 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 		return receipt, false, err
 	}
 	c.directReply(record, request)
+	if err := c.checkWrittenFor(a); err != nil {
+		return receipt, true, err
+	}
 	m := c.newMessage(a)
 	c.judged = a.judged
 	if m.Position == 0 {
@@ -188,12 +195,18 @@ func (c *change) create(record store.Record) hop.Receipt {
 // remembered returns the identity under ref if its id is still taken.
 func (c *change) remembered(ref Ref) *store.Identity {
 	identity := c.ProbeIdentity(ref)
-	if identity != nil && (identity.Lost || !c.rules.remembers(c.Reader, ref, identity, c.now)) {
-		c.Forget(ref, identity)
-		c.Add(store.RevivedIdentities, 1)
+	switch {
+	case identity == nil:
 		return nil
+	case identity.Lost:
+		c.Forget(ref, identity)
+	case c.rules.remembers(c.Reader, ref, identity, c.now):
+		return identity
+	default:
+		c.endWindow(ref, identity)
 	}
-	return identity
+	c.Add(store.RevivedIdentities, 1)
+	return nil
 }
 
 func (r *rules) remembers(in store.Reader, ref Ref, identity *store.Identity, now store.Time) bool {
@@ -249,7 +262,7 @@ func (c *change) mayAwaitTurn(a *arrival, known *store.Identity, state hop.State
 // lost the first one, or be another than the first.
 func (c *change) remind(peer string, ref Ref, known *store.Identity, status Status) {
 	if status.State.Final() || known.Overdue {
-		c.owe(peer, outcomeOf(status))
+		c.owe(peer, outcomeOf(status, known))
 	}
 	if status.State != hop.Delivered && peer != known.Via && !slices.Contains(known.Watchers, peer) {
 		if known.Watchers = append(known.Watchers, peer); len(known.Watchers) == 1 {
@@ -260,6 +273,9 @@ func (c *change) remind(peer string, ref Ref, known *store.Identity, status Stat
 }
 
 func (c *change) newMessage(a *arrival) message {
+	if a.record.Via == "" {
+		c.stamp(a)
+	}
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	m.Unjudged = true

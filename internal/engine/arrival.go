@@ -38,13 +38,15 @@ type arrival struct {
 	refusal error
 	// fresh says that this node made the id up, so that no look-up can find it.
 	fresh bool
+	// placeID is link.Submission's PlaceID, and retried says that an operator has asked for the message.
+	placeID, retried bool
 	// copyID is link.Submission's, and judged is set if the recipient has subscriptions.
 	copyID string
 	judged *judgement
 }
 
 func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) {
-	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, copyID: s.CopyID}
+	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, copyID: s.CopyID, placeID: s.PlaceID}
 	if err := attach(&a.record, s.Payload); err != nil {
 		return a, err
 	}

@@ -32,6 +32,7 @@ func (c *change) takeOutcomes(peer string, outcomes []hop.Outcome) {
 		ref, identity := refs[i], identities[refs[i]]
 		switch {
 		case identity == nil || identity.Digest != outcome.Digest:
+		case isEarlierUse(outcome.Stamp, identity.Stamp, identity.Forgotten):
 		case identity.Place.Queue() == queue && (identity.Place.Number <= carried || identity.State.Final()):
 			c.takeOutcome(standIn(ref, identity), outcome, records.Record)
 		default:
@@ -102,7 +103,7 @@ func (e *Engine) findMended(ctx context.Context, peer string) (mended []hop.Outc
 			for ref, raw := range r.Identities(store.TroubledIndex, "", after) {
 				if identity := r.DecodeIdentity(raw); identity.Via == peer {
 					if status := e.status(r, ref, identity); status.State == hop.Delivered {
-						mended = append(mended, outcomeOf(status))
+						mended = append(mended, outcomeOf(status, identity))
 					}
 				}
 				after = ref

@@ -41,7 +41,7 @@ func (c *change) keepUnderAlias(a *arrival, why *hop.Error) hop.Receipt {
 	a.record.Alias, a.record.Apart, a.record.Lent = &alias, !c.holdsItsGroup(a), false
 	if known := c.remembered(alias); known != nil {
 		status := c.engine.status(c.Reader, alias, known)
-		c.owe(a.record.Via, addressed(outcomeOf(status), &a.record))
+		c.owe(a.record.Via, addressed(outcomeOf(status, known), &a.record))
 		status.Duplicate = true
 		return status.Receipt
 	}
@@ -86,13 +86,14 @@ func (c *change) replaceRejected(a *arrival) {
 func addressed(outcome hop.Outcome, record *store.Record) hop.Outcome {
 	if record.Alias != nil {
 		outcome.From, outcome.ID = clip(record.Envelope.From, maxNameInTrail), clip(record.Envelope.ID, maxIDInOutcome)
+		outcome.Stamp = record.Envelope.Stamp
 	}
 	return outcome
 }
 
 // readmit puts a dead letter that was kept under an alias through the door again.
 func (c *change) readmit(m message) error {
-	a := &arrival{origin: origin{link.FromSource, m.Source}, terms: c.rules.terms(m.Envelope.From, m.Envelope.To)}
+	a := &arrival{origin: origin{link.FromSource, m.Source}, terms: c.rules.terms(m.Envelope.From, m.Envelope.To), retried: true}
 	if m.Via != "" {
 		a.origin = origin{link.FromPeer, peerOf(m.Via)}
 	}

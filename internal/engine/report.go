@@ -29,7 +29,7 @@ func (c *change) reportState(m message) {
 // report sends news of a message back the way it came: an outcome to a peer, or a notice to its sender.
 func (c *change) report(m message, status Status) {
 	if m.Via != "" || len(m.identity.Watchers) > 0 {
-		outcome := addressed(outcomeOf(status), m.Record)
+		outcome := addressed(outcomeOf(status, m.identity), m.Record)
 		c.owe(m.Via, outcome)
 		for _, peer := range m.identity.Watchers {
 			c.owe(peer, outcome)
@@ -50,8 +50,11 @@ func (c *change) report(m message, status Status) {
 	}
 }
 
-func outcomeOf(status Status) hop.Outcome {
-	return hop.Outcome{From: status.From, ID: status.ID, Digest: status.Digest, State: status.State, Trail: shorten(slices.Clone(status.Trail), maxTrail)}
+func outcomeOf(status Status, identity *store.Identity) hop.Outcome {
+	return hop.Outcome{
+		From: status.From, ID: status.ID, Digest: status.Digest, Stamp: identity.Stamp,
+		State: status.State, Trail: shorten(slices.Clone(status.Trail), maxTrail),
+	}
 }
 
 // owe queues an outcome, unless there is no such peer, or no longer.

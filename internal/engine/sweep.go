@@ -97,9 +97,9 @@ func (e *Engine) sweepIdentities(ctx context.Context) (more bool, err error) {
 		for _, found := range old {
 			// Nothing can be added to a plain, settled identity that would outlive it.
 			if plain := !found.identity.Troubled && len(found.identity.Watchers) == 0; plain && unchanged {
-				c.Forget(found.ref, found.identity)
+				c.endWindow(found.ref, found.identity)
 			} else if identity := c.Identity(found.ref); identity != nil && !c.rules.remembers(c.Reader, found.ref, identity, c.now) {
-				c.Forget(found.ref, identity)
+				c.endWindow(found.ref, identity)
 			}
 		}
 		c.PutCheckpoint(sweptIdentities, next)

@@ -101,12 +101,12 @@ func (s *Source) submission(read progress, r *kgo.Record) link.Submission {
 		problem, code = fmt.Errorf("no header %q names its recipient", s.ToHeader), hop.UnknownRecipient
 	}
 	if problem == nil {
-		return link.Submission{Envelope: e, Payload: link.Bytes(r.Value)}
+		return link.Submission{Envelope: e, Payload: link.Bytes(r.Value), PlaceID: e.ID == placeID}
 	}
 	kept.ID, kept.To = placeID, validName(kept.To)
 	readHeaders(&kept, withValidHeaders(r))
 	fault := hop.Errorf(code, "%s: %s", describeRecord(r), strings.TrimPrefix(problem.Error(), string(code)+": "))
-	return link.Submission{Envelope: kept, Payload: link.Bytes(r.Value), Fault: fault}
+	return link.Submission{Envelope: kept, Payload: link.Bytes(r.Value), PlaceID: true, Fault: fault}
 }
 
 // laneOf names a record's partition, within the length of a lane.

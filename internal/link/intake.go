@@ -66,6 +66,8 @@ type Submission struct {
 	Fault *hop.Error
 	// CopyID is the id under which the message left a node as a subscription's copy, if it says so.
 	CopyID string
+	// PlaceID says that the id names the place from which a source read the message, and so never names another.
+	PlaceID bool
 	// Node, from a peer that stands for several, is the one that sent the message and is owed its outcome.
 	Node string
 }

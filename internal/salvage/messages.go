@@ -197,7 +197,7 @@ func (m *mender) checkIdentity(tx store.Tx, ref store.Ref, identity *store.Ident
 	tx.PutIdentity(ref, identity)
 	tx.List(store.TroubledIndex, ref)
 	if identity.Via != "" {
-		tx.OweOutcomes(identity.Via, []hop.Outcome{{From: ref.From, ID: ref.ID, Digest: identity.Digest, State: hop.Failed, Trail: identity.Events}})
+		tx.OweOutcomes(identity.Via, []hop.Outcome{{From: ref.From, ID: ref.ID, Digest: identity.Digest, Stamp: identity.Stamp, State: hop.Failed, Trail: identity.Events}})
 	}
 	m.findIn(Lost, ref, identity.To, "its sender sees it as failed, and may send it again under the same id")
 }

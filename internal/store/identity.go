@@ -25,6 +25,10 @@ type Identity struct {
 	// Conversation is here only to be searched for.
 	Conversation string `cbor:"20,keyasint,omitempty"`
 
+	// Stamp and Forgotten are the envelope's.
+	Stamp     uint64 `cbor:"26,keyasint,omitempty"`
+	Forgotten uint64 `cbor:"27,keyasint,omitempty"`
+
 	// State is set only where it does not follow from the place: for a failure, and a peer's outcome.
 	State hop.State `cbor:"6,keyasint,omitempty"`
 	// Events are this node's, other than those that follow from the place. Beyond are later nodes'.
@@ -69,7 +73,7 @@ type Age struct {
 // IdentityOf returns what an envelope tells of its identity.
 func IdentityOf(envelope *hop.Envelope) *Identity {
 	return &Identity{
-		Conversation: envelope.Conversation,
+		Conversation: envelope.Conversation, Stamp: envelope.Stamp, Forgotten: envelope.Forgotten,
 
 		Digest: envelope.Digest, To: envelope.To, Group: envelope.Group, Sequence: envelope.Sequence,
 		Hops: envelope.Hops, Idempotent: envelope.Idempotent, ReplyWanted: envelope.ReplyWanted, Copy: envelope.Subscription != "",

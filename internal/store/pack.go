@@ -16,6 +16,9 @@ import (
 // makes it CBOR, so a new one needs only its key. The lists below are part of the format: never change one.
 const packed = 0
 
+// packedWithStamps takes the place of packed if the value's stamps follow its list.
+const packedWithStamps = 2
+
 func (p *packer) record(r *Record) {
 	e := &r.Envelope
 	p.texts(&e.ID, &e.From, &e.To, &e.Group, &e.Conversation, &e.Type, &e.ContentType, &e.TraceParent,
@@ -86,28 +89,54 @@ func move[T packable](p *packer, value *T) {
 	}
 }
 
+// moveStamps is move for the fields that only a message which may cross a hop has.
+func moveStamps[T packable](p *packer, value *T) {
+	switch value := any(value).(type) {
+	case *Record:
+		number(p, &value.Envelope.Stamp)
+		number(p, &value.Envelope.Forgotten)
+	case *Identity:
+		number(p, &value.Stamp)
+		number(p, &value.Forgotten)
+	case *hop.Outcome:
+		number(p, &value.Stamp)
+	}
+}
+
 // pack appends a value to data.
 func pack[T packable](r Reader, data []byte, value *T) []byte {
 	p, left := packer{Reader: r, data: append(data, packed)}, *value
-	if move(&p, &left); !isZero(&left) {
+	move(&p, &left)
+	unstamped := len(p.data)
+	moveStamps(&p, &left)
+	if !isZero(&left) {
 		return append(data, encode(r, value)...)
 	}
+	if allZero(p.data[unstamped:]) {
+		return p.data[:unstamped]
+	}
+	p.data[len(data)] = packedWithStamps
 	return p.data
 }
+
+func allZero(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }
 
 // isZero looks at the bytes first, since reflection over the fields costs as much as packing them.
 func isZero[T packable](value *T) bool {
 	memory := unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
-	return bytes.Count(memory, []byte{0}) == len(memory) || reflect.ValueOf(value).Elem().IsZero()
+	return allZero(memory) || reflect.ValueOf(value).Elem().IsZero()
 }
 
 // unpack returns a value, and what follows it.
 func unpack[T packable](r Reader, data []byte) (value *T, rest []byte) {
-	if len(data) == 0 || data[0] != packed {
+	if len(data) == 0 || data[0] != packed && data[0] != packedWithStamps {
 		return decode[T](r, data)
 	}
 	p, value := packer{Reader: r, reading: true, data: data[1:]}, new(T)
 	move(&p, value)
+	if data[0] == packedWithStamps {
+		moveStamps(&p, value)
+	}
 	return value, p.data
 }
 

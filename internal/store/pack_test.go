@@ -55,7 +55,7 @@ func checkPacking[T packable](t *testing.T) (packedOnes int) {
 			fill(reflect.ValueOf(v).Elem(), rand.New(rand.NewPCG(seed, 0)), 1+int(seed%20))
 		}
 		data := pack(Reader{}, nil, &value)
-		if data[0] == packed {
+		if data[0] == packed || data[0] == packedWithStamps {
 			packedOnes++
 		}
 		got, rest := unpack[T](Reader{}, append(data, "next"...))
@@ -94,6 +94,8 @@ func TestPackedFormatStays(t *testing.T) {
 		"00" + "010101010101" + "616263646566" + digest + "02010304" + "0001" + packedTrail: pack(Reader{}, nil, &identity),
 
 		"00" + "010101" + "616263" + digest + packedTrail: pack(Reader{}, nil, &hop.Outcome{From: "a", ID: "b", State: "c", Trail: trail}),
+
+		"02" + "010101" + "616263" + digest + packedTrail + "09": pack(Reader{}, nil, &hop.Outcome{From: "a", ID: "b", State: "c", Trail: trail, Stamp: 9}),
 	} {
 		if hex.EncodeToString(got) != want {
 			t.Errorf("got\n%x, want\n%s", got, want)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -20,9 +21,10 @@ const dataDir = "/data"
 // A Node is a host of the lab, over all of its restarts.
 type Node struct {
 	*relay.Node
-	// Config and Disk are what the next Start uses.
+	// Config, Disk and Ahead, by which its wall clock is wrong, are what the next Start uses.
 	Config relay.Config
 	Disk   *vfs.MemFS
+	Ahead  time.Duration
 
 	lab       *Lab
 	machine   *machine
@@ -79,7 +81,9 @@ func (n *Node) Start() {
 func (n *Node) TryStart() error {
 	n.machine = &machine{network: n.lab.network, line: &n.line}
 	n.machine.power, n.switchOff = context.WithCancel(context.Background())
-	ctx := host.With(context.Background(), host.Host{Disk: n.Disk, Dial: n.machine.dial, Listen: n.machine.listen})
+	ahead := n.Ahead
+	now := func() time.Time { return time.Now().Add(ahead) }
+	ctx := host.With(context.Background(), host.Host{Disk: n.Disk, Dial: n.machine.dial, Listen: n.machine.listen, Now: now})
 	var err error
 	if n.Node, err = relay.Open(ctx, n.Config); err == nil {
 		_, err = n.Listen()

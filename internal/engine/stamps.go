@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+// A later hop gets a known id in three cases: a node sends again, a sender retries at a first hop that has lost data,
+// or the id is used again after its window. Only the last is a new message. So the first hop stamps each message,
+// and adds the highest stamp that it has really forgotten. Data loss can only lower that, and no two clocks are compared.
+
+// isEarlierUse reports whether other is the stamp of a message that the first hop had forgotten when it gave out stamp.
+func isEarlierUse(other, stamp, forgotten uint64) bool {
+	return other != 0 && other <= forgotten && other < stamp
+}
+
+// stamp marks a message of which this node is the first hop. Stamps rise even if the clock goes back, so that
+// no message in a backup has a higher one than a message that came after it.
+func (c *change) stamp(a *arrival) {
+	e := &a.record.Envelope
+	e.Stamp, e.Forgotten = 0, 0
+	if len(c.rules.Peers) == 0 || c.rules.role != alone {
+		return
+	}
+	e.Stamp = max(uint64(max(c.now, 0)), c.Count(store.LastStamp)+1)
+	c.SetCount(store.LastStamp, e.Stamp)
+	if !a.placeID {
+		whole, own := c.rules.forgottenCounters(e.From, e.To)
+		e.Forgotten = max(c.Count(whole), c.Count(own))
+	}
+}
+
+// endWindow forgets an id whose time is up.
+func (c *change) endWindow(ref Ref, identity *store.Identity) {
+	c.Forget(ref, identity)
+	if identity.Via != "" || identity.Stamp == 0 {
+		return
+	}
+	_, own := c.rules.forgottenCounters(ref.From, identity.To)
+	c.SetCount(own, max(c.Count(own), identity.Stamp))
+}
+
+// forgottenCounters returns the counter for all of a sender's ids, and the one that its ids for a recipient raise.
+// They differ if its terms have several windows, since a short one says nothing of the ids in a long one.
+func (r *rules) forgottenCounters(from, to string) (whole, own store.Counter) {
+	terms, clauses := r.terms(from, to), r.agreement(from)
+	if r.agreements[from] == nil && terms.Window.Count == 0 {
+		// There is no bound on such senders, and their ids all last equally long.
+		from = ""
+	}
+	whole = store.Forgotten(from, "")
+	if slices.ContainsFunc(clauses, func(other clause) bool { return other.Window != terms.Window }) {
+		return whole, store.Forgotten(from, string(terms.to))
+	}
+	return whole, whole
+}
+
+// takenID returns the known message that an arrival repeats, or nil if it is new. It forgets an earlier use of the id.
+func (c *change) takenID(a *arrival) (*store.Identity, error) {
+	ref, e := a.record.Ref(), &a.record.Envelope
+	known := c.remembered(ref)
+	if known == nil || a.record.Via == "" || !isEarlierUse(known.Stamp, e.Stamp, e.Forgotten) {
+		return known, nil
+	}
+	if !isSettled(c.Reader, known) {
+		return nil, hop.Errorf(hop.IDConflict, "an earlier message with this id is still at node %q: retry this one when that is settled", c.engine.Node())
+	}
+	c.Forget(ref, known)
+	c.Add(store.RevivedIdentities, 1)
+	return nil, nil
+}
+
+// checkWrittenFor refuses a peer's message that its first hop stored before its recipient's name passed to another party.
+// This does compare two clocks, but a mistake only makes a dead letter.
+func (c *change) checkWrittenFor(a *arrival) error {
+	e := &a.record.Envelope
+	if a.record.Via == "" || a.retried || e.Stamp == 0 {
+		return nil
+	}
+	taker := c.rules.takerOf(&a.record)
+	if taker == "" {
+		return nil
+	}
+	passedOn := max(c.RemovedAt(taker), c.rules.passedOnAt(c.Reader, taker))
+	if passedOn != stillPassing && e.Stamp <= uint64(passedOn) {
+		return errRemoved(taker)
+	}
+	return nil
+}
