@@ -22,6 +22,9 @@ func (e *Engine) Accept(ctx context.Context, request link.Request) ([]hop.Receip
 	if _, known := rules.Sources[from.name]; from.way == link.FromSource && !known {
 		return nil, hop.Errorf(hop.Forbidden, "%q is not a source of this node", from.name)
 	}
+	if err := rules.awaitRegrouping(ctx, from.way); err != nil {
+		return nil, err
+	}
 	arrivals := make([]arrival, len(request.Messages))
 	for i := range arrivals {
 		var err error

@@ -96,6 +96,9 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	if err := e.followParties(ctx); err != nil {
 		return nil, err
 	}
+	if err := e.regroup(ctx); err != nil {
+		return nil, err
+	}
 	// This comes last, so that a start which is refused leaves the pause to one with the right links.
 	if err := e.pauseIfTold(ctx); err != nil {
 		return nil, err

@@ -28,6 +28,9 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 	if err != nil {
 		return nil, err
 	}
+	if !next.hasRightsOf(e.rules()) {
+		next.regrouped = make(chan struct{})
+	}
 	m := e.newMove(e.rules(), next)
 	err = m.trySwitch(ctx, actor, summary)
 	for deadline := time.Now().Add(patience); isInDoubt(err) && time.Now().Before(deadline) && wake.Sleep(ctx, settlePoll, nil); {
@@ -46,6 +49,12 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 		e.links.get(name).setPolicy(terms.retry)
 	}
 	e.mailboxes.wake("")
+	var regroupErr error
+	if next.regrouped != nil {
+		// Sources and peers wait for this, so it goes on even if the caller has left.
+		regroupErr = e.regroup(context.WithoutCancel(ctx))
+		close(next.regrouped)
+	}
 	// The quotas are wrong until this is done, so it does not wait for finish. It is too late to refuse the change.
 	recountErr := e.recount(ctx)
 	return func(ctx context.Context) error {
@@ -55,7 +64,7 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 		if err := e.followParties(ctx); err != nil {
 			return err
 		}
-		return cmp.Or(e.retimeGaps(ctx), recountErr)
+		return cmp.Or(e.retimeGaps(ctx), regroupErr, recountErr)
 	}, nil
 }
 

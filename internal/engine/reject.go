@@ -65,8 +65,22 @@ func (a *arrival) alias() Ref {
 // must have the right to send to that group, or a peer could stop the groups of others at will.
 func (c *change) holdsItsGroup(a *arrival) bool {
 	e := &a.record.Envelope
+	// A reload may have granted the right since the message was examined.
+	hasRight := a.forbidden == nil || c.rules.authorise(a.origin, e) == nil
+	return hasRight && c.rules.canHoldGroup(e)
+}
+
+func (r *rules) canHoldGroup(e *hop.Envelope) bool {
 	names := hop.Envelope{From: e.From, To: e.To, Group: e.Group, Lane: e.Lane}
-	return a.forbidden == nil && names.Validate() == nil && a.record.Grouped() && c.rules.role != home
+	return names.Validate() == nil && (e.Group != "" || e.Lane != "") && r.role != home
+}
+
+// originOf returns where a dead letter came from that was kept under an alias.
+func originOf(letter *store.Record) origin {
+	if letter.Via != "" {
+		return origin{link.FromPeer, peerOf(letter.Via)}
+	}
+	return origin{link.FromSource, letter.Source}
 }
 
 // replaceRejected lets a peer's sound message take the place of a copy that failed at the door, such as
@@ -93,10 +107,7 @@ func addressed(outcome hop.Outcome, record *store.Record) hop.Outcome {
 
 // readmit puts a dead letter that was kept under an alias through the door again.
 func (c *change) readmit(m message) error {
-	a := &arrival{origin: origin{link.FromSource, m.Source}, terms: c.rules.terms(m.Envelope.From, m.Envelope.To), retried: true}
-	if m.Via != "" {
-		a.origin = origin{link.FromPeer, peerOf(m.Via)}
-	}
+	a := &arrival{origin: originOf(m.Record), terms: c.rules.terms(m.Envelope.From, m.Envelope.To), retried: true}
 	a.record = store.Record{Envelope: m.Envelope, Data: m.Data, File: m.File, Via: m.Via}
 	c.rules.examine(a)
 	if c.rules.role == home {

@@ -34,6 +34,8 @@ type rules struct {
 	rerouted map[string]bool
 	// pastRoutes are the routes before these, while a party to whose gateway they led is being removed.
 	pastRoutes []pastRoute
+	// regrouped is set by a reload that changes the rights of sources or peers, and closed once regroup has run.
+	regrouped chan struct{}
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
 	// Housekeeping compares these digests with the journal's, to see whether what is stored follows other settings.

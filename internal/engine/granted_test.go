@@ -1,0 +1,38 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/relay/relay/internal/engine"
+)
+
+func TestForbiddenMessagesHoldTheirGroupOnceTheRightIsGranted(t *testing.T) {
+	granted := routed(engine.Mailbox, withWaysIn, func(c *engine.Config) {
+		c.Peers["stranger"], c.Sources["stranger"] = c.Peers["in"], c.Sources["in"]
+	})
+	changes := map[string]func(*node, engine.Config) error{"reload": (*node).reloadWith, "start": (*node).restartWith}
+	for wayName, way := range unheardWays {
+		for name, change := range changes {
+			t.Run(wayName+"/"+name, func(t *testing.T) {
+				run(t, routed(engine.Mailbox, withWaysIn), func(t *testing.T, n *node) {
+					n.arrive(way, "stranger", submission("g/1"), submission("g/2"), submission("g/3"))
+					n.check(change(n, routed(engine.Mailbox, withWaysIn)))
+					n.send("g/unheld")
+					n.want(ids(n.drain("b")), "unheld")
+
+					n.check(change(n, granted))
+					n.arrive(way, "stranger", submission("g/4"), submission("h/other"))
+					n.want(ids(n.drain("b")), "other")
+					n.verify()
+					dead, err := n.DeadLetters("", engine.Paging{Limit: 10})
+					n.check(err)
+					for _, letter := range dead.Items {
+						n.check(n.Retry(t.Context(), "op", engine.Ref{From: letter.From, ID: letter.ID}))
+					}
+					n.want(ids(n.drain("b")), "1", "2", "3", "4")
+					n.verify()
+				})
+			})
+		}
+	}
+}
