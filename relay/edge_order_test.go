@@ -103,3 +103,19 @@ func TestRepeatAtAnEdgeDoesNotOvertakeAMissingNumber(t *testing.T) {
 		wantNumbered(t, erp, "a2#0")
 	})
 }
+
+func TestRangeAtAnEdgeReplaysNothingThatFailedFurtherOn(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		edge, hub := startNumberingPair(l)
+		acme, erp := edge.As("acme"), hub.As("erp")
+		acme.Send("erp", "cancelled", "cancelled", "Relay-Group", "a", "Relay-Expires", "2s")
+		acme.Await("cancelled", hop.Failed)
+		hub.As("admin").Call(http.MethodPost, "/v1/admin/messages/acme/cancelled/discard", "")
+		acme.Send("erp", "order", "order", "Relay-Group", "a")
+		wantNumbered(t, erp, "order#0")
+		acme.Await("order", hop.Delivered)
+
+		edge.As("admin").Call(http.MethodPost, "/v1/admin/replay", `{"to":"erp","since":"1999-01-01T00:00:00Z","until":"2100-01-01T00:00:00Z"}`)
+		wantNumbered(t, erp, "order#0")
+	})
+}

@@ -199,7 +199,7 @@ func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, fro
 			return found, number
 		}
 		record := in.Decode(raw)
-		if !r.selects(record) || !in.IsSettled(queue.Place(number)) {
+		if !r.selects(record) || !in.IsSettled(queue.Place(number)) || failedBeyond(in, queue.Place(number), record) {
 			continue
 		}
 		// What went by another link was the party's of that time, wherever the route leads now.
@@ -210,6 +210,15 @@ func (r *ReplayRange) step(in store.Reader, rules *rules, queue store.Queue, fro
 		}
 	}
 	return found, tail + 1
+}
+
+// failedBeyond reports whether a settled record is known to have failed at a later hop, whose operator decides what becomes of it.
+func failedBeyond(in store.Reader, place store.Place, record *store.Record) bool {
+	if !place.Queue().LeadsToPeer() {
+		return false
+	}
+	identity := in.Identity(record.Ref())
+	return identity != nil && identity.Place == place && identity.State == hop.Failed
 }
 
 // replayAll replays messages in changes of bounded size.
