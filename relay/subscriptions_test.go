@@ -69,7 +69,8 @@ func TestSubscriptionOverHTTP(t *testing.T) {
 
 	shown = wantAnswer(t, 200, `"state":"paused"`, "POST", s.adminURL+"/v1/admin/subscriptions/anonymous/large/pause", "")
 	wantAnswer(t, 200, `"state":"paused"`, "PUT", url, shown)
-	wantAnswer(t, 200, `"state":"active"`, "POST", url+"/resume", "")
+	wantAnswer(t, 403, "only an operator", "POST", url+"/resume", "")
+	wantAnswer(t, 200, `"state":"active"`, "POST", s.adminURL+"/v1/admin/subscriptions/anonymous/large/resume", "")
 	wantAnswer(t, 200, `"waiting":1`, "DELETE", url, "")
 	wantAnswer(t, 404, "NotFound", "GET", url, "")
 	if all := listed[engine.SubscriptionStatus](t, s, "/subscriptions"); len(all) != 1 || all[0].State != engine.SubscriptionDeleted {
