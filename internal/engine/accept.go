@@ -117,6 +117,7 @@ func (c *change) admit(a *arrival, firstOfRequest bool) (hop.Receipt, error) {
 			return hop.Receipt{}, err
 		}
 	}
+	c.separateAuthors(a)
 	receipt, owned, err := c.store(a, firstOfRequest)
 	if code := hop.CodeOf(err); err == nil || a.way == link.FromParty || code == hop.DiskFull || code == hop.QuotaExceeded {
 		return receipt, err
@@ -281,6 +282,7 @@ func (c *change) newMessage(a *arrival) message {
 	}
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
+	m.identity.Author, m.identity.AuthorLane = a.author, a.authorLane
 	m.Unjudged = true
 	m.identity.Charge.Account = c.rules.idAccount(m.Record)
 	if expires := c.rules.deadline(m.Record); !expires.IsZero() {

@@ -43,10 +43,13 @@ type arrival struct {
 	// copyID is link.Submission's, and judged is set if the recipient has subscriptions.
 	copyID string
 	judged *judgement
+	// author and authorLane are link.Submission's.
+	author, authorLane string
 }
 
 func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) {
 	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, copyID: s.CopyID, placeID: s.PlaceID}
+	a.author, a.authorLane = s.Author, s.AuthorLane
 	if err := attach(&a.record, s.Payload); err != nil {
 		return a, err
 	}

@@ -19,7 +19,10 @@ func (e *Engine) ShowDeferred(source string, deferred []link.Deferred) {
 // Recognises implements link.SourceIntake.
 func (e *Engine) Recognises(m *link.Submission) (known, same bool, err error) {
 	var identity *store.Identity
-	err = e.view(func(r store.Reader) { identity = r.Identity(Ref{From: m.From, ID: m.ID}) })
+	err = e.view(func(r store.Reader) {
+		id, _ := idFor(&m.Envelope, m.Author, r.Identity)
+		identity = r.Identity(Ref{From: m.From, ID: id})
+	})
 	if identity == nil {
 		return false, false, err
 	}

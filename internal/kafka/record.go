@@ -14,6 +14,8 @@ import (
 
 // The headers that links write and sources read.
 const (
+	headerID              = "relay-id"
+	headerFrom            = "relay-from"
 	headerConversation    = "relay-conversation"
 	headerInReplyTo       = "relay-in-reply-to"
 	headerType            = "relay-type"
@@ -45,8 +47,8 @@ func eachHeader(e *hop.Envelope, visit func(name, value string)) {
 			visit(prefix+name, values[name])
 		}
 	}
-	text("relay-id", e.ID)
-	text("relay-from", e.From)
+	text(headerID, e.ID)
+	text(headerFrom, e.From)
 	text("relay-to", e.To)
 	text("relay-group", e.Group)
 	if e.Sequence != 0 {

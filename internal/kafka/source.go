@@ -101,7 +101,12 @@ func (s *Source) submission(read progress, r *kgo.Record) link.Submission {
 		problem, code = fmt.Errorf("no header %q names its recipient", s.ToHeader), hop.UnknownRecipient
 	}
 	if problem == nil {
-		return link.Submission{Envelope: e, Payload: link.Bytes(r.Value), PlaceID: e.ID == placeID}
+		m := link.Submission{Envelope: e, Payload: link.Bytes(r.Value), PlaceID: e.ID == placeID}
+		// A route writes each sender's own id, which is unique only together with that sender.
+		if !m.PlaceID && strings.EqualFold(s.IDHeader, headerID) {
+			m.Author, m.AuthorLane = groupOf(header(r, headerFrom)), laneOf(r)
+		}
+		return m
 	}
 	kept.ID, kept.To = placeID, validName(kept.To)
 	readHeaders(&kept, withValidHeaders(r))

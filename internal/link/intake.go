@@ -68,6 +68,9 @@ type Submission struct {
 	CopyID string
 	// PlaceID says that the id names the place from which a source read the message, and so never names another.
 	PlaceID bool
+	// Author, from a source, is who the record says has chosen its id, and AuthorLane the partition that it
+	// came in. They tell equal ids apart, and give no right.
+	Author, AuthorLane string
 	// Node, from a peer that stands for several, is the one that sent the message and is owed its outcome.
 	Node string
 }

@@ -52,6 +52,9 @@ type Identity struct {
 	Copy bool `cbor:"31,keyasint,omitempty"`
 	// Answer came by another way while an attempt was under way, and takes effect when that ends.
 	Answer *Answer `cbor:"40,keyasint,omitempty"`
+	// Author and AuthorLane are link.Submission's.
+	Author     string `cbor:"70,keyasint,omitempty"`
+	AuthorLane string `cbor:"71,keyasint,omitempty"`
 	// SenderRemoved is the record's.
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
 	// ExpiryTimer is when the timer is due that was set for the message's expiry as it came, or zero.
