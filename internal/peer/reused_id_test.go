@@ -60,7 +60,8 @@ func startPath(l *lab.Lab, names []string, overKafka bool, terms string) path {
 			}
 			return fmt.Sprintf("%s: {%s, %s}, ", peer, overHTTP, rights)
 		}
-		party, peers, route := "", "", "mailbox: {}"
+		var party, peers string
+		route := "mailbox: {}"
 		if i == 0 {
 			party = fmt.Sprintf("acme: {token: %s, may_send_to: ['*'], %s}", lab.Token("acme"), terms)
 		} else {
