@@ -75,7 +75,6 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		memory:     memory.NewBudget(),
 		overdrafts: map[store.Counter]int64{},
 	}
-	gauge := memory.NewGauge(e.memory)
 	rules, err := e.newRulesFor(config)
 	if err != nil {
 		return nil, err
@@ -108,7 +107,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	e.draining, e.drain = context.WithCancel(life)
 	e.background.Go(func() { e.runTimers(life) })
 	e.background.Go(func() { e.keepHouse(life) })
-	e.background.Go(func() { gauge.MakeRoom(life, j.CutCache) })
+	e.background.Go(func() { e.memory.MakeRoom(life, j.CutCache) })
 	e.background.Go(func() { e.sweep(life) })
 	e.background.Go(func() { e.compileFilters(life) })
 	e.background.Go(func() { e.catchUp(life) })

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/store"
 )
 
@@ -16,8 +15,6 @@ type links struct {
 	byName map[string]*control
 	// frozen queues give out nothing, because their backlog is about to move.
 	frozen map[store.Queue]bool
-	// calls is the memory of routes' calls beyond each one's first. It is made with the first link.
-	calls *memory.Pool
 }
 
 // get returns a control, or nil.
@@ -111,7 +108,7 @@ func (e *Engine) openLink(r store.Reader, name string, terms linkTerms) {
 	e.links.mu.Lock()
 	defer e.links.mu.Unlock()
 	if e.links.byName == nil {
-		e.links.byName, e.links.calls = map[string]*control{}, memory.NewShares(routeCallsMemory)
+		e.links.byName = map[string]*control{}
 	}
 	e.links.byName[name] = c
 }

@@ -104,9 +104,6 @@ func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.
 	return claim, mayGo && err == nil
 }
 
-// routeCallsMemory is shared by the calls of all routes, of which one may have three quarters.
-const routeCallsMemory = 32 << 20
-
 // roomForCall claims memory for a further call of a link, of which a node can have thousands.
 // Without room it goes on with fewer calls at once, and asks again when one of them ends.
 func (d *dispatcher) roomForCall() (room *memory.Claim, ok bool) {
@@ -118,9 +115,9 @@ func (d *dispatcher) roomForCall() (room *memory.Claim, ok bool) {
 	if d.subscriber != "" {
 		room = d.engine.memory.Calls.Empty(d.subscriber)
 	} else {
-		room = d.engine.links.calls.Empty(string(d.queue))
+		room = d.engine.memory.RouteCalls.Empty(string(d.queue))
 		// A route whose operator has asked for more calls than its share holds must still get them.
-		perCall = min(perCall, routeCallsMemory*3/4/int64(d.concurrency))
+		perCall = min(perCall, memory.RouteShare/int64(d.concurrency))
 	}
 	if !room.Resize(perCall) {
 		room.Release()

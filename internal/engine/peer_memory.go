@@ -36,18 +36,16 @@ func (m peerMemory) Early(size int64) link.Claim {
 	if size > largestEarlyBatch {
 		return nil
 	}
-	return claimNow(m.budget.Transfers, earlyBatches, size, size)
+	return claimOrNil(m.budget.Transfers.ClaimNow(earlyBatches, size, size))
 }
 
 func (m peerMemory) Outgoing(least, most int64) link.Claim {
-	return claimNow(m.budget.Links, m.holder, least, most)
+	return claimOrNil(m.budget.Links.ClaimNow(m.holder, least, most))
 }
 
-func claimNow(pool *memory.Pool, holder string, least, most int64) link.Claim {
-	impatient, cancel := context.WithCancel(context.Background())
-	cancel()
-	claim, err := pool.ClaimUpTo(impatient, holder, least, most)
-	if err != nil {
+// claimOrNil keeps a nil pointer from becoming an interface that is not nil.
+func claimOrNil(claim *memory.Claim) link.Claim {
+	if claim == nil {
 		return nil
 	}
 	return claim

@@ -17,6 +17,9 @@ const FetchShare = 12 << 20
 // LargeFetch is the size of Budget.LargeFetch, which holds a batch of 128 MiB. Only what a batch fills of it takes memory.
 const LargeFetch = 130 << 20
 
+// RouteShare is the most that one route may have of Budget.RouteCalls.
+const RouteShare = 24 << 20
+
 // A Budget is a node's memory for work under way, in a pool for each stage of that work. A request
 // claims once from a pool, and from the pools in this order, so no two can wait for each other.
 type Budget struct {
@@ -34,22 +37,29 @@ type Budget struct {
 	Filters *Pool
 	// Calls are the calls of subscriptions' webhooks themselves, beyond each one's first. None waits for room.
 	Calls *Pool
+	// RouteCalls are the same for the calls of routes.
+	RouteCalls *Pool
 	// Links are the batches that peers and Kafka links have taken, until those are confirmed, and their fragments and outcomes.
 	Links *Pool
+
+	gauge *gauge
 }
 
-// NewBudget returns a node's budget. Its pools have 228 MiB besides LargeFetch, since the journal's caches and the
+// NewBudget returns a node's budget. Its pools have 260 MiB besides LargeFetch, since the journal's caches and the
 // garbage collector's slack take nearly as much again. No pool borrows from another, so one that is full stops no other stage.
 func NewBudget() Budget {
+	g := &gauge{moved: make(chan struct{}, 1)}
 	return Budget{
-		Requests:   newPool(limits{share: 48 << 20, common: 54 << 20, allowance: 1 << 20, total: 62 << 20}),
-		Transfers:  newPool(limits{share: Share, common: 48 << 20, allowance: 1280 << 10, total: 60 << 20}),
-		Work:       newPool(limits{share: 32 << 20, common: 32 << 20, allowance: 2 << 20, total: 36 << 20}),
-		Filters:    newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 1 << 20, total: 18 << 20}),
-		Calls:      newPool(limits{share: 6 << 20, common: 8 << 20, allowance: 512 << 10, total: 10 << 20}),
-		Links:      newPool(limits{share: LinkShare, common: 16 << 20, allowance: 256 << 10, total: 22 << 20}),
-		Fetches:    newPool(limits{share: FetchShare, common: 18 << 20, allowance: 256 << 10, total: 20 << 20}),
-		LargeFetch: newPool(limits{share: LargeFetch, common: LargeFetch, total: LargeFetch}),
+		gauge:      g,
+		Requests:   g.newPool(limits{share: 48 << 20, common: 54 << 20, allowance: 1 << 20, total: 62 << 20}),
+		Transfers:  g.newPool(limits{share: Share, common: 48 << 20, allowance: 1280 << 10, total: 60 << 20}),
+		Work:       g.newPool(limits{share: 32 << 20, common: 32 << 20, allowance: 2 << 20, total: 36 << 20}),
+		Filters:    g.newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 1 << 20, total: 18 << 20}),
+		Calls:      g.newPool(limits{share: 6 << 20, common: 8 << 20, allowance: 512 << 10, total: 10 << 20}),
+		RouteCalls: g.newPool(limits{share: RouteShare, common: 28 << 20, allowance: 512 << 10, total: 32 << 20}),
+		Links:      g.newPool(limits{share: LinkShare, common: 16 << 20, allowance: 256 << 10, total: 22 << 20}),
+		Fetches:    g.newPool(limits{share: FetchShare, common: 18 << 20, allowance: 256 << 10, total: 20 << 20}),
+		LargeFetch: g.newPool(limits{share: LargeFetch, common: LargeFetch, total: LargeFetch}),
 	}
 }
 

@@ -2,7 +2,6 @@ package memory
 
 import (
 	"context"
-	"reflect"
 	"sync/atomic"
 	"time"
 )
@@ -16,35 +15,32 @@ const (
 	cacheReturnsAfter = 5 * time.Second
 )
 
-// A Gauge adds up what is claimed from all the pools of a budget.
-type Gauge struct {
+// A gauge adds up what is claimed from all the pools of a budget.
+type gauge struct {
 	claimed atomic.Int64
 	moved   chan struct{}
 }
 
-// NewGauge belongs before the budget's first claim.
-func NewGauge(budget Budget) *Gauge {
-	g := &Gauge{moved: make(chan struct{}, 1)}
-	for _, field := range reflect.ValueOf(budget).Fields() {
-		field.Interface().(*Pool).gauge = g
-	}
-	return g
+func (g *gauge) newPool(l limits) *Pool {
+	p := newPool(l)
+	p.gauge = g
+	return p
 }
 
 // MakeRoom has the journal's cache give way to what is claimed beyond the usual, until ctx ends.
-func (g *Gauge) MakeRoom(ctx context.Context, cutCache func(bytes int64)) {
+func (b *Budget) MakeRoom(ctx context.Context, cutCache func(bytes int64)) {
 	var cut int64
 	var giveBack <-chan time.Time
 	for {
 		least := cut
 		select {
-		case <-g.moved:
+		case <-b.gauge.moved:
 		case <-giveBack:
 			least, giveBack = 0, nil
 		case <-ctx.Done():
 			return
 		}
-		if wanted := max(g.claimed.Load()-besideCache, least); wanted != cut {
+		if wanted := max(b.gauge.claimed.Load()-besideCache, least); wanted != cut {
 			cut = wanted
 			cutCache(cut)
 		}
@@ -55,7 +51,7 @@ func (g *Gauge) MakeRoom(ctx context.Context, cutCache func(bytes int64)) {
 }
 
 // add does nothing without a gauge.
-func (g *Gauge) add(bytes int64) {
+func (g *gauge) add(bytes int64) {
 	if g == nil {
 		return
 	}

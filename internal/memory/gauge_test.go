@@ -11,7 +11,7 @@ func TestCacheGivesWayToClaimsAndComesBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		budget := NewBudget()
 		var cut atomic.Int64
-		go NewGauge(budget).MakeRoom(t.Context(), cut.Store)
+		go budget.MakeRoom(t.Context(), cut.Store)
 		wantCut := func(mebibytes int64) {
 			t.Helper()
 			synctest.Wait()

@@ -20,7 +20,7 @@ type limits struct {
 type Pool struct {
 	limits
 	// gauge may be nil.
-	gauge *Gauge
+	gauge *gauge
 
 	mu      sync.Mutex
 	used    int64
@@ -71,6 +71,17 @@ func (p *Pool) ClaimUpTo(ctx context.Context, name string, least, most int64) (*
 	c := p.Empty(name)
 	c.least, c.most = min(least, p.share), most
 	return p.await(ctx, c)
+}
+
+// ClaimNow is ClaimUpTo for work that cannot wait. It returns nil if there is no room, or if the holder already waits for some.
+func (p *Pool) ClaimNow(name string, least, most int64) *Claim {
+	c := p.Empty(name)
+	c.least, c.most = min(least, p.share), most
+	if !p.grantOrQueue(c) {
+		c.Release()
+		return nil
+	}
+	return c
 }
 
 // ClaimForUnknown is Claim for something whose size is only known to be at most most. A holder that has next to
