@@ -141,12 +141,7 @@ func (l *listener) closeQuiet() {
 			continue
 		}
 		l.quiet.Delete(key)
-		conn := key.(net.Conn)
-		// Closing TLS itself would wait for the client to take a last record.
-		if secured, ok := conn.(*tls.Conn); ok {
-			conn = secured.NetConn()
-		}
-		_ = conn.Close()
+		api.Abort(key.(net.Conn))
 		return
 	}
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 
@@ -48,4 +49,14 @@ func (x *exchange) occupyConnection(party string) error {
 		return memory.ErrFull()
 	}
 	return nil
+}
+
+// Abort closes a connection at once. Closing TLS itself would wait for the client to take a last record.
+func Abort(conn net.Conn) { _ = belowTLS(conn).Close() }
+
+func belowTLS(conn net.Conn) net.Conn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return conn
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"crypto/tls"
 	"net"
 	"net/http"
 	"slices"
@@ -26,10 +25,7 @@ func BoundHeads(server *http.Server, socket net.Listener) net.Listener {
 		if earlier != nil {
 			earlier(conn, state)
 		}
-		if secured, ok := conn.(*tls.Conn); ok {
-			conn = secured.NetConn()
-		}
-		if c, ok := conn.(*headConn); ok {
+		if c, ok := belowTLS(conn).(*headConn); ok {
 			c.expectHead(state == http.StateNew || state == http.StateIdle)
 		}
 	}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"crypto/tls"
 	"net"
 	"slices"
 	"sync"
@@ -67,12 +66,7 @@ func (v *visitor) oustOldest() bool {
 	if oldest == nil {
 		return false
 	}
-	conn := oldest.conn
-	// Closing TLS itself would wait for the client to take a last record.
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
-	_ = conn.Close()
+	Abort(oldest.conn)
 	<-oldest.left
 	return true
 }
