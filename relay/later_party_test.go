@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -11,7 +12,10 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/internal/testkit/lab"
+	"github.com/relay/relay/journal"
 )
 
 // inEachWayOfPassingOn runs a test for each way in which a name can pass to another party.
@@ -202,13 +206,31 @@ func startOpen(l *lab.Lab) *lab.Node {
 	return hub
 }
 
-// A journal of format 1 has no list of parties, and neither has that of an open node.
+// deleteCheckpoint changes the journal of a node that is stopped.
+func deleteCheckpoint(t *testing.T, n *lab.Node, name string) {
+	ctx := host.With(t.Context(), host.Host{Disk: n.Disk})
+	j, err := journal.Open(ctx, journal.Options{Dir: n.Config.Data, Node: n.Config.Node})
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = j.Update(ctx, func(tx *journal.Tx) error {
+		store.Write(tx).PutCheckpoint(name, nil)
+		return nil
+	})
+	if err := errors.Join(err, j.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A journal of format 1 has no list of parties. An open node's is like it, but for one checkpoint.
 func TestJournalWithoutAListOfPartiesPassesNothingToALaterOne(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		parties := l.Start("other", partiesOf("a", "erp", "gone")).Config.Parties
 		hub := startOpen(l)
 		hub.As("a").Call(http.MethodPost, "http://localhost/v1/to/erp", "")
 		hub.As("gone").Call(http.MethodPut, "http://localhost/v1/subscriptions/all", `{"recipient":"gone","consumer":{"mailbox":"gone"}}`, "Relay-From", "gone")
+		hub.Stop()
+		deleteCheckpoint(t, hub, "engine/readers")
 		hub.Config.Parties = parties
 		setGeneration(hub, "erp", 1)
 		restore := without(hub, "gone")

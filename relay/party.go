@@ -20,7 +20,7 @@ type Party struct {
 	// Subjects are common or alternative names of client certificates that ServerTLS.ClientCA has signed.
 	Subjects []string `yaml:"subject"`
 
-	// Generation is raised when the name passes to another party. The earlier one then counts as
+	// Generation is changed when the name passes to another party. The earlier one then counts as
 	// removed, even if the node never ran without it.
 	Generation int `yaml:"generation"`
 

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -33,6 +34,9 @@ func partyCommand() *cobra.Command {
 		Long: `Add writes NAME.token, which only you can read, and NAME.yaml into the folder parties.d beside the
 configuration (relay.yaml, unless --config says). The configuration must include that folder, as the
 one from "relay init" does; if it would not load with the new party, nothing is left behind.
+
+The party is always a new one, and gets nothing that waits for an earlier party of its name. To give a party
+another token, edit its token file instead.
 
 The token is never printed. A running node takes the party at its next reload.`,
 		Example: `  relay party add acme --may-send-to erp
@@ -143,7 +147,7 @@ func (f *partyFlags) try(name string) error {
 func (f *partyFlags) settings(name, tokenFile string) (string, error) {
 	type party struct {
 		Token      string   `yaml:"token"`
-		Generation int      `yaml:"generation,omitempty"`
+		Generation int      `yaml:"generation"`
 		MaySendTo  []string `yaml:"may_send_to,flow"`
 		MayRead    []string `yaml:"may_read,flow,omitempty"`
 	}
@@ -153,14 +157,12 @@ func (f *partyFlags) settings(name, tokenFile string) (string, error) {
 		}
 		return escaped
 	}
-	generation, err := f.nextGeneration(name)
-	if err != nil {
-		return "", err
-	}
+	// Nothing here shows who has had the name before, in the node's journal or in a backup. So no two parties get the same generation.
+	generation := 1 + rand.IntN(1_000_000_000)
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	err = encoder.Encode(map[string]map[string]party{"parties": {name: {"${file:" + tokenFile + "}", generation, literal(f.maySendTo), literal(f.mayRead)}}})
+	err := encoder.Encode(map[string]map[string]party{"parties": {name: {"${file:" + tokenFile + "}", generation, literal(f.maySendTo), literal(f.mayRead)}}})
 	return text.String(), errors.Join(err, encoder.Close())
 }
 

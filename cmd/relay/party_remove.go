@@ -39,8 +39,7 @@ func (f *partyFlags) remove(command *cobra.Command, args []string) error {
 		return err
 	}
 	name := args[0]
-	generation, err := f.tryWithout(name)
-	if err != nil {
+	if err := f.tryWithout(name); err != nil {
 		return err
 	}
 	files, err := f.filesOf(name)
@@ -48,9 +47,6 @@ func (f *partyFlags) remove(command *cobra.Command, args []string) error {
 		return err
 	}
 	if err := f.deleteUnlessNeeded(command, name, files); err != nil {
-		return err
-	}
-	if err := f.noteRemoved(command, name, generation); err != nil {
 		return err
 	}
 	result := map[string]string{"party": name, "config": files[0]}
@@ -64,25 +60,24 @@ func (f *partyFlags) remove(command *cobra.Command, args []string) error {
 	return f.tellNode(command, "removed")
 }
 
-// tryWithout checks the configuration as it would be without the party, and returns the party's generation.
-func (f *partyFlags) tryWithout(name string) (generation int, err error) {
+// tryWithout checks the configuration as it would be without the party.
+func (f *partyFlags) tryWithout(name string) error {
 	var read, found, last bool
-	_, err = relay.LoadConfig(f.config, func(c *relay.Config) {
+	_, err := relay.LoadConfig(f.config, func(c *relay.Config) {
 		_, found = c.Parties[name]
-		generation = c.Parties[name].Generation
 		delete(c.Parties, name)
 		read, last = true, isOpen(*c)
 	})
 	switch {
 	case read && !found:
-		return 0, fmt.Errorf("%s has no party %q", f.config, name)
+		return fmt.Errorf("%s has no party %q", f.config, name)
 	case last:
-		return 0, fmt.Errorf("%q is the last party, and a node without any asks for no credentials: add the next one first, "+
+		return fmt.Errorf("%q is the last party, and a node without any asks for no credentials: add the next one first, "+
 			"or delete its files by hand and set open: true", name)
 	case err != nil:
-		return 0, f.errNeeded(name, err)
+		return f.errNeeded(name, err)
 	}
-	return generation, nil
+	return nil
 }
 
 func (f *partyFlags) errNeeded(name string, cause error) error {

@@ -44,7 +44,7 @@ func TestRemovedPartyLosesItsFilesAndWithAReloadItsToken(t *testing.T) {
 
 	exits(t, 0, "party", "remove", "Müller & Söhne", "-c", config).has("become dead letters", "subscriptions end", "next reload")
 	exits(t, 0, "party", "remove", "erp", "-c", config, admin, "--reload", "--json").has(`"party":"erp"`, "erp.token", "has reloaded")
-	wantPartyFiles(t, config, ".erp.generation", "."+fileStem("Müller & Söhne")+".generation", "acme.token", "acme.yaml")
+	wantPartyFiles(t, config, "acme.token", "acme.yaml")
 	exits(t, exitFailure, "pull", "erp", t.TempDir(), partner, "--token", string(token)).has("not known")
 	exits(t, 0, "check", "--strict", config).has("1 party")
 }
@@ -63,7 +63,7 @@ func TestPartyRemoveTakesNothingThatTheRestNeeds(t *testing.T) {
 
 	save("hook.yaml", "routes: [{to: acme, webhook: {url: 'https://acme.example', headers: {X-Key: '${file:acme.token}'}}}]")
 	remove(exitFailure, "acme").has("nothing was removed", "acme.token")
-	wantPartyFiles(t, config, ".c.generation", "acme.token", "acme.yaml", "both.yaml", "hook.yaml")
+	wantPartyFiles(t, config, "acme.token", "acme.yaml", "both.yaml", "hook.yaml")
 }
 
 func TestPartyThatTakesARemovedOnesNameBeforeAnyReloadGetsNoneOfItsMessages(t *testing.T) {
@@ -77,4 +77,29 @@ func TestPartyThatTakesARemovedOnesNameBeforeAnyReloadGetsNoneOfItsMessages(t *t
 		exits(t, 0, "pull", "erp", t.TempDir(), partner, "--token-file", partyFile(config, "erp.token")).has("Pulled 0")
 		exits(t, 0, "dead", "list", "-c", config, admin).has(id)
 	}
+}
+
+func TestRestoreGivesAnAddedPartyNothingOfOneThatWasRemovedByHand(t *testing.T) {
+	config := withParties(t, "acme", "erp")
+	p := startServe(t, "--config", config)
+	backup, data := filepath.Join(t.TempDir(), "backup"), filepath.Join(t.TempDir(), "data")
+	sender := "--token-file=" + partyFile(config, "erp.token")
+	exits(t, 0, "send", "acme", saved(t, "order", "order"), "--id=order", "--url=http://"+p.ready.Listen, sender)
+	exits(t, 0, "backup", backup, "-c", config, "--admin=http://"+p.ready.AdminListen)
+	succeed(t, os.Remove(partyFile(config, "acme.yaml")))
+	succeed(t, os.Remove(partyFile(config, "acme.token")))
+	exits(t, 0, "party", "add", "acme", "-c", config)
+
+	exits(t, 0, "restore", backup, "--data", data)
+	p = startServe(t, "--config", config, "--data", data)
+	exits(t, 0, "dead", "list", "-c", config, "--admin=http://"+p.ready.AdminListen).has("order", "UnknownRecipient")
+}
+
+func TestFirstPartiesOfAnOpenNodeKeepTheirMailboxes(t *testing.T) {
+	config := withParties(t)
+	p := startServe(t, "--config", config)
+	partner := "--url=http://" + p.ready.Listen
+	exits(t, 0, "send", "erp", saved(t, "order", "order"), partner)
+	exits(t, 0, "party", "add", "erp", "-c", config, "--admin=http://"+p.ready.AdminListen, "--reload")
+	exits(t, 0, "pull", "erp", t.TempDir(), partner, "--token-file", partyFile(config, "erp.token")).has("Pulled 1")
 }

@@ -57,8 +57,11 @@ func (r *rules) findRemovedParties(in store.Reader) {
 	known := maps.Collect(in.KnownParties())
 	// Format 1 has no list of parties. Its parties are all of generation 0, and some have left subscriptions.
 	if len(known) == 0 && !r.open && in.Count(store.Positions) > 0 {
-		for name := range r.Parties {
-			known[name] = 0
+		// A later journal without a list is an open node's, whose mailboxes were no party's.
+		if len(in.Checkpoint(readersFollowed)) == 0 {
+			for name := range r.Parties {
+				known[name] = 0
+			}
 		}
 		for _, s := range in.Subscriptions("") {
 			if s.Party != Operator {
