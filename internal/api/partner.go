@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/rs/zerolog"
@@ -77,10 +78,10 @@ func (p *partner) routeMessages(r *router, prefix string) {
 
 // routeHome routes what a last hop answers.
 func (p *partner) routeHome(r *router, prefix string) {
-	r.post(prefix+"/v1/mailboxes/{name}/pull", p.asParty(p.untilRevoked(p.pull)))
+	r.post(prefix+"/v1/mailboxes/{name}/pull", p.asReader(p.untilRevoked(p.pull)))
 	r.post(prefix+"/v1/mailboxes/{name}/ack", p.asParty(p.ack))
 	r.post(prefix+"/v1/mailboxes/{name}/extend", p.asParty(p.extend))
-	r.get(prefix+"/v1/mailboxes/{name}/leases/{lease}/{number}", p.asParty(p.leasedBody))
+	r.get(prefix+"/v1/mailboxes/{name}/leases/{lease}/{number}", p.asReader(p.leasedBody))
 	p.routeSubscriptions(r, prefix)
 }
 
@@ -113,6 +114,19 @@ func (p *partner) asSender(h func(x *exchange, party string) error) handler {
 		err := h(x, party)
 		p.engine.CountRefusal(party, err)
 		return err
+	})
+}
+
+// asReader is asParty for an answer with a mailbox's messages. That breaks off when the right to read them ends.
+func (p *partner) asReader(h func(x *exchange, party string) error) handler {
+	return p.asParty(func(x *exchange, party string) error {
+		confirmCredential := x.confirmCaller
+		if confirmCredential != nil {
+			x.confirmCaller = func() error {
+				return cmp.Or(confirmCredential(), p.engine.CheckReader(party, x.pathValue("name")))
+			}
+		}
+		return h(x, party)
 	})
 }
 

@@ -49,9 +49,19 @@ func (m *mailbox) countLeased(more int) {
 	m.engine.mailboxes.leased.Add(int64(more))
 }
 
-func (r *rules) mailboxRoute(reader, name string) (*Route, error) {
+// CheckReader refuses a party that may not read a mailbox now.
+func (e *Engine) CheckReader(reader, name string) error { return e.rules().checkReader(reader, name) }
+
+func (r *rules) checkReader(reader, name string) error {
 	if !r.mayRead(reader, name) {
-		return nil, hop.Errorf(hop.Forbidden, "party %q may not read the mailbox of %.200q", reader, name)
+		return hop.Errorf(hop.Forbidden, "party %q may not read the mailbox of %.200q", reader, name)
+	}
+	return nil
+}
+
+func (r *rules) mailboxRoute(reader, name string) (*Route, error) {
+	if err := r.checkReader(reader, name); err != nil {
+		return nil, err
 	}
 	// The reader may be the name's next party, and the mailbox is not empty yet.
 	if r.removed[name] != 0 {
