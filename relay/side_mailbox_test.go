@@ -69,3 +69,28 @@ func TestNoDryRunOrReplayOfASpanShowsWhatOnlyAnEarlierPartyCouldRead(t *testing.
 		}
 	})
 }
+
+func TestOperatorsSubscriptionEndsWithTheOnlyReaderOfItsMailbox(t *testing.T) {
+	for name, routes := range map[string]string{"routed": "", "unrouted": "routes: [{to: a, mailbox: {}}]"} {
+		t.Run(name, func(t *testing.T) {
+			inEachWayOfPassingOn(t, func(t *testing.T, l *lab.Lab, passOn func(*lab.Node, string)) {
+				hub := l.Start("hub", partiesOf("a")+"  globex: {token: "+lab.Token("globex")+", may_read: [own, shared]}\n  agent: {may_read: [shared]}\n"+routes)
+				for _, mailbox := range []string{"own", "shared"} {
+					hub.As("admin").Call(http.MethodPut, "/v1/admin/subscriptions/relay:operator/"+mailbox, `{"recipient":"a","consumer":{"mailbox":"`+mailbox+`"}}`)
+				}
+				hub.As("a").Send("a", "before", "")
+				passOn(hub, "globex")
+				hub.As("a").Send("a", "after", "", "Relay-Group", "other")
+				for mailbox, want := range map[string]int{"own": 0, "shared": 2} {
+					pulled := hub.As("globex").Try(http.MethodPost, "/v1/mailboxes/"+mailbox+"/pull", "").Body.String()
+					if got := strings.Count(pulled, `"original"`); got != want {
+						t.Errorf("the later party got %d copies from %s", got, mailbox)
+					}
+				}
+				if dead := hub.DeadLetters(); len(dead) != 1 {
+					t.Errorf("%d copies are dead letters", len(dead))
+				}
+			})
+		})
+	}
+}

@@ -228,6 +228,9 @@ func (c *change) orphanedSince(s *subscriber, w *way, at store.Time) *hop.Error 
 			return hop.Errorf(hop.UnknownRecipient, "the party %q was removed before this copy was made", name)
 		}
 	}
+	if w.mailbox != "" && at <= c.rules.passedOnAt(c.Reader, w.mailbox) {
+		return hop.Errorf(hop.UnknownRecipient, "the party that read %q was removed before this copy was made", w.mailbox)
+	}
 	return nil
 }
 

@@ -21,6 +21,8 @@ type loss uint8
 const (
 	// lostReaders is that of a mailbox which is no party's, and whose readers have all gone or been replaced.
 	lostReaders loss = iota + 1
+	// lostConsumer is that of a subscription's mailbox which only successors may read.
+	lostConsumer
 	lostParty
 )
 
@@ -42,17 +44,18 @@ func (e *Engine) newRulesFor(config Config) (*rules, error) {
 	if rules.role != alone {
 		return rules, nil
 	}
-	rules.removed, rules.rerouted = map[string]loss{}, map[string]bool{}
+	rules.removed, rules.rerouted, rules.successors = map[string]loss{}, map[string]bool{}, map[string]bool{}
 	var unreadable error
 	err := e.view(func(r store.Reader) {
 		rules.findRemovedParties(r)
+		rules.findLostConsumers(r)
 		rules.findUnread(r)
 		unreadable = rules.findRemovedGateways(r)
 	})
 	return rules, cmp.Or(err, unreadable)
 }
 
-// findRemovedParties notes the parties that the rules no longer have, or have replaced.
+// findRemovedParties notes the parties that the rules no longer have, or have replaced, and their successors.
 func (r *rules) findRemovedParties(in store.Reader) {
 	known := maps.Collect(in.KnownParties())
 	// Format 1 has no list of parties. Its parties are all of generation 0, and some have left subscriptions.
@@ -86,6 +89,32 @@ func (r *rules) findRemovedParties(in store.Reader) {
 			r.rerouted[name] = rerouted
 		}
 	}
+	for name := range r.Parties {
+		_, present := known[name]
+		if r.removed[name] == lostParty || !present && in.RemovedAt(name) != 0 {
+			r.successors[name] = true
+		}
+	}
+}
+
+// findLostConsumers notes the mailboxes that subscriptions lead to, and that only successors may read.
+func (r *rules) findLostConsumers(in store.Reader) {
+	if len(r.successors) == 0 {
+		return
+	}
+	for _, s := range in.Subscriptions("") {
+		for _, outlet := range s.Outlets {
+			kind, name := splitQueue(outlet.Queue)
+			if kind == Mailbox && r.removed[name] == 0 && r.passedOnAt(in, name) == stillPassing {
+				r.removed[name] = lostConsumer
+			}
+		}
+	}
+}
+
+// endsCopiesTo reports whether the copies for a mailbox were meant for parties that are gone.
+func (r *rules) endsCopiesTo(mailbox string) bool {
+	return r.removed[mailbox] == lostParty || r.removed[mailbox] == lostConsumer
 }
 
 // lastingQueue is queueFor, if that queue delivers whoever holds the name, and otherwise "".
@@ -155,7 +184,7 @@ func (r *rules) passedOnAt(in store.Reader, mailbox string) store.Time {
 	for name, party := range r.Parties {
 		switch {
 		case !party.MayRead.Match(mailbox):
-		case r.removed[name] == lostParty:
+		case r.successors[name]:
 			times = append(times, stillPassing)
 		default:
 			times = append(times, in.RemovedAt(name))
@@ -220,8 +249,8 @@ func (r *rules) orphaned(record *store.Record) *hop.Error {
 	case s == nil:
 	case r.removed[s.Party] == lostParty:
 		return hop.Errorf(hop.UnknownRecipient, "the party %q, whose subscription made this copy, was removed", s.Party)
-	case r.removed[w.mailbox] == lostParty:
-		return hop.Errorf(hop.UnknownRecipient, "the party %q was removed before it took this copy", w.mailbox)
+	case r.endsCopiesTo(w.mailbox):
+		return hop.Errorf(hop.UnknownRecipient, "the party that read %q was removed before it took this copy", w.mailbox)
 	}
 	return nil
 }

@@ -42,6 +42,10 @@ func (e *Engine) followParties(ctx context.Context) error {
 				c.RemoveParty(name, c.now, c.rules.lastingQueue(name))
 			}
 		}
+		// What was meant for a name while it was vacant was not meant for its successor.
+		for name := range c.rules.successors {
+			c.RemoveParty(name, c.now, "")
+		}
 		for name, party := range c.rules.Parties {
 			c.KnowParty(name, party.Generation, c.rules.queueFor(name))
 		}
@@ -51,7 +55,7 @@ func (e *Engine) followParties(ctx context.Context) error {
 		c.PutCheckpoint(readersFollowed, c.rules.readersDigest())
 		c.PutCheckpoint(gatewaysFollowed, c.rules.gatewayRoutes())
 		next := *c.rules
-		next.removed, next.rerouted, next.pastRoutes = nil, nil, nil
+		next.removed, next.successors, next.rerouted, next.pastRoutes = nil, nil, nil, nil
 		c.rules = &next
 		return nil
 	})
@@ -105,16 +109,16 @@ func (r *rules) linksOfRemoved() (queues []store.Queue) {
 // mailboxes, and those whose recipient has gone with them. It returns the queues that may hold copies for those parties.
 func (e *Engine) endSubscriptionsOfRemoved(ctx context.Context) (queues []store.Queue, err error) {
 	err = e.update(ctx, func(c *change) error {
-		gone := func(name string) bool { return c.rules.removed[name] == lostParty }
 		all := c.rules.subscribers.byNumber
 		for _, number := range slices.Sorted(maps.Keys(all)) {
 			s := all[number]
-			if gone(s.Party) || slices.ContainsFunc(s.ways, func(w way) bool { return gone(w.mailbox) }) {
+			gone := c.rules.removed[s.Party] == lostParty
+			if gone || slices.ContainsFunc(s.ways, func(w way) bool { return c.rules.endsCopiesTo(w.mailbox) }) {
 				queues = append(queues, s.queues...)
 			}
 			// It would make a topic of the name, and senders would be told that their messages were delivered.
 			lostRecipient := !s.Deleted && c.rules.isVacated(s.Recipient) && c.rules.wayTo(s.Recipient) == nil
-			if gone(s.Party) || gone(s.present().mailbox) || lostRecipient {
+			if gone || c.rules.endsCopiesTo(s.present().mailbox) || lostRecipient {
 				stored := *s.Subscription
 				stored.Deleted, stored.Paused = true, false
 				c.logSubscription(SubscriptionChange{Actor: "configuration"}, "unsubscribe", s, "its party, its recipient or its consumer's party was removed")

@@ -30,6 +30,8 @@ type rules struct {
 	barred map[string]bool
 	// removed holds the recipients that these rules have dropped, until nothing waits for them.
 	removed map[string]loss
+	// successors holds the parties that take over an earlier party's name with these rules, for as long as removed lasts.
+	successors map[string]bool
 	// rerouted holds the removed parties whose names now lead to another link, which is not theirs.
 	rerouted map[string]bool
 	// pastRoutes are the routes before these, while a party to whose gateway they led is being removed.

@@ -58,7 +58,8 @@ func (r Reader) WasOutlasted(name string) bool {
 	return r.Count(knownParties+Counter(name)) == 0 && r.Count(partyQueues+Counter(name)) != 0
 }
 
-// RemovedAt returns when a party of some name was last removed, or zero.
+// RemovedAt returns when a party of some name was last removed or, if another has taken the name since, when that was.
+// It is zero if none was removed.
 func (r Reader) RemovedAt(name string) Time { return Time(r.Count(removedParties + Counter(name))) }
 
 // SentBeforeRemoval is the highest number that a peer's queue had sent when a peer of that name was last removed.
