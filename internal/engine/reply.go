@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -11,6 +12,9 @@ import (
 
 // handedOver is the queue in which replies are settled that a waiting caller took. No link reads it.
 const handedOver store.Queue = "reply/"
+
+// replyMemory is how long such a reply is kept at least. The duplicate window would keep a payload for days, against a short retention.
+const replyMemory = time.Hour
 
 // replyKind begins the id of a recipient's immediate answer.
 const replyKind = "reply"

@@ -124,6 +124,7 @@ func (s *reshelving) split(r store.Reader, retained *store.Retained) []*store.Re
 		}
 		s.bytes += len(record.Data)
 		due := s.rules.due(record, settled.At, retained.Due)
+		due = max(due, settled.At.Add(s.rules.leastRetention(retained.Queue, record)))
 		if parts[due] == nil {
 			parts[due] = &store.Retained{Queue: retained.Queue, Due: due}
 		}
@@ -159,6 +160,16 @@ func (r *rules) retentionOf(record *store.Record, route *Route) time.Duration {
 		return r.retentionFor(record.Envelope.To)
 	}
 	return route.Retention
+}
+
+// leastRetention is how long a record is kept whatever the retention. Nothing acknowledges a reply that was
+// written to its caller's connection, so it stays for a caller that never read it and repeats its request.
+func (r *rules) leastRetention(queue store.Queue, record *store.Record) time.Duration {
+	if queue != handedOver {
+		return 0
+	}
+	caller, replier := record.Envelope.To, record.Envelope.From
+	return min(replyMemory, r.terms(caller, replier).Window.Time)
 }
 
 func (r *rules) retentionFor(recipient string) time.Duration {

@@ -29,6 +29,7 @@ func (c *change) settle(queue store.Queue, e entry) {
 	} else if kind, _ := splitQueue(queue); kind == topic || queue == handedOver {
 		retention = c.rules.topic.Retention
 	}
+	retention = max(retention, c.rules.leastRetention(queue, e.Record))
 	c.settlement(queue, retention).Add(e.number, e.Record)
 	c.charge(e.Record, -1)
 	c.unlistFailing(e.Record)
