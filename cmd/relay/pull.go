@@ -169,7 +169,7 @@ func (p *puller) store(l lease) error {
 		file := &folder.File{
 			// An id can be used again once the node has forgotten it, so the time is part of the key.
 			Key:  fmt.Sprintf("%x %x %x %x %d", m.From, m.To, m.ID, m.Digest[:], m.StoredAt.UnixNano()),
-			Name: folder.Name(&m.Envelope), Size: m.Size, Digest: m.Digest,
+			Name: folder.Name(&m.Envelope, m.StoredAt), Size: m.Size, Digest: m.Digest,
 			Write: func(w io.Writer) error { return p.fetch(w, &m) },
 		}
 		if p.envelopes {

@@ -142,3 +142,15 @@ func TestPullKeepsItsLeaseDuringALongDownload(t *testing.T) {
 	exits(t, 0, "send", n.partner, "erp", saved(t, "a", large))
 	exits(t, 0, "pull", slow, "erp", t.TempDir(), "--lease=300ms").has("Pulled 1")
 }
+
+func TestPullWritesAFileForEachOfSeveralEqualMessages(t *testing.T) {
+	// Without a window, an id is free again as soon as its message is delivered.
+	n, inbox := openNode(t, "defaults: {duplicate_window: 0}"), t.TempDir()
+	for _, from := range []string{"acme", "globex", "acme"} {
+		exits(t, 0, "send", n.partner, "erp", saved(t, "order", "same"), "--id=1", "--from", from)
+		exits(t, 0, "pull", n.partner, "erp", inbox).has("Pulled 1")
+	}
+	if got := emptied(t, inbox); len(got) != 3 {
+		t.Errorf("three messages made the files %q", got)
+	}
+}

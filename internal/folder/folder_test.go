@@ -137,11 +137,11 @@ func TestNameIsOnePlainFileOnEverySystem(t *testing.T) {
 	text := rapid.Map(rapid.SliceOfN(pieces, 0, 6), func(parts []string) string { return strings.Join(parts, "") })
 	rapid.Check(t, func(t *rapid.T) {
 		e := hop.Envelope{From: text.Draw(t, "from"), ID: text.Draw(t, "id") + "a", Properties: map[string]string{envelope.FileNameProperty: text.Draw(t, "name")}}
-		name := Name(&e)
+		name := Name(&e, time.Unix(0, 0))
 		if !plain.MatchString(name) || len(name) > 140 || !utf8.ValidString(name) || strings.HasSuffix(name, ".lnk") {
 			t.Fatalf("got %q", name)
 		}
-		if e.ID = strings.ToUpper(e.ID); strings.EqualFold(name, Name(&e)) {
+		if e.ID = strings.ToUpper(e.ID); strings.EqualFold(name, Name(&e, time.Unix(0, 0))) {
 			t.Fatalf("ids that differ in case share %q", name)
 		}
 	})

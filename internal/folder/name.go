@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/relay/relay/hop"
@@ -32,7 +33,9 @@ var (
 // Name returns SENDER_NAME_HASH.EXTENSION, which is one ordinary file's name on every system. The hash
 // keeps messages apart whatever the rest has lost, and where letter case does not count. Since an
 // underscore comes before any dot, it is never a device of Windows.
-func Name(e *hop.Envelope) string {
+//
+// An id can be used again once the node has forgotten it, so the time of storing is part of the hash.
+func Name(e *hop.Envelope, storedAt time.Time) string {
 	stem, extension := e.ID, ""
 	if suggested := e.Properties[envelope.FileNameProperty]; suggested != "" {
 		stem = path.Base(strings.ReplaceAll(suggested, `\`, "/"))
@@ -45,7 +48,7 @@ func Name(e *hop.Envelope) string {
 	if strings.EqualFold(e.ContentEncoding, "gzip") && !strings.EqualFold(extension, ".gz") {
 		extension += ".gz"
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%x %x %x %x", e.From, e.To, e.ID, e.Digest[:]))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%x %x %x %x %d", e.From, e.To, e.ID, e.Digest[:], storedAt.UnixNano()))
 	return fmt.Sprintf("%s_%s_%x%s", tame(e.From, maxSender), tame(stem, maxStem), sum[:10], extension)
 }
 
