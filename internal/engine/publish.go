@@ -62,9 +62,12 @@ func (c *change) writeProgress() {
 // publish shows a message, once, to the subscriptions that are in force as it gets its turn. Each gets its copy,
 // or has the message added to its arrears, in this change. So a crash keeps all of that or not the message either.
 //
-// On a topic the copies are the only delivery. A message that none has room for stays unjudged, to be shown again.
+// On a topic the copies are the only delivery. A message that has expired, or that none has room for, stays unjudged, to be shown again.
 func (c *change) publish(m message) {
 	if !m.Unjudged {
+		return
+	}
+	if c.rules.expired(m.Record, c.now.Time()) && c.rules.wayOut(m.Record) == &c.rules.topic {
 		return
 	}
 	m.Unjudged = false
