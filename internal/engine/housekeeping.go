@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"maps"
+	"math"
 	"sync"
 	"time"
 
@@ -14,6 +15,8 @@ const (
 	housekeepingInterval = time.Second
 	// Retained messages go early once the disk is within this of its floor, so that intake need not stop for them.
 	evictionHeadroom = 64 << 20
+	// evictionSlack is freed beyond that, since each round rewrites files of the journal.
+	evictionSlack = 8 << 20
 	// maxTrimKeys bounds the deletions of one change.
 	maxTrimKeys  = 20_000
 	maxFileSweep = 256
@@ -101,17 +104,18 @@ func (e *Engine) trimRecords(ctx context.Context) error {
 
 func (e *Engine) trimDue(ctx context.Context, shelf store.Shelf, by store.Time) error {
 	for {
-		if trimmed, err := e.trim(ctx, shelf, by); !trimmed.full || err != nil {
+		if trimmed, err := e.trim(ctx, shelf, by, math.MaxInt64); !trimmed.full || err != nil {
 			return err
 		}
 	}
 }
 
-// makeRoom gives up retained messages, oldest first, while space is short. Unsettled ones never go.
+// makeRoom gives up as many retained messages as space is short, oldest first. Unsettled ones never go.
 // During a backup that would free nothing.
 func (e *Engine) makeRoom(ctx context.Context) error {
 	for e.journal.Headroom() < evictionHeadroom && !e.backingUp.Load() {
-		trimmed, err := e.trim(ctx, store.RecordShelf, never)
+		lacking := max(evictionHeadroom-e.journal.Headroom(), 0)
+		trimmed, err := e.trim(ctx, store.RecordShelf, never, lacking+evictionSlack)
 		if err == nil {
 			err = e.removeLooseFiles(ctx)
 		}
@@ -131,8 +135,8 @@ type trimmed struct {
 	full bool
 }
 
-// trim deletes one step of what is due by a time.
-func (e *Engine) trim(ctx context.Context, shelf store.Shelf, by store.Time) (t trimmed, err error) {
+// trim deletes one step of what is due by a time. It stops once it has enough bytes of payloads.
+func (e *Engine) trim(ctx context.Context, shelf store.Shelf, by store.Time, enough int64) (t trimmed, err error) {
 	due := false
 	err = e.view(func(r store.Reader) {
 		for retained := range r.Shelved(shelf) {
@@ -144,13 +148,13 @@ func (e *Engine) trim(ctx context.Context, shelf store.Shelf, by store.Time) (t 
 		return t, err
 	}
 	err = e.update(ctx, func(c *change) error {
-		t = c.trim(shelf, by)
+		t = c.trim(shelf, by, enough)
 		return nil
 	})
 	return t, err
 }
 
-func (c *change) trim(shelf store.Shelf, by store.Time) (t trimmed) {
+func (c *change) trim(shelf store.Shelf, by store.Time, enough int64) (t trimmed) {
 	// Joining many small settlements makes long spans, which go with one tombstone each.
 	type target struct {
 		queue store.Queue
@@ -158,15 +162,17 @@ func (c *change) trim(shelf store.Shelf, by store.Time) (t trimmed) {
 	}
 	joined := map[target]*store.Retained{}
 	var last *store.Retained
+	var bytes int64
 	rows := 0
 	for retained := range c.Shelved(shelf) {
-		if t.full = t.keys >= maxTrimKeys || rows >= maxTrimKeys/10; t.full || retained.Due > by {
+		if t.full = t.keys >= maxTrimKeys || rows >= maxTrimKeys/10 || bytes >= enough; t.full || retained.Due > by {
 			break
 		}
 		for _, span := range retained.Spans {
 			t.keys += span.Last - span.First + 1
 		}
 		last, rows = retained, rows+1
+		bytes += retained.Bytes
 		if into := joined[target{retained.Queue, retained.Stage}]; into != nil {
 			into.Absorb(retained)
 		} else {
