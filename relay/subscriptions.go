@@ -34,7 +34,7 @@ type Subscriptions struct {
 	// Max is how many subscriptions the party may have. The default is 100, and on an open node as many as the node takes.
 	Max *int `yaml:"max"`
 	// Quota caps the unsettled bytes of each subscription, which beyond it misses messages. The
-	// default is 1 GiB, within a share of the disk; zero sets no cap.
+	// default is 1 GiB. Together they are also kept to a share of the disk. Zero lifts both limits.
 	Quota *Size `yaml:"quota"`
 }
 
@@ -64,7 +64,6 @@ func (p *plan) planSubscribing(at settings.Field) {
 func (s Subscriptions) over(rights subscriberRights, at settings.Field) subscriberRights {
 	rights.Max = inherit(at.Key("max"), s.Max, rights.Max)
 	rights.Quota = int64(inherit(at.Key("quota"), s.Quota, Size(rights.Quota)))
-	rights.QuotaIsSet = rights.QuotaIsSet || s.Quota != nil
 	if s.Mailboxes != nil {
 		// The exclusion keeps an empty list from meaning the default.
 		rights.Mailboxes = append(planPatterns(at.Key("mailboxes"), s.Mailboxes), "!")

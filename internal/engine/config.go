@@ -51,9 +51,8 @@ type SubscriberTerms struct {
 	Mailboxes pattern.List
 	// Max is how many subscriptions the party may have.
 	Max int
-	// Quota caps the unsettled bytes of each; zero sets no cap. QuotaIsSet is as in Terms.
-	Quota      int64
-	QuotaIsSet bool
+	// Quota caps the unsettled bytes of each; zero sets no cap, and lifts the party's share of the disk.
+	Quota int64
 }
 
 // A Kind is a kind of link.

@@ -40,7 +40,8 @@ func (c *change) hasRoomForArrears(s *subscriber) bool {
 }
 
 // holdsMoreThan weighs a party's copies, their remembered ids and, if asked, its arrears.
-// Copies within a quota that is set may fill the disk, so what they take is not held against the rest.
+// A quota is for each subscription, and a party may have many, so none lifts the share but a quota of 0.
+// Copies may then fill the disk, and what they take is not held against the rest.
 func holdsMoreThan(r store.Reader, rules *rules, s *subscriber, free int64, withArrears bool) bool {
 	arrearsOf := func(s *subscriber) int64 {
 		if !withArrears {
@@ -51,7 +52,7 @@ func holdsMoreThan(r store.Reader, rules *rules, s *subscriber, free int64, with
 	siblings := rules.subscribers.byParty[s.Party]
 	ids := int64(r.Count(store.Remembered(copyIDsAccount(s.Party))))
 	own := arrearsOf(s)
-	if !s.quotaIsSet {
+	if s.quota > 0 {
 		own += s.usage(r)
 	}
 	if own*int64(len(siblings))+ids <= free {
@@ -67,7 +68,7 @@ func holdsMoreThan(r store.Reader, rules *rules, s *subscriber, free int64, with
 			arrears += more
 		}
 	}
-	if s.quotaIsSet {
+	if s.quota == 0 {
 		return arrears+ids > free+copies
 	}
 	return copies+arrears+ids > free

@@ -170,6 +170,9 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 	if err := checkOutlets(next); err != nil {
 		return nil, err
 	}
+	if err := c.rules.checkDefinitionRoom(before, next); err != nil {
+		return nil, err
+	}
 	s := c.putSubscription(next, filter)
 	c.logSubscription(asked, "subscribe", s, fmt.Sprintf("version %d, from position %d", s.Version, s.CutOver.Position))
 	return s, nil

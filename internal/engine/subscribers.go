@@ -27,9 +27,10 @@ const topic Kind = "topic"
 type subscriber struct {
 	*store.Subscription
 	filter *filter
-	// quota and quotaIsSet are from its party's terms.
-	quota      int64
-	quotaIsSet bool
+	// quota is from its party's terms.
+	quota int64
+	// size is what it counts for in definitionBudget.
+	size int
 	// ways has one entry for each era.
 	ways []way
 	// queues are all that may hold its copies.
@@ -67,7 +68,7 @@ type subscribers struct {
 
 func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subscriber {
 	terms := r.subscriberTerms(stored.Party)
-	s := &subscriber{Subscription: stored, filter: filter, quota: terms.Quota, quotaIsSet: terms.QuotaIsSet}
+	s := &subscriber{Subscription: stored, filter: filter, quota: terms.Quota, size: definitionSize(stored)}
 	s.forbidden = r.checkReads(s.Party, s.Recipient)
 	s.revoked = s.forbidden
 	s.surplus = r.subscribers.surplus[s.Number]

@@ -98,6 +98,7 @@ func withDefaults(config engine.Config) engine.Config {
 		config.Subscribing.Check = func(string, link.Consumer) error { return nil }
 	}
 	config.Subscribing.Defaults.Max = cmp.Or(config.Subscribing.Defaults.Max, math.MaxInt)
+	config.Subscribing.Defaults.Quota = cmp.Or(config.Subscribing.Defaults.Quota, 1<<30)
 	for i := range config.Routes {
 		route := &config.Routes[i]
 		route.Name = cmp.Or(route.Name, string(route.To))
