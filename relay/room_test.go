@@ -110,6 +110,21 @@ func TestEnvelopesCountAgainstTheQuota(t *testing.T) {
 	})
 }
 
+func TestEachTextOfAnEnvelopeCountsAgainstTheQuota(t *testing.T) {
+	text := strings.Repeat("x", 255)
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		n := l.Start("hub", "defaults: {quota: 16KiB}"+twoSenders)
+		headers := []string{"Relay-Group", text, "Relay-Conversation", text, "Relay-Type", text, "Content-Encoding", text}
+		stored := 0
+		for n.As("flood").Try(http.MethodPost, "/v1/to/dead", "", headers...).Code == http.StatusAccepted {
+			stored++
+		}
+		if stored == 0 || stored > 16 {
+			t.Errorf("%d envelopes of 1 kB were stored", stored)
+		}
+	})
+}
+
 func TestBacklogForOneRecipientLeavesRoomForTheOthers(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		n := l.Start("hub", "defaults: {quota: 1MiB}"+twoSenders)
@@ -153,9 +168,17 @@ func TestOnePartysUnfinishedUploadsLeaveTheDiskToTheOthers(t *testing.T) {
 }
 
 func TestOnePartysSubscriptionsLeaveTheDiskToTheOthers(t *testing.T) {
+	leaveCopiesUncollected(t, "")
+}
+
+func TestSubscriptionsWithinAQuotaThatIsSetLeaveTheDiskToTheOthers(t *testing.T) {
+	leaveCopiesUncollected(t, "subscriptions: {quota: 16MiB}")
+}
+
+func leaveCopiesUncollected(t *testing.T, settings string) {
 	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
-		n := startSmall(l, "hub", `
+		n := startSmall(l, "hub", settings+`
 retention: 0s
 parties:
   quiet: {token: quiet-0123456789abcdef, may_send_to: [news]}

@@ -12,7 +12,7 @@ const (
 	sharedFrom = 256
 	// maxFanOut bounds the copies that one change makes of new messages, since every sender waits for the writer.
 	maxFanOut = 4 << 20
-	// copyOverhead is about what a copy takes besides its payload and its attributes.
+	// copyOverhead is about what a copy takes besides its payload and its envelope's text.
 	copyOverhead = 512
 )
 
@@ -181,13 +181,7 @@ func (c *change) noteNotCopied(m message, why *hop.Error) bool {
 
 // weight is about what each copy of a record takes, apart from a payload that they share.
 func weight(record *store.Record) int {
-	bytes := copyOverhead + min(len(record.Data), sharedFrom)
-	for _, attributes := range []map[string]string{record.Envelope.Properties, record.Envelope.CloudEvent} {
-		for name, value := range attributes {
-			bytes += len(name) + len(value)
-		}
-	}
-	return bytes
+	return copyOverhead + min(len(record.Data), sharedFrom) + store.EnvelopeSize(&record.Envelope)
 }
 
 // unjudgedCharge is what a message in arrears counts for in a share of the disk.

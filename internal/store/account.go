@@ -58,13 +58,22 @@ func (r *Record) Charge() int64 {
 	if !strings.Contains(r.Account, recipientMark) {
 		return e.Size + leastEnvelopeCharge
 	}
-	text := len(e.ID) + len(e.InReplyTo) + len(e.ContentType) + len(e.TraceState)
+	return e.Size + int64(max(EnvelopeSize(e), leastEnvelopeCharge))
+}
+
+// EnvelopeSize is the length of all of an envelope's text. Reflection would slow down every message, so a
+// test checks that no field is missing. A stored record must give back what it was charged: only a field
+// that no stored record has may be added here.
+func EnvelopeSize(e *hop.Envelope) int {
+	size := len(e.ID) + len(e.From) + len(e.To) + len(e.Group) + len(e.Lane) + len(e.Conversation) + len(e.InReplyTo) +
+		len(e.Type) + len(e.ContentType) + len(e.ContentEncoding) + len(e.TraceParent) + len(e.TraceState) +
+		len(e.Derived) + len(e.Original) + len(e.Subscription)
 	for _, attributes := range [...]map[string]string{e.Properties, e.CloudEvent} {
 		for name, value := range attributes {
-			text += len(name) + len(value)
+			size += len(name) + len(value)
 		}
 	}
-	return e.Size + int64(max(text, leastEnvelopeCharge))
+	return size
 }
 
 // WholeAccount returns the account of which the record's is a part, or which it is.
@@ -88,7 +97,8 @@ const (
 
 // size is about what an identity takes on the disk.
 func (i *Identity) size(ref Ref) int64 {
-	size := leastIDCharge + len(ref.From) + len(ref.ID) + len(i.To) + len(i.Group) + len(i.Conversation)
+	size := leastIDCharge + len(ref.From) + len(ref.ID) + len(i.To) + len(i.Group) + len(i.Conversation) +
+		len(i.Reply) + len(i.Author) + len(i.AuthorLane)
 	if i.ExpiryTimer != 0 {
 		size += len(ref.From) + len(ref.ID) // the timer's key spells them again
 	}
