@@ -157,9 +157,9 @@ func (a *AS4Agreement) planSecurity(p *plan, at settings.Field, partner *as4.Par
 
 func readAS4Certificates(at settings.Field, paths []string) (certificates []*x509.Certificate) {
 	for i, path := range paths {
-		if chain := readCertificates(at.Index(i), path); len(chain) > 0 {
-			checkAS4Certificate(at.Index(i), chain[0])
-			certificates = append(certificates, chain[0])
+		if pinned := readPinned(at.Index(i), path); pinned != nil {
+			checkAS4Certificate(at.Index(i), pinned)
+			certificates = append(certificates, pinned)
 		}
 	}
 	return certificates

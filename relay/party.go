@@ -99,11 +99,10 @@ func (p *plan) planCredentials(at settings.Field, party Party, listener *ServerT
 	credentials := auth.Credentials{Tokens: p.planTokens(at, party.Tokens), Subjects: party.Subjects}
 	for i, path := range party.Certificates {
 		here := at.Key("certificate").Index(i)
-		// A file may go on with the chain. Pinning that would admit the authority as the party.
-		if chain := readCertificates(here, path); len(chain) > 0 {
-			p.claim(at, here, credential{"certificate", string(chain[0].Raw)})
-			credentials.Certificates = append(credentials.Certificates, chain[0])
-			noteDates(here, chain[0])
+		if pinned := readPinned(here, path); pinned != nil {
+			p.claim(at, here, credential{"certificate", string(pinned.Raw)})
+			credentials.Certificates = append(credentials.Certificates, pinned)
+			noteDates(here, pinned)
 		}
 	}
 	for i, subject := range party.Subjects {

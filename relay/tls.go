@@ -1,9 +1,11 @@
 package relay
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,6 +112,24 @@ func readCertificates(at settings.Field, path string) []*x509.Certificate {
 		at.Bad(path, "%v", err)
 	}
 	return certificates
+}
+
+// readPinned returns a file's first certificate, or nil. The file may go on with its chain, but pinning that would
+// admit the authority as the party. A further certificate that signed none of the others was meant to count too.
+func readPinned(at settings.Field, path string) *x509.Certificate {
+	chain := readCertificates(at, path)
+	if len(chain) == 0 {
+		return nil
+	}
+	for _, further := range chain[1:] {
+		signed := func(c *x509.Certificate) bool {
+			return !bytes.Equal(c.RawIssuer, c.RawSubject) && bytes.Equal(c.RawIssuer, further.RawSubject)
+		}
+		if !further.Equal(chain[0]) && !slices.ContainsFunc(chain, signed) {
+			at.Bad(path, "also holds the certificate %q, which is not of the first one's chain: give each a file of its own, and list both", further.Subject)
+		}
+	}
+	return chain[0]
 }
 
 // isContent refuses PEM in the place of a path, before an error can show it.

@@ -12,18 +12,38 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/as4test"
+	"github.com/relay/relay/internal/testkit"
 )
+
+// joined returns a file that holds the others, one after another.
+func joined(t *testing.T, paths ...string) string {
+	var all []byte
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		succeed(t, err)
+		all = append(all, data...)
+	}
+	return saved(t, "joined.pem", string(all))
+}
+
+func TestPinnedFileHoldsOneCertificateAndAtMostItsChain(t *testing.T) {
+	key := as4test.Key("gateway").Key
+	old := as4test.Files(t, as4test.Certify(key, "b", time.Now().AddDate(0, 6, 0)))
+	renewed := as4test.Files(t, as4test.Certify(key, "b", time.Now().AddDate(1, 0, 0)))
+	ca := testkit.NewAuthority(t)
+	files := strings.NewReplacer("CERT", old.Cert, "KEY", old.Key, "TWO", joined(t, old.Cert, renewed.Cert), "CHAIN", joined(t, ca.Issue(t, "b").CertFile, ca.CertFile))
+	config := func(text string) string { return saved(t, "relay.yaml", files.Replace(text)) }
+	const serving = "tls: {cert: CERT, key: KEY}\n"
+	exits(t, 0, "check", config(serving+"parties: {b: {certificate: CHAIN}}"))
+	exits(t, exitFailure, "check", config(serving+"parties: {b: {certificate: TWO}}")).has("a file of its own")
+	exits(t, exitFailure, "check", config("as4: {id: a, keys: [{cert: CERT, key: KEY}]}\nparties: {b: {as4: {id: b, certificate: TWO}}}")).has("a file of its own")
+}
 
 func TestStatusDoctorAndMetricsAgreeOnAnExpiredCertificate(t *testing.T) {
 	key := as4test.Key("gateway").Key
 	old := as4test.Files(t, as4test.Certify(key, "old", time.Now().AddDate(0, 0, -1)))
 	good := as4test.Files(t, as4test.Certify(key, "good", time.Now().AddDate(1, 0, 0)))
-	text := func(path string) string {
-		data, err := os.ReadFile(path)
-		succeed(t, err)
-		return string(data)
-	}
-	files := strings.NewReplacer("OLD", old.Cert, "GOOD", good.Cert, "KEY", good.Key, "BOTH", saved(t, "both.pem", text(good.Cert)+text(old.Cert)))
+	files := strings.NewReplacer("OLD", old.Cert, "GOOD", good.Cert, "KEY", good.Key, "BOTH", joined(t, good.Cert, old.Cert))
 	const serving, gateway = "tls: {cert: GOOD, key: KEY}\n", "as4: {id: a, keys: [{cert: GOOD, key: KEY}]}\n"
 	for _, c := range []struct {
 		config, setting string

@@ -157,18 +157,18 @@ func (d *Directory) byCertificate(r *http.Request) (string, error) {
 		return "", errAnonymous
 	}
 	leaf := r.TLS.PeerCertificates[0]
-	// The handshake need not have checked a pinned certificate, and a connection can outlive any.
-	if now := time.Now(); now.Before(leaf.NotBefore) || now.After(leaf.NotAfter) {
+	if isOutOfDate(leaf) {
 		return "", refuse("the client certificate has expired or is not yet valid")
 	}
 	if name, pinned := d.certificates[sha256.Sum256(leaf.Raw)]; pinned {
 		return name, nil
 	}
-	if !slices.ContainsFunc(r.TLS.VerifiedChains, d.hasAuthority) {
+	chain := slices.IndexFunc(r.TLS.VerifiedChains, d.hasAuthority)
+	if chain < 0 {
 		return "", refuse("the client certificate is neither pinned nor signed by the client CA")
 	}
 	holder := ""
-	for _, subject := range subjectsOf(leaf) {
+	for _, subject := range subjectsOf(r.TLS.VerifiedChains[chain]) {
 		if name, known := d.subjects[subject]; known {
 			if holder != "" && holder != name {
 				return "", refuse("the client certificate fits more than one name")
@@ -177,7 +177,7 @@ func (d *Directory) byCertificate(r *http.Request) (string, error) {
 		}
 	}
 	if holder == "" {
-		return "", refuse("no subject of the client certificate is known")
+		return "", refuse("no subject of the client certificate is known and within its authority's name constraints")
 	}
 	return holder, nil
 }
@@ -187,19 +187,14 @@ func (d *Directory) byCertificate(r *http.Request) (string, error) {
 func (d *Directory) hasAuthority(chain []*x509.Certificate) bool {
 	return !slices.ContainsFunc(chain, func(c *x509.Certificate) bool {
 		_, pinned := d.certificates[sha256.Sum256(c.Raw)]
-		return pinned
+		return pinned || isOutOfDate(c)
 	})
 }
 
-func subjectsOf(c *x509.Certificate) []string {
-	subjects := slices.Concat([]string{c.Subject.CommonName}, c.DNSNames, c.EmailAddresses)
-	for _, uri := range c.URIs {
-		subjects = append(subjects, uri.String())
-	}
-	for _, address := range c.IPAddresses {
-		subjects = append(subjects, address.String())
-	}
-	return subjects
+// isOutOfDate is asked at every request. The handshake need not have checked a pinned certificate, and a connection can outlive any.
+func isOutOfDate(c *x509.Certificate) bool {
+	now := time.Now()
+	return now.Before(c.NotBefore) || now.After(c.NotAfter)
 }
 
 func refuse(detail string) error { return &hop.Error{Code: hop.Unauthenticated, Detail: detail} }
