@@ -18,6 +18,7 @@ replicas: 1
 # The node's configuration file, as in docs/configuration.md. The chart sets node, data, cluster.members and the
 # listeners' addresses. Without parties or peers the node is open, and only kubectl port-forward reaches it.
 # This goes into a ConfigMap, so refer to secrets as ${file:/secrets/FOLDER/KEY}.
+# Quote every name or id that is made of digits: Helm reads 004000001 as the number 1048577.
 config:
   admin:
     token: ${file:/secrets/tokens/admin}

@@ -65,6 +65,11 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- else if $config.hop }}
   {{- fail "config.hop needs hopService.enabled" }}
 {{- end }}
+{{- $now := now }}
+{{- $drain := sub (unixEpoch (dateModify (toString ($config.drain_timeout | default "20s")) $now)) (unixEpoch $now) }}
+{{- if ge $drain (int64 .Values.terminationGracePeriodSeconds) }}
+  {{- fail "terminationGracePeriodSeconds must be above config.drain_timeout, or the pod is killed while it drains" }}
+{{- end }}
 {{- range .Values.env }}
   {{- if and (or (.valueFrom).secretKeyRef (.valueFrom).configMapKeyRef) (contains (printf "${%s}" .name) (toJson $config)) }}
     {{- fail (printf "config refers to ${%s}, whose old value would outlive every reload: mount it with secrets, and write ${file:/secrets/FOLDER/KEY}" .name) }}
