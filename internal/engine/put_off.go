@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,9 +13,22 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// putOffPerHold lengthens the wait of what is put off with the number of held groups, so that the node
-// tries about a thousand a second at most.
-const putOffPerHold = time.Millisecond
+// putOffSpacing lies between the retries of one sender's groups, so that a link tries about a thousand of them a second at most.
+const putOffSpacing = time.Millisecond
+
+// retrySlots has the time of the last retry that each sender was given.
+type retrySlots map[string]time.Time
+
+// take returns how long the sender's next retry has to wait at least.
+func (r retrySlots) take(sender string) time.Duration {
+	wait := max(time.Until(r[sender]), 0) + putOffSpacing
+	r[sender] = time.Now().Add(wait)
+	return wait
+}
+
+func (r retrySlots) forgetPast() {
+	maps.DeleteFunc(r, func(_ string, last time.Time) bool { return time.Until(last) <= 0 })
+}
 
 func (s *stream) PutOff(ctx context.Context, numbers []uint64, reason string) error {
 	s.gate.Lock()
@@ -25,13 +39,13 @@ func (s *stream) PutOff(ctx context.Context, numbers []uint64, reason string) er
 			return fmt.Errorf("message %d of %s cannot be put off: it is not under way", number, s.name)
 		}
 	}
-	return s.withdraw(ctx, numbers[0], func(c *change) { c.putOffAll(s.queue, numbers, reason) })
+	s.retrySlots.forgetPast()
+	return s.withdraw(ctx, numbers[0], func(c *change) { c.putOffAll(s.queue, numbers, reason, s.retrySlots) })
 }
 
 // putOffAll leaves in the queue what is too much for one change. The link meets that again.
-func (c *change) putOffAll(queue store.Queue, numbers []uint64, reason string) {
+func (c *change) putOffAll(queue store.Queue, numbers []uint64, reason string, slots retrySlots) {
 	policy := RetryPolicy{Interval: time.Second, Backoff: 2, MaxInterval: link.MaxPutOff}
-	result := link.Result{Reason: reason, RetryAfter: time.Duration(c.Count(store.HeldLanes)) * putOffPerHold}
 	var step budget
 	held := map[store.Lane]bool{}
 	for _, number := range numbers {
@@ -50,7 +64,7 @@ func (c *change) putOffAll(queue store.Queue, numbers []uint64, reason string) {
 		case held[lane]:
 			c.divert(queue, entry{number, record}, nil)
 		default:
-			c.retryLater(queue, entry{number, record}, policy, &result)
+			c.retryLater(queue, entry{number, record}, policy, &link.Result{Reason: reason, RetryAfter: slots.take(record.Envelope.From)})
 		}
 		held[lane] = true
 	}

@@ -57,6 +57,7 @@ type stream struct {
 	pending []entry
 	// unconvertible says why some of the messages that were last taken back cannot go.
 	unconvertible map[uint64]*hop.Error
+	retrySlots    retrySlots
 	// withdrawals is written under the gate, and read without waiting for it.
 	withdrawals atomic.Uint64
 	// inSequence, room and meeting are used only by a peer's stream.
@@ -66,7 +67,7 @@ type stream struct {
 }
 
 func newStream(c *control, queue store.Queue, r store.Reader) *stream {
-	s := &stream{control: c, queue: queue, gate: wake.NewLock(), marks: readMarks(r, queue)}
+	s := &stream{control: c, queue: queue, gate: wake.NewLock(), marks: readMarks(r, queue), retrySlots: retrySlots{}}
 	s.read, s.room.link = s.confirmed, c
 	s.withdrawals.Store(r.Count(queue.Withdrawals()))
 	s.inSequence = r.Count(queue.InSequence()) > 0

@@ -48,7 +48,7 @@ type Stream interface {
 	PutOff(ctx context.Context, numbers []uint64, reason string) error
 }
 
-// MaxPutOff is the longest wait of a message that is put off, unless very many are.
+// MaxPutOff is the longest wait of a message that is put off, unless very many of its sender's are.
 const MaxPutOff = 30 * time.Second
 
 // A Limit bounds a batch. Bytes counts payloads, and envelopes at their encoded size.
