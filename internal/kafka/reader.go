@@ -44,6 +44,8 @@ type reader struct {
 	keepsHistory bool
 	// deferrer, if set, stores the translations, which have one message for each record.
 	deferrer *deferrer
+	// firstStart is set for a source that starts at the latest edge.
+	firstStart *firstStart
 
 	control     link.Control
 	intake      link.Intake
@@ -85,6 +87,9 @@ func (r *reader) follow(ctx context.Context) (err error) {
 
 // locate checks the stored offsets against the topic, and stores those that it had to choose.
 func (r *reader) locate(ctx context.Context) error {
+	if err := r.firstStart.begin(ctx); err != nil {
+		return err
+	}
 	client, err := r.cluster.connect(ctx)
 	if err != nil {
 		return err
@@ -93,6 +98,9 @@ func (r *reader) locate(ctx context.Context) error {
 	step, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	t, err := describeTopic(step, client, r.topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return cmp.Or(r.firstStart.noteMissingTopic(ctx), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -109,6 +117,11 @@ func (r *reader) locate(ctx context.Context) error {
 		return err
 	}
 	chosen := r.control.Position()
+	if known == nil && (chosen == nil || chosen.Edge == "") {
+		if err := r.firstStart.moveEdgeBack(step, client, r.topic, extents); err != nil {
+			return err
+		}
+	}
 	if r.keepsHistory && known != nil && known.matches(t.identity) && len(known.Partitions) <= len(extents) {
 		if err := r.passCuts(ctx, client, extents, known, chosen != nil); err != nil {
 			return err

@@ -39,6 +39,9 @@ func (s *Source) Run(ctx context.Context, control link.Control, intake link.Sour
 		key:     link.SourceOffsets + s.Topic + "/" + s.Name,
 		control: control, intake: intake, checkpoints: checkpoints, keepsHistory: true,
 	}
+	if r.start == link.Latest {
+		r.firstStart = &firstStart{key: "kafka/started/" + s.Topic + "/" + s.Name, checkpoints: checkpoints}
+	}
 	r.translate = func(_ context.Context, _ identity, records []*kgo.Record) (link.Request, error) {
 		return s.request(r.progress, records), nil
 	}
