@@ -19,7 +19,9 @@ const (
 type descriptors struct {
 	// calls is for webhooks and AS4, and links for Kafka, peers and members.
 	calls, links *pool
-	listeners    map[Callers]*pool
+	// turns is how much of links those who take a Turn may count on.
+	turns     *pool
+	listeners map[Callers]*pool
 	// openFiles is for payload files that stay open while a network is waited for. briefFiles is for
 	// what waits only for the disk, and so always comes free.
 	openFiles, briefFiles *pool
@@ -42,6 +44,7 @@ func Ration(ctx context.Context) (context.Context, error) {
 	h.descriptors = &descriptors{
 		calls:      newPool(8*part, 4*part),
 		links:      newPool(4*part, part),
+		turns:      newPool(3*part, 0),
 		listeners:  map[Callers]*pool{Partners: newPool(10*part, 0), Peers: newPool(4*part, 0), Operators: newPool(2*part, 0)},
 		openFiles:  newPool(3*part, 0),
 		briefFiles: newPool(part, 0),

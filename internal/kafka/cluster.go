@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -67,6 +68,8 @@ type Cluster struct {
 	Reserved func(topic string) bool
 
 	warned sync.Map
+	// brokersSeen is how many brokers a link last found.
+	brokersSeen atomic.Int32
 }
 
 func (c *Cluster) stateTopic() string {

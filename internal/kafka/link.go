@@ -97,7 +97,7 @@ func (l *Link) Run(ctx context.Context) {
 			if err := l.awaitWork(ctx); err != nil {
 				return err
 			}
-			err := l.send(ctx)
+			err := l.sendInTurn(ctx)
 			if stop, ok := errors.AsType[*link.Stop](err); ok {
 				// The operator who resumes the link has been told why it stopped, so it then finds its own place.
 				stop.Position = &link.Position{}

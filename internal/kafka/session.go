@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -52,13 +53,15 @@ func (s *session) close() {
 	s.endWork()
 }
 
-// send recovers, and then sends until something fails, the queue has long been empty, or there is more to recover.
-func (l *Link) send(ctx context.Context) error {
+// send recovers, and then sends until something fails, the queue has long been empty, there is more to recover,
+// or it is another link's turn.
+func (l *Link) send(ctx context.Context, turn *host.Turn) error {
 	s := l.newSession(ctx)
 	defer s.close()
 	if err := s.recover(ctx); err != nil {
 		return err
 	}
+	began := time.Now()
 	idle := time.NewTimer(idleTimeout)
 	defer idle.Stop()
 	for {
@@ -74,6 +77,9 @@ func (l *Link) send(ctx context.Context) error {
 			if err := s.deliver(ctx, messages); err != nil {
 				return err
 			}
+			if time.Since(began) >= linkTurnLength && turn.Wanted() {
+				return s.feed.settle()
+			}
 			idle.Reset(idleTimeout)
 			continue
 		}
@@ -82,13 +88,13 @@ func (l *Link) send(ctx context.Context) error {
 			return err
 		}
 		s.showHealth()
-		var lookAgain <-chan time.Time
-		if len(s.barred) > 0 || len(s.unfinished) > 0 {
-			lookAgain = time.After(lookInterval)
+		// A link with something unfinished would be back at once.
+		if (len(s.unfinished) == 0 || time.Since(began) >= linkTurnLength) && turn.Wanted() {
+			return nil
 		}
 		select {
 		case <-l.stream.Ready():
-		case <-lookAgain:
+		case <-time.After(linkTurnLength):
 		case <-idle.C:
 			return nil
 		case <-ctx.Done():
@@ -102,7 +108,11 @@ func (s *session) renewProducer() error {
 	s.closeProducer()
 	s.destinations, s.fresh = map[string]*destination{}, true
 	s.unfinished, s.lookedAt = nil, time.Now()
-	return s.takeID()
+	if err := s.takeID(); err != nil {
+		return err
+	}
+	s.cluster.brokersSeen.Store(int32(len(s.producer.client.DiscoveredBrokers())))
+	return nil
 }
 
 func (s *session) closeProducer() {
