@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
 )
 
@@ -75,6 +76,9 @@ func (e *Engine) followRoutes(ctx context.Context) error {
 
 // check looks at what is new in the queues, freezes those with strays, and reports whether it froze any.
 func (m *move) check(r store.Reader) (froze bool, err error) {
+	if err := m.to.checkUnfinished(r); err != nil {
+		return false, err
+	}
 	affected := m.affected()
 	for queue := range r.Queues() {
 		if !affected(queue) {
@@ -123,6 +127,17 @@ type inDoubt struct{ error }
 func isInDoubt(err error) bool {
 	_, ok := errors.AsType[inDoubt](err)
 	return ok
+}
+
+// checkUnfinished refuses to remove a link that has left something at its far end which only it can put right.
+func (r *rules) checkUnfinished(in store.Reader) error {
+	for _, key := range in.CheckpointNames(link.Unfinished) {
+		name := strings.TrimPrefix(key, link.Unfinished)
+		if _, kept := r.links()[name]; !kept && !isConsumerLink(name) {
+			return inDoubt{fmt.Errorf("%s cannot be removed yet, because %s: keep a route of that name until its link is up", name, in.Checkpoint(key))}
+		}
+	}
+	return nil
 }
 
 // checkBacklog reports whether any of a queue's backlog belongs elsewhere. What a peer has confirmed stays.

@@ -45,6 +45,9 @@ type Link struct {
 	shared bool
 	// isRoute is false for the link of a peer or a front.
 	isRoute bool
+	// unfinishedKey names the checkpoint that exists while one of the link's ids is tied up. The link then
+	// connects without a message to send, since some partition's readers wait for it.
+	unfinishedKey string
 	// clientOptions are applied last to each producer.
 	clientOptions []kgo.Opt
 
@@ -75,6 +78,8 @@ func newLink(cluster *Cluster, options LinkOptions, shown string) *Link {
 		log:     options.Log.With().Str("link", shown).Logger(),
 		limits:  newSizeLimits(options.Name),
 		barred:  barredTopics{},
+
+		unfinishedKey: link.Unfinished + shown,
 	}
 }
 
@@ -112,11 +117,11 @@ func (l *Link) Run(ctx context.Context) {
 // awaitWork returns when there is a reason to connect. It leaves Next alone, which would raise
 // the offered mark before Kafka's has been compared with it.
 func (l *Link) awaitWork(ctx context.Context) error {
-	note, _, err := l.loadIDNote()
+	leftOpen, err := l.checkpoints.Load(l.unfinishedKey)
 	if err != nil {
 		return err
 	}
-	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil || note.Unfinished {
+	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil || len(leftOpen) > 0 {
 		return ctx.Err()
 	}
 	select {

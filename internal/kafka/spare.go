@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/relay/relay/internal/link"
 )
 
 // A transaction that cannot be ended on some partition ties up its transactional id: the next one would erase
@@ -21,8 +23,6 @@ const (
 // An idNote is what a link remembers of its transactional ids. Losing it costs only time. Its JSON is a stored format.
 type idNote struct {
 	Last lastUse `json:"last"`
-	// Unfinished has the link connect without a message to send, since some partition's readers wait for it.
-	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // A lastUse says where an id's producer may have left a transaction open.
@@ -84,12 +84,17 @@ func (s *session) takeID() error {
 	if err != nil {
 		return err
 	}
-	past := idPast{written: written, before: note.Last, sparable: s.shared || note.Unfinished, spared: note.Unfinished}
+	leftOpen, err := s.checkpoints.Load(s.unfinishedKey)
+	if err != nil {
+		return err
+	}
+	spared := len(leftOpen) > 0
+	past := idPast{written: written, before: note.Last, sparable: s.shared || spared, spared: spared}
 	if err := s.openFirstFree(past); err != nil {
 		return err
 	}
 	if s.producer.guard == nil {
-		return s.changeIDNote(func(n *idNote) { *n = idNote{} })
+		return errors.Join(s.noteUnfinished(leftOpen), s.changeIDNote(func(n *idNote) { *n = idNote{} }))
 	}
 	// Of two nodes that take different ids at once, at least one sees the other here.
 	past.sparable = true
@@ -97,7 +102,19 @@ func (s *session) takeID() error {
 	if err != nil {
 		return err
 	}
-	return s.changeIDNote(func(n *idNote) { n.Unfinished = len(s.unfinished) > 0 })
+	return s.noteUnfinished(leftOpen)
+}
+
+// noteUnfinished must come before the doubt about any message ends, since only that doubt has kept the route from being removed.
+func (s *session) noteUnfinished(old []byte) error {
+	checkpoint := link.Checkpoint{Key: s.unfinishedKey, Old: old}
+	if len(s.unfinished) > 0 {
+		checkpoint.New = []byte(s.unfinished[0].Error())
+	}
+	if slices.Equal(checkpoint.New, old) {
+		return nil
+	}
+	return s.checkpoints.Save(s.work, checkpoint)
 }
 
 func (s *session) openFirstFree(past idPast) (err error) {

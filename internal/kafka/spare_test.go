@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/host"
+	"github.com/relay/relay/journal"
 )
 
 // crash starts the node again on what a power cut would leave.
@@ -196,5 +199,42 @@ func TestLinkThatMayUseOnlyItsUsualIDWorksAndSaysWhatItLacks(t *testing.T) {
 		n.awaitDown("needs Write on transactional id")
 		mend()
 		n.await("b", hop.Delivered)
+	})
+}
+
+func TestRouteIsNotRemovedWhileItsTransactionMayBeOpen(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		strike := withoutLeader(k)
+		good, bad := k.topic(1), k.topic(1)
+		n := k.node("").start()
+		n.deliver(bad, "a")
+		mend := strike(bad)
+		n.crash().deliver(good, "b")
+
+		withoutRoute := engine.Config{Defaults: engine.DefaultTerms()}
+		reload := func() error {
+			_, err := n.engine.Reconfigure(t.Context(), "operator", "", withoutRoute, time.Second)
+			return err
+		}
+		start := func() error {
+			ctx := host.With(t.Context(), host.Host{Disk: n.snapshot()})
+			j, err := journal.Open(ctx, journal.Options{Dir: "data", Node: n.name})
+			must(t, err)
+			defer j.Close()
+			e, err := engine.Open(ctx, j, withoutRoute)
+			if err == nil {
+				e.Close()
+			}
+			return err
+		}
+		for _, err := range []error{start(), reload()} {
+			if err == nil || !strings.Contains(err.Error(), bad+"/0") {
+				t.Fatalf("removing the route gave %v", err)
+			}
+		}
+		mend()
+		n.awaitLink(engine.Kafka, engine.Up, "")
+		must(t, start())
+		must(t, reload())
 	})
 }
