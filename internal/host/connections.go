@@ -43,12 +43,10 @@ func takeForDial(ctx context.Context, p *pool, holder any) error {
 	return p.take(ctx, holder, socketsPerDial)
 }
 
-// ForParty returns the host as the links of a party's subscriptions are to use it. A party may have many, and they have one share.
+// ForParty returns the host as the links of a party's subscriptions are to use it. A party may have many, and
+// they have one share: of the connections for calls, and of the turns.
 func (h Host) ForParty(party string) Host {
-	if h.descriptors != nil {
-		h.party = party
-		h.Dial = h.dialFrom(h.descriptors.links, func(address string) any { return partyHolder{party, address} })
-	}
+	h.party = party
 	return h
 }
 
