@@ -102,8 +102,7 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 			ack.Delivered++
 			c.deliver(queue, p.entry)
 		}
-		// A reader sees no group in a source's records without a key, and so has taken their followers.
-		if excepted && p.Envelope.Group != "" {
+		if excepted {
 			held[p.lane] = true
 		}
 	}
