@@ -8,11 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"mime"
 	"mime/multipart"
 	"net/textproto"
-	"regexp"
 	"strings"
 
 	"github.com/relay/relay/hop"
@@ -26,13 +24,6 @@ const (
 	relatedType          = "multipart/related"
 	partPropertiesHeader = "As4-Part-Properties"
 )
-
-// maxPartsHeaders bounds what is read in search of all parts' contents, since their headers become the
-// envelope's tree. It has room for the 4 KiB that may be read ahead of each part.
-const maxPartsHeaders = 512 << 10
-
-// plainContentID matches the Content-IDs that are kept from hop to hop. Some gateways misread others.
-var plainContentID = regexp.MustCompile(`^[A-Za-z0-9._@-]{1,255}$`)
 
 func isRelated(contentType string) bool {
 	mediaType, _, _ := strings.Cut(contentType, ";")
@@ -198,50 +189,7 @@ func (s *spooled) decode(ctx context.Context, m *link.Message, r io.Reader) (_ [
 func singlePart(m *link.Message, payload link.Payload) ([]ebms.Part, error) {
 	properties, err := decodeProperties("the property "+partPropertiesProperty, m.Properties[partPropertiesProperty])
 	return []ebms.Part{{
-		ContentID: plainContentID.FindString(m.Properties[contentIDProperty]), ContentType: m.ContentType,
+		ContentID: ebms.BareID(m.Properties[contentIDProperty]), ContentType: m.ContentType,
 		Filename: m.Properties[filenameProperty], Properties: properties, Payload: payload,
 	}}, err
-}
-
-func (s *spooled) readParts(ctx context.Context, contentType string, r io.Reader) (parts []ebms.Part, err error) {
-	_, parameters, err := mime.ParseMediaType(contentType)
-	if err != nil {
-		return nil, err
-	}
-	left := s.storage.MaxPayload
-	source := &io.LimitedReader{R: r}
-	all := multipart.NewReader(source, parameters["boundary"])
-	for headersLeft := int64(maxPartsHeaders); ; {
-		source.N = headersLeft
-		next, err := all.NextRawPart()
-		headersLeft, source.N = source.N, math.MaxInt64
-		switch {
-		case headersLeft == 0:
-			return nil, hop.Errorf(hop.TooLarge, "the headers of the payload's parts are too long")
-		case err == io.EOF: // a payload that is cut off gives a wrapped io.EOF
-			return parts, nil
-		case err != nil:
-			return nil, err
-		case len(parts) == ebms.MaxParts:
-			return nil, hop.Errorf(hop.TooLarge, "the payload has more than %d parts", ebms.MaxParts)
-		}
-		part := ebms.Part{
-			ContentID:   plainContentID.FindString(strings.Trim(next.Header.Get("Content-Id"), "<>")),
-			ContentType: next.Header.Get("Content-Type"), Filename: next.FileName(),
-		}
-		if part.Properties, err = decodeProperties("a part's "+partPropertiesHeader, next.Header.Get(partPropertiesHeader)); err != nil {
-			return nil, err
-		}
-		content, err := ebms.Content(next)
-		if err != nil {
-			return nil, err
-		}
-		if part.Payload, err = s.keep(ctx, content); err != nil {
-			return nil, err
-		}
-		if left -= part.Payload.Size(); left < 0 {
-			return nil, hop.Errorf(hop.TooLarge, "the parts are larger than %d bytes once decompressed", s.storage.MaxPayload)
-		}
-		parts = append(parts, part)
-	}
 }

@@ -33,6 +33,9 @@ const (
 	trackingIdentifier = "trackingIdentifier"
 )
 
+// cloudEventPrefix begins the message properties that hold a CloudEvent's attributes.
+const cloudEventPrefix = "ce-"
+
 // A listed is an ebMS property as JSON, which keeps its letter case, type, place and line breaks.
 type listed struct {
 	Name  string `json:"name"`
@@ -119,9 +122,14 @@ func (s *Settings) messageProperties(e *hop.Envelope) ([]ebms.Property, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(e.Properties)) {
+	own := map[string]string{}
+	for name, value := range e.CloudEvent {
+		own[cloudEventPrefix+name] = value
+	}
+	maps.Copy(own, e.Properties)
+	for _, name := range slices.Sorted(maps.Keys(own)) {
 		if !strings.HasPrefix(name, ownPrefix) && !slices.ContainsFunc(properties, func(p ebms.Property) bool { return strings.EqualFold(p.Name, name) }) {
-			properties = append(properties, ebms.Property{Name: spelling(name), Value: e.Properties[name]})
+			properties = append(properties, ebms.Property{Name: spelling(name), Value: own[name]})
 		}
 	}
 	if properties, err = s.nameCorner(properties, originalSender, e.From); err != nil {

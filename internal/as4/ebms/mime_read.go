@@ -56,7 +56,7 @@ func (m *mimeReader) envelope(ctx context.Context, contentType string, body io.R
 	}
 	m.parts = multipart.NewReader(skipByteOrderMark(m.source), parameters["boundary"])
 	m.seen, m.attachments = map[string]bool{}, map[string]*attachment{}
-	for start := bareID(parameters["start"]); ; {
+	for start := BareID(parameters["start"]); ; {
 		part, content, err := m.next()
 		switch {
 		case err != nil:
@@ -105,7 +105,7 @@ func (m *mimeReader) next() (*attachment, io.Reader, error) {
 	} else if err != nil {
 		return nil, nil, m.explain(err)
 	}
-	part := &attachment{id: bareID(raw.Header.Get("Content-ID")), contentType: raw.Header.Get("Content-Type")}
+	part := &attachment{id: BareID(raw.Header.Get("Content-ID")), contentType: raw.Header.Get("Content-Type")}
 	if disposition := raw.Header.Get("Content-Disposition"); disposition != "" {
 		_, parameters := parseMediaType(disposition)
 		part.filename = parameters["filename"]
@@ -167,7 +167,8 @@ func errTooLarge(limit int64) error {
 	return Errorf(ProcessingModeMismatch, "the payloads are larger than %d bytes", limit)
 }
 
-func bareID(header string) string { return strings.Trim(header, "<> \t") }
+// BareID returns a Content-ID without its angle brackets.
+func BareID(header string) string { return strings.Trim(header, "<> \t") }
 
 func skipByteOrderMark(r io.Reader) *bufio.Reader {
 	const mark = "\uFEFF"

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,9 +13,6 @@ import (
 	"github.com/relay/relay/internal/as4/xmltree"
 	"github.com/relay/relay/internal/link"
 )
-
-// plainContentID matches what every gateway reads back unchanged from a cid: URL.
-var plainContentID = regexp.MustCompile(`^[A-Za-z0-9._@-]{1,255}$`)
 
 // Pack compresses, signs and encrypts a message, as SOAP 1.2. It does not change m. Unless it
 // fails, the caller must Close the result; the payloads in m must last until then.
@@ -99,8 +95,8 @@ func (p *packer) addPart(ctx context.Context, part *Part, number int) (err error
 		return p.addBodyPayload(part)
 	}
 	id := cmp.Or(part.ContentID, fmt.Sprintf("part%d.%s@relay", number, p.stem))
-	if !plainContentID.MatchString(id) {
-		return Errorf(ValueInconsistent, "the Content-ID %.100q may hold only letters, digits and . _ @ -", id)
+	if id != BareID(id) || strings.ContainsFunc(id, unicode.IsControl) {
+		return Errorf(ValueInconsistent, "the Content-ID %.100q does not fit a MIME header", id)
 	}
 	part.href, part.ContentType = wssec.ContentURL(id), cmp.Or(part.ContentType, binaryType)
 	attached := &attachment{id: id, contentType: part.ContentType, filename: part.Filename, content: part.Payload}

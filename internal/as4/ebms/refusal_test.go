@@ -221,7 +221,7 @@ func TestWhatCannotTravelIsNotPacked(t *testing.T) {
 		"no PartyId":        changed(func(u *ebms.UserMessage) { u.To.IDs = nil }),
 		"no message":        {},
 		"control character": invoice(part("", "a/b\r\nContent-ID: <x>", "")),
-		"only letters":      invoice(part("a+b", "a/b", "")),
+		"MIME header":       invoice(part("a>\r\nContent-ID: <b", "a/b", "")),
 		"twice":             invoice(part("a", "a/b", ""), part("a", "a/b", "")),
 		"well formed":       invoice(part("", "text/xml", "<a>")),
 		"for the Body":      invoice(inBody("text")),

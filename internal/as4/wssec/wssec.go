@@ -50,8 +50,19 @@ func ContentID(uri string) (id string, ok bool) {
 	return id, true
 }
 
-// ContentURL is the reverse of ContentID, for an id that needs no escapes.
-func ContentURL(id string) string { return "cid:" + id }
+// ContentURL is the reverse of ContentID. It escapes no more than it must, since some gateways undo no
+// escapes. WSS4J would read a plus as a space.
+func ContentURL(id string) string {
+	escaped := []byte("cid:")
+	for _, c := range []byte(id) {
+		if c <= ' ' || c > '~' || strings.IndexByte("\"#%+<>?[\\]^`{|}", c) >= 0 {
+			escaped = fmt.Appendf(escaped, "%%%02X", c)
+		} else {
+			escaped = append(escaped, c)
+		}
+	}
+	return string(escaped)
+}
 
 // only returns the one child of that name, or nil if there is none.
 func only(parent *xmltree.Element, space xmltree.Namespace, local string) (found *xmltree.Element, err error) {
