@@ -141,6 +141,18 @@ func (s *Settings) messageProperties(e *hop.Envelope) ([]ebms.Property, error) {
 	return s.nameCorner(properties, finalRecipient, e.To)
 }
 
+// checkCorners holds a partner's message for a recipient to the addresses. The same value under another type is somebody else's.
+func (s *Settings) checkCorners(from *Partner, u *ebms.UserMessage, to string) error {
+	address := s.Addresses[to]
+	for _, p := range u.Properties {
+		otherType := p.Type != "" && address.Type != "" && p.Type != address.Type
+		if p.Name == finalRecipient && p.Value == address.Value && otherType {
+			return hop.Errorf(hop.Forbidden, "the %s %.200q has the type %.200q, but that address is known here with the type %q", finalRecipient, p.Value, p.Type, address.Type)
+		}
+	}
+	return s.checkOriginalSender(u.Properties, from.Name)
+}
+
 // checkOriginalSender keeps each address for its own name, and for the gateway that this name is behind.
 func (s *Settings) checkOriginalSender(properties []ebms.Property, sender string) error {
 	for _, p := range properties {
