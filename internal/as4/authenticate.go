@@ -28,6 +28,10 @@ func (x *exchange) authenticate(ctx context.Context, r *ebms.Received) error {
 	if err := x.checkSecret(r); err != nil {
 		return err
 	}
+	// The fault is this node's, so the error is temporary and the partner keeps its message.
+	if err := x.partner.checkSigners(x.now()); err != nil {
+		return err
+	}
 	policy := x.policy(x.partner, x.now())
 	policy.HeaderVerified = func(signer *x509.Certificate) error {
 		if err := x.replays.admitOnce(x.partner, r, x.now()); err != nil {

@@ -222,7 +222,7 @@ func (x *exchange) refuse(ctx context.Context, refusal *ebms.Error) {
 
 // logRefusal lets only a partner write to the usual log without a limit.
 func (x *exchange) logRefusal(refusal *ebms.Error) {
-	if x.unproven && !refusal.Code.Temporary() {
+	if x.unproven && (!refusal.Code.Temporary() || errors.Is(refusal, errCertificate)) {
 		var reason error = refusal
 		if x.partner != nil {
 			reason = fmt.Errorf("it claims to be %s: %w", x.partner.Name, refusal)

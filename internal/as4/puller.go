@@ -3,6 +3,7 @@ package as4
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"time"
 
@@ -50,6 +51,8 @@ type catch struct {
 	id      string
 	owed    *debt
 	refusal *ebms.Error
+	// proven says that the message's header has met the agreed security.
+	proven bool
 }
 
 func (p puller) pullOnce(ctx context.Context) (found bool, err error) {
@@ -57,8 +60,9 @@ func (p puller) pullOnce(ctx context.Context) (found bool, err error) {
 	switch {
 	case err != nil || got.id == "":
 		return false, err
-	// A message that gets no signal is offered again.
-	case got.refusal != nil && (got.refusal.Code.Temporary() || got.refusal.Code == ebms.MimeInconsistency):
+	// A message that gets no signal is offered again. One whose header does not verify gets none, since its id
+	// may be anybody's choice, and a certificate that is missing here would fail the whole channel.
+	case got.refusal != nil && (!got.proven || got.refusal.Code.Temporary() || got.refusal.Code == ebms.MimeInconsistency):
 		return true, got.refusal
 	case got.refusal != nil:
 		p.Log.Warn().Str("party", p.Partner.Name).Str("id", got.id).Err(got.refusal).Msg("an AS4 message was refused")
@@ -94,7 +98,12 @@ func (p puller) request(ctx context.Context) (got catch, err error) {
 
 func (p puller) receive(ctx context.Context, r *ebms.Received) catch {
 	got := catch{id: r.User.ID}
-	err := r.Verify(ctx, p.policy(p.Partner, p.now()))
+	policy := p.policy(p.Partner, p.now())
+	policy.HeaderVerified = func(*x509.Certificate) error {
+		got.proven = true
+		return nil
+	}
+	err := r.Verify(ctx, policy)
 	if err == nil {
 		// A receipt that rides on a message is no reason to refuse the message.
 		if err := p.takeAnswers(ctx, p.Partner, r); err != nil {

@@ -121,11 +121,26 @@ func (s *Settings) security(p *Partner, m *ebms.Message, now time.Time) (securit
 	if p.Sign {
 		security.Signer, err = firstValid(s.Keys, func(k *wssec.KeyPair) *x509.Certificate { return k.Certificate }, now, "this node")
 	}
+	// Whatever answered such a request would be refused.
+	if err == nil && (m.User != nil || pullIn(m) != nil) {
+		err = p.checkSigners(now)
+	}
 	if err == nil && p.Encrypt && m.User != nil {
-		security.Recipient, err = firstValid(p.Recipients, func(c *x509.Certificate) *x509.Certificate { return c }, now, p.Name)
+		security.Recipient, err = firstValid(p.Recipients, itself, now, p.Name)
 	}
 	return security, err
 }
+
+// checkSigners fails while no signature of the partner's can verify.
+func (p *Partner) checkSigners(now time.Time) error {
+	if !p.Sign {
+		return nil
+	}
+	_, err := firstValid(p.Signers, itself, now, p.Name)
+	return err
+}
+
+func itself(c *x509.Certificate) *x509.Certificate { return c }
 
 func firstValid[T any](all []T, certificate func(T) *x509.Certificate, now time.Time, owner string) (found T, err error) {
 	for _, candidate := range all {
