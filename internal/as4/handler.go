@@ -103,6 +103,16 @@ func (x *exchange) read(ctx context.Context) error {
 	if err := x.findPartner(&r.Message); x.partner == nil {
 		return err
 	}
+	err = x.admit(ctx, r)
+	// A request that has proved nothing is counted as a failure to authenticate, and not against the partner.
+	if err != nil && r.User != nil && x.proof != nil {
+		x.countRefusal(x.partner, refusalOf(err))
+	}
+	return err
+}
+
+// admit authenticates a request, and takes its signals and its user message.
+func (x *exchange) admit(ctx context.Context, r *ebms.Received) (err error) {
 	if err := x.authenticate(ctx, r); err != nil {
 		return err
 	}

@@ -299,6 +299,11 @@ func (c caller) report(ctx context.Context, id string, refusal *ebms.Error) erro
 	return c.signal(ctx, packedWire(packed))
 }
 
+// countRefusal shows a refused user message among its party's counts, however it came.
+func (g Gateway) countRefusal(p *Partner, refusal *ebms.Error) {
+	g.engine.CountRefusal(p.Name, hop.Errorf(hop.Refused, "%s", describe(refusal)))
+}
+
 // refusalOf says in the words of ebMS why a message was not taken.
 func refusalOf(err error) *ebms.Error {
 	coded, isCoded := errors.AsType[*hop.Error](err)

@@ -113,6 +113,7 @@ func (p puller) receive(ctx context.Context, r *ebms.Received) catch {
 	}
 	if err != nil {
 		got.refusal = refusalOf(err)
+		p.countRefusal(p.Partner, got.refusal)
 	}
 	return got
 }
