@@ -73,14 +73,15 @@ func (p *plan) planAS4(root settings.Field) {
 				p.as4.Keys = append(p.as4.Keys, pair)
 			}
 		}
-		largeParts := cmp.Or(atMost(at.Key("large_parts"), c.LargeParts, maxLargeParts), defaultLargeParts)
+		p.as4.LargeParts = cmp.Or(atMost(at.Key("large_parts"), c.LargeParts, maxLargeParts), defaultLargeParts)
 		shared := &transport{}
 		shared.attach = func(e *engine.Engine) error {
-			shared.as4 = as4.NewRuntime(e, largeParts)
+			shared.as4 = as4.NewRuntime(e)
 			return nil
 		}
 		shared.run = func(ctx, calls context.Context, _ *engine.Engine) { shared.as4.Run(ctx, calls) }
-		p.addTransport(as4Runtime.kind, as4Runtime.name, shared, largeParts)
+		// It is made from no setting, so that no reload forgets the requests that it has seen.
+		p.addTransport(as4Runtime.kind, as4Runtime.name, shared)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.config.Parties)) {
 		agreement, at := p.config.Parties[name].AS4, root.Key("parties").Key(name).Key("as4")

@@ -24,11 +24,11 @@ type Runtime struct {
 	pushing partnerSlots
 }
 
-// NewRuntime returns a runtime that works on at most largeParts large parts of a partner at once.
-func NewRuntime(e *engine.Engine, largeParts int) *Runtime {
+// NewRuntime returns the runtime of a node's gateway.
+func NewRuntime(e *engine.Engine) *Runtime {
 	return &Runtime{
 		engine: e, callbacks: newCallbacks(), replays: replayGuard{limit: maxRemembered},
-		turns: partTurns{all: memory.NewShares(partsAtOnce), largeParts: largeParts},
+		turns: partTurns{all: memory.NewShares(partsAtOnce)},
 	}
 }
 
@@ -51,7 +51,9 @@ func (g Gateway) storage(partner func() string) ebms.Storage {
 		Spool: func(ctx context.Context, r io.Reader, size int64) (link.Payload, func(), error) {
 			return g.engine.SpoolPart(ctx, partner(), r, size)
 		},
-		Turn: func(ctx context.Context, size int64) (func(), error) { return g.turns.take(ctx, partner(), size) },
+		Turn: func(ctx context.Context, size int64) (func(), error) {
+			return g.turns.take(ctx, partner(), size, g.LargeParts)
+		},
 	}
 }
 

@@ -33,6 +33,8 @@ type Settings struct {
 	Partners   map[string]*Partner
 	Routes     map[string]*Route
 	MaxPayload int64
+	// LargeParts is how many large parts of one partner are worked on at once.
+	LargeParts int
 	Log        zerolog.Logger
 }
 

@@ -34,16 +34,15 @@ const partsAtOnce = 24
 // partTurns share the work on parts among the partners.
 type partTurns struct {
 	all *memory.Pool
-	// A partner has largeParts slots, so that its large parts leave turns for its small ones.
-	large      partnerSlots
-	largeParts int
+	// large limits a partner's large parts, so that they leave turns for its small ones.
+	large partnerSlots
 }
 
-// take waits until a partner's part may be worked on.
-func (t *partTurns) take(ctx context.Context, partner string, size int64) (end func(), err error) {
+// take waits until a partner's part may be worked on. The partner may have largeParts large ones at once.
+func (t *partTurns) take(ctx context.Context, partner string, size int64, largeParts int) (end func(), err error) {
 	freeSlot := func() {}
 	if size > link.MaxInline {
-		slots := t.large.of(partner, t.largeParts)
+		slots := t.large.of(partner, largeParts)
 		if err := slots.Acquire(ctx); err != nil {
 			return nil, err
 		}

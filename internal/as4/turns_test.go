@@ -15,7 +15,7 @@ func takeAll(t *testing.T, turns *partTurns, partner string, size int64) (taken 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	for ; taken <= partsAtOnce; taken++ {
-		if _, err := turns.take(ctx, partner, size); err != nil {
+		if _, err := turns.take(ctx, partner, size, 2); err != nil {
 			break
 		}
 	}
@@ -24,7 +24,7 @@ func takeAll(t *testing.T, turns *partTurns, partner string, size int64) (taken 
 
 func TestPartsTakeTurnsThatNoPartnerCanUseUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		turns := &NewRuntime(nil, 2).turns
+		turns := &NewRuntime(nil).turns
 		large, small := takeAll(t, turns, "west", link.MaxInline+1), takeAll(t, turns, "west", 1)
 		others := takeAll(t, turns, "north", link.MaxInline+1)
 		if large != 2 || small == 0 || others != 2 {
