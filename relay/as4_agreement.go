@@ -1,10 +1,12 @@
 package relay
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -143,6 +145,7 @@ func (a *AS4Agreement) planSecurity(p *plan, at settings.Field, partner *as4.Par
 		partner.Recipients = readAS4Certificates(at.Key("encrypt_for"), a.EncryptFor)
 	}
 	party := p.config.Parties[partner.Name]
+	mustCall := len(party.MaySendTo) > 0 && len(a.Pull) == 0 || partner.Callback || p.hasChannel(partner.Name)
 	switch {
 	case len(a.Certificates) == 0 && (partner.Sign || partner.Encrypt && len(a.EncryptFor) == 0):
 		at.Key("certificate").Fail("is missing; only with sign and encrypt set to false can a partner do without")
@@ -150,9 +153,43 @@ func (a *AS4Agreement) planSecurity(p *plan, at settings.Field, partner *as4.Par
 		at.Fail("signs or encrypts, so as4.keys needs this gateway's key")
 	case (a.Username == "") != (a.Password == ""):
 		at.Fail("needs both username and password, or neither")
-	case !partner.Sign && a.Password == "" && len(party.Tokens)+len(party.Certificates)+len(party.Subjects) == 0 && len(party.MaySendTo) > 0 && len(a.Pull) == 0:
+	case !partner.Sign && a.Password == "" && !party.hasCredential() && mustCall:
 		at.Key("sign").Warn("is false, and the party has no password, token or client certificate, so none of its requests will be accepted")
 	}
+	p.warnOfSharedProof(at, partner)
+}
+
+// hasChannel reports whether a route keeps messages for a party to pull.
+func (p *plan) hasChannel(party string) bool {
+	return slices.ContainsFunc(p.config.Routes, func(r Route) bool {
+		return r.AS4 != nil && r.AS4.Channel != "" && cmp.Or(r.AS4.Party, r.To) == party
+	})
+}
+
+// warnOfSharedProof does not refuse, since one provider's gateway may rightly serve several parties.
+func (p *plan) warnOfSharedProof(at settings.Field, partner *as4.Partner) {
+	for _, name := range slices.Sorted(maps.Keys(p.as4.Partners)) {
+		switch other := p.as4.Partners[name]; {
+		case other == partner || other.Sign != partner.Sign:
+		case partner.Sign && shareKey(partner.Signers, other.Signers):
+			at.Key("certificate").Warn("has the same key as the party %s, so whoever holds it can send and pull as both", name)
+			return
+		case !partner.Sign && partner.Password != "" && partner.Password == other.Password:
+			at.Key("password").Warn("is also that of the party %s, so whoever knows it can send and pull as both", name)
+			return
+		}
+	}
+}
+
+func shareKey(some, others []*x509.Certificate) bool {
+	for _, one := range some {
+		for _, other := range others {
+			if bytes.Equal(one.RawSubjectPublicKeyInfo, other.RawSubjectPublicKeyInfo) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func readAS4Certificates(at settings.Field, paths []string) (certificates []*x509.Certificate) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rs/zerolog"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/relay/relay/internal/as4test"
@@ -39,6 +40,28 @@ func TestAS4ProblemsAreNamed(t *testing.T) {
 	} {
 		if _, got := loadText(t, names.Replace(text)); !strings.Contains(got, want) {
 			t.Errorf("%s\ngave %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestAS4CredentialsThatAreSharedOrMissingAreWarnedOf(t *testing.T) {
+	pair := as4test.Key("example")
+	files := as4test.Files(t, pair)
+	renewed := as4test.Files(t, as4test.Certify(pair.Key, "renewed", pair.Certificate.NotAfter))
+	names := strings.NewReplacer(
+		"GATEWAY", fmt.Sprintf("as4: {id: me, keys: [{cert: %q, key: %q}]}\n", files.Cert, files.Key),
+		"CERT", files.Cert, "RENEWED", renewed.Cert, "PLAIN", "sign: false, encrypt: false", "LOGIN", "username: u, password: sesame",
+	)
+	for text, want := range map[string]string{
+		"parties: {a: {as4: {id: a, certificate: CERT}}, b: {as4: {id: b, certificate: CERT}}}":    "the same key as the party a",
+		"parties: {a: {as4: {id: a, certificate: CERT}}, b: {as4: {id: b, certificate: RENEWED}}}": "the same key as the party a",
+		"parties: {a: {as4: {id: a, PLAIN, LOGIN}}, b: {as4: {id: b, PLAIN, LOGIN}}}":              "also that of the party a",
+		"parties: {a: {as4: {id: a, PLAIN}}}\nroutes: [{to: a, as4: {channel: c}}]":                "none of its requests",
+		"parties: {a: {as4: {id: a, PLAIN, url: 'https://a.example', receipt: callback}}}":         "none of its requests",
+	} {
+		config, problems := loadText(t, names.Replace("GATEWAY"+text))
+		if got := fmt.Sprint(newPlan(config, zerolog.Nop()).report.Warnings); !strings.Contains(got, want) {
+			t.Errorf("%s\ngave %q and %q, want %q", text, problems, got, want)
 		}
 	}
 }

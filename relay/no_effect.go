@@ -193,9 +193,7 @@ func (p *plan) refuseIgnoredInAgreement(at settings.Field, name string, a *AS4Ag
 		return
 	}
 	partner := p.as4.Partners[name]
-	pulls := slices.ContainsFunc(p.config.Routes, func(r Route) bool {
-		return r.AS4 != nil && r.AS4.Channel != "" && cmp.Or(r.AS4.Party, r.To) == name
-	})
+	pulls := p.hasChannel(name)
 	if a.URL == "" {
 		noEffect(at, "without url", keysSet{
 			"headers": len(a.Headers) > 0, "tls": a.TLS != nil, "proxy": a.Proxy != "", "concurrency": a.Concurrency != 0, "timeout": a.Timeout != 0,
