@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -49,7 +50,7 @@ A backup holds payloads and subscriptions' secrets in the clear. It does not hol
 				err = out.print(command, m, "Backed up node %q as of %s: %s.", m.Node, timestamp(m.Taken), humanize.IBytes(uint64(m.Bytes)))
 			}
 			if err == nil && m.MissingFiles > 0 {
-				return troubleError{fmt.Errorf("the backup is written, but the node had lost the files of %d payload(s)", m.MissingFiles)}
+				return troubleError{fmt.Errorf("the backup is written, but %d payload(s) were missing or damaged on the node%s", m.MissingFiles, listDamaged(m))}
 			}
 			return err
 		}),
@@ -57,6 +58,15 @@ A backup holds payloads and subscriptions' secrets in the clear. It does not hol
 	node.register(command, adminListener)
 	out.register(command, "what the backup holds as JSON")
 	return command
+}
+
+// listDamaged returns a line for each message that the backup names, to follow the count.
+func listDamaged(m *backup.Manifest) string {
+	var lines strings.Builder
+	for _, message := range m.Damaged {
+		fmt.Fprintf(&lines, "\n%12s%q from %q", "", message.ID, message.From)
+	}
+	return lines.String()
 }
 
 func downloadBackup(command *cobra.Command, client *remote.Client, to io.Writer) (*backup.Manifest, error) {

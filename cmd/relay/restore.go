@@ -89,7 +89,7 @@ func (r restored) print(out io.Writer, dir string) {
 	}
 	say(out, "%10d dead letters", r.DeadLetters)
 	if r.MissingFiles > 0 {
-		say(out, "%10d payloads whose files the node had lost", r.MissingFiles)
+		sayLines(out, fmt.Sprintf("%10d payloads that were missing or damaged on the node%s", r.MissingFiles, listDamaged(r.Manifest)))
 	}
 	if r.NewStoreID == "" {
 		return

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/relay/relay/internal/store"
 )
 
 const (
@@ -53,8 +55,10 @@ type Contents struct {
 	DeadLetters uint64            `json:"dead_letters"`
 	Keys        uint64            `json:"keys"`
 	Files       uint64            `json:"files"`
-	// MissingFiles counts the payload files that the node itself had lost.
+	// MissingFiles counts the payload files that the node itself had lost: they were gone, unreadable or spoilt.
 	MissingFiles uint64 `json:"missing_files"`
+	// Damaged names the first of their messages.
+	Damaged []store.Ref `json:"damaged,omitempty"`
 }
 
 // A Manifest describes a whole backup.

@@ -3,10 +3,7 @@ package backup
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"io"
-	"io/fs"
-	"math"
 	"strings"
 	"time"
 
@@ -18,7 +15,7 @@ import (
 // The caller keeps those from being removed, and has read the clock for now before this call.
 // goOn is asked before each frame, and an error of it ends the backup.
 func Write(out io.Writer, j *journal.Journal, now time.Time, goOn func() error) error {
-	w := &writer{frames: frameWriter{out, sha256.New()}, journal: j, goOn: goOn, Contents: Contents{Queued: map[string]uint64{}}}
+	w := &writer{frames: frameWriter{out, sha256.New()}, journal: j, goOn: goOn, payloads: map[string]payload{}, Contents: Contents{Queued: map[string]uint64{}}}
 	err := w.frames.write([]byte(opening))
 	if err == nil {
 		err = w.sendJSON(originFrame, Origin{j.Node(), j.StoreID(), now.UTC()})
@@ -44,6 +41,8 @@ type writer struct {
 	frames  frameWriter
 	journal *journal.Journal
 	goOn    func() error
+	// payloads are by the names of their files.
+	payloads map[string]payload
 }
 
 func (w *writer) send(k kind, body []byte) error {
@@ -78,6 +77,7 @@ func (w *writer) sendKeys(r *journal.Reader) error {
 	var body []byte
 	err := r.Dump(func(key, value []byte) (err error) {
 		w.Keys++
+		w.notePayload(store.Read(r), key, value)
 		if body = appendField(appendField(body, key), value); len(body) >= fullFrame {
 			err, body = w.send(keysFrame, body), body[:0]
 		}
@@ -87,44 +87,4 @@ func (w *writer) sendKeys(r *journal.Reader) error {
 		return err
 	}
 	return w.send(keysFrame, body)
-}
-
-func (w *writer) sendFiles(r store.Reader) error {
-	unwritten := map[string]bool{}
-	for _, fragments := range r.AllFragments() {
-		unwritten[fragments.File] = fragments.Size == 0
-	}
-	buffer := make([]byte, fullFrame)
-	for name := range r.FilesInUse() {
-		if unwritten[name] {
-			continue
-		}
-		// One damaged message must not leave all others without a backup.
-		if err := w.sendFile(name, buffer); errors.Is(err, fs.ErrNotExist) {
-			w.MissingFiles++
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// sendFile may send more of a growing file than the journal knows of, which the next fragment overwrites.
-func (w *writer) sendFile(name string, buffer []byte) error {
-	file, err := w.journal.ReadFile(name, 0, math.MaxInt64)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	w.Files++
-	for err = w.send(fileFrame, []byte(name)); err == nil; {
-		n, readErr := io.ReadFull(file, buffer)
-		if errors.Is(readErr, io.EOF) || errors.Is(readErr, io.ErrUnexpectedEOF) {
-			return w.send(dataFrame, buffer[:n])
-		} else if readErr != nil {
-			return readErr
-		}
-		err = w.send(dataFrame, buffer)
-	}
-	return err
 }

@@ -30,6 +30,18 @@ func (r Reader) AllRecords(area Area, after *Place) iter.Seq2[Place, *Record] {
 	}
 }
 
+// RecordWithFile returns the record that a key of the journal holds, if it holds one whose payload is in a file.
+func (r Reader) RecordWithFile(k, value []byte) *Record {
+	if _, placed := placeOf(k); !placed && table(k[0]) != tableUncopied {
+		return nil
+	}
+	_, rest := r.split(value)
+	if record, _ := unpack[Record](r, rest); record.File != "" {
+		return record
+	}
+	return nil
+}
+
 // placeOf undoes Place.key.
 func placeOf(k []byte) (p Place, ok bool) {
 	name := k[1:]
