@@ -72,6 +72,7 @@ linters:
           allow:
             - github.com/relay/relay/hop$
             - github.com/relay/relay/ordering$
+            - github.com/relay/relay/internal/datadir$
             - github.com/relay/relay/internal/host$
             - github.com/relay/relay/internal/store$
           deny:

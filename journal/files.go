@@ -9,9 +9,11 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/relay/relay/internal/datadir"
 )
 
-const payloadDirectory = "payloads"
+const payloadDirectory = datadir.Payloads
 
 // ErrNoSpace is returned by WriteFile at the floor of free space.
 var ErrNoSpace = errors.New("free disk space is at its floor")

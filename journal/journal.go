@@ -17,6 +17,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/rs/zerolog"
 
+	"github.com/relay/relay/internal/datadir"
 	"github.com/relay/relay/internal/host"
 )
 
@@ -77,7 +78,7 @@ type Journal struct {
 
 // Open opens the journal in options.Dir, or creates one. All that it then shows is synced.
 func Open(ctx context.Context, options Options) (*Journal, error) {
-	if err := checkFinished(host.From(ctx).Disk, options.Dir); err != nil {
+	if err := datadir.CheckFinished(host.From(ctx).Disk, options.Dir); err != nil {
 		return nil, err
 	}
 	return start(ctx, options)
@@ -129,6 +130,9 @@ func (j *Journal) inspectAndOpen() error {
 	}
 	if err := j.openWitness(); err != nil {
 		return errors.Join(err, j.guard(0, j.db.Close))
+	}
+	if err := datadir.RemoveTrials(j.disk, j.options.Dir, j.options.Dir); err != nil {
+		j.options.Log.Warn().Err(err).Msg("a verify has left a copy of the journal, which this user cannot remove")
 	}
 	return nil
 }

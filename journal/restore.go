@@ -10,11 +10,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-)
 
-// unfinishedFile is there from before the first write of a restore or salvage until after its last, so
-// that no node starts on part of a copy.
-const unfinishedFile = "restoring"
+	"github.com/relay/relay/internal/datadir"
+)
 
 // Dump calls visit for every key, the journal's own included, until that fails. Both slices are valid
 // only during the call.
@@ -56,7 +54,7 @@ func Restore(ctx context.Context, dir string, load func(set func(key, value []by
 		}
 	}
 	if err != nil {
-		for _, name := range slices.DeleteFunc(j.contents(), func(name string) bool { return name == unfinishedFile }) {
+		for _, name := range slices.DeleteFunc(j.contents(), func(name string) bool { return name == datadir.Unfinished }) {
 			if stuck := j.disk.RemoveAll(j.path(name)); stuck != nil {
 				return errors.Join(err, stuck)
 			}
@@ -75,7 +73,7 @@ func (j *Journal) markUnfinished() error {
 	if err := j.makeDirectory(j.options.Dir); err != nil {
 		return err
 	}
-	file, err := j.disk.Create(j.path(unfinishedFile), vfs.WriteCategoryUnspecified)
+	file, err := j.disk.Create(j.path(datadir.Unfinished), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
@@ -84,14 +82,7 @@ func (j *Journal) markUnfinished() error {
 
 func (j *Journal) markFinished() error {
 	dir := j.options.Dir
-	return errors.Join(j.syncDirectory(dir), j.disk.RemoveAll(j.path(unfinishedFile)), j.syncDirectory(dir))
-}
-
-func checkFinished(disk vfs.FS, dir string) error {
-	if _, err := disk.Stat(disk.PathJoin(dir, unfinishedFile)); err == nil {
-		return fmt.Errorf("a salvage or a restore into %s has not finished: wait for that, or empty the directory and begin again", dir)
-	}
-	return nil
+	return errors.Join(j.syncDirectory(dir), j.disk.RemoveAll(j.path(datadir.Unfinished)), j.syncDirectory(dir))
 }
 
 func (j *Journal) load(keys func(set func(key, value []byte) error) error) error {

@@ -5,15 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math/big"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/relay/relay/internal/datadir"
 	"github.com/relay/relay/internal/host"
 )
 
@@ -40,6 +39,7 @@ type KeyRange struct{ After, Before []byte }
 // Salvage copies all that can be read of the journal in from, which it does not change, into the
 // new directory into. It goes on beyond damage, so the copy can hold part of an update: the caller
 // has to mend what rests on that. The copy has the same store id, and links to the payload files.
+// Those are not checked, and on another disk it gets only as much of each as can be read.
 // Open refuses it until it has been closed, so that no node starts on a copy that a crash cut short.
 func Salvage(ctx context.Context, from, into string) (copied *Journal, damage Damage, err error) {
 	return SalvageWatching(ctx, from, into, KeyRange{})
@@ -52,7 +52,7 @@ func SalvageWatching(ctx context.Context, from, into string, watched KeyRange) (
 	if names, _ := disk.List(into); len(names) > 0 {
 		return nil, damage, fmt.Errorf("%s is not empty", into)
 	}
-	if err := checkFinished(disk, from); err != nil {
+	if err := datadir.CheckFinished(disk, from); err != nil {
 		return nil, damage, err
 	}
 	s := &salvage{source: newJournal(ctx, Options{Dir: from}), target: newJournal(ctx, Options{Dir: into}), watched: watched}
@@ -85,6 +85,7 @@ type salvage struct {
 
 func (s *salvage) run(ctx context.Context) (err error) {
 	options := s.source.pebbleOptions()
+	options.FS = spareMarkers{options.FS, options.FormatMajorVersion}
 	options.DisableConsistencyCheck = true
 	options.EventListener.DataCorruption = func(pebble.DataCorruptionInfo) {}
 	options.EventListener.BackgroundError = func(error) {}
@@ -261,18 +262,4 @@ func (s *salvage) copyIdentity() error {
 		}
 		return s.target.db.Set(identityKey, stored, pebble.NoSync)
 	})
-}
-
-func (s *salvage) linkPayloads() error {
-	disk := s.source.disk
-	names, err := disk.List(s.source.path(payloadDirectory))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, name := range names {
-		if err == nil {
-			err = vfs.LinkOrCopy(disk, s.source.path(payloadDirectory, name), s.target.path(payloadDirectory, name))
-		}
-	}
-	return errors.Join(err, s.target.syncDirectory(s.target.path(payloadDirectory)))
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/relay/relay/internal/datadir"
 )
 
 // Nothing in a log tells a damaged last batch from a torn one. So each batch holds a rising number, its
@@ -18,7 +20,7 @@ import (
 // this witness has lost writes that were acknowledged. The file is synced only once a second: after a
 // power cut it may be behind, but it is never ahead.
 const (
-	witnessFile     = "synced"
+	witnessFile     = datadir.Witness
 	witnessInterval = time.Second
 )
 

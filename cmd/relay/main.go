@@ -101,10 +101,15 @@ func refuseEmpty(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// interruptible has Ctrl-C and SIGTERM end the command's context, so that it can tidy up.
+// interruptible has Ctrl-C, SIGTERM and a hang-up end the command's context, so that it can tidy up.
 // A second signal ends the process.
 func interruptible(command *cobra.Command) (stop func()) {
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	// Asking for a hang-up would undo nohup.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(command.Context(), signals...)
 	context.AfterFunc(ctx, stop)
 	command.SetContext(ctx)
 	return stop

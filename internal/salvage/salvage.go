@@ -6,11 +6,11 @@ package salvage
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/relay/relay/internal/datadir"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/journal"
@@ -52,14 +52,6 @@ type Summary struct {
 // Sound reports whether nothing was wrong.
 func (s *Summary) Sound() bool { return len(s.Findings) == 0 }
 
-// Verify is Salvage into a directory under scratch, which it removes again.
-func Verify(ctx context.Context, dir, scratch string, report func(Finding)) (*Summary, error) {
-	disk := host.From(ctx).Disk
-	trial := disk.PathJoin(scratch, "verify-"+rand.Text())
-	summary, err := Salvage(ctx, dir, trial, report)
-	return summary, errors.Join(err, disk.RemoveAll(trial))
-}
-
 // Salvage makes a sound store in into from the one in dir, which it does not change, and reports each
 // finding as it goes. If there was any, the new store starts with its last-hop links and sources paused.
 func Salvage(ctx context.Context, dir, into string, report func(Finding)) (summary *Summary, err error) {
@@ -75,6 +67,9 @@ func Salvage(ctx context.Context, dir, into string, report func(Finding)) (summa
 	j, damage, err := journal.SalvageWatching(ctx, dir, into, store.CheckpointKeys())
 	if err == nil {
 		m := newMender(j, report)
+		if datadir.LacksMarker(disk, dir) {
+			m.find(Mended, "a marker file was missing, so the newest list of the journal's files was used")
+		}
 		m.describe(&damage)
 		summary, err = &m.Summary, errors.Join(m.mend(ctx), m.keepSourcesPlaces(ctx, &damage), j.Close())
 	}
