@@ -52,7 +52,7 @@ type examination struct {
 }
 
 // Examine checks what a node would depend on: the configuration, the disk, certificates, the peers that it
-// dials, and Kafka. It is safe beside a node that runs on c, and writes only one small file, which it removes.
+// dials, and Kafka. It is safe beside a node that runs on c, and writes only a few small files, which it removes.
 func (c Config) Examine(ctx context.Context) []Finding {
 	p := newPlan(c, zerolog.Nop())
 	own := checkup.Report{Subject: "configuration"}
@@ -96,6 +96,7 @@ func (p *plan) allExaminations() []examination {
 	c := p.config
 	all := []examination{{"data", func(ctx context.Context, r *checkup.Report) {
 		r.Disk(ctx, c.Data, uint64(*c.MinFree), uint64(c.MaxPayload))
+		r.Journal(ctx, c.Data)
 	}}}
 	all = append(append(all, certificatesIn("", reflect.ValueOf(c))...), p.examinations...)
 	all = append(all, p.as4Examinations()...)

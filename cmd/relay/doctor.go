@@ -27,7 +27,7 @@ func doctorCommand() *cobra.Command {
 and says how to mend each fault. Run it on the node's machine, as its user and with its environment.
 
 It is safe beside the running node: it opens no journal, sends no message, creates no topic and takes no
-transactional id. To time the disk, it writes one small file and removes it.
+transactional id. To try the disk, it writes a few small files and removes them.
 
 It exits with 1 if a check fails.`,
 		Example: "  relay doctor\n  relay doctor /etc/relay/relay.yaml --data /var/lib/relay --json",

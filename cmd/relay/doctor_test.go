@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -16,6 +20,7 @@ import (
 	"github.com/relay/relay/internal/as4test"
 	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/testkit"
+	"github.com/relay/relay/journal"
 	"github.com/relay/relay/relay"
 )
 
@@ -35,6 +40,34 @@ func TestDoctorChecksConfigurationAndDisk(t *testing.T) {
 	doctor(t, exitFailure, "data: relay.yaml").has("is not a directory", "To mend")
 	exits(t, exitFailure, "doctor", writeConfig(t, "min_free: 1000000GiB")).has("messages are refused", "free some space")
 	exits(t, exitFailure, "doctor", "--strict", "--json", writeConfig(t, "min_free: 0\nparties: {a: {token: x}}")).has(`"level":"warning"`, "is short")
+}
+
+func TestDoctorFailsADataDirectoryThatANodeCannotOpen(t *testing.T) {
+	data := t.TempDir()
+	j, err := journal.Open(t.Context(), journal.Options{Dir: data, Node: "relay"})
+	succeed(t, err)
+	_, err = j.WriteFile("large", 0, strings.NewReader("a payload"))
+	succeed(t, errors.Join(err, j.Close()))
+	config := "data: " + data
+	doctor(t, 0, config)
+
+	path := writeConfig(t, "min_free: 1MiB\nmax_payload: 1MiB\n"+config)
+	for _, foreign := range []string{"journal", "journal/MANIFEST-", "payloads", "payloads/large", "synced"} {
+		disk := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind != errorfs.OpStat && strings.HasPrefix(op.Path, filepath.Join(data, foreign)) {
+				return fs.ErrPermission
+			}
+			return nil
+		}))
+		var text strings.Builder
+		code := run(host.With(t.Context(), host.Host{Disk: disk}), []string{"doctor", path}, &text, &text)
+		if code != exitFailure || !strings.Contains(text.String(), "chown") {
+			t.Errorf("%s is another user's: exit %d\n%s", foreign, code, &text)
+		}
+	}
+
+	succeed(t, os.WriteFile(filepath.Join(data, "restoring"), nil, 0o600))
+	doctor(t, exitFailure, config).has("has not finished")
 }
 
 func TestDoctorChecksCertificates(t *testing.T) {
