@@ -102,7 +102,8 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 			ack.Delivered++
 			c.deliver(queue, p.entry)
 		}
-		if excepted {
+		// A reader sees no group in a source's records without a key, and so has taken their followers.
+		if excepted && p.Envelope.Group != "" {
 			held[p.lane] = true
 		}
 	}

@@ -104,9 +104,7 @@ func (t *taking) takeFirst(w *window) {
 		l.open = false
 		return
 	}
-	t.diverting[l] = p.diverted
-	// A reader sees no group in a source's records without a key, and so would take the followers of one that it puts off.
-	l.open = p.diverted || record.Envelope.Group != ""
+	t.diverting[l], l.open = p.diverted, true
 	w.shift(l)
 	w.lend(p, l)
 	w.offer(l)
