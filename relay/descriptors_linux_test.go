@@ -349,3 +349,32 @@ func TestStalledUploadsLeaveDescriptorsForOtherPayloads(t *testing.T) {
 		senders.Wait()
 	})
 }
+
+func TestLongPollsOnAProgramsOwnServerStayWithinTheirPartysShare(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		const limit = 512
+		n := startRationed(t, l, limit, "parties: {busy: {token: busy}, erp: {token: erp, may_send_to: [erp]}}\n")
+		post := func(party, path string) int {
+			request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "http://localhost"+path, http.NoBody)
+			request.SetBasicAuth(party, party)
+			answer := httptest.NewRecorder()
+			n.Handler().ServeHTTP(answer, request)
+			return answer.Code
+		}
+		var waiting atomic.Int64
+		for range limit {
+			waiting.Add(1)
+			go func() {
+				defer waiting.Add(-1)
+				post("busy", "/v1/mailboxes/busy/pull?wait=30s")
+			}()
+		}
+		synctest.Wait()
+		if got := waiting.Load(); got == 0 || got > limit/4 {
+			t.Errorf("one party has %d requests under way, with %d descriptors in all", got, limit)
+		}
+		if status := post("erp", "/v1/to/erp"); status != http.StatusAccepted {
+			t.Errorf("another party got %d", status)
+		}
+	})
+}

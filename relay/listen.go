@@ -101,7 +101,7 @@ func (n *Node) serve(of func(*plan) endpoint, callers host.Callers, bound net.Li
 		l.server.TLSConfig = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return of(n.plan()).tls, nil }}
 		verifyClients(l.server, func() *x509.CertPool { return of(n.plan()).clientCA })
 	}
-	api.ShareConnections(l.server, socket.Capacity())
+	api.ShareConnections(l.server, n.host.Connections(callers))
 	bounded := api.BoundHeads(l.server, socket)
 	go func() {
 		defer close(l.served)

@@ -23,6 +23,8 @@ type Node struct {
 	failures    *auth.Failures
 	// scrapes serves the metrics.
 	scrapes http.Handler
+	// partners and peers are what Handler and HopHandler return. Each keeps its callers to their shares across reloads.
+	partners, peers http.Handler
 
 	// serving is replaced by a reload, of which reloading admits one at a time.
 	serving   atomic.Pointer[serving]
@@ -87,6 +89,8 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	n.stop = stop
 	n.linksLife, n.stopLinks = context.WithCancel(ctx)
 	n.serveBy(p)
+	n.partners = api.ShareRequests(n.handler(func(s *serving) http.Handler { return s.partnerHandler }), n.host.Connections(host.Partners))
+	n.peers = api.ShareRequests(n.handler(func(s *serving) http.Handler { return s.hopHandler }), n.host.Connections(host.Peers))
 	for _, t := range transports {
 		n.start(t)
 	}
@@ -134,16 +138,12 @@ func (n *Node) handler(of func(*serving) http.Handler) http.Handler {
 // Handler serves the partners' API, for a server of your own. It expects to be at the root of its
 // paths; under a prefix, wrap it in http.StripPrefix. An open node asks for no credentials, so
 // serve its handler on loopback only.
-func (n *Node) Handler() http.Handler {
-	return n.handler(func(s *serving) http.Handler { return s.partnerHandler })
-}
+func (n *Node) Handler() http.Handler { return n.partners }
 
 // HopHandler serves only other nodes: peers under /hop/v1/, and members under /cluster/v1/. Handler
 // serves them too, unless Config.Hop is set.
 // Under a prefix, wrap it in http.StripPrefix and end the peer's URL with that prefix.
-func (n *Node) HopHandler() http.Handler {
-	return n.handler(func(s *serving) http.Handler { return s.hopHandler })
-}
+func (n *Node) HopHandler() http.Handler { return n.peers }
 
 // AdminHandler serves the operators' API and the health checks. Without Admin.Tokens it asks for
 // no credentials, so serve it on loopback only.

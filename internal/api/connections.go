@@ -13,9 +13,10 @@ type connectionKey struct{}
 
 // A connection is what a request knows of its own, and of the listener's others.
 type connection struct {
-	conn   net.Conn
 	shares *memory.Pool
-	lobby  *lobby
+	// These are nil on a server of the program's own.
+	conn  net.Conn
+	lobby *lobby
 }
 
 // connection returns nil on a server that does not share its connections.
@@ -33,8 +34,19 @@ func ShareConnections(server *http.Server, count int) {
 		if earlier != nil {
 			ctx = earlier(ctx, conn)
 		}
-		return context.WithValue(ctx, connectionKey{}, &connection{conn, shares, unknown})
+		return context.WithValue(ctx, connectionKey{}, &connection{shares, conn, unknown})
 	}
+}
+
+// ShareRequests does the same on a server of the program's own, where each request is taken to have a connection.
+func ShareRequests(next http.Handler, count int) http.Handler {
+	all := &connection{shares: memory.NewShares(int64(count))}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Context().Value(connectionKey{}) == nil {
+			r = r.WithContext(context.WithValue(r.Context(), connectionKey{}, all))
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // occupyConnection counts the exchange's connection against a party until the exchange ends, or refuses it.

@@ -31,7 +31,7 @@ const lobbyPatience = time.Second
 // enterLobby does nothing on a server of the program's own, whose connections are not the node's to close.
 func (x *exchange) enterLobby() (leave func()) {
 	c := x.connection()
-	if c == nil {
+	if c == nil || c.lobby == nil {
 		return func() {}
 	}
 	l := c.lobby

@@ -146,8 +146,8 @@ func (l *Listener) awaitRoom() bool {
 	return l.pool.take(ctx, l, 1) == nil
 }
 
-// Capacity is how many connections it can have.
-func (l *Listener) Capacity() int { return l.pool.size }
+// Connections is how many connections these callers can have.
+func (h Host) Connections(callers Callers) int { return h.descriptors.listeners[callers].size }
 
 // Crowded reports whether a new connection is waiting for room.
 func (l *Listener) Crowded() bool { return l.pool.crowds("") }
