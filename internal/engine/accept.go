@@ -140,7 +140,7 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	}
 	record := &a.record
 	request := c.requestAnsweredBy(a)
-	if request.invites(a) {
+	if request.invites(a) && !c.wasAskedOfEarlierParty(request, a) {
 		a.forbidden = nil
 	}
 	if a.forbidden != nil && a.way == link.FromPeer {

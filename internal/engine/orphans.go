@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
 )
 
@@ -316,6 +317,18 @@ func (c *change) checkAsker(record *store.Record) error {
 		return hop.Errorf(hop.UnknownRecipient, "the party %q that sent message %.200q was removed", e.To, about)
 	}
 	return nil
+}
+
+// wasAskedOfEarlierParty reports whether a party answers a request that was for an earlier party of its name.
+// One that an operator has retried since is the later party's.
+func (c *change) wasAskedOfEarlierParty(r request, answer *arrival) bool {
+	askedAt := r.StoredAt
+	for _, e := range r.Events {
+		if e.Event == eventRetried {
+			askedAt = store.At(e.At)
+		}
+	}
+	return answer.way == link.FromParty && c.rules.wasEarlierParty(c.Reader, r.To, askedAt)
 }
 
 // isLeftOver reports whether a subscription ended with an earlier party of its name. Only operators see it then.
