@@ -38,18 +38,21 @@ type arrival struct {
 	refusal error
 	// fresh says that this node made the id up, so that no look-up can find it.
 	fresh bool
-	// placeID is link.Submission's PlaceID, and retried says that an operator has asked for the message.
-	placeID, retried bool
+	// placeID is link.Submission's PlaceID.
+	placeID bool
 	// copyID is link.Submission's, and judged is set if the recipient has subscriptions.
 	copyID string
 	judged *judgement
 	// author and authorLane are link.Submission's.
 	author, authorLane string
+	// writtenAt is when a peer's first hop stored the message, or a source's record was written. It is zero if that is not known.
+	writtenAt store.Time
 }
 
 func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) {
 	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, copyID: s.CopyID, placeID: s.PlaceID}
 	a.author, a.authorLane = s.Author, s.AuthorLane
+	a.writtenAt = store.At(s.WrittenAt)
 	if err := attach(&a.record, s.Payload); err != nil {
 		return a, err
 	}
@@ -61,6 +64,7 @@ func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) 
 			a.record.Via = Behind(from.name, s.Node)
 		}
 		envelope.Hops++
+		a.writtenAt = store.Time(envelope.Stamp)
 	} else {
 		a.fault = a.completeAtFirstHop(s.AskedIdempotent)
 	}

@@ -182,9 +182,9 @@ func (r *rules) passedOnAt(in store.Reader, mailbox string) store.Time {
 		return 0
 	}
 	var times []store.Time
-	for name, party := range r.Parties {
+	for name, mayRead := range r.readers {
 		switch {
-		case !party.MayRead.Match(mailbox):
+		case !mayRead.Match(mailbox):
 		case r.successors[name]:
 			times = append(times, stillPassing)
 		default:

@@ -107,7 +107,7 @@ func addressed(outcome hop.Outcome, record *store.Record) hop.Outcome {
 
 // readmit puts a dead letter that was kept under an alias through the door again.
 func (c *change) readmit(m message) error {
-	a := &arrival{origin: originOf(m.Record), terms: c.rules.terms(m.Envelope.From, m.Envelope.To), retried: true}
+	a := &arrival{origin: originOf(m.Record), terms: c.rules.terms(m.Envelope.From, m.Envelope.To)}
 	a.record = store.Record{Envelope: m.Envelope, Data: m.Data, File: m.File, Via: m.Via}
 	a.author, a.authorLane = m.identity.Author, m.identity.AuthorLane
 	c.rules.examine(a)

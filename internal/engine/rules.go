@@ -24,7 +24,7 @@ type rules struct {
 	backs      map[string]*Route
 	agreements map[string]*agreement
 	defaults   agreement
-	readers    []pattern.List
+	readers    map[string]pattern.List
 	named      namedRecipients
 	// barred holds the recipients that their own routes bar.
 	barred map[string]bool
@@ -70,6 +70,7 @@ func newRules(config Config) *rules {
 		backs:      map[string]*Route{},
 		barred:     map[string]bool{},
 		agreements: map[string]*agreement{},
+		readers:    map[string]pattern.List{},
 		defaults:   agreement{newClause("*", config.Defaults, "")},
 		topic:      Route{Kind: topic, Retention: config.Subscribing.Retention},
 	}
@@ -107,7 +108,7 @@ func newRules(config Config) *rules {
 		terms = append(terms, newClause("*", party.Terms, partyAccount(name)))
 		r.agreements[name] = &terms
 		if len(party.MayRead) > 0 {
-			r.readers = append(r.readers, party.MayRead)
+			r.readers[name] = party.MayRead
 		}
 	}
 	r.eachClause(func(c *clause) { r.longestWindow = max(r.longestWindow, c.Window.Time) })

@@ -72,11 +72,10 @@ func (c *change) takenID(a *arrival) (*store.Identity, error) {
 	return nil, nil
 }
 
-// checkWrittenFor refuses a peer's message that its first hop stored before its recipient's name passed to another party.
+// checkWrittenFor refuses a peer's or a source's message that was written before its recipient's name passed to another party.
 // This does compare two clocks, but a mistake only makes a dead letter.
 func (c *change) checkWrittenFor(a *arrival) error {
-	e := &a.record.Envelope
-	if a.record.Via == "" || a.retried || e.Stamp == 0 {
+	if a.writtenAt <= 0 {
 		return nil
 	}
 	taker := c.rules.takerOf(&a.record)
@@ -84,7 +83,10 @@ func (c *change) checkWrittenFor(a *arrival) error {
 		return nil
 	}
 	passedOn := max(c.RemovedAt(taker), c.rules.passedOnAt(c.Reader, taker))
-	if passedOn != stillPassing && e.Stamp <= uint64(passedOn) {
+	if passedOn == stillPassing || c.rules.successors[taker] {
+		passedOn = c.now
+	}
+	if a.writtenAt <= passedOn {
 		return errRemoved(taker)
 	}
 	return nil

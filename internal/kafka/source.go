@@ -58,6 +58,7 @@ func (s *Source) request(read progress, records []*kgo.Record) link.Request {
 	request := link.Request{Way: link.FromSource, Name: s.Name, Messages: make([]link.Submission, len(records))}
 	for i, r := range records {
 		request.Messages[i] = s.submission(read, r)
+		request.Messages[i].WrittenAt = r.Timestamp
 	}
 	return request
 }

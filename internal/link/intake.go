@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/relay/relay/hop"
 )
@@ -71,6 +72,8 @@ type Submission struct {
 	// Author, from a source, is who the record says has chosen its id, and AuthorLane the partition that it
 	// came in. They tell equal ids apart, and give no right.
 	Author, AuthorLane string
+	// WrittenAt, from a source, is the record's timestamp, if it has one.
+	WrittenAt time.Time
 	// Node, from a peer that stands for several, is the one that sent the message and is owed its outcome.
 	Node string
 }
