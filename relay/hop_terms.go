@@ -12,6 +12,7 @@ import (
 // Terms do not travel with a message. This file names those of a party that belong at another hop.
 
 // refuseLastHopTerms is for terms about numbers, where all the recipients that fit to are behind peers.
+// A configuration does not tell a node from a program, so numbers for a program go by the defaults.
 func (p *plan) refuseLastHopTerms(at settings.Field, name string, to pattern.Pattern, t Terms) {
 	var toPeer, mayApply bool
 	for _, recipients := range p.recipientsOf(name) {
@@ -23,16 +24,13 @@ func (p *plan) refuseLastHopTerms(at settings.Field, name string, to pattern.Pat
 				return
 			}
 			toPeer = true
-			// A peer that only dials may be a program, for which this node puts numbers in sequence.
-			far := p.config.Peers[route.Name]
-			mayApply = mayApply || far.URL == "" && far.Kafka == nil
 		}
 	}
 	keys := keysSet{
 		"max_waiting": t.MaxWaiting != nil, "gap_timeout": t.GapTimeout != nil, "skip_gaps": t.SkipGaps != nil,
 		"group_idle": t.GroupIdle != nil, "group_remember": t.GroupRemember != nil,
 	}
-	const why = "on messages for another node, where all their routes lead; set it for this party at the last hop, which puts numbers in sequence"
+	const why = "on messages for another node, and all their routes lead to peers; set it for this party at the last hop or, if the peer is a program, in defaults"
 	switch {
 	case !toPeer:
 	case mayApply:

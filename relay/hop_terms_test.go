@@ -18,8 +18,8 @@ routes: [{to: erp-local, mailbox: {}}, {to: "erp*", peer: hub}, {to: app, peer: 
 		{party: "a: {may_send_to: [erp], group_idle: 1h}", refused: "a.group_idle"},
 		{party: "a: {may_send_to: ['erp*', '!erp-local'], group_remember: 9d}", refused: "a.group_remember"},
 		{party: "a: {may_send_to: ['*'], overrides: [{to: erp, skip_gaps: true}]}", refused: "a.overrides[0].skip_gaps"},
-		// A peer that dials may be a program, and a name without a route may be a topic.
-		{party: "a: {may_send_to: [erp, app], skip_gaps: true}", warned: "a.skip_gaps"},
+		{party: "a: {may_send_to: [erp, app], skip_gaps: true}", refused: "a.skip_gaps"},
+		// A name without a route may be a topic.
 		{party: "a: {may_send_to: [erp, news], skip_gaps: true}", warned: "a.skip_gaps"},
 		{party: "a: {may_send_to: [erp, local], skip_gaps: true}"},
 		{party: "a: {may_send_to: ['erp*'], skip_gaps: true}"},
