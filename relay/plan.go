@@ -88,6 +88,7 @@ func newPlan(c Config, log zerolog.Logger) *plan {
 	p.planRoutes(at.Key("routes"))
 	p.checkPins(at.Key("routes"))
 	p.planSources(at.Key("sources"))
+	p.refuseSharedSenders(at.Key("peers"))
 	p.planListeners(at)
 	p.refuseIgnored(at)
 	return p

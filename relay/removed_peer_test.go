@@ -15,7 +15,7 @@ func TestWhatARemovedPeerWasSentDoesNotGoToALaterOne(t *testing.T) {
 	for way, change := range waysToChange {
 		t.Run(way, func(t *testing.T) {
 			lab.Run(t, func(t *testing.T, l *lab.Lab) {
-				far := l.Start("far", partiesOf("erp")+"peers: {hub: {token: the-token-of-the-link, may_send_as: '*', may_send_to: '*'}}")
+				far := l.Start("far", partiesOf("erp")+"peers: {hub: {token: the-token-of-the-link, may_send_as: a, may_send_to: '*'}}")
 				hub := l.Start("hub", partiesOf("a")+`peers: {far: {url: "http://far", token: the-token-of-the-link}}
 routes: [{to: erp, peer: far}]`)
 				hub.As("a").Send("erp", "secret", "")

@@ -178,7 +178,7 @@ func TestOnlyMessageThatKeepsFailingShowsItsAttemptsAndItsError(t *testing.T) {
 func TestSenderBehindAPeerSeesTheFailingAttempts(t *testing.T) {
 	lab.Run(t, func(_ *testing.T, l *lab.Lab) {
 		serveShop(l, answering(http.StatusServiceUnavailable))
-		peer := fmt.Sprintf(`token: %s, may_send_as: ["*"], may_send_to: ["*"]`, lab.Token("peers"))
+		peer := fmt.Sprintf(`token: %s, may_send_as: [a], may_send_to: ["*"]`, lab.Token("peers"))
 		l.Start("hub", sharedWebhook+"peers: {edge: {"+peer+"}}")
 		edge := l.Start("edge", partiesOf("a")+"routes: [{to: shop, peer: hub}]\npeers: {hub: {url: \"http://hub\", "+peer+"}}")
 		edge.As("a").Send("shop", "bad", "")

@@ -65,7 +65,7 @@ func wantIntact(t *testing.T, got wire, sent *ebms.Message) {
 func TestMessageCrossesAnEdgeAndAHubIntact(t *testing.T) {
 	run(t, func(t *testing.T, w world) {
 		west := w.standIn("west", func(_ int, request wire) wire { return receiptFor(t, request.open(t, "east"), signedBy("west")) })
-		peer := `peers: {%s: {token: ` + lab.Token("peer") + `, may_send_as: "*", may_send_to: "*", %s}}`
+		peer := `peers: {%s: {token: ` + lab.Token("peer") + `, may_send_as: ["*", west, "!erp", "!shop"], may_send_to: "*", %s}}`
 		edge := w.Start("edge", setup{routes: `{to: "0088:*", peer: hub},`, rest: fmt.Sprintf(peer, "hub", "")}.config(t, "east", "west"))
 		w.Start("hub", setup{routes: `{to: "0088:*", as4: {party: west}},`, rest: fmt.Sprintf(peer, "edge", `url: "http://edge"`)}.config(t, "east", "west"))
 		for i, m := range fourCorners(link.MaxInline + 100) {

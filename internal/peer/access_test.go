@@ -14,8 +14,6 @@ import (
 	"github.com/relay/relay/relay"
 )
 
-const anyone = "may_send_as: ['*'], may_send_to: ['*']"
-
 func startEdge(l *lab.Lab, settings, ofHub string) *lab.Node {
 	return l.Start("edge", parties+edgeRoutes+settings+"\npeers: {hub: {"+anyone+", "+ofHub+"}}")
 }

@@ -123,7 +123,7 @@ func startRing(l *lab.Lab, size int) (nodes []*lab.Node) {
 	for i := range size {
 		next, previous := fmt.Sprint("n", (i+1)%size), fmt.Sprint("n", (i+size-1)%size)
 		entry := func(name string, link int) string {
-			return fmt.Sprintf("%s: {url: 'http://%[1]s', token: %s%d, may_send_as: ['*'], may_send_to: ['*']}", name, linkToken, link)
+			return fmt.Sprintf("%s: {url: 'http://%[1]s', token: %s%d, %s}", name, linkToken, link, anyone)
 		}
 		peers := entry(next, 0)
 		if size > 2 {

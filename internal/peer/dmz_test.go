@@ -25,7 +25,7 @@ func TestEdgeBeyondItsRightsMakesDeadLettersAndSpoilsNothing(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		edge := l.Start("edge", parties+"routes: [{to: '*', peer: hub}]\npeers: {hub: {token: "+linkToken+"}}")
 		hub := l.Start("hub", parties+"routes: [{to: '*', mailbox: {}}]\n"+
-			"peers: {edge: {url: 'http://edge', token: "+linkToken+", may_send_as: ['*', '!erp'], may_send_to: ['*', '!acme']}}")
+			"peers: {edge: {url: 'http://edge', token: "+linkToken+", may_send_as: ['*', acme, '!erp'], may_send_to: ['*', '!acme']}}")
 		edge.As("erp").Send("erp", "2", "forged")
 		edge.As("acme").Send("acme", "excluded", "")
 		edge.As("acme").Send("erp", "1", payloadOf("1"))

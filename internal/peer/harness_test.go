@@ -19,8 +19,11 @@ import (
 var (
 	linkToken = lab.Token("link")
 	parties   = fmt.Sprintf("parties: {acme: {token: %s, may_send_to: ['*']}, erp: {token: %s, may_send_to: ['*']}}\n", lab.Token("acme"), lab.Token("erp"))
-	trusted   = "token: " + linkToken + ", may_send_as: ['*'], may_send_to: ['*']"
+	trusted   = "token: " + linkToken + ", " + anyone
 )
+
+// anyone names the parties, since the tests give every node the same ones.
+const anyone = "may_send_as: ['*', acme, globex, erp, crm], may_send_to: ['*']"
 
 const (
 	edgeRoutes = "routes: [{to: erp, peer: hub}, {to: acme, mailbox: {}}]\n"

@@ -46,7 +46,6 @@ func eachPath(t *testing.T, terms string, test func(*testing.T, *lab.Lab, path))
 }
 
 func startPath(l *lab.Lab, names []string, overKafka bool, terms string) path {
-	const rights = "may_send_as: ['*'], may_send_to: ['*']"
 	common := ""
 	if overKafka {
 		l.Kafka()
@@ -56,9 +55,9 @@ func startPath(l *lab.Lab, names []string, overKafka bool, terms string) path {
 	for i, name := range names {
 		entry := func(peer, overHTTP string) string {
 			if overKafka {
-				return fmt.Sprintf("%s: {kafka: {send: to.%[1]s, receive: to.%s}, %s}, ", peer, name, rights)
+				return fmt.Sprintf("%s: {kafka: {send: to.%[1]s, receive: to.%s}, %s}, ", peer, name, anyone)
 			}
-			return fmt.Sprintf("%s: {%s, %s}, ", peer, overHTTP, rights)
+			return fmt.Sprintf("%s: {%s, %s}, ", peer, overHTTP, anyone)
 		}
 		var party, peers string
 		route := "mailbox: {}"

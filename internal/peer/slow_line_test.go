@@ -31,11 +31,10 @@ func overEachLink(t *testing.T, atLast string, test func(*testing.T, *lab.Lab, s
 
 func overLink(t *testing.T, name, atLast string, test func(*testing.T, *lab.Lab, slowLine)) {
 	t.Helper()
-	const rights = "may_send_as: ['*'], may_send_to: ['*']"
 	entries := map[string][2]string{
 		"pushed": {"url: 'http://last', " + trusted, trusted},
 		"pulled": {trusted, "url: 'http://first', " + trusted},
-		"kafka":  {"kafka: {send: out, receive: back}, " + rights, "kafka: {send: back, receive: out}, " + rights},
+		"kafka":  {"kafka: {send: out, receive: back}, " + anyone, "kafka: {send: back, receive: out}, " + anyone},
 	}[name]
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		common := fmt.Sprintf("parties: {acme: {token: %s, may_send_to: ['*']}, globex: {token: %s, may_send_to: ['*']}, erp: {token: %s}, crm: {token: %s}}\n",

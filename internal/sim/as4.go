@@ -36,6 +36,7 @@ func gateways(pattern exchangePattern, key *relay.AS4Key) topology {
 			w.join(path[0], path[1], joints[random.IntN(2)], relay.PeerLimits{})
 		}
 		w.addFlow(path, &overHTTP{}, &overAS4{pattern: pattern, key: key, gateway: w.addMachine()})
+		w.excludeOwnSenders()
 	}
 }
 

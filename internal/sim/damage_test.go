@@ -51,6 +51,7 @@ func setScene(t *testing.T, w *world, hops int, out wayOut, in hideout) scene {
 		w.join(w.machines[0], w.machines[1], joints[0], relay.PeerLimits{})
 	}
 	s := scene{flow: w.addFlow(w.machines, &overHTTP{}, out), files: vfs.NewCrashableMem()}
+	w.excludeOwnSenders()
 	s.first().cutOff.Store(1)
 	defer s.first().cutOff.Store(0)
 	for start := range in.starts {

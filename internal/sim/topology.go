@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -71,6 +72,24 @@ func chain(length int) topology {
 			f := w.addFlow(path, oneOf[wayIn](random, &overHTTP{}, &overHTTP{}, &fromTopic{}), oneOf[wayOut](random, mailbox{}, webhook{}, toTopic{}))
 			f.vary(random)
 			f.addBadParty()
+		}
+		w.excludeOwnSenders()
+	}
+}
+
+// excludeOwnSenders keeps each machine's peers from speaking for its parties and sources. It follows the last flow.
+func (w *world) excludeOwnSenders() {
+	for _, m := range w.machines {
+		others := []string{"*"}
+		for _, name := range slices.Sorted(maps.Keys(m.config.Parties)) {
+			others = append(others, "!"+name)
+		}
+		for _, source := range m.config.Sources {
+			others = append(others, "!"+source.From)
+		}
+		for name, peer := range m.config.Peers {
+			peer.MaySendAs = others
+			m.config.Peers[name] = peer
 		}
 	}
 }
