@@ -42,6 +42,9 @@ func (s *sender) packOutcomes(b *outgoing, limits Limits) error {
 
 // packBulk adds messages or a fragment. While there are both, they take turns.
 func (s *sender) packBulk(ctx context.Context, b *outgoing, limits Limits) error {
+	if len(s.taken) == 0 && s.lineIsFull() {
+		return nil
+	}
 	// The receiver would drop an upload's fragments for those of a payload that keeps its place, and the other way round.
 	if s.uploadsTurn && len(s.taken) == 0 {
 		s.uploadsTurn = false
@@ -64,6 +67,12 @@ func (s *sender) packBulk(ctx context.Context, b *outgoing, limits Limits) error
 func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (err error) {
 	if len(s.taken) == 0 {
 		limit := link.Limit{Messages: limits.Batch, Bytes: b.room(limits), InSequence: limits.InSequence}
+		if s.line.IsSlow() {
+			limit.Bytes = min(limit.Bytes, s.line.Window())
+		}
+		if s.Room != nil {
+			s.Room.TakeTurns(s.line.Turn())
+		}
 		if s.Siding != nil {
 			limit.Large = s.line.Portion()
 		}

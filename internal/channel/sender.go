@@ -227,6 +227,9 @@ func (s *sender) bytesInFlight() (bytes int64) {
 	return bytes
 }
 
+// lineIsFull reports whether a further message would wait on the line, where no other flow can pass it.
+func (s *sender) lineIsFull() bool { return s.Room != nil && s.bytesInFlight() >= s.line.Window() }
+
 // wakers say when next may have something to give. A nil channel never does.
 type wakers struct {
 	messages, outcomes <-chan struct{}
@@ -246,6 +249,7 @@ func (s *sender) wakers(c course) (w wakers) {
 	case !c.carries && s.blocked.Load() != nil:
 	case s.roomWait > 0 || len(s.taken) > 0:
 		w.retry = time.After(time.Until(s.retryAt))
+	case s.lineIsFull():
 	default:
 		w.messages = s.Queue.Ready()
 		if c.carries && !s.uploads.retryAt.IsZero() {

@@ -113,6 +113,7 @@ func (c *change) append(queue store.Queue, record *store.Record) store.Place {
 		c.grown = append(c.grown, queue)
 	}
 	place := c.Append(queue, record)
+	c.noteFlow(place, record)
 	if place.Number == 1 {
 		// A party can bring about any number of queues, by the names of mailboxes and by its subscriptions.
 		c.ChargeQueue(queue, c.rules.idAccount(record))

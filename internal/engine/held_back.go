@@ -45,14 +45,14 @@ func (p *peerRoom) lacking(e *hop.Envelope) *hop.Error {
 	return hop.Errorf(hop.QuotaExceeded, "peer %q has no room for messages from %q to %q", peer, e.From, e.To)
 }
 
-// waitsForRoom reports whether a parked record is held back, and if so makes a waiter of its lane.
+// waitsForRoom reports whether a parked record is held back or has to wait for its turn, and if so makes a waiter of its lane.
 func (c *change) waitsForRoom(record *store.Record) bool {
 	route, e := c.rules.routeOf(record), &record.Envelope
 	if route == nil || route.Kind != PeerLink {
 		return false
 	}
 	queue := route.queue(e.To)
-	if room := c.engine.roomOf(queue); room == nil || !room.isHeldBack(e.From, e.To) {
+	if room := c.engine.roomOf(queue); room == nil || !room.isHeldBack(e.From, e.To) && !room.waitsForTurn(record) {
 		return false
 	}
 	tied := !c.rules.match(e.To).leadsToPeer(route.Name)
@@ -74,6 +74,12 @@ func (c *change) wakeWaiters(queue store.Queue) {
 	// A whole backlog that went back at once would be in the way of all other flows.
 	keepsUp := !gone && room.read.Load() >= room.wokenBehind
 	var cursor store.WaiterCursor
+	if keepsUp {
+		// Going on where the last portion ended gives every flow its turn.
+		cursor, room.wakeFrom = room.wakeFrom, cursor
+		room.turns.released = nil
+	}
+	resumed := cursor != store.WaiterCursor{}
 	woken, anyWaiter := 0, false
 	for woken < wakePortion {
 		waiters := c.waitersOfFlow(queue, cursor)
@@ -96,11 +102,14 @@ func (c *change) wakeWaiters(queue store.Queue) {
 		}
 		woken += len(waiters)
 	}
+	if woken > 0 && !gone {
+		room.wokenBehind = c.Count(queue.Tail())
+	}
+	if woken >= wakePortion && keepsUp {
+		room.wakeFrom = cursor
+	}
 	switch {
-	case woken > 0:
-		if !gone {
-			room.wokenBehind = c.Count(queue.Tail())
-		}
+	case woken > 0 || resumed:
 		c.setTimer(store.At(c.now.Time().Truncate(wakePause).Add(wakePause)), store.RoomTimer, string(queue))
 	case anyWaiter:
 		c.recheckRoom(queue)

@@ -37,9 +37,13 @@ type peerRoom struct {
 
 	// heldBack is the peer's list, in order.
 	heldBack atomic.Pointer[[]link.Flow]
-	// read is how far the stream has read, and wokenBehind the queue's tail when waiters were last woken. That belongs to the writer.
-	read        atomic.Uint64
+	// read is how far the stream has read.
+	read atomic.Uint64
+	// wokenBehind is the queue's tail when waiters were last woken, and wakeFrom where that ended. They belong to the writer.
 	wokenBehind uint64
+	wakeFrom    store.WaiterCursor
+
+	turns turns
 }
 
 // Room returns that of a configured peer, or nil in a cluster.

@@ -83,6 +83,7 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 	for _, p := range b.aside {
 		s.engine.sidings.add(s.queue, p.Record, s.exposureOf(p.entry) != unsent)
 	}
+	s.room.read.Store(b.read)
 	if len(b.parcels)+len(b.diverted) > 0 {
 		next := s.marks
 		if len(b.parcels) > 0 {
@@ -96,13 +97,16 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 					c.postpone(s, p.number, s.room.lacking(&p.Envelope))
 				}
 			}
+			if s.room.turns.size.Load() > 0 {
+				// The line would stand idle until the timer.
+				c.wakeWaiters(s.queue)
+			}
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
 	s.read = b.read
-	s.room.read.Store(b.read)
 	for _, p := range b.parcels {
 		p.Data = nil
 		s.pending = append(s.pending, p.entry)
@@ -172,6 +176,7 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		mayPostpone := before == unsent || s.postponesResent()
 		p.diverted = p.diverted || mayPostpone && s.room.isHeldBack(record.Envelope.From, record.Envelope.To)
 		aside := !p.diverted && mayPostpone && s.stepsAside(record, tail-number+1, limit.Large)
+		p.diverted = p.diverted || !aside && mayPostpone && s.givesWay(p.entry, tail)
 		if before != unsent && s.kind == PeerLink && !record.Envelope.Expires.IsZero() {
 			p.message.Resent = true
 		}

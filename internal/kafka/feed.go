@@ -35,8 +35,8 @@ type feed struct {
 	window int
 	// large is link.Limit.Large.
 	large int64
-	// most, unless zero, bounds the bytes of a batch.
-	most int64
+	// most and onLine, unless zero, bound the bytes of a batch: for the peer's room, and for a slow line.
+	most, onLine int64
 	// lead is how long it lately took to take a batch.
 	lead time.Duration
 	// gather is how much longer than usual the next transaction waits.
@@ -57,7 +57,7 @@ type taken struct {
 }
 
 func (f *feed) limit() link.Limit {
-	bytes := min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes(), cmp.Or(f.most, math.MaxInt64))
+	bytes := min(int64(f.window)*bytesPerWindowSlot, f.pace.transactionBytes(), cmp.Or(f.most, math.MaxInt64), cmp.Or(f.onLine, math.MaxInt64))
 	return link.Limit{Messages: f.window, Large: f.large, Bytes: bytes, Refuse: f.refusing, MaxSize: f.maxSize}
 }
 

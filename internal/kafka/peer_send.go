@@ -196,6 +196,10 @@ func (s *peerSender) sendSome(ctx context.Context) (sent bool, err error) {
 		return s.flush(ctx, nil)
 	}
 	s.feed.large = s.line.Portion()
+	if s.peer.room != nil {
+		s.feed.onLine = s.line.Window()
+		s.peer.room.TakeTurns(s.line.Turn())
+	}
 	sent, err = s.sendBatch(ctx)
 	if err == nil && !sent {
 		// A confirmation may end an upload, and so let the next begin.
@@ -276,17 +280,14 @@ func (s *peerSender) commit(ctx context.Context, records []*kgo.Record) (err err
 	s.state.number(records)
 	s.state.Unread.committing(s.state.Written)
 	s.holdBack()
-	var bytes int64
-	for _, r := range records {
-		bytes += int64(len(r.Value))
-	}
+	bytes, _ := sizeOf(records)
 	began := time.Now()
 	err = s.commitWithMark(ctx, records)
 	if refused, ok := errors.AsType[*refusal](err); ok && refused.reason().Code == hop.TooLarge {
 		return s.lowerLimit(ctx, err)
 	}
 	if err == nil {
-		s.line.Crossed(bytes, time.Since(began))
+		s.line.Crossed(int64(bytes), time.Since(began))
 	}
 	return err
 }

@@ -26,4 +26,6 @@ type Room interface {
 	Left() int64
 	// HoldBack takes the peer's list. The queue keeps those flows' messages back until a list lacks them.
 	HoldBack(full []Flow)
+	// TakeTurns has the queue's flows take turns of so many bytes or, with zero, go in the order in which they came.
+	TakeTurns(bytes int64)
 }
