@@ -18,6 +18,8 @@ const (
 	roomRecheck, wakePause = time.Second, 10 * time.Millisecond
 	// wakePortion is how many waiters are woken at once, and wakePerFlow how many of them are one flow's.
 	wakePortion, wakePerFlow = 256, 64
+	// wakeFlows is how many flows are looked at at once. A sender that is held back may have any number.
+	wakeFlows = 1024
 )
 
 func (p *peerRoom) HoldBack(full []link.Flow) {
@@ -33,7 +35,8 @@ func (p *peerRoom) isHeldBack(from, to string) bool {
 	}
 	_, flow := slices.BinarySearch(*full, link.FlowOf(from, to))
 	_, recipient := slices.BinarySearch(*full, link.FlowOf("", to))
-	return flow || recipient
+	_, sender := slices.BinarySearch(*full, link.FlowOf(from, ""))
+	return flow || recipient || sender
 }
 
 // lacking returns why a message is held back, or nil.
@@ -76,14 +79,14 @@ func (c *change) wakeWaiters(queue store.Queue) {
 	var cursor store.WaiterCursor
 	if keepsUp {
 		// Going on where the last portion ended gives every flow its turn.
-		cursor, room.wakeFrom = room.wakeFrom, cursor
+		cursor, room.wakeFrom = room.wakeFrom, store.WaiterCursor{}
 		room.turns.released = nil
 	}
-	resumed := cursor != store.WaiterCursor{}
-	woken, anyWaiter := 0, false
-	for woken < wakePortion {
+	woken, anyWaiter, atEnd := 0, cursor != store.WaiterCursor{}, false
+	for flows := 0; woken < wakePortion && (flows < wakeFlows || !keepsUp); flows++ {
 		waiters := c.waitersOfFlow(queue, cursor)
-		if len(waiters) == 0 {
+		atEnd = len(waiters) == 0
+		if atEnd {
 			break
 		}
 		w := waiters[0]
@@ -105,11 +108,11 @@ func (c *change) wakeWaiters(queue store.Queue) {
 	if woken > 0 && !gone {
 		room.wokenBehind = c.Count(queue.Tail())
 	}
-	if woken >= wakePortion && keepsUp {
+	if keepsUp && !atEnd {
 		room.wakeFrom = cursor
 	}
 	switch {
-	case woken > 0 || resumed:
+	case woken > 0 || !atEnd:
 		c.setTimer(store.At(c.now.Time().Truncate(wakePause).Add(wakePause)), store.RoomTimer, string(queue))
 	case anyWaiter:
 		c.recheckRoom(queue)

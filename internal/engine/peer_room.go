@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -25,6 +26,8 @@ const (
 	nameWithin, unnameBeyond = 4, 2
 	// gapShare is how many times what is left of its peer's room a flow with a gap may be.
 	gapShare = 7
+	// senderShare is that for all of one sender's flows together. It leaves some to a sender whose one flow has a gap.
+	senderShare = 15
 )
 
 // A peerRoom implements link.Room.
@@ -32,7 +35,8 @@ type peerRoom struct {
 	link *control
 
 	mu sync.Mutex
-	// full has, for each flow from the peer that is named, a record with its account.
+	// full has, for each flow from the peer that is named, a record with its account. A key without
+	// a recipient stands for all of a sender's flows.
 	full map[flowKey]*store.Record
 
 	// heldBack is the peer's list, in order.
@@ -87,10 +91,18 @@ func (c *change) shareAmongFlows(request *link.Request, arrivals []arrival) {
 func (c *change) shareOf(a *arrival, room *peerRoom, forwarded bool) *flowShare {
 	held := backlogOf(c.Reader, &a.record)
 	left := a.leftOf(held, c.engine.freeSpace(c.Reader))
+	e := &a.record.Envelope
+	key := flowKey{clip(e.From, maxNameInTrail), clip(e.To, maxNameInTrail)}
+	if !a.senderFits(held, left) {
+		room.name(flowKey{from: key.from}, a.record.Account)
+		if forwarded {
+			return &flowShare{}
+		}
+		return &flowShare{hop.Errorf(hop.QuotaExceeded, "%d bytes from %.100q are not yet delivered, which is its share of the peer's room", held.sender, e.From)}
+	}
 	if a.flowFits(held, left, held.flow/nameWithin) {
 		return &flowShare{}
 	}
-	key := flowKey{clip(a.record.Envelope.From, maxNameInTrail), clip(a.record.Envelope.To, maxNameInTrail)}
 	if a.gapFits(held, left) && c.engine.mayHaveGap(c.Reader, key, a.record.Account) {
 		return &flowShare{}
 	}
@@ -98,7 +110,6 @@ func (c *change) shareOf(a *arrival, room *peerRoom, forwarded bool) *flowShare 
 	if forwarded || a.flowFits(held, left, 0) {
 		return &flowShare{}
 	}
-	e := &a.record.Envelope
 	return &flowShare{hop.Errorf(hop.QuotaExceeded, "%d bytes from %.100q to %.100q are not yet delivered, which is their share of the peer's room", held.flow, e.From, e.To)}
 }
 
@@ -111,23 +122,41 @@ func (a *allowance) leftOf(held backlog, free int64) int64 {
 	return a.quota - held.whole
 }
 
-// flowFits reports whether a flow is within its share after growing by so much. The rule for room applies twice:
-// to the recipient within what the peer has left, and to the flow within what that leaves to its recipient.
+// flowFits reports whether a flow is within its share after growing by so much. The rule for room applies to the sender
+// and to the recipient within what the peer has left, and to the flow within what that leaves to its recipient.
 func (a *allowance) flowFits(held backlog, left, more int64) bool {
-	if held.flow == 0 || held.recipient+more <= min(a.quota/8, maxTrickle) {
+	if held.flow == 0 || held.recipient+more <= a.trickle() {
 		// Another flow's batch may have filled the quota.
 		return true
 	}
+	if held.sender+more <= a.trickle() && held.recipient/recipientShare <= a.quota-held.recipient {
+		// Another sender may have filled it, partly with messages for this recipient.
+		return true
+	}
 	leftToRecipient := left - left/(recipientShare+1) - held.recipient/(recipientShare+1) - more
-	return (held.flow+more)/recipientShare <= leftToRecipient
+	return (held.flow+more)/recipientShare <= leftToRecipient && (held.sender+more)/recipientShare <= left-more
+}
+
+// senderFits reports whether any of a sender's flows may go on. Each new flow gets a batch in, so without
+// this a sender with many recipients would take all. The peer sets no limit: it has settled what failed here.
+func (a *allowance) senderFits(held backlog, left int64) bool {
+	return held.sender <= a.trickle() || held.sender/senderShare < a.withMargin(left)
+}
+
+// trickle is the backlog that counts as almost none.
+func (a *allowance) trickle() int64 { return min(a.quota/8, maxTrickle) }
+
+// withMargin adds half of what a quota may be passed by.
+func (a *allowance) withMargin(left int64) int64 {
+	if a.sharesDisk {
+		return left
+	}
+	return left + maxQuotaOverrun/2
 }
 
 // gapFits reports whether a flow that may have a gap is let go on. Some room stays for the peer's other flows.
 func (a *allowance) gapFits(held backlog, left int64) bool {
-	if !a.sharesDisk {
-		left += maxQuotaOverrun / 2
-	}
-	return held.flow/gapShare < left
+	return held.flow/gapShare < a.withMargin(left)
 }
 
 // mayHaveGap reports whether some of a flow's backlog may be waiting for a missing number. Holding the
@@ -158,9 +187,14 @@ func (p *peerRoom) name(key flowKey, account string) {
 	if p.full == nil {
 		p.full = map[flowKey]*store.Record{}
 	}
-	if len(p.full) < maxFullFlows {
-		p.full[key] = &store.Record{Account: account}
+	for other := range p.full {
+		if len(p.full) < maxFullFlows {
+			break
+		}
+		// A flow that is refused but not named would stop all. The other's next message names it again.
+		delete(p.full, other)
 	}
+	p.full[key] = &store.Record{Account: account}
 }
 
 func (p *peerRoom) Full() []link.Flow {
@@ -179,7 +213,13 @@ func (p *peerRoom) Full() []link.Flow {
 		for key, record := range named {
 			held := backlogOf(r, record)
 			left := allowed.leftOf(held, e.freeSpace(r))
-			if allowed.flowFits(held, left, held.flow/unnameBeyond) || allowed.gapFits(held, left) && e.mayHaveGap(r, key, record.Account) {
+			var fits bool
+			if key.to == "" {
+				fits = allowed.senderFits(held, left)
+			} else {
+				fits = allowed.flowFits(held, left, held.flow/unnameBeyond) || allowed.gapFits(held, left) && e.mayHaveGap(r, key, record.Account)
+			}
+			if fits {
 				p.unname(key, record)
 			} else {
 				senders[key.to] = append(senders[key.to], key.from)
@@ -195,7 +235,7 @@ func (p *peerRoom) Left() (left int64) {
 	allowed := e.rules().peerAllowance(peer)
 	// If the journal cannot be read, it takes no messages either.
 	_ = e.view(func(r store.Reader) {
-		held := backlogOf(r, &store.Record{Account: store.RecipientAccount("peer/"+peer, "")})
+		held := backlogOf(r, &store.Record{Account: store.FlowAccount(store.RecipientAccount("peer/"+peer, ""), "")})
 		left = allowed.leftOf(held, e.freeSpace(r))
 	})
 	return left
@@ -210,15 +250,27 @@ func (p *peerRoom) unname(key flowKey, record *store.Record) {
 	}
 }
 
-// flowsOf returns the list for the senders to each recipient.
+// flowsOf returns the list for the senders to each recipient. While that is too long, the sender with
+// the most flows is named in their place.
 func flowsOf(senders map[string][]string) (full []link.Flow) {
+	bySender, count := map[string][]link.Flow{}, 0
 	for to, all := range senders {
-		if len(all) > maxFullSenders {
+		if len(all) > maxFullSenders && to != "" {
 			all = []string{""}
 		}
 		for _, from := range all {
-			full = append(full, link.FlowOf(from, to))
+			bySender[from] = append(bySender[from], link.FlowOf(from, to))
 		}
+		count += len(all)
+	}
+	mostFirst := func(a, b string) int { return cmp.Or(len(bySender[b])-len(bySender[a]), cmp.Compare(a, b)) }
+	for _, from := range slices.SortedFunc(maps.Keys(bySender), mostFirst) {
+		flows := bySender[from]
+		if count > link.MaxFull && from != "" && len(flows) > 1 {
+			count -= len(flows) - 1
+			flows = []link.Flow{link.FlowOf(from, "")}
+		}
+		full = append(full, flows...)
 	}
 	slices.Sort(full)
 	return full[:min(len(full), link.MaxFull)]

@@ -59,6 +59,27 @@ func TestRecipientIsNamedInPlaceOfItsManySenders(t *testing.T) {
 	})
 }
 
+func TestSenderWithEverNewRecipientsIsNamedBeforeItStopsAll(t *testing.T) {
+	testkit.Bulky(t)
+	run(t, routed(engine.Mailbox, withPeers, withPeerQuota), func(t *testing.T, n *node) {
+		n.fill("a", true)
+		large := carrying(strings.Repeat("x", 4<<20))
+		for i := 0; !slices.Contains(n.Room("up").Full(), link.FlowOf("a", "")); i++ {
+			if i > 8 {
+				t.Fatal("the sender is more than 32 MiB beyond the quota")
+			}
+			m := submission(fmt.Sprint("large", i), large, func(s *link.Submission) { s.To = fmt.Sprint("unknown", i) })
+			if _, err := n.Accept(t.Context(), link.Request{Way: link.FromPeer, Name: "up", HoldsBack: true, Messages: []link.Submission{m}}); err != nil {
+				n.refused(err, hop.QuotaExceeded)
+			}
+		}
+		if taken := n.fill("c", true); taken < 10 {
+			t.Errorf("another sender got %d KiB in, and an eighth of the quota is its due", taken)
+		}
+		n.verify()
+	})
+}
+
 func TestBacklogThatWaitedForRoomGoesBackAPortionAtATime(t *testing.T) {
 	run(t, routed(engine.PeerLink, withPeers), func(t *testing.T, n *node) {
 		waiting := series("%d", 400)

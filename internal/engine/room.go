@@ -127,6 +127,8 @@ func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error
 		}
 		// Its share has taken the place of the rule for a request's first message.
 		firstOfRequest = false
+		// Its flow is stopped for its sender's own replies. A refusal here would stop all flows.
+		held.whole -= excused(held.ownReplies)
 	}
 	if err := a.checkQuota(held, firstOfRequest); err != nil {
 		return err
@@ -136,9 +138,14 @@ func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error
 	return a.checkDiskShare(held, c.engine.freeSpace(c.Reader)-c.unwritten)
 }
 
-// A backlog is the unsettled bytes of an account, the part of them that is for one recipient and,
-// for a peer, the part of that which is from one sender. ids is the bytes of the account's remembered ids.
-type backlog struct{ whole, recipient, flow, ids int64 }
+// A backlog is the unsettled bytes of an account, as one record's sender and recipient see them.
+type backlog struct {
+	// recipient is the part that is for the recipient, and ids the bytes of the account's remembered ids.
+	whole, recipient, ids int64
+	// These are for a peer's account: the part that is from the sender, the part of that which is
+	// for the recipient, and the most that can be replies to the sender.
+	sender, flow, ownReplies int64
+}
 
 func backlogOf(r store.Reader, record *store.Record) (held backlog) {
 	whole, recipient, flow := record.Usages()
@@ -146,11 +153,21 @@ func backlogOf(r store.Reader, record *store.Record) (held backlog) {
 		held.whole, held.recipient = int64(r.Count(whole)), int64(r.Count(recipient))
 		held.ids = int64(r.Count(store.Remembered(record.WholeAccount())))
 	}
-	if flow != "" {
-		held.flow = int64(r.Count(flow))
+	if flow == "" {
+		return held
 	}
+	held.flow, held.sender = int64(r.Count(flow)), int64(r.Count(store.SenderUsage(record.Account)))
+	replies := int64(r.Count(store.ReplyUsage(record.Account)))
+	held.ownReplies = min(replies, held.sender)
+	ofOthers := excused(replies - held.ownReplies)
+	held.whole -= ofOthers
+	held.recipient = max(held.recipient-ofOthers, held.flow)
 	return held
 }
+
+// excused is the part of one sender's uncollected replies that a peer's other senders are not charged for.
+// Replies may grow to replyShare times the room, and the rest of them still leaves some.
+func excused(replies int64) int64 { return replies - replies/(replyShare+1) }
 
 // exceedsGapAllowance reports whether the sender uses more than twice its quota. That caps the exception
 // for a missing number: what waits was admitted within the quota, so something else is unsettled, and will make room.

@@ -22,7 +22,7 @@ const (
 	leastCharge = 256
 	// maxUnreadFlows bounds the flows in an unreadPart, which goes with every mark. The largest are kept.
 	maxUnreadFlows = 32
-	// unreadPerRecipient is how many times what is left a recipient's messages may take. A flow's may take as much as is left.
+	// unreadPerRecipient is how many times what is left a recipient's or a sender's messages may take. A flow's may take as much as is left.
 	unreadPerRecipient = 3
 )
 
@@ -35,7 +35,7 @@ type unreadMessages struct {
 
 type unreadPart struct {
 	Bytes int64 `json:"bytes"`
-	// Flows has the bytes of flows, and Recipients those of all flows to a recipient.
+	// Flows has the bytes of flows, and Recipients those of all flows to a recipient, or from a sender.
 	Flows      map[link.Flow]int64 `json:"flows"`
 	Recipients map[link.Flow]int64 `json:"recipients"`
 	// Through is peerMark.Written after its last message, or nil until that is committed.
@@ -53,6 +53,7 @@ func (u *unreadMessages) add(e *hop.Envelope, envelopeBytes int) {
 	part.Through = nil
 	addToLargest(part.Flows, link.FlowOf(e.From, e.To), charge)
 	addToLargest(part.Recipients, link.FlowOf("", e.To), charge)
+	addToLargest(part.Recipients, link.FlowOf(e.From, ""), charge)
 }
 
 func addToLargest(bytes map[link.Flow]int64, flow link.Flow, more int64) {
@@ -95,7 +96,7 @@ func (p *unreadPart) isWithin(read []uint64) bool {
 
 func (u *unreadMessages) bytes() int64 { return u.Older.Bytes + u.Newer.Bytes }
 
-// beyondShare returns the flows and recipients that have their share of the peer's room.
+// beyondShare returns the flows, recipients and senders that have their share of the peer's room.
 func (u *unreadMessages) beyondShare(room int64) []link.Flow {
 	left := room - u.bytes()
 	flows := atLeast(left, u.Older.Flows, u.Newer.Flows)

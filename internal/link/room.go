@@ -11,7 +11,7 @@ const MaxFull = 128
 // A Flow stands for what one sender sends to one recipient. It is a hash, so that many fit in a small head.
 type Flow uint64
 
-// FlowOf returns a sender's flow to a recipient or, if from is empty, that of all its senders.
+// FlowOf returns a sender's flow to a recipient. An empty name stands for all senders, or for all recipients.
 func FlowOf(from, to string) Flow {
 	sum := sha256.Sum256([]byte(from + "\x00" + to))
 	return Flow(binary.BigEndian.Uint64(sum[:]))

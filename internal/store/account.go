@@ -36,13 +36,19 @@ func (r *Record) Usages() (whole, recipient, flow Counter) {
 func NumberedUsage(flowAccount string) Counter { return Usage(flowAccount + recipientMark) }
 
 // ChargedTo returns all the counters that hold an unsettled record's charge. Any may be empty.
-func (r *Record) ChargedTo() [4]Counter {
+func (r *Record) ChargedTo() [6]Counter {
 	whole, recipient, flow := r.Usages()
-	var numbered Counter
+	var sender, replies, numbered Counter
+	if flow != "" {
+		sender = SenderUsage(r.Account)
+	}
+	if flow != "" && r.Via == "" {
+		replies = ReplyUsage(r.Account)
+	}
 	if flow != "" && r.Envelope.Sequence != 0 {
 		numbered = NumberedUsage(r.Account)
 	}
-	return [...]Counter{whole, recipient, flow, numbered}
+	return [...]Counter{whole, recipient, flow, sender, replies, numbered}
 }
 
 // leastEnvelopeCharge lets empty messages count too.
