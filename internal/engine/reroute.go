@@ -140,10 +140,11 @@ func (r *rules) checkUnfinished(in store.Reader) error {
 	return nil
 }
 
-// checkBacklog reports whether any of a queue's backlog belongs elsewhere. What a peer has confirmed stays.
+// checkBacklog reports whether any of a queue's backlog belongs elsewhere. What a peer has confirmed takes no other way.
 func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (strays bool, err error) {
 	marks := readMarks(in, queue)
-	if err := r.checkForwarded(in, queue, first, marks.highest); err != nil {
+	strays, err = r.checkForwarded(in, queue, first, marks.highest)
+	if err != nil {
 		return true, err
 	}
 	kind, _ := splitQueue(queue)
@@ -173,24 +174,32 @@ func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (
 }
 
 // checkForwarded refuses to lead a group away from a peer that still has some of it, which later messages would
-// overtake. A peer that is removed sends no more outcomes, so there is nothing to wait for.
-func (r *rules) checkForwarded(in store.Reader, queue store.Queue, first, last uint64) error {
+// overtake. A peer that is removed sends no more outcomes, so its part of a group is a stray, which reroute fails.
+func (r *rules) checkForwarded(in store.Reader, queue store.Queue, first, last uint64) (strays bool, err error) {
 	kind, peer := splitQueue(queue)
-	if kind != PeerLink || !r.hasPeer(peer) || r.role != alone {
-		return nil
+	if kind != PeerLink || r.role != alone {
+		return false, nil
 	}
 	for number, raw := range in.Unsettled(queue, max(first, in.Count(queue.SentBeforeRemoval())+1)) {
 		if number > last {
 			break
 		}
 		record := in.Decode(raw)
-		if !record.Grouped() || record.Back != "" || r.match(record.Envelope.To).leadsToPeer(peer) || r.orphaned(record) != nil {
+		if !r.wouldBeOvertaken(record, peer) {
 			continue
 		}
-		return inDoubt{fmt.Errorf("peer %q has yet to deliver message %q to %q, and the rest of its group would overtake it: "+
+		if !r.hasPeer(peer) {
+			return true, nil
+		}
+		return true, inDoubt{fmt.Errorf("peer %q has yet to deliver message %q to %q, and the rest of its group would overtake it: "+
 			"keep the old route until the peer has settled it, or remove the peer if it is gone for good", peer, record.Envelope.ID, record.Envelope.To)}
 	}
-	return nil
+	return false, nil
+}
+
+// wouldBeOvertaken reports whether the rest of a forwarded record's group no longer goes to the peer that has it.
+func (r *rules) wouldBeOvertaken(record *store.Record, peer string) bool {
+	return r.role == alone && record.Grouped() && record.Back == "" && !r.match(record.Envelope.To).leadsToPeer(peer) && r.orphaned(record) == nil
 }
 
 func errStranded(record *store.Record, where string) error {
@@ -245,12 +254,26 @@ func (m *move) finish(ctx context.Context) error {
 
 // reroute moves one step of a queue's strays, and returns where to go on, or zero.
 func (c *change) reroute(queue store.Queue, from uint64) (next uint64) {
+	forwarded := c.Count(queue.HighestMark())
+	kind, peer := splitQueue(queue)
+	if kind == PeerLink && !c.rules.hasPeer(peer) {
+		from = max(from, c.Count(queue.SentBeforeRemoval())+1)
+	} else {
+		from = max(from, forwarded+1)
+	}
 	var step budget
-	for number, raw := range c.Unsettled(queue, max(from, c.Count(queue.HighestMark())+1)) {
+	for number, raw := range c.Unsettled(queue, from) {
 		if !step.spend(c.Weight(raw)) {
 			return number
 		}
 		record := c.Decode(raw)
+		if number <= forwarded {
+			// The removed peer may still deliver it. As a dead letter it holds its group until an operator knows.
+			if c.rules.wouldBeOvertaken(record, peer) {
+				c.divert(queue, entry{number, record}, errPeerRemoved())
+			}
+			continue
+		}
 		route := c.rules.routeOf(record)
 		if record.Copy != nil || route != nil && route.queue(record.Envelope.To) == queue {
 			continue
