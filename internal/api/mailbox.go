@@ -184,7 +184,7 @@ func (p *partner) leasedBody(x *exchange, party string) error {
 		return notFound(x)
 	}
 	m, err := x.holdMessage(func() (link.Message, error) {
-		return p.engine.Leased(party, x.pathValue("name"), p.leaseID(x.pathValue("lease")), number)
+		return p.engine.Leased(x.request.Context(), party, x.pathValue("name"), p.leaseID(x.pathValue("lease")), number)
 	})
 	if err != nil {
 		return err

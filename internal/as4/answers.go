@@ -59,7 +59,7 @@ func (g Gateway) takeReceipt(ctx context.Context, p *Partner, r *ebms.Received, 
 	if route == nil || route.Partner != p {
 		return err
 	}
-	m, err := g.engine.Unsettled(ref)
+	m, err := g.engine.Unsettled(ctx, ref)
 	if m == nil {
 		return err
 	}

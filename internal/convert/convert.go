@@ -5,6 +5,7 @@ package convert
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -44,11 +45,11 @@ const (
 func GrowthLimit(size int64) int64 { return max(smallResult, maxGrowth*size) }
 
 // New returns a converter that leaves a message as it was unless it succeeds. An error in reading
-// the stored payload is returned as it is; every other is hop.ConversionFailed, or
+// the stored payload, or that of the context, is returned as it is; every other is hop.ConversionFailed, or
 // hop.TooLarge beyond the message's MaxSize.
 func New(options Options) link.Converter {
-	return func(m *link.Message) error {
-		c := &conversion{Options: options, source: m.Payload, contentType: m.ContentType, encodings: encodingsOf(m.ContentEncoding)}
+	return func(ctx context.Context, m *link.Message) error {
+		c := &conversion{Options: options, ctx: ctx, source: m.Payload, contentType: m.ContentType, encodings: encodingsOf(m.ContentEncoding)}
 		payload, err := c.run(m.MaxSize)
 		if unread, ok := errors.AsType[sourceError](err); ok {
 			return unread.error
@@ -83,6 +84,8 @@ func withoutGzipSuffix(properties map[string]string) map[string]string {
 // A conversion is the steps for one message, and the description of what they give.
 type conversion struct {
 	Options
+	// ctx is kept since a large result is converted again whenever it is read.
+	ctx    context.Context
 	source link.Payload
 	steps  []step
 	// layers counts the steps that undo gzip.
@@ -140,7 +143,8 @@ func (c *conversion) open() (io.ReadCloser, error) {
 	}
 	var r io.Reader = sourceReader{source}
 	for _, step := range c.steps {
-		if r, err = step(r); err != nil {
+		// Any step can work for long without giving a byte, so each is stopped by its own input.
+		if r, err = step(stoppableReader{c.ctx, r}); err != nil {
 			source.Close()
 			return nil, err
 		}

@@ -74,7 +74,7 @@ func TestRecipientGetsUTF8AndATrueDescription(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := message(c.contentType, c.encoding, c.body)
-			if err := converter(t, c.assumed)(m); err != nil {
+			if err := converter(t, c.assumed)(t.Context(), m); err != nil {
 				t.Fatal(err)
 			}
 			got, _ := link.ReadAll(m.Payload)
@@ -108,7 +108,7 @@ func TestWhatCannotBeConvertedFailsAndIsUnchanged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := message(c.contentType, c.encoding, c.body)
 			before := *m
-			err := converter(t, "")(m)
+			err := converter(t, "")(t.Context(), m)
 			if hop.CodeOf(err) != hop.ConversionFailed || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want ConversionFailed with %q", err, c.want)
 			}
@@ -122,7 +122,7 @@ func TestWhatCannotBeConvertedFailsAndIsUnchanged(t *testing.T) {
 func TestLargeResultIsStreamedFromAnyOffset(t *testing.T) {
 	want := strings.Repeat("é😀", 300_000)
 	m := message("text/plain; charset=utf-16be", "gzip", gzipped(strings.Repeat("\x00\xe9\xd8\x3d\xde\x00", 300_000)))
-	if err := converter(t, "")(m); err != nil {
+	if err := converter(t, "")(t.Context(), m); err != nil {
 		t.Fatal(err)
 	}
 	if _, inMemory := m.Payload.Bytes(); inMemory || m.Size != int64(len(want)) || m.Digest != sha256.Sum256([]byte(want)) {
@@ -143,7 +143,7 @@ func TestLargeResultIsStreamedFromAnyOffset(t *testing.T) {
 func TestResultThatChangedIsNotGivenOutWhole(t *testing.T) {
 	stored := bytes.Repeat([]byte("a"), 2<<20)
 	m := &link.Message{Payload: link.Bytes(stored)}
-	if err := converter(t, "latin1")(m); err != nil {
+	if err := converter(t, "latin1")(t.Context(), m); err != nil {
 		t.Fatal(err)
 	}
 	stored[5000] = 'b'
@@ -165,7 +165,7 @@ func TestDiskFaultIsNotBlamedOnTheContent(t *testing.T) {
 	fault := errors.New("input/output error")
 	m := message("text/plain", "gzip", "")
 	m.Payload = unreadable{m.Payload, fault}
-	if err := converter(t, "")(m); !errors.Is(err, fault) || hop.CodeOf(err) != "" {
+	if err := converter(t, "")(t.Context(), m); !errors.Is(err, fault) || hop.CodeOf(err) != "" {
 		t.Errorf("got %v", err)
 	}
 }

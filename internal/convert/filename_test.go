@@ -25,7 +25,7 @@ func TestUnpackedFileIsNoLongerNamedAsGzip(t *testing.T) {
 	} {
 		stored := map[string]string{"filename": c.name}
 		m := link.Message{Envelope: hop.Envelope{ContentType: c.contentType, Properties: stored}, Payload: link.Bytes(packed.Bytes())}
-		err := New(Options{Gunzip: true, MaxSize: 100})(&m)
+		err := New(Options{Gunzip: true, MaxSize: 100})(t.Context(), &m)
 		if err != nil || m.Properties["filename"] != c.want || stored["filename"] != c.name {
 			t.Errorf("%+v: got %v, and stored is %v: %v", c, m.Properties, stored, err)
 		}

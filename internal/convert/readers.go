@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ type readCloser struct {
 	io.Closer
 }
 
-// A sourceError is a fault of the disk, not of the payload's content.
+// A sourceError is a fault of the disk or the end of the context, and no fault of the payload's content.
 type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
@@ -28,6 +29,19 @@ func (s sourceReader) Read(p []byte) (int, error) {
 		err = sourceError{err}
 	}
 	return n, err
+}
+
+// A stoppableReader fails once its context has ended.
+type stoppableReader struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (s stoppableReader) Read(p []byte) (int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, sourceError{err}
+	}
+	return s.r.Read(p)
 }
 
 // An explained error has been described by the step that met it, so later steps pass it on.

@@ -52,7 +52,7 @@ func (e *Engine) RouteOf(kind Kind, ref Ref) (name string, found bool, err error
 }
 
 // Unsettled returns a message as its link is given it, or nil if it is settled or unknown.
-func (e *Engine) Unsettled(ref Ref) (*link.Message, error) {
+func (e *Engine) Unsettled(ctx context.Context, ref Ref) (*link.Message, error) {
 	var p parcel
 	err := e.view(func(r store.Reader) {
 		if identity := r.Identity(ref); identity != nil && !isSettled(r, identity) {
@@ -63,10 +63,11 @@ func (e *Engine) Unsettled(ref Ref) (*link.Message, error) {
 		return nil, err
 	}
 	p.message = e.outbound(p.entry)
-	if why := e.convert(&p); why != nil {
-		return nil, why
+	m, err := e.converted(ctx, &p)
+	if err != nil {
+		return nil, err
 	}
-	return &p.message, nil
+	return &m, nil
 }
 
 var errMoved = errors.New("the message has moved")

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -80,7 +81,7 @@ func TestFarExpiryLeavesNoTimerBehindItsMessageAndStillComes(t *testing.T) {
 func TestSlowConversionsDoNotAddUpInOnePull(t *testing.T) {
 	const each = 5 * time.Second
 	slow := routed(engine.Mailbox, func(c *engine.Config) {
-		c.Routes[0].Convert = func(m *link.Message) error {
+		c.Routes[0].Convert = func(_ context.Context, m *link.Message) error {
 			time.Sleep(each)
 			if strings.HasPrefix(m.ID, "bad") {
 				return hop.Errorf(hop.ConversionFailed, "it is too large")

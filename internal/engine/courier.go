@@ -73,9 +73,13 @@ func (d *dispatcher) carryWithRoom(ctx, calls context.Context, p *parcel, why pu
 
 func (d *dispatcher) carry(ctx context.Context, p *parcel, why purpose) error {
 	call := attempt{parcel: p, purpose: why, began: store.At(time.Now())}
-	if why := d.engine.convert(p); why != nil {
-		call.Result, call.local = link.Result{Verdict: link.Refuse, Code: why.Code, Reason: why.Detail}, true
-	} else {
+	switch refusal, cutOff := d.engine.convert(ctx, p); {
+	case cutOff != nil:
+		d.giveBack([]*parcel{p})
+		return nil
+	case refusal != nil:
+		call.Result, call.local = link.Result{Verdict: link.Refuse, Code: refusal.Code, Reason: refusal.Detail}, true
+	default:
 		call.Result = d.courier.Carry(ctx, &p.message)
 	}
 	if reply := call.Reply; reply != nil && reply.Release != nil {

@@ -59,6 +59,8 @@ type Engine struct {
 	// backingUp keeps housekeeping from removing payload files.
 	backingUp atomic.Bool
 
+	// life ends with Close, and draining with Drain.
+	life       context.Context
 	draining   context.Context
 	drain      context.CancelFunc
 	stop       context.CancelFunc
@@ -103,7 +105,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	e.stop = stop
+	e.life, e.stop = life, stop
 	e.draining, e.drain = context.WithCancel(life)
 	e.background.Go(func() { e.runTimers(life) })
 	e.background.Go(func() { e.keepHouse(life) })

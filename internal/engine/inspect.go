@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -98,16 +99,31 @@ func (r *rules) errExpired(record *store.Record) *hop.Error {
 }
 
 // convert applies the route's conversion, if it has one. It can take long, so no lock may be held.
-func (e *Engine) convert(p *parcel) *hop.Error {
-	if route := e.rules().routeOf(p.Record); route != nil && route.Convert != nil {
-		if err := route.Convert(&p.message); err != nil {
-			if hop.CodeOf(err) == "" {
-				return hop.Errorf(hop.ConversionFailed, "%v", err)
-			}
-			return asError(err)
-		}
+// why is what the message fails for. An error says only that ctx has ended, which is no fault of the message.
+func (e *Engine) convert(ctx context.Context, p *parcel) (why *hop.Error, err error) {
+	route := e.rules().routeOf(p.Record)
+	if route == nil || route.Convert == nil {
+		return nil, nil
 	}
-	return nil
+	switch err := route.Convert(ctx, &p.message); {
+	case err == nil:
+		return nil, nil
+	case ctx.Err() != nil:
+		return nil, hop.Errorf(hop.Unavailable, "the conversion was cut off")
+	case hop.CodeOf(err) == "":
+		return hop.Errorf(hop.ConversionFailed, "%v", err), nil
+	default:
+		return asError(err), nil
+	}
+}
+
+// converted returns a parcel's message for a request that only reads it.
+func (e *Engine) converted(ctx context.Context, p *parcel) (link.Message, error) {
+	why, err := e.convert(ctx, p)
+	if why != nil {
+		return link.Message{}, why
+	}
+	return p.message, err
 }
 
 // inMemory is how much memory the parcel's payload takes.

@@ -87,19 +87,27 @@ func (l *lender) takeConverted(ctx context.Context, count, bytes int) (loan, err
 	if err != nil {
 		return taken, err
 	}
-	var converted, returned []*parcel
+	var converted, returned, refused []*parcel
 	var failed []*lane
 	size, began := 0, time.Now()
 	for _, p := range taken.parcels {
 		// A few bytes of gzip can take seconds, and a reader that gives up waiting would never get anything.
 		if size >= bytes || time.Since(began) > pullPatience || slices.Contains(failed, p.lane) {
 			returned = append(returned, p)
-		} else if p.why = l.engine.convert(p); p.why != nil {
-			taken.diverted, failed = append(taken.diverted, p), append(failed, p.lane)
+			continue
+		}
+		// This outlasts the request, or a message that takes longer than its reader waits would never fail or be lent.
+		if p.why, err = l.engine.convert(l.engine.life, p); err != nil {
+			l.giveBack(slices.Concat(taken.parcels, taken.diverted))
+			return loan{}, err
+		}
+		if p.why != nil {
+			refused, failed = append(refused, p), append(failed, p.lane)
 		} else {
 			converted, size = append(converted, p), size+p.inMemory()
 		}
 	}
+	taken.diverted = append(taken.diverted, refused...)
 	if err = l.divert(ctx, taken.diverted); err != nil {
 		returned, converted = append(returned, converted...), nil
 	}

@@ -186,7 +186,7 @@ func errLeaseUnknown() error {
 }
 
 // Leased returns one message of a live lease, as the pull did.
-func (e *Engine) Leased(reader, name, leaseID string, number uint64) (link.Message, error) {
+func (e *Engine) Leased(ctx context.Context, reader, name, leaseID string, number uint64) (link.Message, error) {
 	m, err := e.openMailbox(reader, name)
 	if err != nil {
 		return link.Message{}, err
@@ -211,8 +211,5 @@ func (e *Engine) Leased(reader, name, leaseID string, number uint64) (link.Messa
 		return link.Message{}, errDamaged()
 	}
 	p := &parcel{entry: entry{number, record}, message: e.outbound(entry{number, record})}
-	if why := e.convert(p); why != nil {
-		return link.Message{}, why
-	}
-	return p.message, nil
+	return e.converted(ctx, p)
 }

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -143,7 +144,7 @@ func TestExpiryFailsAMessageOnTimeUnlessItIsLeased(t *testing.T) {
 
 func TestWhatCannotBeConvertedFailsAndHoldsItsGroup(t *testing.T) {
 	config := routed(engine.Mailbox)
-	config.Routes[0].Convert = func(m *link.Message) error {
+	config.Routes[0].Convert = func(_ context.Context, m *link.Message) error {
 		if m.ID == "bad" {
 			return hop.Errorf(hop.ConversionFailed, "not text")
 		}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -22,8 +23,15 @@ func (s *stream) Next(ctx context.Context, limit link.Limit) ([]link.Message, er
 			defer s.gate.Unlock()
 			return messages, s.withdraw(ctx, p.number, func(*change) {})
 		}
-		if why := s.engine.convert(p); why != nil {
-			s.findUnconvertible(parcels[i+1:])
+		why, err := s.engine.convert(ctx, p)
+		if err != nil {
+			// None of the batch was sent, so none is to stay in doubt.
+			s.gate.Lock()
+			defer s.gate.Unlock()
+			return nil, errors.Join(err, s.withdraw(context.WithoutCancel(ctx), parcels[0].number, func(*change) {}))
+		}
+		if why != nil {
+			s.findUnconvertible(ctx, parcels[i+1:])
 			return messages, s.Refuse(ctx, p.number, why)
 		}
 		messages = append(messages, p.message)
@@ -34,7 +42,7 @@ func (s *stream) Next(ctx context.Context, limit link.Limit) ([]link.Message, er
 
 // findUnconvertible notes which of the parcels behind a refused one will fail too, so that the next offer
 // parks them all in one write. Refusing them one by one would cost all who wait behind two syncs for each.
-func (s *stream) findUnconvertible(parcels []*parcel) {
+func (s *stream) findUnconvertible(ctx context.Context, parcels []*parcel) {
 	// The messages before the refused one wait meanwhile.
 	const patience = 100 * time.Millisecond
 	found, began := map[uint64]*hop.Error{}, time.Now()
@@ -42,7 +50,11 @@ func (s *stream) findUnconvertible(parcels []*parcel) {
 		if time.Since(began) > patience {
 			break
 		}
-		if why := s.engine.convert(p); why != nil {
+		why, err := s.engine.convert(ctx, p)
+		if err != nil {
+			break
+		}
+		if why != nil {
 			found[p.number] = why
 		}
 		p.message = link.Message{} // the converted payload may be large

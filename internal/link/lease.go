@@ -76,4 +76,5 @@ type Reply struct {
 
 // A Converter turns a message into what its recipient asked for. It changes the payload and the
 // envelope's description of it; what cannot be converted fails with hop.ConversionFailed.
-type Converter func(m *Message) error
+// It gives up once ctx has ended, and so may the reading of the payload that it has made.
+type Converter func(ctx context.Context, m *Message) error
