@@ -22,6 +22,7 @@ func (m *mender) conclude(tx store.Tx) (more bool) {
 	}
 	m.mendQueues(tx)
 	m.mendSubscriptions(tx)
+	m.mendParties(tx)
 	for lane := range tx.Holds("") {
 		tally(m.lanes, lane)
 	}

@@ -11,6 +11,9 @@ const (
 	partyQueues    Counter = "party-queue/"
 )
 
+// ReadersFollowed is the checkpoint that the engine writes with the list of parties, even if that is empty.
+const ReadersFollowed = "engine/readers"
+
 // KnownParties yields the parties that the stored messages last agreed with, each with its generation.
 func (r Reader) KnownParties() iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
@@ -27,6 +30,28 @@ func (r Reader) KnownParties() iter.Seq2[string, int] {
 func (t Tx) KnowParty(name string, generation int, queue Queue) {
 	t.SetCount(knownParties+Counter(name), uint64(generation)+1)
 	t.SetCount(partyQueues+Counter(name), queue.hash())
+	put(t, spareParties().name(name), &spareParty{uint64(generation) + 1, queue.hash()})
+}
+
+// A spareParty repeats a known party's counters in another table, since nothing else could tell the party
+// from its successor after damage. Unlike those, it is written at every start, and so is in a recent file.
+type spareParty struct {
+	Known uint64 `cbor:"1,keyasint"`
+	Queue uint64 `cbor:"2,keyasint"`
+}
+
+func spareParties() key { return append(tableCheckpoints.key(), "engine/party/"...) }
+
+// RecoverParties puts back the known parties of which only the spare is left, and returns how many those were.
+func (t Tx) RecoverParties() (recovered int) {
+	for name, spare := range named[string, spareParty](t.Reader, spareParties(), "") {
+		if t.Count(knownParties+Counter(name)) == 0 {
+			t.SetCount(knownParties+Counter(name), spare.Known)
+			t.SetCount(partyQueues+Counter(name), spare.Queue)
+			recovered++
+		}
+	}
+	return recovered
 }
 
 // HadOtherQueue reports whether the route of a known or outlasted party led to another queue than this one.
@@ -49,6 +74,7 @@ func (t Tx) RemoveParty(name string, at Time, lasting Queue) {
 		hash = lasting.hash()
 	}
 	t.SetCount(knownParties+Counter(name), 0)
+	t.tx.Delete(spareParties().name(name))
 	t.SetCount(partyQueues+Counter(name), hash)
 	t.SetCount(removedParties+Counter(name), uint64(at))
 }
