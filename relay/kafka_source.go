@@ -88,6 +88,7 @@ func (p *plan) planSource(at settings.Field, name string, s Source) {
 		checkName(at.Key("from"), s.From)
 	}
 	p.engine.Sources[name] = p.planSourceRecipients(at, s)
+	p.engine.SourceSenders = append(p.engine.SourceSenders, s.From)
 	p.kafkaNeeds.Sources = append(p.kafkaNeeds.Sources, s.Kafka.Topic)
 	source := &kafka.Source{
 		Cluster:     p.kafka,

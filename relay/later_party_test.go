@@ -63,9 +63,13 @@ routes: [{to: bank, webhook: {url: "http://bank", proxy: none}}, {to: "*", mailb
 		for _, letter := range a.Collect(0) {
 			t.Errorf("the later party got %s", letter.Body)
 		}
-		repeat := a.Call(http.MethodPost, "/v1/to/bank?id=balance&group=g", "", "Relay-Wait", "reply")
-		if strings.Contains(string(repeat), "secret") {
-			t.Errorf("a repeat of the earlier party's request got %s", repeat)
+		repeat := a.Try(http.MethodPost, "/v1/to/bank?id=balance&group=g", "", "Relay-Wait", "reply")
+		want := http.StatusAccepted
+		if hub.Config.Parties["a"].Generation != 0 {
+			want = http.StatusUnprocessableEntity
+		}
+		if repeat.Code != want || strings.Contains(repeat.Body.String(), "secret") {
+			t.Errorf("a repeat of the earlier party's request got %d %s", repeat.Code, repeat.Body)
 		}
 
 		a.Send("erp", "own", "")

@@ -235,6 +235,11 @@ func (c *change) repeat(a *arrival, known *store.Identity) (hop.Receipt, error) 
 	if err := store.IdentityOf(envelope).Content().Repeats(known.Content()); err != nil {
 		return hop.Receipt{}, err
 	}
+	if a.way == link.FromParty {
+		if err := checkSameTenure(&a.record, known); err != nil {
+			return hop.Receipt{}, err
+		}
+	}
 	status := c.engine.status(c.Reader, ref, known)
 	switch {
 	case a.way != link.FromPeer:
@@ -283,6 +288,7 @@ func (c *change) newMessage(a *arrival) message {
 	m := message{&a.record, store.IdentityOf(&a.record.Envelope)}
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	m.identity.Author, m.identity.AuthorLane = a.author, a.authorLane
+	m.identity.Tenure = m.Tenure
 	m.Unjudged = true
 	m.identity.Charge.Account = c.rules.idAccount(m.Record)
 	if expires := c.rules.deadline(m.Record); !expires.IsZero() {

@@ -106,8 +106,12 @@ func (a *arrival) completeAtFirstHop(askedIdempotent *bool) (err error) {
 // examine applies the rules that need no journal.
 func (r *rules) examine(a *arrival) {
 	envelope := &a.record.Envelope
+	a.record.Tenure = r.tenures[envelope.From]
 	if a.fault == nil {
 		a.fault = r.validate(a.way, envelope)
+	}
+	if a.fault == nil && a.way == link.FromParty {
+		a.fault = r.checkSettledIn(envelope.From)
 	}
 	a.forbidden = r.authorise(a.origin, envelope)
 	r.allow(a)
@@ -196,5 +200,5 @@ func derive(original *store.Record, why hop.Derivation, occasion string) store.R
 	envelope.Derived, envelope.Original = why, envelope.ID
 	envelope.ID = derivedID(string(why)+"-"+kinOf(&envelope), envelope.From, envelope.ID, occasion)
 	envelope.Sequence, envelope.Last, envelope.ReplyWanted, envelope.Hops, envelope.Resent = 0, false, false, 0, false
-	return store.Record{Envelope: envelope, Data: original.Data, File: original.File, Account: original.Account, Back: original.Back}
+	return store.Record{Envelope: envelope, Data: original.Data, File: original.File, Account: original.Account, Back: original.Back, Tenure: original.Tenure}
 }

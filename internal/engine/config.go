@@ -21,6 +21,8 @@ type Config struct {
 	Peers   map[string]Peer
 	// Sources gives the recipients that each source may send to.
 	Sources map[string]pattern.List
+	// SourceSenders are the names that sources send under.
+	SourceSenders []string
 	// Defaults are the terms of every sender that is not a party.
 	Defaults Terms
 	// MaxPayload is the largest payload, in bytes.

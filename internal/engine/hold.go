@@ -203,7 +203,7 @@ func (c *change) replace(m message, route *Route, err error) {
 	var g numberedGroup
 	var turn bool
 	if err == nil && c.mustSequence(m.Record, route) {
-		g, turn, err = c.arrive(&m.Envelope)
+		g, turn, err = c.arrive(m.Record)
 	}
 	if err != nil {
 		c.fail(m, asError(err))

@@ -143,7 +143,7 @@ func (e *Engine) SkipGap(ctx context.Context, actor string, group GroupRef, miss
 		if err := c.rules.checkPresent(group.To); err != nil {
 			return err
 		}
-		g := c.numberedGroup(store.GroupLane(group.From, group.To, group.Group))
+		g := c.groupWithGap(group, missing)
 		if g.Waiting == 0 {
 			return hop.Errorf(hop.Conflict, "group %.200q from %.200q to %.200q has no gap", group.Group, group.From, group.To)
 		}
@@ -154,6 +154,21 @@ func (e *Engine) SkipGap(ctx context.Context, actor string, group GroupRef, miss
 		c.saveGroup(g)
 		return nil
 	})
+}
+
+// groupWithGap returns the group that an operator means, since each party that has had a name has its own.
+// That is the earliest one which waits for the missing number, or else any with a gap.
+func (c *change) groupWithGap(group GroupRef, missing uint64) (found numberedGroup) {
+	for tenure := range c.rules.tenures[group.From] + 1 {
+		g := c.numberedGroup(tenure.Lane(store.GroupLane(group.From, group.To, group.Group)))
+		if g.Waiting > 0 && g.Next() == missing {
+			return g
+		}
+		if found.Group == nil || found.Waiting == 0 {
+			found = g
+		}
+	}
+	return found
 }
 
 func (e *Engine) control(name string) (*control, error) {

@@ -49,6 +49,7 @@ func (e *Engine) newRulesFor(config Config) (*rules, error) {
 	var unreadable error
 	err := e.view(func(r store.Reader) {
 		rules.findRemovedParties(r)
+		rules.findTenures(r)
 		rules.findLostConsumers(r)
 		rules.findUnread(r)
 		unreadable = rules.findRemovedGateways(r)

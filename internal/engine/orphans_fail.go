@@ -48,6 +48,7 @@ func (e *Engine) followParties(ctx context.Context) error {
 		}
 		for name, party := range c.rules.Parties {
 			c.KnowParty(name, party.Generation, c.rules.queueFor(name))
+			c.SetTenure(name, c.rules.tenures[name], party.Generation)
 		}
 		for _, queue := range peerQueues {
 			c.SetCount(queue.SentBeforeRemoval(), c.Count(queue.HighestMark()))

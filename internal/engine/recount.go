@@ -20,7 +20,7 @@ func (r *rules) presentAccount(account string) string {
 	if !ok {
 		return account
 	}
-	whole := r.terms(pair.From, pair.To).accountOf(pair.From)
+	whole := pair.Tenure.Account(r.terms(pair.From, pair.To).accountOf(pair.From))
 	// The usual message has the right account, and is spared the making of a string.
 	rest, same := strings.CutPrefix(account, whole)
 	if same && rest == store.RecipientAccount("", pair.To) {

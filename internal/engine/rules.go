@@ -32,6 +32,8 @@ type rules struct {
 	removed map[string]loss
 	// successors holds the parties that take over an earlier party's name with these rules, for as long as removed lasts.
 	successors map[string]bool
+	// tenures holds the present tenure of each name, unless that is zero.
+	tenures map[string]store.Tenure
 	// rerouted holds the removed parties whose names now lead to another link, which is not theirs.
 	rerouted map[string]bool
 	// pastRoutes are the routes before these, while a party to whose gateway they led is being removed.

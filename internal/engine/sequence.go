@@ -22,7 +22,7 @@ func (c *change) numberedGroup(lane store.Lane) numberedGroup {
 
 // sequence queues a numbered message if its turn has come, and otherwise has it wait.
 func (c *change) sequence(m message, route *Route) error {
-	g, turn, err := c.arrive(&m.Envelope)
+	g, turn, err := c.arrive(m.Record)
 	if err != nil {
 		return err
 	}
@@ -31,8 +31,9 @@ func (c *change) sequence(m message, route *Route) error {
 }
 
 // arrive decides on a number without writing.
-func (c *change) arrive(e *hop.Envelope) (g numberedGroup, turn bool, err error) {
-	g = c.numberedGroup(store.GroupLane(e.From, e.To, e.Group))
+func (c *change) arrive(record *store.Record) (g numberedGroup, turn bool, err error) {
+	e := &record.Envelope
+	g = c.numberedGroup(record.Tenure.Lane(store.GroupLane(e.From, e.To, e.Group)))
 	taken := g.Waiting > 0 && c.Record(g.lane.Place(store.Waiting, e.Sequence)) != nil
 	turn, err = g.Arrive(ordering.Arrival{Sequence: e.Sequence, Last: e.Last, Taken: taken}, g.terms.Sequencing, c.now.Time())
 	return g, turn, err
@@ -61,7 +62,7 @@ func (c *change) takeTurnInPlace(m message) {
 	if m.Apart {
 		return
 	}
-	g, turn, err := c.arrive(&m.Envelope)
+	g, turn, err := c.arrive(m.Record)
 	if err != nil || !turn || m.Position < g.Position {
 		return
 	}

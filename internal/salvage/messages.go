@@ -183,7 +183,7 @@ func (m *mender) checkIdentity(tx store.Tx, ref store.Ref, identity *store.Ident
 		counted.last = max(counted.last, identity.Place.Number)
 	}
 	if identity.Sequence != 0 && !identity.Copy && queue != "" && !queue.LeadsToPeer() {
-		m.checkPassed(tx, store.GroupLane(ref.From, identity.To, identity.Group), identity)
+		m.checkPassed(tx, identity.Tenure.Lane(store.GroupLane(ref.From, identity.To, identity.Group)), identity)
 	}
 	if !m.isLost(tx, identity) {
 		return

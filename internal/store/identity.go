@@ -57,6 +57,8 @@ type Identity struct {
 	AuthorLane string `cbor:"71,keyasint,omitempty"`
 	// SenderRemoved is the record's.
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
+	// Tenure is the record's.
+	Tenure Tenure `cbor:"80,keyasint,omitempty"`
 	// ExpiryTimer is when the timer is due that was set for the message's expiry as it came, or zero.
 	ExpiryTimer Time `cbor:"57,keyasint,omitempty"`
 }

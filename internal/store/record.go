@@ -40,6 +40,7 @@ func (l Lane) Group() (from, to, group string) {
 	from, rest, _ := strings.Cut(string(l), "\x00")
 	from = from[strings.LastIndexByte(from, 1)+1:] // see CopyLanes
 	to, group, _ = strings.Cut(rest, "\x00")
+	group, _ = cutTenure(group)
 	return from, to, group
 }
 
@@ -100,6 +101,8 @@ type Record struct {
 	Routed bool `cbor:"54,keyasint,omitempty"`
 	// SenderRemoved marks the replay of a message whose sender was removed before the replay was made.
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
+	// Tenure is its sender's.
+	Tenure Tenure `cbor:"80,keyasint,omitempty"`
 }
 
 // Attempts is how many have been made without settling the record.
@@ -133,9 +136,9 @@ func (r *Record) sendersLane() Lane {
 		ref := r.Ref()
 		return GroupLane(ref.From, "", ref.ID)
 	case e.Group == "":
-		return GroupLane(e.From, e.To, laneMark+e.Lane)
+		return r.Tenure.Lane(GroupLane(e.From, e.To, laneMark+e.Lane))
 	default:
-		return GroupLane(e.From, e.To, e.Group)
+		return r.Tenure.Lane(GroupLane(e.From, e.To, e.Group))
 	}
 }
 

@@ -98,7 +98,7 @@ var bugs = []bug{
 	}},
 
 	{"a number that does not wait for its turn", "reordered", []edit{
-		before("sequence", "g, turn, err := c.arrive(&m.Envelope)", "m.Sequenced = true\nc.enqueue(m, route)\nreturn nil"),
+		before("sequence", "g, turn, err := c.arrive(m.Record)", "m.Sequenced = true\nc.enqueue(m, route)\nreturn nil"),
 	}},
 
 	{"a source that reads aborted records", "never sent", []edit{

@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/store"
+)
+
+// What a removed party has sent is still delivered. Its successor sends under the next tenure of the name,
+// and so neither waits behind those messages nor pays for them.
+
+// findTenures gives the next tenure to each successor that is surely another sender. A sender whose
+// tenure changed would overtake its own messages.
+func (r *rules) findTenures(in store.Reader) {
+	r.tenures = maps.Collect(in.Tenures())
+	for name := range r.successors {
+		if r.Parties[name].Generation != in.LastGeneration(name) && !r.othersSendAs(name) {
+			r.tenures[name]++
+		}
+	}
+	for name, terms := range r.agreements {
+		for i := range *terms {
+			c := &(*terms)[i]
+			c.account = r.tenures[name].Account(c.account)
+		}
+	}
+}
+
+// othersSendAs reports whether a peer or a source may send under a name. It may still bring the earlier party's messages.
+func (r *rules) othersSendAs(name string) bool {
+	for _, peer := range r.Peers {
+		if peer.MaySendAs.Match(name) {
+			return true
+		}
+	}
+	return slices.Contains(r.SourceSenders, name)
+}
+
+// checkSettledIn has a successor wait until the reload is done. Until then the earlier party's credentials may still work.
+func (r *rules) checkSettledIn(party string) error {
+	if r.successors[party] {
+		return hop.Errorf(hop.Unavailable, "the name %q is passing to another party", party)
+	}
+	return nil
+}
+
+// checkSameTenure refuses to take a later party's message for a repeat. It would be dropped, and its sender be shown another's trail.
+func checkSameTenure(record *store.Record, known *store.Identity) error {
+	if known.Tenure != record.Tenure {
+		return hop.Errorf(hop.IDConflict, "an earlier party named %q has used this id", record.Envelope.From)
+	}
+	return nil
+}
