@@ -33,24 +33,27 @@ A backup holds payloads and subscriptions' secrets in the clear. It does not hol
 		Args: arguments(1, 1, "name one file to write, as in: relay backup edge.backup"),
 		RunE: node.run(func(command *cobra.Command, client *remote.Client, args []string) (err error) {
 			var m *backup.Manifest
-			download := func(to io.Writer) (err error) {
-				m, err = downloadBackup(command, client, to)
-				return err
-			}
+			var kept string
 			switch stdout := command.OutOrStdout(); {
 			case args[0] != "-":
-				err = replaceFile(command.Context(), args[0], download)
+				err = replaceFile(command.Context(), args[0], func(to io.Writer) (err error) {
+					m, err = downloadBackup(command, client, to)
+					if err == nil && m.MissingFiles > 0 {
+						kept, err = keepEarlier(args[0])
+					}
+					return err
+				})
 			case isTerminal(stdout):
 				return usagef("a backup is not for a terminal; name a file, or pipe it")
 			default:
 				command.SetOut(command.ErrOrStderr())
-				err = download(stdout)
+				m, err = downloadBackup(command, client, stdout)
 			}
 			if err == nil {
 				err = out.print(command, m, "Backed up node %q as of %s: %s.", m.Node, timestamp(m.Taken), humanize.IBytes(uint64(m.Bytes)))
 			}
 			if err == nil && m.MissingFiles > 0 {
-				return troubleError{fmt.Errorf("the backup is written, but %d payload(s) were missing or damaged on the node%s", m.MissingFiles, listDamaged(m))}
+				return troubleError{fmt.Errorf("the backup is written, but %d payload(s) were missing or damaged on the node%s%s", m.MissingFiles, kept, listDamaged(m))}
 			}
 			return err
 		}),
@@ -58,6 +61,19 @@ A backup holds payloads and subscriptions' secrets in the clear. It does not hol
 	node.register(command, adminListener)
 	out.register(command, "what the backup holds as JSON")
 	return command
+}
+
+// keepEarlier sets aside the backup at path, which may have the only good copy of a damaged payload. One that is
+// already set aside stays, since those after it have had the damage too. It returns a remark for the operator.
+func keepEarlier(path string) (remark string, err error) {
+	earlier := path + ".earlier"
+	if _, err = os.Lstat(earlier); errors.Is(err, os.ErrNotExist) {
+		err = os.Rename(path, earlier)
+	}
+	if errors.Is(err, os.ErrNotExist) {
+		return "", nil
+	}
+	return fmt.Sprintf(" (%q may have them; move it away once you have dealt with these)", earlier), err
 }
 
 // listDamaged returns a line for each message that the backup names, to follow the count.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -35,4 +36,24 @@ func TestBackupIsRestoredAndABrokenOneReplacesNothing(t *testing.T) {
 	expectRun(t, 0, "May be missing", "restore", file, "--data", data)
 	expectRun(t, 0, "1 settled and retained", "journal", "verify", "--data", data)
 	startServe(t, "--data", data).await(t, "restored from a backup")
+}
+
+func TestBackupWithADamagedPayloadKeepsTheLastOneWithout(t *testing.T) {
+	node := startServe(t)
+	node.deliver(t, strings.Repeat("x", 2<<20))
+	file := filepath.Join(t.TempDir(), "node.backup")
+	backUp := []string{"backup", "--admin", "http://" + node.ready.AdminListen, file}
+	expectRun(t, 0, "Backed up node", backUp...)
+	good, err := os.ReadFile(file)
+	succeed(t, err)
+	payloads, err := filepath.Glob(filepath.Join(node.ready.Data, "payloads", "*"))
+	succeed(t, err)
+	succeed(t, os.Truncate(payloads[0], 0))
+	for range 2 {
+		exits(t, exitTrouble, backUp...).has("node.backup.earlier")
+		if kept, err := os.ReadFile(file + ".earlier"); err != nil || !bytes.Equal(kept, good) {
+			t.Fatalf("the only good copy of the payload is gone: %v", err)
+		}
+	}
+	expectRun(t, 0, "", "restore", file, "--verify")
 }
