@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -29,6 +30,8 @@ type debt struct {
 	receipt *ebms.Receipt
 	until   engine.Wait
 	test    bool
+	// says is the gist of the message's header.
+	says hop.Digest
 	// given is the receipt that the same message has had before, if that is kept.
 	given *engine.Evidence
 }
@@ -60,6 +63,22 @@ func (d *debt) covers() hop.Digest {
 	return hop.Digest(sum.Sum(nil))
 }
 
+// gist is equal for headers that tell a recipient the same. It leaves out what a gateway may write anew
+// for each attempt: the time, the order of properties, and the parts' ids.
+func gist(u *ebms.UserMessage) hop.Digest {
+	lines := []string{fmt.Sprintf("%q %q %q %q", u.Service, u.Action, u.ConversationID, u.RefTo)}
+	for _, p := range u.Properties {
+		lines = append(lines, fmt.Sprintf("%q", p))
+	}
+	for i, part := range u.Parts {
+		for _, p := range part.Properties {
+			lines = append(lines, fmt.Sprintf("%d %q", i, p))
+		}
+	}
+	slices.Sort(lines)
+	return sha256.Sum256([]byte(strings.Join(lines, "\n")))
+}
+
 // take stores a user message that has passed security. A repeat is known before it is unpacked if its
 // signature shows it to be the same; otherwise the engine compares the payloads.
 func (g Gateway) take(ctx context.Context, p *Partner, r *ebms.Received) (*debt, error) {
@@ -67,7 +86,7 @@ func (g Gateway) take(ctx context.Context, p *Partner, r *ebms.Received) (*debt,
 	if err := g.checkPMode(p, u); err != nil {
 		return nil, err
 	}
-	owed := &debt{partner: p, id: u.ID, receipt: r.Receipt(), until: engine.WaitStored, test: u.IsTest()}
+	owed := &debt{partner: p, id: u.ID, receipt: r.Receipt(), until: engine.WaitStored, test: u.IsTest(), says: gist(u)}
 	owed.receipt.Wrapped = p.WrapReceipts
 	if owed.test {
 		return owed, r.Unpack(ctx)
@@ -89,6 +108,10 @@ func (g Gateway) take(ctx context.Context, p *Partner, r *ebms.Received) (*debt,
 		if owed.given = given; !terms.FlagDuplicates {
 			return owed, nil
 		}
+	}
+	// The engine would take it for a repeat if its payload is the same, and the receipt would be for what was never stored.
+	if given != nil && given.Says != (hop.Digest{}) && given.Says != owed.says {
+		return nil, hop.Errorf(hop.IDConflict, "this id was already used for a message with another service, action, conversation, reference or property")
 	}
 	if s.To == "" {
 		return nil, ebms.Errorf(ebms.ProcessingModeMismatch, "the message has no property %s, and the agreement names no recipient", finalRecipient)
@@ -209,7 +232,7 @@ func (g Gateway) pay(ctx context.Context, owed *debt, use purpose) (wire, error)
 	defer packed.Close()
 	if p.Sign && p.KeepReceipts > 0 && !owed.test {
 		err = g.engine.Issue(ctx, owed.ref(), &link.Evidence{
-			Party: p.Name, ContentType: packed.ContentType, Data: packed.Envelope, Covers: owed.covers(), Keep: p.KeepReceipts,
+			Party: p.Name, ContentType: packed.ContentType, Data: packed.Envelope, Covers: owed.covers(), Says: owed.says, Keep: p.KeepReceipts,
 		})
 	}
 	return packedWire(packed), err

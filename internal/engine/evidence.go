@@ -24,7 +24,8 @@ func (c *change) keepEvidence(ref Ref, storedAt store.Time, role store.Role, giv
 	}
 	if key := ref.EvidenceKey(storedAt, role); c.Evidence(key) == nil {
 		evidence := &Evidence{
-			Ref: ref, Role: role, Party: given.Party, At: c.now.Time(), ContentType: given.ContentType, Data: given.Data, Covers: given.Covers,
+			Ref: ref, Role: role, Party: given.Party, At: c.now.Time(), ContentType: given.ContentType, Data: given.Data,
+			Covers: given.Covers, Says: given.Says,
 		}
 		if identity := c.Identity(ref); identity != nil {
 			evidence.Charge.Account = identity.Charge.Account

@@ -63,7 +63,9 @@ type Evidence struct {
 	Data        []byte
 	// Covers tells one signed form of a message from another.
 	Covers hop.Digest
-	Keep   time.Duration
+	// Says is equal for all forms of a message that tell its recipient the same.
+	Says hop.Digest
+	Keep time.Duration
 }
 
 // A Reply is a recipient's immediate answer.

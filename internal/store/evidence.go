@@ -22,6 +22,8 @@ type Evidence struct {
 	Covers      hop.Digest `json:"-" cbor:"7,keyasint"`
 	// Charge counts it beside the ids of its message's sender, which it outlasts.
 	Charge IDCharge `json:"-" cbor:"8,keyasint,omitzero"`
+	// Says is link.Evidence's. It is zero in a receipt of the first format.
+	Says hop.Digest `json:"-" cbor:"9,keyasint,omitzero"`
 }
 
 // An EvidenceKey names one receipt.
