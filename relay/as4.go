@@ -68,6 +68,7 @@ func (p *plan) planAS4(root settings.Field) {
 			ID: c.ID.partyID(at.Key("id")), Addresses: planAddresses(at.Key("addresses"), c.Addresses), Gateways: p.gatewaysOf(c.Addresses),
 			Partners: map[string]*as4.Partner{}, Routes: map[string]*as4.Route{}, MaxPayload: p.engine.MaxPayload, Log: p.log,
 		}
+		p.engine.Channels = map[string]string{}
 		for i, key := range c.Keys {
 			if pair := key.plan(at.Key("keys").Index(i)); pair != nil {
 				p.as4.Keys = append(p.as4.Keys, pair)

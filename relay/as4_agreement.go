@@ -120,6 +120,11 @@ func (a *AS4Agreement) plan(p *plan, at settings.Field, name string) {
 	}
 	p.as4.Partners[name] = partner
 	a.planSecurity(p, at, partner)
+	if partner.Sign {
+		party := p.engine.Parties[name]
+		party.KeepReceipts = &partner.KeepReceipts
+		p.engine.Parties[name] = party
+	}
 	inherit(at.Key("overdue_after"), a.OverdueAfter, 0)
 	if a.DeliverTo != "" && !p.engine.Parties[name].MaySendTo.Match(a.DeliverTo) {
 		at.Key("deliver_to").Bad(a.DeliverTo, "is not among the party's may_send_to")
@@ -131,11 +136,7 @@ func (a *AS4Agreement) plan(p *plan, at settings.Field, name string) {
 		at.Key("url").Fail("is missing, and callbacks and pull requests need it")
 	}
 	for i, pull := range a.Pull {
-		here := at.Key("pull").Index(i)
-		if slices.ContainsFunc(a.Pull[:i], func(earlier AS4Pull) bool { return earlier.Channel == pull.Channel }) {
-			here.Bad(pull.Channel, "is listed twice")
-		}
-		pull.plan(p, here, partner, i)
+		pull.plan(p, at.Key("pull").Index(i), partner, i)
 	}
 }
 
@@ -236,7 +237,13 @@ func (s AS4Pull) plan(p *plan, at settings.Field, partner *as4.Partner, index in
 	if index > 0 {
 		name += ":" + strconv.Itoa(index+1)
 	}
-	p.engine.Sources[name] = nil
+	channel := partner.Name + "\x00" + pull.Channel
+	if _, taken := p.engine.Sources[name]; taken {
+		at.Fail("would be the source %s, as a pull of another party is; rename one of the parties", name)
+	} else if slices.Contains(slices.Collect(maps.Values(p.engine.Channels)), channel) {
+		at.Bad(s.Channel, "is listed twice")
+	}
+	p.engine.Sources[name], p.engine.Channels[name] = nil, channel
 	run := func(ctx, calls context.Context, e *engine.Engine) {
 		p.gateway().RunPull(ctx, calls, pull, e.Control(engine.Source, name))
 	}

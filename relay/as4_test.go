@@ -37,6 +37,10 @@ func TestAS4ProblemsAreNamed(t *testing.T) {
 		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT}}}\nroutes: [{to: a, as4: {}}]": "needs a channel from which a pulls, or a url",
 		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT}}}\n" +
 			"routes: [{to: a, as4: {channel: c}}, {to: b, as4: {party: a, channel: c}}]": "is already the channel of the route a",
+		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT, url: 'https://a.example', pull: [c, d]}},\n" +
+			"  'a:2': {as4: {id: b, certificate: CERT, url: 'https://b.example', pull: [c]}}}": "the source as4:a:2",
+		"GATEWAYparties: {a: {as4: {id: a, certificate: CERT, url: 'https://a.example',\n" +
+			"  pull: [default, 'http://docs.oasis-open.org/ebxml-msg/ebms/v3.0/ns/core/200704/defaultMPC']}}}": "is listed twice",
 	} {
 		if _, got := loadText(t, names.Replace(text)); !strings.Contains(got, want) {
 			t.Errorf("%s\ngave %q, want %q", text, got, want)

@@ -21,6 +21,8 @@ type Config struct {
 	Peers   map[string]Peer
 	// Sources gives the recipients that each source may send to.
 	Sources map[string]pattern.List
+	// Channels tells, for each source that is an AS4 pull, whose channel it reads and which.
+	Channels map[string]string
 	// SourceSenders are the names that sources send under.
 	SourceSenders []string
 	// Defaults are the terms of every sender that is not a party.
@@ -117,6 +119,8 @@ type Party struct {
 	// Overrides replace Terms for some recipients; the first match wins.
 	Overrides     []Override
 	Subscriptions SubscriberTerms
+	// KeepReceipts is how long the receipts of its AS4 agreement are kept. It is nil unless that has signatures.
+	KeepReceipts *time.Duration
 }
 
 // An Override holds a party's whole terms towards some recipients.

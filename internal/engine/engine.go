@@ -100,6 +100,13 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	if err := e.regroup(ctx); err != nil {
 		return nil, err
 	}
+	err = e.update(ctx, func(c *change) error {
+		c.followChannels()
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
 	// This comes last, so that a start which is refused leaves the pause to one with the right links.
 	if err := e.pauseIfTold(ctx); err != nil {
 		return nil, err

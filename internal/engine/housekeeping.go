@@ -30,6 +30,7 @@ func (e *Engine) keepHouse(ctx context.Context) {
 		e.warn(ctx, e.removeLooseFiles(ctx), "removing payload files")
 		e.warn(ctx, e.makeRoom(ctx), "making room")
 		e.warn(ctx, e.retimeReceipts(ctx), "applying a changed receipt_timeout or overdue_after")
+		e.warn(ctx, e.retimeEvidence(ctx), "applying a changed keep_receipts")
 		e.warn(ctx, e.countMailboxes(), "counting what waits in mailboxes")
 		e.mailboxes.closeIdle()
 	}

@@ -43,7 +43,7 @@ type rules struct {
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
 	// Housekeeping compares these digests with the journal's, to see whether what is stored follows other settings.
-	retentionDigest, receiptsDigest []byte
+	retentionDigest, receiptsDigest, evidenceDigest []byte
 	// subscribers come from the journal, and topic is the way of a recipient that has only them.
 	subscribers subscribers
 	topic       Route
@@ -116,6 +116,7 @@ func newRules(config Config) *rules {
 	r.eachClause(func(c *clause) { r.longestWindow = max(r.longestWindow, c.Window.Time) })
 	r.retentionDigest = r.hashRetention()
 	r.receiptsDigest = r.hashReceiptTimes()
+	r.evidenceDigest = r.hashKeepReceipts()
 	return r
 }
 

@@ -118,7 +118,7 @@ func (c *change) fire(timer store.Timer, stillQueue store.Queue, isOut func(uint
 	case store.ReceiptTimer, store.OverdueTimer:
 		c.missReceipt(timer)
 	case store.EvidenceTimer:
-		c.DeleteEvidence(store.EvidenceKey(timer.Subject))
+		c.expireEvidence(timer)
 	case store.RetryTimer:
 		c.stir(store.Lane(timer.Subject))
 	case store.RoomTimer:
