@@ -27,9 +27,6 @@ const (
 	lostParty
 )
 
-// readersFollowed is the checkpoint that holds a digest of the rights which the mailboxes agree with.
-const readersFollowed = "engine/readers"
-
 func (r *rules) readersDigest() []byte {
 	sum := sha256.New()
 	sum.Write(r.routesDigest())
@@ -63,7 +60,7 @@ func (r *rules) findRemovedParties(in store.Reader) {
 	// Format 1 has no list of parties. Its parties are all of generation 0, and some have left subscriptions.
 	if len(known) == 0 && !r.open && in.Count(store.Positions) > 0 {
 		// A later journal without a list is an open node's, whose mailboxes were no party's.
-		if len(in.Checkpoint(readersFollowed)) == 0 {
+		if len(in.Checkpoint(store.ReadersFollowed)) == 0 {
 			for name := range r.Parties {
 				known[name] = 0
 			}
@@ -146,7 +143,7 @@ func (r *rules) findUnread(in store.Reader) {
 		}
 	}
 	// There may be very many held groups, so they are read only when it can matter.
-	if r.open || bytes.Equal(in.Checkpoint(readersFollowed), r.readersDigest()) {
+	if r.open || bytes.Equal(in.Checkpoint(store.ReadersFollowed), r.readersDigest()) {
 		return
 	}
 	// Subscriptions stand in for a reader.

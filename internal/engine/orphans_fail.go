@@ -53,7 +53,7 @@ func (e *Engine) followParties(ctx context.Context) error {
 		for _, queue := range peerQueues {
 			c.SetCount(queue.SentBeforeRemoval(), c.Count(queue.HighestMark()))
 		}
-		c.PutCheckpoint(readersFollowed, c.rules.readersDigest())
+		c.PutCheckpoint(store.ReadersFollowed, c.rules.readersDigest())
 		c.PutCheckpoint(gatewaysFollowed, c.rules.gatewayRoutes())
 		next := *c.rules
 		next.removed, next.successors, next.rerouted, next.pastRoutes = nil, nil, nil, nil

@@ -51,8 +51,8 @@ type Stream interface {
 // MaxPutOff is the longest wait of a message that is put off, unless very many of its sender's are.
 const MaxPutOff = 30 * time.Second
 
-// Unfinished, followed by a link's name, is the key of a checkpoint that says what the link has yet to put
-// right at its far end, although no message is in doubt. While that exists, the link cannot be removed.
+// Unfinished begins the key of a checkpoint, and a link's name ends it. That says what the link has yet to put
+// right at its far end, although no message is in doubt. While it exists, the link cannot be removed.
 const Unfinished = "unfinished/"
 
 // A Limit bounds a batch. Bytes counts payloads, and envelopes at their encoded size.

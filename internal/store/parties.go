@@ -12,6 +12,7 @@ const (
 )
 
 // ReadersFollowed is the checkpoint that the engine writes with the list of parties, even if that is empty.
+// It holds a digest of the rights which the mailboxes agree with.
 const ReadersFollowed = "engine/readers"
 
 // KnownParties yields the parties that the stored messages last agreed with, each with its generation.
