@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 
 	"github.com/relay/relay/internal/host"
@@ -64,7 +63,7 @@ func (r *Report) Disk(ctx context.Context, dir string, minFree, maxPayload uint6
 }
 
 // probePath returns a path for a file that a check writes and removes again.
-func probePath(disk vfs.FS, dir string) string { return disk.PathJoin(dir, ".doctor-"+rand.Text()) }
+func probePath(disk host.Disk, dir string) string { return disk.PathJoin(dir, ".doctor-"+rand.Text()) }
 
 func timeSync(machine host.Host, dir string) (median time.Duration, err error) {
 	path := probePath(machine.Disk, dir)

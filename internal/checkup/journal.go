@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io/fs"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/relay/relay/internal/datadir"
 	"github.com/relay/relay/internal/host"
 )
@@ -25,7 +23,7 @@ func (r *Report) Journal(ctx context.Context, dir string) {
 }
 
 // tryJournalFiles passes over what is missing: a new node has no files, and a running one removes some.
-func tryJournalFiles(disk vfs.FS, dir string) error {
+func tryJournalFiles(disk host.Disk, dir string) error {
 	for _, name := range []string{datadir.Pebble, datadir.Payloads} {
 		if path := disk.PathJoin(dir, name); exists(disk, path) {
 			if err := tryDirectory(disk, path); err != nil {
@@ -34,15 +32,15 @@ func tryJournalFiles(disk vfs.FS, dir string) error {
 		}
 	}
 	if path := disk.PathJoin(dir, datadir.Witness); exists(disk, path) {
-		return closed(disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified))
+		return closed(disk.OpenReadWrite(path, ""))
 	}
 	return nil
 }
 
 // tryDirectory makes a file in a directory, and opens those that are there.
-func tryDirectory(disk vfs.FS, dir string) error {
+func tryDirectory(disk host.Disk, dir string) error {
 	probe := probePath(disk, dir)
-	if err := closed(disk.Create(probe, vfs.WriteCategoryUnspecified)); err != nil {
+	if err := closed(disk.Create(probe, "")); err != nil {
 		return err
 	}
 	if err := disk.Remove(probe); err != nil {
@@ -64,12 +62,12 @@ func tryDirectory(disk vfs.FS, dir string) error {
 	return nil
 }
 
-func exists(disk vfs.FS, path string) bool {
+func exists(disk host.Disk, path string) bool {
 	_, err := disk.Stat(path)
 	return err == nil
 }
 
-func closed(file vfs.File, err error) error {
+func closed(file host.File, err error) error {
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/relay/relay/internal/host"
 )
 
 // The entries of a data directory.
@@ -32,7 +32,7 @@ const (
 )
 
 // CheckFinished refuses a directory that a restore or salvage has not finished writing.
-func CheckFinished(disk vfs.FS, dir string) error {
+func CheckFinished(disk host.Disk, dir string) error {
 	if _, err := disk.Stat(disk.PathJoin(dir, Unfinished)); err == nil {
 		return fmt.Errorf("a salvage or a restore into %s has not finished: wait for that, or empty the directory and begin again", dir)
 	}
@@ -40,7 +40,7 @@ func CheckFinished(disk vfs.FS, dir string) error {
 }
 
 // LacksMarker reports whether one of Pebble's markers is missing.
-func LacksMarker(disk vfs.FS, dir string) bool {
+func LacksMarker(disk host.Disk, dir string) bool {
 	names, err := disk.List(disk.PathJoin(dir, Pebble))
 	has := func(marker string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, marker) })

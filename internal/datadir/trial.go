@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/relay/relay/internal/host"
 )
 
 // A trial is the temporary copy on which a journal is verified. It holds payloads, and stays if its
@@ -26,12 +26,12 @@ func trialPrefix(dir string) string {
 }
 
 // NewTrial returns a path under scratch for a trial of dir.
-func NewTrial(disk vfs.FS, dir, scratch string) string {
+func NewTrial(disk host.Disk, dir, scratch string) string {
 	return disk.PathJoin(scratch, trialPrefix(dir)+rand.Text()[:16])
 }
 
 // RemoveTrials removes the trials of dir that lie under scratch, which may be dir. The caller holds dir's Lock.
-func RemoveTrials(disk vfs.FS, dir, scratch string) (err error) {
+func RemoveTrials(disk host.Disk, dir, scratch string) (err error) {
 	names, _ := disk.List(scratch) // it may not exist yet
 	for _, name := range names {
 		if trialName.MatchString(name) && (scratch == dir || strings.HasPrefix(name, trialPrefix(dir))) {

@@ -11,9 +11,18 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+// A Disk is a file system.
+type Disk = vfs.FS
+
+// A File is an open file of a Disk.
+type File = vfs.File
+
+// An OpenOption is an argument of Disk.Open.
+type OpenOption = vfs.OpenOption
+
 // A Host is a machine. A nil field means the real one's.
 type Host struct {
-	Disk vfs.FS
+	Disk Disk
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Resolve is for those who must know an address before they dial it.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)

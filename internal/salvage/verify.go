@@ -7,8 +7,6 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/relay/relay/internal/datadir"
 	"github.com/relay/relay/internal/host"
 )
@@ -27,12 +25,12 @@ func Verify(ctx context.Context, dir, scratch string, report func(Finding)) (*Su
 		return nil, fmt.Errorf("removing the copy that an earlier verify has left: %w", err)
 	}
 	trial := datadir.NewTrial(disk, dir, scratch)
-	machine.Disk = &trialDisk{FS: disk, originals: map[string]string{}}
+	machine.Disk = &trialDisk{Disk: disk, originals: map[string]string{}}
 	summary, err := Salvage(host.With(ctx, machine), dir, trial, report)
 	return summary, errors.Join(err, disk.RemoveAll(trial))
 }
 
-func lockDirectory(disk vfs.FS, dir string) (io.Closer, error) {
+func lockDirectory(disk host.Disk, dir string) (io.Closer, error) {
 	if _, err := disk.Stat(disk.PathJoin(dir, datadir.Pebble)); err != nil {
 		return nil, fmt.Errorf("%s holds no journal: %w", dir, err)
 	}
@@ -47,7 +45,7 @@ func lockDirectory(disk vfs.FS, dir string) (io.Closer, error) {
 // A trialDisk only remembers the links that it is asked to make, so that a trial on another disk needs
 // no copies of the payload files.
 type trialDisk struct {
-	vfs.FS
+	host.Disk
 	// originals is complete before the trial's journal starts.
 	originals map[string]string
 }
@@ -57,11 +55,11 @@ func (d *trialDisk) Link(original, path string) error {
 	return nil
 }
 
-func (d *trialDisk) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {
+func (d *trialDisk) Open(path string, options ...host.OpenOption) (host.File, error) {
 	if original, linked := d.originals[path]; linked {
 		path = original
 	}
-	return d.FS.Open(path, options...)
+	return d.Disk.Open(path, options...)
 }
 
 // Lock has nothing to do: Verify holds the lock of the data directory, and nobody else knows the trial.
