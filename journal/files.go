@@ -31,7 +31,7 @@ func (j *Journal) WriteFile(name string, offset int64, r io.Reader) (written int
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	written, err = io.CopyBuffer(&flooredWriter{j, io.NewOffsetWriter(file, offset)}, r, make([]byte, 256<<10))
+	written, err = io.Copy(&flooredWriter{j, io.NewOffsetWriter(file, offset)}, r)
 	if vfs.IsNoSpaceError(err) {
 		return written, ErrNoSpace
 	}
@@ -39,9 +39,13 @@ func (j *Journal) WriteFile(name string, offset int64, r io.Reader) (written int
 		err = file.Sync()
 	}
 	if err == nil && offset == 0 {
-		err = j.host.Briefly(func() error { return j.syncDirectory(j.path(payloadDirectory)) })
+		err = j.syncPayloadDirectory()
 	}
 	return written, err
+}
+
+func (j *Journal) syncPayloadDirectory() error {
+	return j.host.Briefly(func() error { return j.syncDirectory(j.path(payloadDirectory)) })
 }
 
 type flooredWriter struct {
@@ -82,7 +86,7 @@ func (j *Journal) RemoveFile(name string) error {
 		return err
 	}
 	defer j.measure()
-	return j.syncDirectory(j.path(payloadDirectory))
+	return j.syncPayloadDirectory()
 }
 
 // Files returns the names of all payload files.

@@ -18,8 +18,7 @@ const (
 	// evictionSlack is freed beyond that, since each round rewrites files of the journal.
 	evictionSlack = 8 << 20
 	// maxTrimKeys bounds the deletions of one change.
-	maxTrimKeys  = 20_000
-	maxFileSweep = 256
+	maxTrimKeys = 20_000
 )
 
 func (e *Engine) keepHouse(ctx context.Context) {
@@ -193,56 +192,4 @@ func (c *change) trim(shelf store.Shelf, by store.Time, enough int64) (t trimmed
 		}
 	}
 	return t
-}
-
-// removeLooseFiles removes the payload files that no record refers to and no caller holds.
-// A backup may need any file that a record once referred to, so those wait for its end.
-func (e *Engine) removeLooseFiles(ctx context.Context) error {
-	var loose, unused, neverUsed []string
-	err := e.view(func(r store.Reader) {
-		for file := range r.LooseFiles() {
-			_, held := e.uploads.files.Load(file)
-			if !held && (!e.backingUp.Load() || r.NeverUsed(file)) {
-				if loose = append(loose, file); len(loose) == maxFileSweep {
-					break
-				}
-			}
-		}
-	})
-	if err != nil || len(loose) == 0 {
-		return err
-	}
-	// Only a look taken after a caller let go shows the reference that it may have added.
-	err = e.update(ctx, func(c *change) error {
-		for _, file := range loose {
-			if c.InUse(file) {
-				c.Unloosen(file)
-			} else {
-				unused = append(unused, file)
-			}
-			if c.NeverUsed(file) {
-				neverUsed = append(neverUsed, file)
-			}
-		}
-		return nil
-	})
-	// A backup that begins after this look sees the files unused too.
-	if e.backingUp.Load() {
-		unused = neverUsed
-	}
-	for _, file := range unused {
-		if err == nil {
-			e.spoilt.Delete(file)
-			err = e.journal.RemoveFile(file)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return e.update(ctx, func(c *change) error {
-		for _, file := range unused {
-			c.Unloosen(file)
-		}
-		return nil
-	})
 }

@@ -78,7 +78,7 @@ func (e *Engine) fetchFile(ctx context.Context, in Import, record *store.Record)
 		return nil, err
 	}
 	defer source.Close()
-	payload, release, err := e.spoolToFile(ctx, source)
+	payload, release, err := e.spoolToFile(ctx, source, fileBuffer)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ func (e *Engine) moveToFile(ctx context.Context, a *arrival) (release func(), er
 	if !e.mayFit(a) {
 		return func() {}, nil
 	}
-	file, release, err := e.spoolToFile(ctx, bytes.NewReader(a.record.Data))
+	file, release, err := e.spoolToFile(ctx, bytes.NewReader(a.record.Data), fileBuffer)
 	if err != nil {
 		return nil, err
 	}

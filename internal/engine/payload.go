@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/rand"
@@ -19,9 +20,17 @@ import (
 	"github.com/relay/relay/journal"
 )
 
-// uploaders is the holder of the memory that payloads take on their way in. Those without room go to
-// files: making them wait would let slow senders block the others.
-const uploaders = reservedPrefix + "uploads"
+// fileBuffer is through how much memory a payload goes to its file, if there is room for more than memory.Small.
+const fileBuffer = 256 << 10
+
+// uploader returns the holder of the memory that a sender's payloads take on their way in. Senders other
+// than parties have one between them, since there can be any number of those.
+func (r *rules) uploader(sender string) string {
+	if _, isParty := r.Parties[sender]; isParty {
+		return sender
+	}
+	return reservedPrefix + "uploads"
+}
 
 // uploads tracks the payloads that are in callers' hands.
 type uploads struct {
@@ -45,7 +54,8 @@ func (e *Engine) SpoolPart(ctx context.Context, sender string, r io.Reader, size
 	return e.spool(ctx, sender, r, size, 1)
 }
 
-// spool claims memory for a buffer of more than uncounted bytes.
+// spool claims memory for a buffer of more than uncounted bytes. A payload without room goes to a file:
+// making it wait would let slow senders block the others.
 func (e *Engine) spool(ctx context.Context, sender string, r io.Reader, size, uncounted int64) (link.Payload, func(), error) {
 	if size > e.rules().MaxPayload {
 		return nil, nil, e.rules().errTooLarge()
@@ -57,7 +67,7 @@ func (e *Engine) spool(ctx context.Context, sender string, r io.Reader, size, un
 	// One byte more than is expected shows the end without growing the buffer.
 	for capacity := max(size, 0) + 1; capacity <= link.MaxInline+1; capacity = grow(capacity) {
 		if capacity > uncounted && room == nil {
-			room = e.memory.Transfers.Empty(uploaders)
+			room = e.memory.Transfers.Empty(e.rules().uploader(sender))
 		}
 		if !room.Resize(capacity) {
 			break
@@ -106,16 +116,16 @@ func (l *limitedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (e *Engine) spoolToFile(ctx context.Context, r io.Reader) (link.Payload, func(), error) {
+func (e *Engine) spoolToFile(ctx context.Context, r io.Reader, buffer int) (link.Payload, func(), error) {
 	file := &filePayload{engine: e, name: rand.Text()}
 	e.uploads.files.Store(file.name, nil)
-	release := func() { e.uploads.files.Delete(file.name) }
+	release := func() { e.releaseUpload(ctx, file.name) }
 	err := e.update(ctx, func(c *change) error {
 		c.LoosenNew(file.name)
 		return nil
 	})
 	if sum := sha256.New(); err == nil {
-		file.size, err = e.journal.WriteFile(file.name, 0, io.TeeReader(r, sum))
+		file.size, err = e.journal.WriteFile(file.name, 0, bufio.NewReaderSize(io.TeeReader(r, sum), buffer))
 		file.digest, err = hop.Digest(sum.Sum(nil)), explainWrite(err)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/store"
 )
 
@@ -70,7 +71,12 @@ func (u *upload) Read(p []byte) (int, error) {
 
 func (e *Engine) spoolWithinShare(ctx context.Context, sender string, r io.Reader) (link.Payload, func(), error) {
 	counted := &upload{engine: e, sender: sender, source: r}
-	payload, releaseFile, err := e.spoolToFile(ctx, counted)
+	room, buffer := e.memory.Transfers.Empty(e.rules().uploader(sender)), memory.Small
+	defer room.Release()
+	if room.Resize(fileBuffer) {
+		buffer = fileBuffer
+	}
+	payload, releaseFile, err := e.spoolToFile(ctx, counted, buffer)
 	uncount := sync.OnceFunc(func() { e.uploads.bytes.add(sender, -counted.size) })
 	if err != nil {
 		uncount()
