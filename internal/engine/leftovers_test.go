@@ -86,3 +86,27 @@ func TestBackupKeepsTheFilesOfMessagesButNotThoseOfRefusedUploads(t *testing.T) 
 		}
 	})
 }
+
+func TestExpiredMessageInALongLeaseIsLookedAtEverLessOften(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		n.send("leased", expiring(5*time.Second))
+		_, err := n.Pull(t.Context(), "b", "b", engine.Pull{Max: 1, Lease: time.Hour})
+		n.check(err)
+		looks := map[store.Time]bool{}
+		for range 3000 {
+			time.Sleep(time.Second)
+			n.check(n.Journal.View(func(r *journal.Reader) error {
+				for timer := range store.Read(r).Timers(0) {
+					looks[timer.Due] = true
+				}
+				return nil
+			}))
+		}
+		if len(looks) > 100 {
+			t.Errorf("it was looked at %d times in 50 minutes", len(looks))
+		}
+		time.Sleep(20 * time.Minute)
+		n.want(ids(n.drain("b")))
+		n.want(n.deadLetters(), "leased")
+	})
+}

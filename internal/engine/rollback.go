@@ -17,9 +17,6 @@ import (
 // meetingPatience is how long after a start that wait is taken for usual. From then on its messages are overdue.
 const meetingPatience = time.Minute
 
-// maxMeetingRecheck bounds the growing interval at which each of those messages is looked at again.
-const maxMeetingRecheck = 10 * time.Minute
-
 // A firstMeeting is what a peer's stream knows from its start until its channel first opens.
 type firstMeeting struct {
 	since time.Time
@@ -64,6 +61,6 @@ func (c *change) leavesExpiryToPeer(m message) bool {
 	if waited > meetingPatience && !m.identity.Overdue {
 		c.markOverdue(m, hop.Errorf(hop.Expired, "its time is up, but peer %q has not been reached since this node started, and may have it", route.Name))
 	}
-	c.setTimer(c.now.Add(min(max(waited/8, expiryRecheck), maxMeetingRecheck)), store.ExpiryTimer, m.Ref().Text())
+	c.recheckExpiry(m.Ref(), waited)
 	return true
 }

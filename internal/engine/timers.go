@@ -17,9 +17,7 @@ const (
 	maxTimerSleep = time.Minute
 	// freshFor is how long after its time a timer may pass older ones.
 	freshFor = time.Second
-	// expiryRecheck is when to look again at an expired message that is out and may yet be delivered.
-	expiryRecheck = 2 * time.Second
-	never         = store.Time(math.MaxInt64)
+	never    = store.Time(math.MaxInt64)
 )
 
 // An alarm holds a time before which no stored timer is due. It starts at zero, which is always true.
@@ -154,10 +152,17 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 		// Taking it out would leave a gap. It is reported now, and fails when its turn comes.
 		c.markOverdue(message{record, identity}, c.rules.errExpired(record))
 	case queue != stillQueue || isOut(place.Number):
-		c.setTimer(c.now.Add(expiryRecheck), store.ExpiryTimer, ref.Text())
+		c.recheckExpiry(ref, c.now.Time().Sub(c.rules.deadline(record)))
 	default:
 		c.divert(queue, entry{place.Number, record}, c.rules.errExpired(record))
 	}
+}
+
+// recheckExpiry looks again at an expired message that may yet be delivered. The intervals grow with the time
+// that it has waited, since each look reads it on the writer, and a lease can last for hours.
+func (c *change) recheckExpiry(ref Ref, waited time.Duration) {
+	const shortest, longest = 2 * time.Second, 10 * time.Minute
+	c.setTimer(c.now.Add(min(max(waited/8, shortest), longest)), store.ExpiryTimer, ref.Text())
 }
 
 // missReceipt reports a message that has no final outcome within its agreement's time, or its route's.
