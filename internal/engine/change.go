@@ -27,6 +27,9 @@ type change struct {
 	// fanOut is the weight of the copies that it has made of new messages.
 	fanOut   int
 	progress map[uint64]*progress
+	// sequenced is what it has released of the waiting messages of all groups. Held groups have a budget
+	// of their own, or a flood of these would put off everyone's retries.
+	sequenced budget
 	// unwritten is the bytes of the payloads that the change has found room for, and that no file holds.
 	unwritten int64
 	// overdrawing says that its request may bring missing numbers for which the disk has no room.

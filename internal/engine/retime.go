@@ -25,12 +25,8 @@ func (e *Engine) retimeGaps(ctx context.Context) error {
 			return err
 		}
 		err = e.update(ctx, func(c *change) error {
-			var step budget
 			for _, lane := range lanes {
-				if !step.spend(0) {
-					break
-				}
-				c.retimeGap(c.numberedGroup(lane), &step)
+				c.retimeGap(c.numberedGroup(lane))
 				after = lane
 			}
 			return nil
@@ -41,13 +37,12 @@ func (e *Engine) retimeGaps(ctx context.Context) error {
 	}
 }
 
-func (c *change) retimeGap(g numberedGroup, step *budget) {
+func (c *change) retimeGap(g numberedGroup) {
 	timeout := g.terms.Sequencing.GapTimeout
 	if g.Waiting == 0 || timeout == 0 || g.GapReported && !g.terms.SkipGaps || c.rules.away[groupOf(g.lane).To] {
 		return
 	}
 	if g.GapReported && !c.now.Time().Before(g.GapSince.Add(timeout)) {
-		step.records += g.Waiting
 		c.skipGap(g, "agreement")
 	} else {
 		// One that timed out under a shorter time-out has the rest of the longer one.

@@ -86,12 +86,21 @@ func (c *change) checkRoom(a *arrival, firstOfRequest bool) error {
 		return nil
 	}
 	if sequence := a.record.Envelope.Sequence; sequence != 0 && a.fault == nil {
-		group := c.Group(a.record.Lane())
-		if group.Waiting > 0 && group.Next() == sequence && !a.exceedsGapAllowance(held) && c.mayOverdraw(a, held) {
+		if c.isMissing(a.record.Lane(), sequence) && !a.exceedsGapAllowance(held) && c.mayOverdraw(a, held) {
 			return nil
 		}
 	}
 	return refusal
+}
+
+// isMissing reports whether a group waits for a number. While a group is being released it is not yet known
+// at which gap that will stop, so the number of any gap counts.
+func (c *change) isMissing(lane store.Lane, sequence uint64) bool {
+	g := c.Group(lane)
+	if c.isReleasing(lane, g) {
+		return g.Next() < sequence && sequence < g.Highest
+	}
+	return g.Waiting > 0 && g.Next() == sequence
 }
 
 // mayOverdraw reports whether the disk can take a missing number. At the floor, or beyond its share, an account

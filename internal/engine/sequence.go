@@ -35,8 +35,24 @@ func (c *change) arrive(record *store.Record) (g numberedGroup, turn bool, err e
 	e := &record.Envelope
 	g = c.numberedGroup(record.Tenure.Lane(store.GroupLane(e.From, e.To, e.Group)))
 	taken := g.Waiting > 0 && c.Record(g.lane.Place(store.Waiting, e.Sequence)) != nil
-	turn, err = g.Arrive(ordering.Arrival{Sequence: e.Sequence, Last: e.Last, Taken: taken}, g.terms.Sequencing, c.now.Time())
+	limits := g.terms.Sequencing
+	if g.Waiting >= limits.MaxWaiting && c.isReleasing(g.lane, g.Group) {
+		// The cap is on messages that wait for their sender. These wait for the node.
+		limits.MaxWaiting = 0
+	}
+	turn, err = g.Arrive(ordering.Arrival{Sequence: e.Sequence, Last: e.Last, Taken: taken}, limits, c.now.Time())
 	return g, turn, err
+}
+
+// isReleasing reports whether a group has its next number, and waits only for the timer that releases it.
+func (c *change) isReleasing(lane store.Lane, g *store.Group) bool {
+	if g.Waiting == 0 {
+		return false
+	}
+	for number := range c.Waiting(lane, g.Next()) {
+		return number == g.Next()
+	}
+	return false
 }
 
 func (c *change) join(g numberedGroup, m message, route *Route, turn bool) {
@@ -66,7 +82,7 @@ func (c *change) takeTurnInPlace(m message) {
 	if err != nil || !turn || m.Position < g.Position {
 		return
 	}
-	if g.Waiting > 0 && c.Record(g.lane.Place(store.Waiting, g.Next())) != nil {
+	if c.isReleasing(g.lane, g.Group) {
 		return
 	}
 	if g.Charge.Account == "" {
@@ -83,12 +99,11 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 	if g.Waiting == 0 {
 		return true
 	}
-	var step budget
 	for number, raw := range c.Waiting(g.lane, g.Next()) {
 		if number != g.Next() {
 			break
 		}
-		if !step.spend(c.Weight(raw)) {
+		if !c.sequenced.spend(c.Weight(raw)) {
 			c.setTimer(c.now, store.SequenceTimer, string(g.lane))
 			return false
 		}
