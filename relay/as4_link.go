@@ -55,6 +55,7 @@ func (l *AS4Link) plan(p *plan, at settings.Field, route *engine.Route) {
 	}
 	p.as4.Routes[route.Name] = link
 	route.Party, route.FinalRecipients = name, p.as4.FinalRecipients
+	route.SenderOf = link.Partner.SenderOf
 
 	after := *cmp.Or(agreement.OverdueAfter, new(defaultOverdueAfter))
 	route.Overdue = engine.Overdue{After: after, Reason: fmt.Sprintf("%s %s: none has come within %s", ebms.MissingReceipt, ebms.MissingReceipt.Name(), after)}

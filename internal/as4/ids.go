@@ -44,6 +44,14 @@ func (s *Settings) refOf(messageID string) (ref engine.Ref, ok bool) {
 	return ref, reversible && again == messageID && ref.From != "" && ref.ID != ""
 }
 
+// SenderOf returns the name that a MessageId holds, if the partner is a Relay and the id has the form of its own.
+// The partner passes an answer to that id on to that name.
+func (p *Partner) SenderOf(messageID string) (name string, found bool) {
+	theirs := Settings{ID: p.ID}
+	ref, found := theirs.refOf(messageID)
+	return ref.From, found
+}
+
 // escape leaves what the left side of an RFC 5322 id may hold, and writes every other byte as _XX.
 func escape(text string, keepDots bool) string {
 	var escaped strings.Builder

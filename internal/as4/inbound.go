@@ -166,11 +166,12 @@ func (g Gateway) envelope(p *Partner, m *ebms.Message) (hop.Envelope, error) {
 	e := hop.Envelope{
 		ID: u.ID, From: p.Name, To: p.DeliverTo, InReplyTo: u.RefTo, Conversation: u.ConversationID, Properties: envelopeProperties(m),
 	}
-	request, isReply, err := g.requestNamed(p, u.RefTo)
+	if address := u.Property(finalRecipient); e.To == "" && address != "" {
+		e.To = g.recipientAt(address)
+	}
+	request, isReply, err := g.requestNamed(p, u.RefTo, e.To)
 	if isReply {
 		e.To, e.InReplyTo = request.From, request.ID
-	} else if address := u.Property(finalRecipient); e.To == "" && address != "" {
-		e.To = g.recipientAt(address)
 	}
 	if (&hop.Envelope{From: "a", To: "b", Type: u.Action}).Validate() == nil {
 		e.Type = u.Action
@@ -179,10 +180,11 @@ func (g Gateway) envelope(p *Partner, m *ebms.Message) (hop.Envelope, error) {
 }
 
 // requestNamed returns the message that a partner's RefToMessageId stands for. Anyone can make such an id up,
-// so a partner that may not choose its recipient must have been sent that message.
-func (g Gateway) requestNamed(p *Partner, refTo string) (request engine.Ref, found bool, err error) {
+// also a sender behind the partner. So the partner must have been sent that message, unless it has
+// itself chosen that message's sender as the recipient.
+func (g Gateway) requestNamed(p *Partner, refTo, recipient string) (request engine.Ref, found bool, err error) {
 	request, ours := g.refOf(refTo)
-	if !ours || p.DeliverTo == "" {
+	if !ours || p.DeliverTo == "" && request.From == recipient {
 		return request, ours, nil
 	}
 	_, route, err := g.sentBy(refTo)

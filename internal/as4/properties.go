@@ -146,7 +146,7 @@ func (s *Settings) checkCorners(from *Partner, u *ebms.UserMessage, to string) e
 	address := s.Addresses[to]
 	for _, p := range u.Properties {
 		otherType := p.Type != "" && address.Type != "" && p.Type != address.Type
-		if p.Name == finalRecipient && p.Value == address.Value && otherType {
+		if isCorner(p, finalRecipient) && sameAddress(p.Value, address.Value) && otherType {
 			return hop.Errorf(hop.Forbidden, "the %s %.200q has the type %.200q, but that address is known here with the type %q", finalRecipient, p.Value, p.Type, address.Type)
 		}
 	}
@@ -156,17 +156,27 @@ func (s *Settings) checkCorners(from *Partner, u *ebms.UserMessage, to string) e
 // checkOriginalSender keeps each address for its own name, and for the gateway that this name is behind.
 func (s *Settings) checkOriginalSender(properties []ebms.Property, sender string) error {
 	for _, p := range properties {
-		if !strings.EqualFold(p.Name, originalSender) {
+		if !isCorner(p, originalSender) {
 			continue
 		}
 		for owner, address := range s.Addresses {
-			if address.Value == p.Value && sender != owner && sender != s.Gateways[owner] {
+			if sameAddress(address.Value, p.Value) && sender != owner && sender != s.Gateways[owner] {
 				return hop.Errorf(hop.Forbidden, "the %s %.200q is the address of another name than %q", originalSender, p.Value, sender)
 			}
 		}
 	}
 	return nil
 }
+
+// isCorner reports whether a reader may take a property for a corner. Readers ignore case in different ways:
+// some take the Turkish dotted and dotless i for an i, which strings.EqualFold does not.
+func isCorner(p ebms.Property, corner string) bool {
+	name := strings.ToLower(strings.ToUpper(strings.TrimSpace(p.Name)))
+	return name == strings.ToLower(corner)
+}
+
+// sameAddress compares as a gateway does, which reads a value without the white space around it.
+func sameAddress(a, b string) bool { return strings.TrimSpace(a) == strings.TrimSpace(b) }
 
 func spelling(name string) string {
 	for _, known := range [...]string{originalSender, finalRecipient, trackingIdentifier} {
@@ -182,7 +192,7 @@ func (s *Settings) nameCorner(properties []ebms.Property, corner, name string) (
 	address, fixed := s.Addresses[name]
 	named := false
 	for i, p := range properties {
-		if !strings.EqualFold(p.Name, corner) {
+		if !isCorner(p, corner) {
 			continue
 		}
 		if named = true; fixed {
@@ -202,8 +212,8 @@ func (s *Settings) nameCorner(properties []ebms.Property, corner, name string) (
 func (s *Settings) FinalRecipients(e *hop.Envelope) (names []string) {
 	properties, _ := s.messageProperties(e) // Admit refuses the message if this fails
 	for _, p := range properties {
-		if strings.EqualFold(p.Name, finalRecipient) {
-			names = append(names, s.recipientAt(p.Value))
+		if isCorner(p, finalRecipient) {
+			names = append(names, s.recipientAt(strings.TrimSpace(p.Value)))
 		}
 	}
 	return names
@@ -212,7 +222,7 @@ func (s *Settings) FinalRecipients(e *hop.Envelope) (names []string) {
 // recipientAt returns the name of a finalRecipient.
 func (s *Settings) recipientAt(address string) string {
 	for name, known := range s.Addresses {
-		if known.Value == address {
+		if sameAddress(known.Value, address) {
 			return name
 		}
 	}

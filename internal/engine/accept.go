@@ -140,8 +140,8 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	}
 	record := &a.record
 	request := c.requestAnsweredBy(a)
-	if request.invites(a) && !c.wasAskedOfEarlierParty(request, a) {
-		a.forbidden = nil
+	if a.forbidden != nil {
+		a.forbidden = c.authoriseAnswer(a, request)
 	}
 	if a.forbidden != nil && a.way == link.FromPeer {
 		return receipt, false, a.forbidden

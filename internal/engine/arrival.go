@@ -3,7 +3,6 @@ package engine
 import (
 	"crypto/sha256"
 	"encoding/base32"
-	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -133,50 +132,6 @@ func (r *rules) validate(way link.Way, envelope *hop.Envelope) error {
 
 func (r *rules) errTooLarge() *hop.Error {
 	return hop.Errorf(hop.TooLarge, "the payload is larger than this node's limit of %d bytes", r.MaxPayload)
-}
-
-func (r *rules) authorise(from origin, envelope *hop.Envelope) error {
-	if from.way == link.FromPeer && !r.Peers[from.name].MaySendAs.Match(envelope.From) {
-		return hop.Errorf(hop.Forbidden, "peer %q may not send as %q", from.name, envelope.From)
-	}
-	for _, to := range r.reachedByProperties(envelope) {
-		if err := r.checkSendsTo(from, envelope.From, to); err != nil {
-			return err
-		}
-		// The first hop has checked the sender's right to the recipient alone, and a peer's rights are those of all its senders.
-		if from.way == link.FromPeer && from.name != Cluster && to != envelope.To && !r.Parties[envelope.From].MaySendTo.Match(to) {
-			return hop.Errorf(hop.Forbidden, "the finalRecipient %q is not the recipient, and this node does not know that %q may send to it", to, envelope.From)
-		}
-	}
-	return r.checkSendsTo(from, envelope.From, envelope.To)
-}
-
-// reachedByProperties returns the recipients of this node that a message's properties name, and that are
-// behind the same gateway as its own recipient. Naming one there is sending to it.
-func (r *rules) reachedByProperties(envelope *hop.Envelope) []string {
-	if len(envelope.Properties) == 0 {
-		return nil
-	}
-	route := r.match(envelope.To)
-	if route == nil || route.FinalRecipients == nil {
-		return nil
-	}
-	return slices.DeleteFunc(route.FinalRecipients(envelope), func(name string) bool {
-		other := r.match(name)
-		return other == nil || other.Party != route.Party
-	})
-}
-
-func (r *rules) checkSendsTo(from origin, sender, to string) error {
-	switch {
-	case from.way == link.FromParty && !r.open && !r.Parties[sender].MaySendTo.Match(to):
-		return hop.Errorf(hop.Forbidden, "party %q may not send to %q", sender, to)
-	case from.way == link.FromSource && !r.Sources[from.name].Match(to):
-		return hop.Errorf(hop.Forbidden, "source %q may not send to %q", from.name, to)
-	case from.way == link.FromPeer && !r.Peers[from.name].MaySendTo.Match(to):
-		return hop.Errorf(hop.Forbidden, "peer %q may not send to %q", from.name, to)
-	}
-	return nil
 }
 
 // derivedID makes an id that depends on nothing but its arguments.

@@ -83,6 +83,8 @@ type Route struct {
 	Party string
 	// FinalRecipients, if set, returns those to whom a message's properties would have Party pass it on.
 	FinalRecipients func(*hop.Envelope) []string
+	// SenderOf, if set, returns the name to which Party would pass on an answer to a message id.
+	SenderOf func(id string) (name string, found bool)
 	// Retention is how long settled messages are kept.
 	Retention time.Duration
 	Retry     RetryPolicy

@@ -7,6 +7,7 @@ package ebms
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/relay/relay/internal/link"
@@ -71,7 +72,7 @@ type UserMessage struct {
 }
 
 // IsTest reports whether the message must be acknowledged without being delivered.
-func (u *UserMessage) IsTest() bool { return u.Service.Value == TestService }
+func (u *UserMessage) IsTest() bool { return strings.TrimSpace(u.Service.Value) == TestService }
 
 // Property returns the value of the first message property of that name, or "".
 func (u *UserMessage) Property(name string) string {
