@@ -17,7 +17,6 @@ const (
 	pageWork = 2 << 20
 	// subscriptionWork is for any change of one, since each has the journal's writer index them all anew.
 	subscriptionWork = 2 << 20
-	dryRunWork       = 8 << 20
 )
 
 // An account is an exchange's part of the node's memory budget.
@@ -144,15 +143,20 @@ func (x *exchange) holdMessage(load func() (link.Message, error)) (link.Message,
 	return m, err
 }
 
-// answerPage answers with a part of a list, unless there is no room to keep it until it is read.
-func answerPage[T any](x *exchange, work int64, list func() (T, error)) error {
-	if err := x.work(work); err != nil {
+// answerPage makes a part of a list once there is room for that work, and answers with it.
+func answerPage[T any](x *exchange, list func() (T, error)) error {
+	if err := x.work(pageWork); err != nil {
 		return err
 	}
 	page, err := list()
 	if err != nil {
 		return err
 	}
+	return x.sendPage(page)
+}
+
+// sendPage answers with a part of a list, unless there is no room to keep it until it is read.
+func (x *exchange) sendPage(page any) error {
 	text, err := json.Marshal(page)
 	if err != nil {
 		return err

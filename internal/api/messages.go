@@ -38,7 +38,7 @@ func (p *partner) list(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
-	return answerPage(x, pageWork, func() (messageList, error) { return p.listOf(party, query) })
+	return answerPage(x, func() (messageList, error) { return p.listOf(party, query) })
 }
 
 func (p *partner) listOf(party string, query engine.Query) (messageList, error) {

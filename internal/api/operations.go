@@ -84,7 +84,7 @@ func paged[T any](list func(engine.Paging) (engine.Page[T], error), parameters .
 		if err != nil {
 			return err
 		}
-		return answerPage(x, pageWork, func() (itemList[T], error) {
+		return answerPage(x, func() (itemList[T], error) {
 			page, err := list(paging)
 			return itemList[T](page), err
 		})

@@ -23,7 +23,7 @@ func (a *admin) search(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return answerPage(x, pageWork, func() (searchAnswer, error) {
+	return answerPage(x, func() (searchAnswer, error) {
 		page, err := a.searchInTurn(x.request.Context(), values.Get("from"), query)
 		return searchAnswer{page.Items, page.Next}, err
 	})

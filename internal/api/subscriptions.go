@@ -199,7 +199,9 @@ func (s subscriptions) dryRun(x *exchange, asked engine.SubscriptionChange) erro
 		}
 		proposed.Recipient = present.Recipient
 	}
-	return answerPage(x, dryRunWork, func() (engine.DryRun, error) {
-		return s.engine.DryRun(x.request.Context(), asked.Party, proposed.Recipient, proposed.Filter, paging)
-	})
+	run, err := s.engine.DryRun(x.request.Context(), asked.Party, proposed.Recipient, proposed.Filter, paging)
+	if err != nil {
+		return err
+	}
+	return x.sendPage(run)
 }

@@ -15,10 +15,8 @@ import (
 // arrears, and so do all later ones, which keeps their order. The message itself goes on. This file works
 // arrears off in the background, one step for each party in turn, with the filters outside the writer.
 const (
-	// stepCost is the cost of filters beyond which a step begins no more. That is about 10 ms.
+	// stepCost is the cost of filters beyond which a step begins no more. That takes about filterStep.
 	stepCost = 50_000
-	// stepPause follows a step that has cost as much, so that filters take half a core at most.
-	stepPause = 10 * time.Millisecond
 	// lastFew is how short arrears must be for the writer to finish them, and lastFewCost what it spends on that.
 	lastFew     = 200
 	lastFewCost = 2 * costlyFrom
@@ -123,7 +121,7 @@ func (k *catcher) step(ctx context.Context, subscribers []*subscriber) (moved bo
 		return nil
 	})
 	if cost >= stepCost {
-		wake.Sleep(ctx, stepPause, nil)
+		e.filterPace.rest(ctx, filterStep*time.Duration(cost)/stepCost)
 	}
 	return moved, err
 }

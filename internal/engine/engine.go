@@ -52,6 +52,9 @@ type Engine struct {
 	sidings   sidings
 	moved     movedQueues
 	waysIn    waysIn
+	// dryRuns has the one turn that parties take at dry runs.
+	dryRuns    *memory.Pool
+	filterPace filterPace
 	// inWindows counts the messages that wait in the windows on all queues.
 	inWindows atomic.Int64
 	// spoilt holds the names of payload files that a read has found damaged.
@@ -75,6 +78,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		log:        config.Log,
 		now:        host.From(ctx).Now,
 		memory:     memory.NewBudget(),
+		dryRuns:    memory.NewTurn(),
 		overdrafts: map[store.Counter]int64{},
 	}
 	rules, err := e.newRulesFor(config)

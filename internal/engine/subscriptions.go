@@ -2,10 +2,8 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"iter"
-	"strconv"
 	"time"
 
 	"github.com/relay/relay/internal/link"
@@ -178,106 +176,4 @@ func (e *Engine) listSubscriptions(party string, paging Paging, withLeftOver boo
 			}
 		}
 	})
-}
-
-// A DryRun is what a filter would have made of some of the messages that are kept.
-type DryRun struct {
-	Examined int `json:"examined"`
-	Matched  int `json:"matched"`
-	Failed   int `json:"failed"`
-	// Items are the messages that matched, and those on which the filter failed, oldest first.
-	Items []Trial `json:"items"`
-	Next  string  `json:"next"`
-}
-
-// A Trial is one message of a dry run.
-type Trial struct {
-	Ref
-	Group    string    `json:"group,omitempty"`
-	Type     string    `json:"type,omitempty"`
-	StoredAt time.Time `json:"stored_at"`
-	Position uint64    `json:"position"`
-	Error    string    `json:"error,omitempty"`
-}
-
-// Bounds on one page of a dry run.
-const (
-	maxDryRunSteps = 20
-	maxDryRunTime  = 2 * time.Second
-)
-
-// DryRun tries a filter on a recipient's messages that are queued or retained, and changes nothing.
-func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, paging Paging) (run DryRun, err error) {
-	rules := e.rules()
-	if err := cmp.Or(checkName("recipient", recipient), rules.checkReads(party, recipient)); err != nil {
-		return run, err
-	}
-	filter := rules.newFilter(text)
-	if err := filter.fault(); err != nil {
-		return run, err
-	}
-	after, err := strconv.ParseUint(cmp.Or(paging.After, "0"), 10, 63)
-	if err != nil {
-		return run, errBadPage()
-	}
-	// What an earlier party of the name could read, under any recipient's name, is not this one's to see.
-	if rules.removed[party] == lostParty {
-		return DryRun{Items: []Trial{}}, nil
-	}
-	var hiddenUntil store.Time
-	if err := e.view(func(r store.Reader) { hiddenUntil = r.RemovedAt(party) }); err != nil {
-		return run, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, maxDryRunTime)
-	defer cancel()
-	run.Items = []Trial{}
-	bytes := 0
-	queue := cmp.Or(rules.wayTo(recipient), &rules.topic).queue(recipient)
-	for range maxDryRunSteps {
-		entries, err := e.readStep(queue, after)
-		if err != nil || len(entries) == 0 {
-			return run, err
-		}
-		for _, kept := range entries {
-			if paging.isFull(len(run.Items), bytes) || ctx.Err() != nil {
-				run.Next = strconv.FormatUint(after, 10)
-				return run, nil
-			}
-			if after = kept.number; kept.Envelope.To == recipient && kept.StoredAt > hiddenUntil && rules.isCopied(kept.Record) {
-				v, _ := e.judgeKept(filter, kept.Record)
-				bytes += run.add(kept.Record, v)
-			}
-		}
-	}
-	run.Next = strconv.FormatUint(after, 10)
-	return run, nil
-}
-
-// readStep lets filters run outside the view, which must be short.
-func (e *Engine) readStep(queue store.Queue, after uint64) (entries []entry, err error) {
-	err = e.view(func(r store.Reader) {
-		var step budget
-		for number, raw := range r.Records(queue, after+1) {
-			if !step.spend(r.Weight(raw)) {
-				break
-			}
-			entries = append(entries, entry{number, r.Decode(raw)})
-		}
-	})
-	return entries, err
-}
-
-// add counts a verdict, and returns by how many bytes the page has grown.
-func (run *DryRun) add(record *store.Record, v verdict) int {
-	trial := Trial{Ref: record.Ref(), Group: record.Envelope.Group, Type: record.Envelope.Type, StoredAt: record.StoredAt.Time(), Position: record.Position}
-	switch run.Examined++; {
-	case v.err != nil:
-		run.Failed, trial.Error = run.Failed+1, clip(v.err.Error(), maxReason)
-	case v.matches:
-		run.Matched++
-	default:
-		return 0
-	}
-	run.Items = append(run.Items, trial)
-	return sizeAsJSON(trial)
 }

@@ -67,3 +67,6 @@ func NewBudget() Budget {
 func NewShares(count int64) *Pool {
 	return newPool(limits{share: count * 3 / 4, common: count * 7 / 8, allowance: max(count/64, 1), total: count})
 }
+
+// NewTurn returns a pool of one thing, at which the holders that wait take turns.
+func NewTurn() *Pool { return newPool(limits{share: 1, common: 1, total: 1}) }
