@@ -150,3 +150,17 @@ func TestGoingThroughALongTextCostsByItsLength(t *testing.T) {
 		t.Errorf("looking at the start of a long text costs %d", got)
 	}
 }
+
+func TestZoneCostsAsMuchAsReadingItsFile(t *testing.T) {
+	for zone, limits := range map[string][2]int{"+01:00": {0, 20}, "UTC": {0, 20}, "Local": {0, 20}, "Europe/Berlin": {100, 6000}, "tzdata.zi": {5000, 6000}} {
+		filter, err := Compile(`[0].all(x, timestamp(x).getHours("` + zone + `") >= 0)`)
+		if err != nil {
+			t.Fatal(err)
+		}
+		candidate := &link.Candidate{Envelope: &hop.Envelope{}}
+		_, _ = filter(candidate) // looking for a zone in vain costs too
+		if candidate.Cost < limits[0] || candidate.Cost > limits[1] {
+			t.Errorf("%s costs %d, want %d to %d", zone, candidate.Cost, limits[0], limits[1])
+		}
+	}
+}

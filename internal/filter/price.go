@@ -83,8 +83,24 @@ func readsText(function string) bool {
 		overloads.TypeConvertString, overloads.TypeConvertBytes, overloads.TypeConvertTimestamp, overloads.TypeConvertDuration:
 		return true
 	}
-	// The parts of a time, such as getHours, take the name of a zone.
-	return strings.HasPrefix(function, "get")
+	return takesZone(function)
+}
+
+// takesZone reports whether a function gives a part of a time, such as getHours.
+func takesZone(function string) bool { return strings.HasPrefix(function, "get") }
+
+// zoneCost is for the file that CEL reads at every call with the name of a zone. A name that is no
+// zone's is looked for in several places, and can be that of a large file.
+func zoneCost(zone, result ref.Val) uint64 {
+	const found, notFound = 100, 5000
+	name, _ := zone.(types.String)
+	switch {
+	case name == "" || name == "UTC" || name == "Local" || strings.Contains(string(name), ":"):
+		return 0
+	case types.IsError(result):
+		return notFound
+	}
+	return found
 }
 
 // textLength is the number of bytes in a string or in bytes. It is 0 for any other value.
@@ -130,7 +146,7 @@ func textCost(function string, args []ref.Val) *uint64 {
 // prices gives CEL the cost of the functions above, and of calls on texts.
 type prices struct{}
 
-func (prices) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64 {
+func (prices) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
 	var units uint64
 	switch function {
 	case weighed:
@@ -150,7 +166,11 @@ func (prices) CallCost(function, _ string, args []ref.Val, _ ref.Val) *uint64 {
 	case flattened:
 		// Its operands have paid.
 	default:
-		return textCost(function, args)
+		cost := textCost(function, args)
+		if cost != nil && takesZone(function) {
+			*cost += zoneCost(args[len(args)-1], result)
+		}
+		return cost
 	}
 	return &units
 }
