@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
 )
 
 func TestForbiddenMessagesHoldTheirGroupOnceTheRightIsGranted(t *testing.T) {
@@ -35,4 +37,16 @@ func TestForbiddenMessagesHoldTheirGroupOnceTheRightIsGranted(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestNoPeerSpeaksAsThisNode(t *testing.T) {
+	config := routed(engine.Mailbox, withWaysIn, func(c *engine.Config) {
+		c.Peers["in"] = engine.Peer{MaySendAs: pattern.List{"*"}, MaySendTo: pattern.List{"b"}}
+	})
+	run(t, config, func(t *testing.T, n *node) {
+		from := func(name string) func(*link.Submission) { return func(s *link.Submission) { s.From = name } }
+		n.arrive(link.FromPeer, "in", submission("forged", from("relay:here")), submission("notice", from("relay:in")))
+		n.want(ids(n.drain("b")), "notice")
+		n.onlyDeadLetter()
+	})
 }

@@ -42,6 +42,7 @@ func (e *Engine) newRulesFor(config Config) (*rules, error) {
 	if rules.role != alone {
 		return rules, nil
 	}
+	rules.self = reservedPrefix + e.Node()
 	rules.removed, rules.rerouted, rules.successors = map[string]loss{}, map[string]bool{}, map[string]bool{}
 	var unreadable error
 	err := e.view(func(r store.Reader) {

@@ -48,7 +48,7 @@ func (c *change) wasAskedByGateway(a *arrival) bool {
 
 // checkEnds checks the envelope's own sender and recipient.
 func (r *rules) checkEnds(from origin, e *hop.Envelope) error {
-	if from.way == link.FromPeer && !r.Peers[from.name].MaySendAs.Match(e.From) {
+	if from.way == link.FromPeer && (e.From == r.self || !r.Peers[from.name].MaySendAs.Match(e.From)) {
 		return hop.Errorf(hop.Forbidden, "peer %q may not send as %q", from.name, e.From)
 	}
 	return r.checkSendsTo(from, e.From, e.To)

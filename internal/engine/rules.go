@@ -17,6 +17,8 @@ const reservedPrefix = "relay:"
 type rules struct {
 	Config
 	open bool
+	// self is the sender of this node's notices. It is empty in a cluster, whose halves pass those on.
+	self string
 	// exact gives the first route for each plain name, and wild lists the routes with a pattern.
 	exact map[string]int
 	wild  []int
