@@ -136,3 +136,70 @@ func TestRetryAfterWithA503KeepsOnlyItsOwnFlowWaiting(t *testing.T) {
 		}
 	})
 }
+
+func TestRetryAfterHoldsWhileOthersGetThrough(t *testing.T) {
+	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				var calls atomic.Int64
+				l.Serve("shop", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					if r.Header.Get("Relay-From") != "a" {
+						return
+					}
+					// The calls that are under way with the first end after it, and must not undo what it was told.
+					switch calls.Add(1) {
+					case 1:
+						time.Sleep(time.Second)
+						w.Header().Set("Retry-After", "3600")
+						w.WriteHeader(status)
+					case 2:
+						time.Sleep(2 * time.Second)
+						w.WriteHeader(status)
+					default:
+						time.Sleep(3 * time.Second)
+					}
+				}))
+				hub := l.Start("hub", partiesOf("a", "b")+sharedWebhook)
+				sendMany(hub.As("a"), "shop", "early", 3, nil)
+				time.Sleep(5 * time.Second)
+				hub.As("a").Send("shop", "late", "")
+				for i := range 5 {
+					if state := hub.As("b").Send("shop", fmt.Sprint(i), "", "Relay-Wait", "delivered").State; state != "delivered" {
+						t.Errorf("another sender's message is %s", state)
+					}
+					time.Sleep(11 * time.Minute)
+				}
+				if calls.Load() != 3 {
+					t.Errorf("the flow that was told to wait has had %d calls, want 3", calls.Load())
+				}
+				time.Sleep(6 * time.Minute)
+				if state := hub.As("a").Status("late").State; state != "delivered" {
+					t.Errorf("after the hour, its last message is %s", state)
+				}
+			})
+		})
+	}
+}
+
+func TestRetryAfterWithAnOrdinaryErrorHoldsAFlowOnlyOnceItKeepsFailing(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		receiver := serveShop(l, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", "3600")
+			w.WriteHeader(http.StatusInternalServerError)
+		})
+		hub := l.Start("hub", partiesOf("a", "b")+sharedWebhook)
+		hub.As("a").Send("shop", "bad", "")
+		time.Sleep(time.Second)
+		if state := hub.As("a").Send("shop", "good", "", "Relay-Group", "other", "Relay-Wait", "delivered").State; state != "delivered" {
+			t.Errorf("the message after a bad one is %s", state)
+		}
+		sendMany(hub.As("a"), "shop", "bad", 100, nil)
+		time.Sleep(time.Second)
+		before := receiver.calls.Load()
+		hub.As("b").Send("shop", "good", "")
+		time.Sleep(time.Minute)
+		if calls := receiver.calls.Load() - before; calls != 1 {
+			t.Errorf("%d further calls, want only the other sender's", calls)
+		}
+	})
+}

@@ -53,16 +53,21 @@ func (a *attempt) mayBeTheMessage() bool {
 	return a.Verdict == link.Retry || a.Verdict == link.Unanswered
 }
 
+// asksFlowToWait reports whether the call's Retry-After is for its whole flow. With an ordinary error
+// it is for the message alone, or one bad message would stop its flow each time that it is tried.
+func (a *attempt) asksFlowToWait() bool {
+	if a.Verdict == link.Retry {
+		return a.lane.window.health.isFailing()
+	}
+	return a.Verdict == link.Unanswered || a.wasDenied()
+}
+
 // flowHealth is what a breaker knows of one flow.
 type flowHealth struct {
 	// failures counts the different messages that have failed, from failingSince to failedAt, with no success between.
 	failures               int
 	failingSince, failedAt store.Time
-	// notBefore is the time that the receiver last asked for.
-	notBefore time.Time
-	// probeAt is that time for a call that the link was blamed for. Other flows do not wait for it.
-	probeAt time.Time
-	probes  int
+	probes                 int
 }
 
 func (h *flowHealth) isFailing() bool { return h.failures >= outageGroups }
@@ -96,7 +101,7 @@ func (b *breaker) heedOperator(now time.Time, resumptions int, windows []*window
 	b.resumptions, b.probes, b.probeAt = resumptions, 0, now
 	for _, w := range windows {
 		w.denial.count, w.denial.notBefore = min(w.denial.count, 1), now
-		w.health.probeAt = now
+		w.notBefore = now
 	}
 	if len(b.streak) >= outageGroups {
 		b.streak, b.excused = b.streak[:0], resumedFailures
@@ -105,6 +110,11 @@ func (b *breaker) heedOperator(now time.Time, resumptions int, windows []*window
 
 // permit returns what a flow's next call would be for, and how long it has to wait.
 func (b *breaker) permit(w *window, now time.Time) (purpose, time.Duration) {
+	why, wait := b.permitByHealth(w, now)
+	return why, max(wait, w.notBefore.Sub(now))
+}
+
+func (b *breaker) permitByHealth(w *window, now time.Time) (purpose, time.Duration) {
 	until := func(at time.Time) time.Duration { return max(at.Sub(now), 0) }
 	switch {
 	case w.isDenied():
@@ -116,12 +126,12 @@ func (b *breaker) permit(w *window, now time.Time) (purpose, time.Duration) {
 	case !b.down:
 		return ordinary, until(b.failingAt)
 	}
-	wait := max(until(b.probeAt), until(w.health.probeAt))
+	wait := until(b.probeAt)
 	if b.probing {
 		wait = time.Hour
 	}
 	if b.unsure && w.health.failures < maxTrials && w.out == 0 && (len(w.ready) > 0 || len(w.bench) == 0) {
-		if sooner := max(until(b.trialAt), until(w.health.notBefore)); sooner < wait {
+		if sooner := until(b.trialAt); sooner < wait {
 			return trial, sooner
 		}
 	}
@@ -153,22 +163,29 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 	if call.local {
 		return false
 	}
+	w := call.lane.window
 	asked := now.Add(min(call.RetryAfter, maxRetryAfter))
 	if call.mayBeTheMessage() {
-		b.noteFailure(call, now, asked)
+		b.noteFailure(call, now)
+	}
+	if call.asksFlowToWait() {
+		w.waitUntil(asked)
 	}
 	if call.wasDenied() {
-		if b.noteDenial(call, now, asked) {
+		if b.noteDenial(call, now) {
 			return true
 		}
 	} else if call.purpose != ordinary {
-		call.lane.window.denial = denial{}
+		w.denial = denial{}
 	}
 	if !b.blames(call, now) {
 		if call.purpose != ordinary {
 			b.down, b.probes = false, 0
 		}
 		return false
+	}
+	if call.Verdict == link.Retry {
+		w.waitUntil(asked)
 	}
 	// Calls that were under way when the link went down tell nothing new.
 	if call.purpose != ordinary || !b.down {
@@ -178,22 +195,18 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 		b.down, b.probes = true, b.probes+1
 		b.probeAt = now.Add(b.policy.probeDelay(b.probes))
 	}
-	probeAt := &b.probeAt
-	if call.mayBeTheMessage() {
-		probeAt = &call.lane.window.health.probeAt
-	}
-	if asked.After(*probeAt) && !call.wasDenied() {
-		*probeAt = asked
+	if call.Verdict == link.Down && asked.After(b.probeAt) {
+		b.probeAt = asked
 	}
 	return true
 }
 
-func (b *breaker) noteFailure(call *attempt, now, asked time.Time) {
+func (b *breaker) noteFailure(call *attempt, now time.Time) {
 	health := &call.lane.window.health
 	if health.failingSince == 0 {
 		health.failingSince = store.At(now)
 	}
-	health.failedAt, health.notBefore = store.At(now), asked
+	health.failedAt = store.At(now)
 	if call.Attempts() > 0 {
 		return
 	}

@@ -38,7 +38,7 @@ func (b *breaker) permitDenied(w *window, now time.Time) (purpose, time.Duration
 }
 
 // noteDenial backs the call's flow off, and reports whether the receiver has taken another's message meanwhile.
-func (b *breaker) noteDenial(call *attempt, now, asked time.Time) (alone bool) {
+func (b *breaker) noteDenial(call *attempt, now time.Time) (alone bool) {
 	d := &call.lane.window.denial
 	first := d.count == 0
 	if first {
@@ -48,9 +48,6 @@ func (b *breaker) noteDenial(call *attempt, now, asked time.Time) (alone bool) {
 	if first || call.purpose != ordinary {
 		d.count++
 		d.notBefore = now.Add(b.policy.probeDelay(d.count))
-	}
-	if asked.After(d.notBefore) {
-		d.notBefore = asked
 	}
 	return !first && !b.down && b.proven >= d.since && now.Before(b.proofEnds)
 }

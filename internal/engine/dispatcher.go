@@ -72,7 +72,7 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 	}
 	// A flow whose messages have all failed lately is remembered, since they will come back. So is one that was told to wait.
 	d.flows.closeEmpty(func(w *window) bool {
-		return store.At(now).Sub(w.health.failedAt) < proofLifetime || now.Before(w.denial.notBefore)
+		return store.At(now).Sub(w.health.failedAt) < proofLifetime || now.Before(w.denial.notBefore) || now.Before(w.notBefore)
 	})
 	gone := d.control.state().Gone
 	wait = time.Hour

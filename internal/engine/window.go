@@ -3,6 +3,7 @@ package engine
 import (
 	"container/heap"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/internal/store"
 )
@@ -39,6 +40,8 @@ type window struct {
 	numbers, out int
 	health       flowHealth
 	denial       denial
+	// notBefore is the earliest time for the flow's next call. No success brings it forward.
+	notBefore time.Time
 }
 
 // A lane is a group's messages in a window, or one message without a group.
@@ -73,6 +76,12 @@ func (w *window) count(more int) {
 	w.numbers += more
 	w.flows.numbers.Add(int64(more))
 	w.flows.inNode.Add(int64(more))
+}
+
+func (w *window) waitUntil(at time.Time) {
+	if at.After(w.notBefore) {
+		w.notBefore = at
+	}
 }
 
 func (w *window) isEmpty() bool {
