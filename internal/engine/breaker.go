@@ -67,7 +67,9 @@ type flowHealth struct {
 	// failures counts the different messages that have failed, from failingSince to failedAt, with no success between.
 	failures               int
 	failingSince, failedAt store.Time
-	probes                 int
+	// setBackAt is when the flow was last held back in place of the link.
+	setBackAt store.Time
+	probes    int
 }
 
 func (h *flowHealth) isFailing() bool { return h.failures >= outageGroups }
@@ -91,6 +93,9 @@ type breaker struct {
 	proven      store.Time
 	proofEnds   time.Time
 	resumptions int
+	// witnesses has the latest last, and setbacks counts those since any flow's success.
+	witnesses []witness
+	setbacks  int
 }
 
 // heedOperator cuts the wait short if an operator has resumed the link.
@@ -163,6 +168,7 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 	if call.local {
 		return false
 	}
+	b.noteWitness(call, now)
 	w := call.lane.window
 	asked := now.Add(min(call.RetryAfter, maxRetryAfter))
 	if call.mayBeTheMessage() {
@@ -186,6 +192,9 @@ func (b *breaker) judge(call *attempt, now time.Time) (blamed bool) {
 	}
 	if call.Verdict == link.Retry {
 		w.waitUntil(asked)
+	}
+	if b.setBack(call, now) {
+		return true
 	}
 	// Calls that were under way when the link went down tell nothing new.
 	if call.purpose != ordinary || !b.down {

@@ -108,14 +108,14 @@ func (d *dispatcher) carry(ctx context.Context, p *parcel, why purpose) error {
 	return err
 }
 
-// blameLink lets the breaker judge a call. If the link is to blame, the message's lane waits on the bench.
+// blameLink lets the breaker judge a call. If the link is down or the flow is denied, the message's lane waits on the bench.
 func (d *dispatcher) blameLink(call *attempt) (blamed, down bool) {
 	d.with(func() {
 		wasDown := d.breaker.down
 		blamed = d.breaker.judge(call, time.Now())
 		down = d.breaker.down
 		switch w := call.lane.window; {
-		case blamed:
+		case blamed && (down || call.wasDenied()):
 			call.lane.benched, w.bench = true, append(w.bench, call.lane)
 			if down {
 				d.control.Down(errors.New(call.Reason))
