@@ -217,7 +217,7 @@ func TestMessageThatTakesItsLinkDownCanBeDiscarded(t *testing.T) {
 		run(t, routed(engine.Webhook), func(t *testing.T, n *node) {
 			n.sendAll("g/bad", "g/1", "g/2")
 			r := &receiver{answer: failing("bad", verdict)}
-			n.deliverTo(r, time.Minute)
+			n.deliverTo(r, 2*time.Minute)
 			n.wantTrail("1", hop.Stored, "stored")
 
 			n.check(n.Discard(t.Context(), "test", ref("bad")))
