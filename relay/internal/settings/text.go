@@ -43,8 +43,29 @@ func parse(path string) (*yaml.Node, *Problem) {
 			return nil, &Problem{At: Position{path, document.Line}, Text: "a second document begins here; a file holds one"}
 		default:
 			found = document.Content[0]
+			markBareTags(found, lines)
 		}
 	}
+}
+
+// markBareTags shows where a value began with "! ", which the parser drops. An exclusion would otherwise become a grant.
+func markBareTags(node *yaml.Node, lines []string) {
+	if node.Kind == yaml.ScalarNode && node.Style&yaml.TaggedStyle == 0 && node.Line <= len(lines) && startsTag(lines[node.Line-1], node.Column) {
+		node.Style |= yaml.TaggedStyle
+		node.Tag = "!"
+	}
+	for _, inner := range node.Content {
+		markBareTags(inner, lines)
+	}
+}
+
+// startsTag counts columns as the parser does: in characters, from 1.
+func startsTag(line string, column int) bool {
+	if !strings.Contains(line, "! ") {
+		return false
+	}
+	characters := []rune(line)
+	return column <= len(characters) && characters[column-1] == '!'
 }
 
 var (
