@@ -5,9 +5,11 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -59,5 +61,27 @@ func TestFenceChecksTheAddressThatIsDialled(t *testing.T) {
 	}
 	if result.Verdict != link.Down || !strings.Contains(result.Reason, "does not allow") || strings.Contains(result.Reason, "127") {
 		t.Errorf("%+v", result)
+	}
+}
+
+func TestFencedReceiverMayAnswerWithOnlyASmallHead(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		size, _ := strconv.Atoi(r.URL.RawQuery)
+		w.Header().Set("Filler", strings.Repeat("x", size))
+	}))
+	defer server.Close()
+	loopback := &Fence{Networks: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}}
+	for _, c := range []struct {
+		fence *Fence
+		size  int
+		taken bool
+	}{{nil, 60_000, true}, {loopback, 7_000, true}, {loopback, 9_000, false}} {
+		address := &url.URL{Scheme: "http", Host: server.Listener.Addr().String(), RawQuery: strconv.Itoa(c.size)}
+		client := New(t.Context(), Options{URL: address, Fence: c.fence, Timeout: time.Minute})
+		result := client.Post(t.Context(), client.Header(), link.Bytes(nil), (*Answer).Judge)
+		client.Close()
+		if (result.Verdict == link.Done) != c.taken {
+			t.Errorf("%d bytes of headers, fence %v: %+v", c.size, c.fence, result)
+		}
 	}
 }

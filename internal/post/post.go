@@ -18,6 +18,8 @@ import (
 
 const (
 	maxResponseHeader = 64 << 10
+	// Headers can take twenty times their size once parsed, and a party can have many receivers behind the fence.
+	maxFencedResponseHeader = 8 << 10
 	// An unwanted response is read this far, for this long, so that its connection can be used again.
 	maxDiscard     = 64 << 10
 	maxDiscardTime = time.Second
@@ -77,6 +79,7 @@ func New(ctx context.Context, options Options) *Client {
 	transport.DialContext = machine.Dial
 	if options.Fence != nil {
 		transport.DialContext, transport.Proxy = options.Fence.dialler(machine), nil
+		transport.MaxResponseHeaderBytes = maxFencedResponseHeader
 	}
 	return &Client{options, machine, transport}
 }
