@@ -145,3 +145,20 @@ func TestLaterPartyMayAnswerOnlyARequestThatItWasGiven(t *testing.T) {
 		hub.As("erp").Send("a", "answer", "", "Relay-In-Reply-To", "question")
 	})
 }
+
+func TestRefusalHoldsWhatALaterPartySentInTheSameGroupAndLease(t *testing.T) {
+	inEachWayOfReplacing(t, func(t *testing.T, l *lab.Lab, replace func(*lab.Node, string)) {
+		hub := l.Start("hub", partiesOf("a", "erp"))
+		a, erp := hub.As("a"), hub.As("erp")
+		a.Send("erp", "refused", "", "Relay-Group", "g")
+		replace(hub, "a")
+		a.Send("erp", "passed-over", "", "Relay-Group", "g")
+		a.Send("erp", "taken", "", "Relay-Group", "other")
+		lent := onMailbox(t, erp, "pull?max=3", "")
+		a.Send("erp", "next", "", "Relay-Group", "g")
+		acknowledge(t, erp, lent, `,"refuse":[{"from":"a","id":"refused"}]`)
+		if got := idsOf(erp.Collect(0)); !slices.Equal(got, []string{"passed-over", "next"}) {
+			t.Errorf("after the refusal the recipient got %v", got)
+		}
+	})
+}

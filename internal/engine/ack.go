@@ -77,12 +77,17 @@ func exceptionsOf(refusals []Refusal, later []HandBack) (map[Ref]exception, erro
 	return all, nil
 }
 
+// A shownGroup is a group as its reader sees it. It spans several lanes if the name of its sender,
+// or of its subscription, has passed to another.
+type shownGroup struct{ from, to, group, subscription string }
+
 func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exception) (ack Ack, err error) {
 	c.takenBy = l.Reader
-	held := map[*lane]bool{}
+	held, heldGroups := map[*lane]bool{}, map[shownGroup]bool{}
 	for _, p := range l.parcels {
 		x, excepted := exceptions[p.Ref()]
 		delete(exceptions, p.Ref())
+		group := shownGroup{p.Envelope.From, p.Envelope.To, p.Envelope.Group, p.Envelope.Subscription}
 		switch {
 		case excepted && x.later:
 			ack.Later++
@@ -91,7 +96,8 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 			ack.Failed++
 			c.divert(queue, c.reload(queue, p.number), hop.Errorf(hop.Refused, "%s", c.inReadersName(x.reason)))
 		// A reader that made an exception may have passed over its followers: losing one is worse than a repeat.
-		case held[p.lane]:
+		case held[p.lane] || heldGroups[group]:
+			held[p.lane] = true
 			ack.Held++
 			c.divert(queue, c.reload(queue, p.number), nil)
 		// A lapse has changed the record since it was lent.
@@ -104,7 +110,7 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 		}
 		// A reader sees no group in a source's records without a key, and so has taken their followers.
 		if excepted && p.Envelope.Group != "" {
-			held[p.lane] = true
+			held[p.lane], heldGroups[group] = true, true
 		}
 	}
 	for ref := range exceptions {
