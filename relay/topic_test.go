@@ -70,3 +70,77 @@ func TestRemovedPartyDoesNotLiveOnAsATopic(t *testing.T) {
 		}
 	}
 }
+
+const subscriptionToOrders = "/v1/admin/subscriptions/relay:operator/large"
+
+func auditOrders(hub *lab.Node, filter string) {
+	hub.As("admin").Call(http.MethodPut, subscriptionToOrders, `{"recipient":"orders","filter":"`+filter+`","consumer":{"mailbox":"audit"}}`)
+}
+
+// withReaderOfOrders has the party erp read the mailbox orders.
+func withReaderOfOrders(routes string) string {
+	return partiesOf("a", "audit") + "  erp: {token: " + lab.Token("erp") + ", may_read: [orders]}\n" + routes
+}
+
+func TestMailboxThatHasLostItsReaderDoesNotBecomeATopic(t *testing.T) {
+	for way, change := range waysToChange {
+		for _, routes := range []string{`routes: [{to: orders, mailbox: {}}]`, `routes: [{to: "ord*", mailbox: {}}]`, ""} {
+			for _, first := range []string{"reader", "subscription"} {
+				lab.Run(t, func(t *testing.T, l *lab.Lab) {
+					hub := l.Start("hub", withReaderOfOrders(routes))
+					restore := func() {}
+					if first == "subscription" {
+						restore = without(hub, "erp")
+						change(t, hub)
+					}
+					auditOrders(hub, "false")
+					restore()
+					change(t, hub)
+
+					restore = without(hub, "erp")
+					change(t, hub)
+					auditOrders(hub, "1 > 2")
+					if answer := hub.As("a").Try(http.MethodPost, "/v1/to/orders?id=m", ""); answer.Code != http.StatusNotFound {
+						t.Errorf("%s, %q, the %s first: a message that nobody can read is %s", way, routes, first, hub.As("a").Status("m").State)
+					}
+
+					restore()
+					change(t, hub)
+					auditOrders(hub, "true")
+					hub.As("a").Send("orders", "later", "")
+					if got := hub.As("audit").Collect(1); len(got) != 1 {
+						t.Errorf("%s, %q: with the reader back, the subscription made %d copies", way, routes, len(got))
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestOnlyTheRouteForEveryNameLeavesAnUnreadNameToBeATopic(t *testing.T) {
+	for routes, isTopic := range map[string]bool{"": true, `routes: [{to: "*", mailbox: {}}]`: true, `routes: [{to: orders, mailbox: {}}]`: false} {
+		lab.Run(t, func(t *testing.T, l *lab.Lab) {
+			hub := l.Start("hub", partiesOf("a", "audit")+routes)
+			auditOrders(hub, "true")
+			hub.Restart()
+			if answer := hub.As("a").Try(http.MethodPost, "/v1/to/orders", ""); (answer.Code == http.StatusAccepted) != isTopic {
+				t.Errorf("%q: %d %s", routes, answer.Code, answer.Body)
+			}
+		})
+	}
+}
+
+func TestWhatWaitsForANumberFailsWithItsReaderThoughItHasASubscription(t *testing.T) {
+	for way, change := range waysToChange {
+		lab.Run(t, func(t *testing.T, l *lab.Lab) {
+			hub := l.Start("hub", withReaderOfOrders(""))
+			auditOrders(hub, "false")
+			hub.As("a").Send("orders", "second", "", "Relay-Group", "g", "Relay-Sequence", "2")
+			without(hub, "erp")
+			change(t, hub)
+			if state := hub.As("a").Status("second").State; state != hop.Failed {
+				t.Errorf("%s: it is %s", way, state)
+			}
+		})
+	}
+}

@@ -62,6 +62,7 @@ func nextVersion(s store.Subscription, d Definition, cutOver store.CutOver) *sto
 	s.Eras, s.Outlets = slices.Clone(s.Eras), slices.Clone(s.Outlets)
 	redirected := s.Recipient != d.Recipient
 	if redirected {
+		s.HadReader = false
 		for i := range s.Eras {
 			s.Eras[i].EarlierRecipient = cmp.Or(s.Eras[i].EarlierRecipient, s.Recipient)
 		}

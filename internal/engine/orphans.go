@@ -147,15 +147,18 @@ func (r *rules) findUnread(in store.Reader) {
 	if r.open || bytes.Equal(in.Checkpoint(store.ReadersFollowed), r.readersDigest()) {
 		return
 	}
-	// Subscriptions stand in for a reader.
-	subscribed := map[string]bool{}
+	// A topic needs no reader. These rules have no subscribers yet, so the journal's are asked.
+	audiences := map[string][]*subscriber{}
 	for _, s := range in.Subscriptions("") {
-		if !s.Deleted && r.removed[s.Party] != lostParty && r.checkReads(s.Party, s.Recipient) == nil {
-			subscribed[s.Recipient] = true
+		if !s.Deleted && s.Party == Operator {
+			audiences[s.Recipient] = append(audiences[s.Recipient], &subscriber{Subscription: s})
 		}
 	}
+	lacksReader := func(name string) bool {
+		return unread(name) && (r.hasReader(name) || !makeTopic(audiences[name], r.match(name)))
+	}
 	for lane := range in.Gaps("") {
-		if _, to, _ := lane.Group(); unread(to) && !subscribed[to] {
+		if _, to, _ := lane.Group(); lacksReader(to) {
 			r.removed[to] = lostReaders
 		}
 	}
@@ -163,7 +166,7 @@ func (r *rules) findUnread(in store.Reader) {
 		for _, raw := range in.Parked(lane, hold.Floor) {
 			record := in.Decode(raw)
 			to := record.Envelope.To
-			if record.Copy == nil && record.Back == "" && (!record.Dead || hold.Parked > 1) && unread(to) && !subscribed[to] {
+			if record.Copy == nil && record.Back == "" && (!record.Dead || hold.Parked > 1) && lacksReader(to) {
 				r.removed[to] = lostReaders
 			}
 			break

@@ -53,6 +53,7 @@ func (e *Engine) followParties(ctx context.Context) error {
 		for _, queue := range peerQueues {
 			c.SetCount(queue.SentBeforeRemoval(), c.Count(queue.HighestMark()))
 		}
+		c.noteReaders()
 		c.PutCheckpoint(store.ReadersFollowed, c.rules.readersDigest())
 		c.PutCheckpoint(gatewaysFollowed, c.rules.gatewayRoutes())
 		next := *c.rules

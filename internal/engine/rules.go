@@ -211,15 +211,14 @@ func (r *Route) leadsToPeer(name string) bool {
 	return r != nil && r.Kind == PeerLink && r.Name == name
 }
 
-// wayOut returns the route that a message would be queued by, or nil. Subscriptions stand in for a
-// route that is missing, or that leads to a mailbox which no party may read. They do not for a message that
-// was accepted for a route, or for a party that is being removed: it would be delivered to nobody.
+// wayOut returns the route that a message would be queued by, or nil. Subscriptions do not make a topic
+// for a message that was accepted for a route, or of a party that is being removed: it would be delivered to nobody.
 func (r *rules) wayOut(record *store.Record) *Route {
 	route, to := r.routeOf(record), record.Envelope.To
 	switch {
 	case record.Copy != nil, route != nil && (route.Kind != Mailbox || r.hasReader(to)):
 		return route
-	case r.subscribers.byRecipient[to] != nil && !record.Routed && !r.isVacated(to):
+	case makeTopic(r.subscribers.byRecipient[to], route) && !record.Routed && !r.isVacated(to):
 		return &r.topic
 	}
 	return nil

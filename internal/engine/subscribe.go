@@ -173,6 +173,9 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 	if err := c.rules.checkDefinitionRoom(before, next); err != nil {
 		return nil, err
 	}
+	if asked.Party == Operator && c.rules.hasReader(d.Recipient) {
+		next.HadReader = true
+	}
 	s := c.putSubscription(next, filter)
 	c.logSubscription(asked, "subscribe", s, fmt.Sprintf("version %d, from position %d", s.Version, s.CutOver.Position))
 	return s, nil

@@ -22,6 +22,8 @@ type Subscription struct {
 	Recipient  string     `cbor:"6,keyasint"`
 	Filter     string     `cbor:"7,keyasint,omitempty"`
 	Continuity Continuity `cbor:"8,keyasint,omitempty"`
+	// HadReader says, of an operator's subscription, that a party could read its recipient's mailbox at some time.
+	HadReader bool `cbor:"17,keyasint,omitempty"`
 	// Eras are those that still have copies, and last the present one.
 	Eras []Era `cbor:"9,keyasint"`
 	// Outlets are the eras' consumers, and earlier ones whose queues still hold copies.
