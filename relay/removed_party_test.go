@@ -136,3 +136,32 @@ routes: [{to: returns, mailbox: {}}, {to: "*", mailbox: {}}]`)
 		}
 	})
 }
+
+func TestPauseOutlastsTheRemovalOfASubscriptionsRecipient(t *testing.T) {
+	const own, asOperator = "/v1/subscriptions/all", "/v1/admin/subscriptions/sub/all"
+	for way, change := range waysToChange {
+		for pauser, path := range map[string]string{"admin": asOperator, "sub": own} {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				hub := l.Start("hub", partiesOf("a", "erp")+"  sub: {token: "+lab.Token("sub")+", may_read: [erp]}\nroutes: [{to: erp, mailbox: {}}]")
+				sub := hub.As("sub")
+				sub.Call(http.MethodPut, own, `{"recipient":"erp","consumer":{"mailbox":"sub"}}`)
+				hub.As(pauser).Call(http.MethodPost, path+"/pause", "")
+				hub.As("a").Send("erp", "withheld", "")
+				without(hub, "erp")
+				hub.Config.Routes = []relay.Route{{To: "a", Mailbox: &relay.MailboxLink{}}}
+				change(t, hub)
+				if pauser == "admin" {
+					sub.Try(http.MethodPost, own+"/resume", "")
+				}
+				time.Sleep(time.Minute)
+				if got := sub.Collect(0); len(got) > 0 {
+					t.Fatalf("%s: the copy went out, though %s had paused it", way, pauser)
+				}
+				hub.As(pauser).Call(http.MethodPost, path+"/resume", "")
+				if got := sub.Collect(1); len(got) != 1 {
+					t.Errorf("%s: once %s had resumed it, %d copies went out", way, pauser, len(got))
+				}
+			})
+		}
+	}
+}

@@ -122,7 +122,9 @@ func (e *Engine) endSubscriptionsOfRemoved(ctx context.Context) (queues []store.
 			lostRecipient := !s.Deleted && c.rules.isVacated(s.Recipient) && c.rules.wayTo(s.Recipient) == nil
 			if gone || c.rules.endsCopiesTo(s.present().mailbox) || lostRecipient {
 				stored := *s.Subscription
-				stored.Deleted, stored.Paused = true, false
+				stored.Deleted = true
+				// All of a removed party's copies fail. Another's may not, and those must go on waiting.
+				stored.Paused = s.Paused && !gone
 				c.logSubscription(SubscriptionChange{Actor: "configuration"}, "unsubscribe", s, "its party, its recipient or its consumer's party was removed")
 				c.putSubscription(&stored, s.filter)
 			}

@@ -216,33 +216,64 @@ func (e *Engine) follow(ctx context.Context, s *subscriber, retryNow bool) {
 // PauseSubscription has a subscription's copies wait, or go out again. It goes on making them.
 // Resuming also tries at once what waits for a retry, and a webhook that had said it was gone.
 func (e *Engine) PauseSubscription(ctx context.Context, asked SubscriptionChange, paused bool) (status SubscriptionStatus, err error) {
-	var s *subscriber
-	err = e.update(ctx, func(c *change) (err error) {
-		if s, err = c.subscriberOf(asked); err != nil {
+	var chosen []*subscriber
+	err = e.update(ctx, func(c *change) error {
+		present, err := c.subscriberOf(asked)
+		if err != nil {
 			return err
-		} else if s == nil {
+		}
+		if !paused {
+			chosen = c.endedWhilePaused(asked)
+		}
+		if present != nil {
+			if !paused && !asked.mayResume(present.Subscription) {
+				return hop.Errorf(hop.Forbidden, "an operator has paused this subscription, and only an operator can resume it")
+			}
+			chosen = append(chosen, present)
+		}
+		if len(chosen) == 0 {
 			return errUnknownSubscription(asked.SubscriptionRef)
 		}
-		if !paused && asked.ByParty && s.PausedByOperator {
-			return hop.Errorf(hop.Forbidden, "an operator has paused this subscription, and only an operator can resume it")
-		}
-		next := *s.Subscription
-		next.Paused = paused
-		next.PausedByOperator = paused && (s.PausedByOperator || !asked.ByParty)
-		s = c.putSubscription(&next, s.filter)
-		if paused {
-			c.logSubscription(asked, "pause", s, "")
-		} else {
-			c.logSubscription(asked, "resume", s, "")
-			c.resumeWebhooks(s)
+		for i, s := range chosen {
+			chosen[i] = c.setPaused(asked, s, paused)
 		}
 		return nil
 	})
 	if err != nil {
 		return status, err
 	}
-	e.follow(ctx, s, !paused)
-	return status, e.view(func(r store.Reader) { status = e.subscriptionStatus(r, s) })
+	for _, s := range chosen {
+		e.follow(ctx, s, !paused)
+	}
+	return status, e.view(func(r store.Reader) { status = e.subscriptionStatus(r, chosen[len(chosen)-1]) })
+}
+
+func (asked SubscriptionChange) mayResume(s *store.Subscription) bool {
+	return !asked.ByParty || !s.PausedByOperator
+}
+
+// endedWhilePaused returns the subscriptions of a name that a party's removal has ended, and that the caller may resume.
+func (c *change) endedWhilePaused(asked SubscriptionChange) (ended []*subscriber) {
+	for _, stored := range c.Subscriptions("", asked.Party, asked.Name) {
+		if stored.Deleted && stored.Paused && !stored.Arriving && asked.mayResume(stored) {
+			ended = append(ended, c.rules.subscribers.byNumber[stored.Number])
+		}
+	}
+	return ended
+}
+
+func (c *change) setPaused(asked SubscriptionChange, s *subscriber, paused bool) *subscriber {
+	next := *s.Subscription
+	next.Paused = paused
+	next.PausedByOperator = paused && (s.PausedByOperator || !asked.ByParty)
+	s = c.putSubscription(&next, s.filter)
+	if paused {
+		c.logSubscription(asked, "pause", s, "")
+	} else {
+		c.logSubscription(asked, "resume", s, "")
+		c.resumeWebhooks(s)
+	}
+	return s
 }
 
 // resumeWebhooks leaves alone what an operator has paused, or has to look at.
