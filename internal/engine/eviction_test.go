@@ -34,7 +34,12 @@ func (d fillingDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 }
 
 func startOnFillingDisk(t *testing.T, size uint64) *node {
-	disk := fillingDisk{vfs.NewCrashableMem(), size}
+	memory := vfs.NewCrashableMem()
+	return startThrough(t, memory, fillingDisk{memory, size})
+}
+
+// startThrough starts a node on a disk that wraps memory.
+func startThrough(t *testing.T, memory *vfs.MemFS, disk vfs.FS) *node {
 	ctx := host.With(context.Background(), host.Host{Disk: disk})
 	j, err := journal.Open(ctx, journal.Options{Dir: "/data", Node: "here"})
 	if err != nil {
@@ -49,7 +54,7 @@ func startOnFillingDisk(t *testing.T, size uint64) *node {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := &node{&enginetest.Node{Engine: e, Journal: j, Disk: disk.MemFS}, t}
+	n := &node{&enginetest.Node{Engine: e, Journal: j, Disk: memory}, t}
 	t.Cleanup(n.Close)
 	return n
 }

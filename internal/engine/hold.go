@@ -11,9 +11,11 @@ import (
 // A budget bounds the records that one change moves, since every sender waits for the writer.
 type budget struct{ records, bytes int }
 
+func (b *budget) isSpent() bool { return b.records >= 500 || b.bytes >= 4<<20 }
+
 // spend reports whether there was anything left to spend.
 func (b *budget) spend(size int) bool {
-	if b.records >= 500 || b.bytes >= 4<<20 {
+	if b.isSpent() {
 		return false
 	}
 	b.records, b.bytes = b.records+1, b.bytes+size

@@ -4,8 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
@@ -108,5 +113,53 @@ func TestExpiredMessageInALongLeaseIsLookedAtEverLessOften(t *testing.T) {
 		time.Sleep(20 * time.Minute)
 		n.want(ids(n.drain("b")))
 		n.want(n.deadLetters(), "leased")
+	})
+}
+
+// A syncCountingDisk counts the syncs of the journal's log.
+type syncCountingDisk struct {
+	vfs.FS
+	syncs *atomic.Int64
+}
+
+func (d syncCountingDisk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := d.FS.Create(name, category)
+	if err != nil || !strings.HasSuffix(name, ".log") {
+		return file, err
+	}
+	return syncCountingFile{file, d.syncs}, nil
+}
+
+func (d syncCountingDisk) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := d.FS.ReuseForWrite(old, name, category)
+	return syncCountingFile{file, d.syncs}, err
+}
+
+type syncCountingFile struct {
+	vfs.File
+	syncs *atomic.Int64
+}
+
+func (f syncCountingFile) SyncData() error {
+	f.syncs.Add(1)
+	return f.File.SyncData()
+}
+
+func TestLargeMessagesThatExpireTogetherFailAFewAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var syncs atomic.Int64
+		memory := vfs.NewCrashableMem()
+		n := startThrough(t, memory, syncCountingDisk{memory, &syncs})
+		const messages = 32
+		for _, id := range series("m%d", messages) {
+			n.send(id, carrying(strings.Repeat("x", 1<<20)), expiring(time.Minute))
+		}
+		time.Sleep(time.Minute - time.Millisecond)
+		syncs.Store(0)
+		time.Sleep(2 * time.Millisecond)
+		synctest.Wait()
+		if dead := len(n.deadLetters()); dead != messages || syncs.Load() < messages/5 {
+			t.Errorf("%d MiB expired in %d writes", dead, syncs.Load())
+		}
 	})
 }

@@ -79,8 +79,11 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 	expiring := map[store.Queue][]uint64{}
 	err := e.view(func(r store.Reader) {
 		count := 0
+		// A message that expires is written again, with its payload.
+		var moved budget
 		for timer := range r.Timers(from) {
-			if count++; timer.Due > now || count > maxTimersAtOnce {
+			count++
+			if timer.Due > now || count > maxTimersAtOnce || moved.isSpent() {
 				next = timer.Due
 				break
 			}
@@ -89,6 +92,9 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 				if identity := r.Identity(store.ParseRef(timer.Subject)); identity != nil && !isSettled(r, identity) {
 					queue = identity.Place.Queue()
 					expiring[queue] = append(expiring[queue], identity.Place.Number)
+					if record := r.Record(identity.Place); record != nil {
+						moved.spend(len(record.Data))
+					}
 				}
 			}
 			byQueue[queue] = append(byQueue[queue], timer)
