@@ -52,6 +52,9 @@ type Engine struct {
 	sidings   sidings
 	moved     movedQueues
 	waysIn    waysIn
+	// releasingUntil is how long a numbered group may still be waiting for a step of its release. After that,
+	// unnumbered messages are spared a look at their group. It belongs to the writer.
+	releasingUntil store.Time
 	// dryRuns has the one turn that parties take at dry runs.
 	dryRuns    *memory.Pool
 	filterPace filterPace
@@ -81,6 +84,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		dryRuns:    memory.NewTurn(),
 		overdrafts: map[store.Counter]int64{},
 	}
+	e.releasingUntil = store.At(e.now()).Add(longestRelease)
 	rules, err := e.newRulesFor(config)
 	if err != nil {
 		return nil, err

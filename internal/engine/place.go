@@ -26,6 +26,7 @@ func (c *change) place(m message) error {
 	if c.mustSequence(m.Record, route) || c.hasOpenGap(m.Record) {
 		return c.sequence(m, route)
 	}
+	c.releaseBefore(m.Record)
 	c.enqueue(m, route)
 	return nil
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
@@ -105,6 +106,7 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		}
 		if !c.sequenced.spend(c.Weight(raw)) {
 			c.setTimer(c.now, store.SequenceTimer, string(g.lane))
+			c.engine.releasingUntil = c.now.Add(longestRelease)
 			return false
 		}
 		m := c.load(c.Decode(raw))
@@ -124,6 +126,26 @@ func (c *change) releaseWaiting(g numberedGroup) bool {
 		g.Position = m.Position
 	}
 	return true
+}
+
+const (
+	// maxExtraSteps bounds the groups that one change gives a step of their own.
+	maxExtraSteps = 4
+	// longestRelease is far longer than a group waits for the timer of its next step.
+	longestRelease = 10 * time.Minute
+)
+
+// releaseBefore releases the numbers that wait only for their timer, before an unnumbered message of their group can pass them.
+func (c *change) releaseBefore(record *store.Record) {
+	if record.Envelope.Group == "" || c.extraSteps == maxExtraSteps || c.now > c.engine.releasingUntil {
+		return
+	}
+	if g := c.numberedGroup(record.Lane()); c.isReleasing(g.lane, g.Group) {
+		c.sequenced = budget{}
+		c.extraSteps++
+		c.releaseWaiting(g)
+		c.saveGroup(g)
+	}
 }
 
 func (c *change) saveGroup(g numberedGroup) {

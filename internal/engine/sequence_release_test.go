@@ -119,3 +119,13 @@ func TestLaterMissingNumberIsLetInBeyondTheQuotaWhileItsGroupIsReleased(t *testi
 		n.wantNumbers(n.drain("b"), "h", 1, 4)
 	})
 }
+
+func TestUnnumberedMessageFollowsTheNumbersThatItsBatchReleases(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(_ *testing.T, n *node) {
+		n.check(n.submit(numbers("long", 2, 600), numbers("g", 2, 3)))
+		n.check(n.submit(numbers("long", 1, 1), numbers("g", 1, 1), []link.Submission{submission("g/g:4")}))
+		synctest.Wait()
+		n.wantNumbers(n.drain("b"), "g", 1, 4)
+		n.verify()
+	})
+}
