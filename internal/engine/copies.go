@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"crypto/rand"
 	"strconv"
 	"time"
 
@@ -77,6 +78,10 @@ func (c *change) makeCopy(by copier, original *store.Record, shared uint64) {
 	// An id can be used again while the copy of its first message still waits.
 	if c.remembered(record.Ref()) != nil {
 		record = derive(original, hop.Copy, occasion+" "+strconv.FormatUint(original.Position, 10))
+		// The sender can foresee that id too, and give it to a message of its own.
+		if c.remembered(record.Ref()) != nil {
+			record = derive(original, hop.Copy, rand.Text())
+		}
 	}
 	record.Envelope.Subscription, record.Envelope.SubscriptionVersion, record.Back = by.Name, by.version, ""
 	if lacksTurn(original) {

@@ -122,13 +122,14 @@ func (e *Engine) Status(ref Ref) (status Status, err error) {
 	return status, err
 }
 
-// OwnStatus is Status for the sender itself, which sees nothing of an earlier party of its name.
+// OwnStatus is Status for the sender itself, which sees nothing of an earlier party of its name, nor of subscriptions' copies.
 func (e *Engine) OwnStatus(ref Ref) (status Status, err error) {
-	var earlier bool
+	var hidden bool
 	err = e.find(ref, func(r store.Reader, identity *store.Identity) {
-		status, earlier = e.status(r, ref, identity), e.rules().wasEarlierSender(r, ref.From, identity)
+		status = e.status(r, ref, identity)
+		hidden = identity.Copy || e.rules().wasEarlierSender(r, ref.From, identity)
 	})
-	if earlier {
+	if hidden {
 		return Status{}, errUnknownMessage(ref)
 	}
 	return status, err
