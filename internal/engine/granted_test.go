@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
@@ -47,6 +48,15 @@ func TestNoPeerSpeaksAsThisNode(t *testing.T) {
 		from := func(name string) func(*link.Submission) { return func(s *link.Submission) { s.From = name } }
 		n.arrive(link.FromPeer, "in", submission("forged", from("relay:here")), submission("notice", from("relay:in")))
 		n.want(ids(n.drain("b")), "notice")
+		n.onlyDeadLetter()
+	})
+}
+
+func TestPeersMessageWithAnImpossibleExpiryIsADeadLetterAndOthersPass(t *testing.T) {
+	run(t, routed(engine.Mailbox, withWaysIn), func(t *testing.T, n *node) {
+		impossible := func(s *link.Submission) { s.Expires = time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC) }
+		n.arrive(link.FromPeer, "in", submission("bad", impossible), submission("good"))
+		n.want(ids(n.drain("b")), "good")
 		n.onlyDeadLetter()
 	})
 }

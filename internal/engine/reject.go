@@ -2,6 +2,7 @@ package engine
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -37,6 +38,10 @@ func (c *change) keepUnderAlias(a *arrival, why *hop.Error) hop.Receipt {
 				alias = own
 			}
 		}
+	}
+	if (&hop.Envelope{From: "-", To: "-", Expires: e.Expires}).Validate() != nil {
+		// Such a time cannot be stored, and the message has failed already.
+		e.Expires = time.Time{}
 	}
 	a.record.Alias, a.record.Apart, a.record.Lent = &alias, !c.holdsItsGroup(a), false
 	if known := c.remembered(alias); known != nil {
