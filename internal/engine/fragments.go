@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io"
+	"path"
 	"strings"
 	"time"
 
@@ -62,7 +63,11 @@ func (f fragments) Append(ctx context.Context, key string, offset int64, data []
 	if offset > stored.Size || offset+int64(len(data)) <= stored.Size {
 		return stored.Size, nil
 	}
-	if err := f.checkUploadShare(stored.Size, offset+int64(len(data))-stored.Size); err != nil {
+	others, err := f.othersBeside(key, stored)
+	if err != nil {
+		return 0, err
+	}
+	if err := f.checkUploadShare(others+stored.Size, offset+int64(len(data))-stored.Size); err != nil {
 		return 0, err
 	}
 	written, err := f.journal.WriteFile(stored.File, stored.Size, bytes.NewReader(data[stored.Size-offset:]))
@@ -81,6 +86,22 @@ func (f fragments) Append(ctx context.Context, key string, offset int64, data []
 		return nil
 	})
 	return stored.Size, err
+}
+
+// othersBeside returns how much of its sender's other uploads counts against an upload. The first max_payload
+// does not, or those that go ahead together could all wait for one another.
+func (f fragments) othersBeside(key string, own *store.Fragments) (size int64, err error) {
+	// Even an empty one takes a file.
+	const least = 64 << 10
+	sender, _ := path.Split(key)
+	err = f.view(func(r store.Reader) {
+		for _, other := range r.FragmentsUnder(sender) {
+			if other.File != own.File {
+				size += max(other.Size, least)
+			}
+		}
+	})
+	return max(size-f.rules().MaxPayload, 0), err
 }
 
 func (f fragments) begin(ctx context.Context, key string) (*store.Fragments, error) {

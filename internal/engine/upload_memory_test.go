@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/memory"
@@ -83,5 +84,24 @@ func TestFilesOfSettledMessagesGoAsFastAsTheyAreSettled(t *testing.T) {
 		if files := n.payloadFiles(); files != 0 {
 			t.Errorf("%d files are left", files)
 		}
+	})
+}
+
+func TestUnfinishedUploadsOfOnePeerShareOnePartOfTheDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 100 << 20
+		n := startOnFillingDisk(t, size)
+		n.check(n.reloadWith(routed(engine.Mailbox, func(c *engine.Config) { c.MaxPayload = 2 << 20 })))
+		fragment := make([]byte, 1<<20)
+		var err error
+		for i := 0; err == nil; i++ {
+			_, err = n.Fragments().Append(t.Context(), "faulty/"+strconv.Itoa(i), 0, fragment)
+		}
+		n.refused(err, hop.QuotaExceeded)
+		if left := n.Journal.Headroom(); left < size/4 {
+			t.Errorf("%d MiB are left to all others", left>>20)
+		}
+		_, err = n.Fragments().Append(t.Context(), "sound/1", 0, fragment)
+		n.check(err)
 	})
 }

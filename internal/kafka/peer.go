@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"sync"
 	"sync/atomic"
 
@@ -127,7 +128,8 @@ func (p *Peer) explain(err error) error {
 
 func (p *Peer) key(name string) string { return "kafka/peer/" + p.options.Name + "/" + name }
 
-func (p *Peer) uploadKey(upload string) string { return p.key("upload/" + upload) }
+// uploadKey escapes the id, since with a slash in it an upload would count as another sender's.
+func (p *Peer) uploadKey(upload string) string { return p.key("upload/" + url.PathEscape(upload)) }
 
 // peerHealth is the queue as the sender sees it: it cannot show the link as up while the reader waits.
 type peerHealth struct {

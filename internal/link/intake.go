@@ -119,6 +119,7 @@ type Fragments interface {
 	Held(key string) (int64, error)
 	// Append syncs data at offset, and returns how many bytes are now held. Bytes that are already
 	// held are passed over; an offset beyond them stores nothing. It can fail with hop.TooLarge, or for lack of room.
+	// Keys that are equal up to their last slash are one sender's, and share its part of the disk.
 	Append(ctx context.Context, key string, offset int64, data []byte) (held int64, err error)
 	// Whole returns what is held, with its digest computed afresh. It stays held until Drop,
 	// which is harmless to a message that was accepted with it.

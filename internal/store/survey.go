@@ -81,6 +81,11 @@ func (r Reader) AllFragments() iter.Seq2[string, *Fragments] {
 	return named[string, Fragments](r, tableFragments.key(), "")
 }
 
+// FragmentsUnder is AllFragments for the keys that begin with a prefix.
+func (r Reader) FragmentsUnder(prefix string) iter.Seq2[string, *Fragments] {
+	return named[string, Fragments](r, append(tableFragments.key(), prefix...), "")
+}
+
 // NameQueue lists a queue among Queues.
 func (t Tx) NameQueue(q Queue) { t.tx.Set(tableQueueNames.key().name(string(q))) }
 
