@@ -177,3 +177,21 @@ func TestGapThatNeverClosesLeavesRoomForAnotherSendersGap(t *testing.T) {
 		n.want(ids(n.drain("b")), "1", "2", "3")
 	})
 }
+
+func TestOneLargePayloadFarBeyondTheQuotaLetsOthersSmallMessagesPass(t *testing.T) {
+	testkit.Bulky(t)
+	run(t, routed(engine.Mailbox, withPeers, withPeerQuota), func(t *testing.T, n *node) {
+		large := submission("large", n.spool(65<<20))
+		_, err := n.Accept(t.Context(), link.Request{Way: link.FromPeer, Name: "up", HoldsBack: true, Messages: []link.Submission{large}})
+		n.check(err)
+		if taken := n.fill("a", true); taken != 0 {
+			t.Errorf("its own sender got %d more in", taken)
+		}
+		other := func(s *link.Submission) { s.From, s.To = "other", "c" }
+		_, err = n.Accept(t.Context(), link.Request{Way: link.FromPeer, Name: "up", HoldsBack: true, Messages: []link.Submission{submission("small", other)}})
+		n.check(err)
+		if taken := n.fill("third", true); taken > 13 {
+			t.Errorf("another sender got %d KiB in, with a quota of 100", taken)
+		}
+	})
+}

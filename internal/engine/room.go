@@ -139,12 +139,18 @@ func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error
 		// Its flow is stopped for its sender's own replies. A refusal here would stop all flows.
 		held.whole -= excused(held.ownReplies)
 	}
-	if err := a.checkQuota(held, firstOfRequest); err != nil {
+	if err := a.checkQuota(held, firstOfRequest); err != nil && !a.passesLargePayload(held, c.rules.MaxPayload) {
 		return err
 	}
 	// A payload in a file is on the disk already. The rest of this change is not.
 	c.unwritten += int64(len(a.record.Data))
 	return a.checkDiskShare(held, c.engine.freeSpace(c.Reader)-c.unwritten)
+}
+
+// passesLargePayload reports whether a sender with almost no backlog goes on although its peer is far beyond
+// the quota. One large payload of another sender's can take it there, since that only has to begin within it.
+func (a *arrival) passesLargePayload(held backlog, maxPayload int64) bool {
+	return a.share != nil && held.sender+a.record.Charge() <= a.trickle() && held.whole-maxPayload < a.quota+maxQuotaOverrun
 }
 
 // A backlog is the unsettled bytes of an account, as one record's sender and recipient see them.
