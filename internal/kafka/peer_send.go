@@ -36,6 +36,8 @@ type peerSender struct {
 	// turn counts portions of payloads, so that uploads take turns.
 	turn   int
 	strays link.Strays
+	// noRoom is why a payload waits, or nil.
+	noRoom error
 	// announced is this node's last greeting.
 	announced greeting
 }
@@ -74,7 +76,7 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 		}
 		var messages <-chan struct{}
 		if s.far.Epoch != "" {
-			s.showHealth()
+			s.showPeerHealth()
 			messages = s.stream.Ready()
 		}
 		if !sent {
@@ -112,6 +114,14 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 		if err != nil {
 			return err
 		}
+	}
+}
+
+func (s *peerSender) showPeerHealth() {
+	if s.noRoom != nil {
+		s.stream.Down(s.noRoom)
+	} else {
+		s.showHealth()
 	}
 }
 
@@ -158,10 +168,14 @@ func (s *peerSender) ownGreeting() (own greeting, err error) {
 		return own, nil
 	}
 	// The room is looked at last, so that it counts all that was read.
-	own.Read, err = s.readOfPeer()
+	if own.Read, err = s.readOfPeer(); err != nil {
+		return own, err
+	}
 	own.ReadOf, own.NeedsReport = s.far.Epoch, s.needsReport()
 	own.Full, own.HoldsBack = s.peer.room.Full(), true
 	own.Room = max(s.peer.room.Left(), leastPeerRoom)
+	onDisk, inShare, err := s.peer.store.RoomForPayloads(s.peer.options.Name, s.peer.uploadKey(""))
+	own.OnDisk, own.InShare = max(onDisk, 1), max(inShare, 1)
 	return own, err
 }
 

@@ -130,9 +130,9 @@ func (s *peerSender) holdBack() {
 	s.peer.room.HoldBack(held)
 }
 
-// needsReport reports whether the writer would soon hold flows back, unless its peer says how far it has read.
+// needsReport reports whether the writer would soon hold flows or payloads back, unless its peer says how far it has read.
 func (s *peerSender) needsReport() bool {
-	return s.far.Room > 0 && s.state.Unread.bytes() > s.far.Room/4
+	return s.far.Room > 0 && s.state.Unread.bytes() > min(s.far.Room, cmp.Or(s.far.InShare, s.far.Room))/4
 }
 
 // readOfPeer returns the last serial that this node has read in each partition, of the peer's epoch.
