@@ -310,7 +310,7 @@ func (r *rules) idAccount(record *store.Record) string {
 		return "" // a home's lots have no share for that
 	}
 	if record.Copy == nil {
-		return record.WholeAccount()
+		return record.IDAccount()
 	}
 	if s, _ := r.wayOf(record.Copy); s != nil {
 		return copyIDsAccount(s.Party)

@@ -90,15 +90,17 @@ func (c *change) shareAmongFlows(request *link.Request, arrivals []arrival) {
 
 func (c *change) shareOf(a *arrival, room *peerRoom, forwarded bool) *flowShare {
 	held := backlogOf(c.Reader, &a.record)
-	left := a.leftOf(held, c.engine.freeSpace(c.Reader))
+	free := c.engine.freeSpace(c.Reader)
+	left := a.leftOf(held, free)
 	e := &a.record.Envelope
 	key := flowKey{clip(e.From, maxNameInTrail), clip(e.To, maxNameInTrail)}
-	if !a.senderFits(held, left) {
+	if ids := senderIDs(c.Reader, &a.record); !a.senderFits(held, ids, free) {
 		room.name(flowKey{from: key.from}, a.record.Account)
 		if forwarded {
 			return &flowShare{}
 		}
-		return &flowShare{hop.Errorf(hop.QuotaExceeded, "%d bytes from %.100q are not yet delivered, which is its share of the peer's room", held.sender, e.From)}
+		return &flowShare{hop.Errorf(hop.QuotaExceeded, "%d bytes from %.100q are not yet delivered, and %d bytes of its ids are kept, which is its share of the peer's room",
+			held.sender, e.From, ids)}
 	}
 	if a.flowFits(held, left, held.flow/nameWithin) {
 		return &flowShare{}
@@ -139,8 +141,23 @@ func (a *allowance) flowFits(held backlog, left, more int64) bool {
 
 // senderFits reports whether any of a sender's flows may go on. Each new flow gets a batch in, so without
 // this a sender with many recipients would take all. The peer sets no limit: it has settled what failed here.
-func (a *allowance) senderFits(held backlog, left int64) bool {
-	return held.sender <= a.trickle() || held.sender/senderShare < a.withMargin(left)
+// The sender's ids count as the peer's do in checkDiskShare, so that it is stopped before that stops all.
+func (a *allowance) senderFits(held backlog, ids, free int64) bool {
+	left := a.leftOf(held, free)
+	if a.sharesDisk {
+		return withinSenderShare(held.sender+ids, left)
+	}
+	// An id takes from what is free, and adds to what is held.
+	leftForIDs := (free + held.whole - held.ids) / 2
+	backlogFits := held.sender <= a.trickle() || withinSenderShare(held.sender, a.withMargin(left))
+	return backlogFits && withinSenderShare(ids, leftForIDs)
+}
+
+func withinSenderShare(taken, left int64) bool { return taken == 0 || taken/senderShare < left }
+
+// senderIDs returns the part of a peer's remembered ids that is from the record's sender.
+func senderIDs(r store.Reader, record *store.Record) int64 {
+	return int64(r.Count(store.Remembered(record.IDAccount())))
 }
 
 // trickle is the backlog that counts as almost none.
@@ -212,10 +229,11 @@ func (p *peerRoom) Full() []link.Flow {
 	_ = e.view(func(r store.Reader) {
 		for key, record := range named {
 			held := backlogOf(r, record)
-			left := allowed.leftOf(held, e.freeSpace(r))
+			free := e.freeSpace(r)
+			left := allowed.leftOf(held, free)
 			var fits bool
 			if key.to == "" {
-				fits = allowed.senderFits(held, left)
+				fits = allowed.senderFits(held, senderIDs(r, record), free)
 			} else {
 				fits = allowed.flowFits(held, left, held.flow/unnameBeyond) || allowed.gapFits(held, left) && e.mayHaveGap(r, key, record.Account)
 			}

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
 )
 
 // tinyRoom is all that is free, however much is written, once the node has measured the disk again.
@@ -109,4 +111,49 @@ func TestMailboxesThatASenderBringsAboutCountTowardsItsShareOfTheDisk(t *testing
 		}
 		t.Error("the mailboxes take more than is free")
 	})
+}
+
+func TestIDsOfOneOfAPeersSendersStopOnlyThatSender(t *testing.T) {
+	const idSize = 400
+	for name, quota := range map[string]int64{"no quota": 0, "a quota": 100 << 10} {
+		t.Run(name, func(t *testing.T) {
+			configure := func(c *engine.Config) {
+				c.Defaults.Window.Time = 5 * time.Minute
+				c.Parties = map[string]engine.Party{"b": {}}
+				c.Peers = map[string]engine.Peer{"up": {MaySendAs: pattern.List{"a", "other"}, MaySendTo: pattern.List{"b"}, Quota: quota}}
+			}
+			onTinyDisk(t, configure, func(t *testing.T, n *node) {
+				deliver := func(from string, number int) error {
+					m := submission(fmt.Sprintf("%0*d", idSize, number), carrying("x"), func(s *link.Submission) { s.From = from })
+					_, err := n.Accept(t.Context(), link.Request{Way: link.FromPeer, Name: "up", HoldsBack: true, Messages: []link.Submission{m}})
+					n.drain("b")
+					time.Sleep(2 * time.Second)
+					return err
+				}
+				taken := 0
+				for ; deliver("a", taken) == nil; taken++ {
+					if taken*idSize > tinyRoom {
+						t.Fatalf("%d ids are remembered, with %d bytes free", taken, tinyRoom)
+					}
+				}
+				if taken*idSize < tinyRoom/2 {
+					t.Errorf("only %d ids were taken", taken)
+				}
+				for number := range 3 {
+					n.check(deliver("other", number))
+				}
+				if full := n.Room("up").Full(); !slices.Equal(full, []link.Flow{link.FlowOf("a", "")}) {
+					t.Errorf("full: %v", full)
+				}
+				n.verify()
+
+				time.Sleep(10 * time.Minute)
+				if full := n.Room("up").Full(); len(full) > 0 {
+					t.Errorf("still full once the ids are forgotten: %v", full)
+				}
+				n.check(deliver("a", taken))
+				n.verify()
+			})
+		})
+	}
 }

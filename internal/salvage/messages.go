@@ -203,8 +203,10 @@ func (m *mender) checkIdentity(tx store.Tx, ref store.Ref, identity *store.Ident
 }
 
 func (m *mender) countCharge(charge *store.IDCharge) {
-	if charge.Bytes != 0 {
-		m.counts[store.Remembered(charge.Account)] += uint64(charge.Bytes)
+	for _, counter := range charge.ChargedTo() {
+		if counter != "" && charge.Bytes != 0 {
+			m.counts[counter] += uint64(charge.Bytes)
+		}
 	}
 }
 

@@ -95,6 +95,16 @@ type IDCharge struct {
 	Bytes   int64
 }
 
+// ChargedTo returns the counters that hold the charge: that of its whole account, and that of
+// its sender if it names one. The second may be empty.
+func (c *IDCharge) ChargedTo() [2]Counter {
+	whole, _, namesSender := strings.Cut(c.Account, recipientMark)
+	if !namesSender {
+		return [2]Counter{Remembered(whole)}
+	}
+	return [2]Counter{Remembered(whole), Remembered(c.Account)}
+}
+
 // About what a row takes without its names, and an event without its words.
 const (
 	leastIDCharge    = 64
@@ -118,10 +128,15 @@ func (i *Identity) size(ref Ref) int64 {
 
 // recharge sets a charge to so many bytes.
 func (t Tx) recharge(charge *IDCharge, bytes int64) {
-	if charge.Account != "" && charge.Bytes != bytes {
-		t.Add(Remembered(charge.Account), bytes-charge.Bytes)
-		charge.Bytes = bytes
+	if charge.Account == "" || charge.Bytes == bytes {
+		return
 	}
+	for _, counter := range charge.ChargedTo() {
+		if counter != "" {
+			t.Add(counter, bytes-charge.Bytes)
+		}
+	}
+	charge.Bytes = bytes
 }
 
 // Slim drops the payload and the attributes from a record in memory. It can then be settled, but not stored again.

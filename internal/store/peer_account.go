@@ -12,6 +12,16 @@ func SenderUsage(flowAccount string) Counter {
 	return Usage(whole + senderMark + from)
 }
 
+// IDAccount returns the account that is charged for what is remembered of a record. That of a record
+// from a peer names the sender too.
+func (r *Record) IDAccount() string {
+	first, last := strings.Index(r.Account, recipientMark), strings.LastIndex(r.Account, recipientMark)
+	if first == last {
+		return r.WholeAccount()
+	}
+	return r.Account[:first] + r.Account[last:]
+}
+
 // ReplyUsage returns the counter of what the node has made itself in the whole of a FlowAccount.
 // That is replies, and the replays of an operator.
 func ReplyUsage(flowAccount string) Counter {
