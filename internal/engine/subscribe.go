@@ -149,6 +149,9 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 	if before != nil && before.surplus {
 		return nil, c.rules.errTooManySubscriptions(asked.Party)
 	}
+	if asked.ByParty && before != nil && !reflect.DeepEqual(d.Consumer, was.Consumer) && c.hasPausedWebhook(before) {
+		return nil, hop.Errorf(hop.Forbidden, "an operator has paused this subscription's webhook, and its copies may go nowhere else until that ends")
+	}
 	// No change can let these copies out, and the party is told so.
 	if before != nil && before.forbidden != nil && waitingFor(c.Reader, before.Number) > 0 {
 		return nil, hop.Errorf(hop.Conflict, "copies wait that the party may no longer read: delete the subscription with waiting=discard, and create it anew")
@@ -274,6 +277,16 @@ func (c *change) setPaused(asked SubscriptionChange, s *subscriber, paused bool)
 		c.resumeWebhooks(s)
 	}
 	return s
+}
+
+// hasPausedWebhook reports whether an operator has paused the link of one of a subscription's webhooks.
+func (c *change) hasPausedWebhook(s *subscriber) bool {
+	for _, outlet := range s.Outlets {
+		if state := c.Link(string(outlet.Queue)); outlet.Consumer.Webhook != nil && state.Paused && !state.Stopped {
+			return true
+		}
+	}
+	return false
 }
 
 // resumeWebhooks leaves alone what an operator has paused, or has to look at.
