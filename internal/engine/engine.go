@@ -84,7 +84,9 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		dryRuns:    memory.NewTurn(),
 		overdrafts: map[store.Counter]int64{},
 	}
-	e.releasingUntil = store.At(e.now()).Add(longestRelease)
+	if err := e.view(e.noteEarlierReleases); err != nil {
+		return nil, err
+	}
 	rules, err := e.newRulesFor(config)
 	if err != nil {
 		return nil, err

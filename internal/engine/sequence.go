@@ -135,6 +135,14 @@ const (
 	longestRelease = 10 * time.Minute
 )
 
+// noteEarlierReleases is for a start. Any group in which something waits may have been in the middle of its release.
+func (e *Engine) noteEarlierReleases(r store.Reader) {
+	for range r.Gaps("") {
+		e.releasingUntil = store.At(e.now()).Add(longestRelease)
+		return
+	}
+}
+
 // releaseBefore releases the numbers that wait only for their timer, before an unnumbered message of their group can pass them.
 func (c *change) releaseBefore(record *store.Record) {
 	if record.Envelope.Group == "" || c.extraSteps == maxExtraSteps || c.now > c.engine.releasingUntil {
