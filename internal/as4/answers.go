@@ -11,12 +11,13 @@ import (
 
 // sentBy returns the message with a MessageId and the route that carries it, which is nil if there is none.
 func (g Gateway) sentBy(messageID string) (engine.Ref, *Route, error) {
-	ref, ours := g.refOf(messageID)
+	ref, use, ours := g.refOf(messageID)
 	if !ours {
 		return ref, nil, nil
 	}
-	name, found, err := g.engine.RouteOf(engine.AS4, ref)
-	if !found {
+	name, presentUse, found, err := g.engine.RouteOf(engine.AS4, ref)
+	// A late signal about an earlier message with the same id must not settle this one.
+	if !found || use != presentUse {
 		return ref, nil, err
 	}
 	return ref, g.Routes[name], nil

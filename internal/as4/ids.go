@@ -24,31 +24,38 @@ func (s *Settings) newInfo(refTo string, now time.Time) ebms.Info {
 	return ebms.Info{ID: uuid.NewString() + s.domain(), RefTo: refTo, Timestamp: now}
 }
 
+// useMark comes before a message's Use. No escaped text holds it.
+const useMark = "__"
+
 // messageID returns a message's MessageId, and whether refOf can undo it. It can unless the id is very long.
-func (s *Settings) messageID(ref engine.Ref) (id string, reversible bool) {
-	id = escape(ref.From, false) + "." + escape(ref.ID, true) + s.domain()
+func (s *Settings) messageID(ref engine.Ref, use string) (id string, reversible bool) {
+	if use != "" {
+		use = useMark + use
+	}
+	id = escape(ref.From, false) + "." + escape(ref.ID, true) + use + s.domain()
 	if len(id) <= ebms.MaxID {
 		return id, true
 	}
-	return fmt.Sprintf("%x%s", sha256.Sum256([]byte(ref.Text())), s.domain()), false
+	return fmt.Sprintf("%x%s%s", sha256.Sum256([]byte(ref.Text())), use, s.domain()), false
 }
 
 // refOf returns the message to which this gateway gives a MessageId.
-func (s *Settings) refOf(messageID string) (ref engine.Ref, ok bool) {
+func (s *Settings) refOf(messageID string) (ref engine.Ref, use string, ok bool) {
 	left, _, _ := strings.Cut(messageID, "@")
+	left, use, _ = strings.Cut(left, useMark)
 	from, id, _ := strings.Cut(strings.ReplaceAll(left, "_", "%"), ".")
 	// What cannot be unescaped comes out empty, and fails the comparison.
 	ref.From, _ = url.PathUnescape(from)
 	ref.ID, _ = url.PathUnescape(id)
-	again, reversible := s.messageID(ref)
-	return ref, reversible && again == messageID && ref.From != "" && ref.ID != ""
+	again, reversible := s.messageID(ref, use)
+	return ref, use, reversible && again == messageID && ref.From != "" && ref.ID != ""
 }
 
 // SenderOf returns the name that a MessageId holds, if the partner is a Relay and the id has the form of its own.
 // The partner passes an answer to that id on to that name.
 func (p *Partner) SenderOf(messageID string) (name string, found bool) {
 	theirs := Settings{ID: p.ID}
-	ref, found := theirs.refOf(messageID)
+	ref, _, found := theirs.refOf(messageID)
 	return ref.From, found
 }
 

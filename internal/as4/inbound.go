@@ -183,12 +183,13 @@ func (g Gateway) envelope(p *Partner, m *ebms.Message) (hop.Envelope, error) {
 // also a sender behind the partner. So the partner must have been sent that message, unless it has
 // itself chosen that message's sender as the recipient.
 func (g Gateway) requestNamed(p *Partner, refTo, recipient string) (request engine.Ref, found bool, err error) {
-	request, ours := g.refOf(refTo)
+	request, _, ours := g.refOf(refTo)
 	if !ours || p.DeliverTo == "" && request.From == recipient {
 		return request, ours, nil
 	}
-	_, route, err := g.sentBy(refTo)
-	if err != nil || route != nil && route.Partner == p {
+	// An answer to an earlier message with the same id is for the same sender.
+	name, _, _, err := g.engine.RouteOf(engine.AS4, request)
+	if route := g.Routes[name]; err != nil || route != nil && route.Partner == p {
 		return request, err == nil, err
 	}
 	// The partner's receipt outlasts the duplicate window, and a change of routes.

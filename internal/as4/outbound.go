@@ -19,13 +19,13 @@ import (
 
 // Admit refuses, with a *hop.Error, a message that a route could never carry.
 func (s *Settings) Admit(route *Route, e *hop.Envelope) error {
-	_, err := s.header(route, e, time.Time{})
+	_, err := s.header(route, e, "", time.Time{})
 	return err
 }
 
 // header returns a user message without its parts.
-func (s *Settings) header(route *Route, e *hop.Envelope, storedAt time.Time) (*ebms.UserMessage, error) {
-	id, reversible := s.messageID(engine.Ref{From: e.From, ID: e.ID})
+func (s *Settings) header(route *Route, e *hop.Envelope, use string, storedAt time.Time) (*ebms.UserMessage, error) {
+	id, reversible := s.messageID(engine.Ref{From: e.From, ID: e.ID}, use)
 	u := s.address(route.Partner, route.Pulled())
 	u.Info, u.ConversationID = ebms.Info{ID: id, RefTo: e.InReplyTo, Timestamp: storedAt}, cmp.Or(e.Conversation, id)
 	u.Service, u.Action = route.Service, cmp.Or(e.Properties[actionProperty], route.Action, e.Type, ebms.DefaultAction)
@@ -112,7 +112,7 @@ func (p *parcel) close() {
 
 // wrap turns a stored message into a user message. Unless it fails, the caller must close the result.
 func (p packer) wrap(ctx context.Context, route *Route, m *link.Message, use purpose) (*parcel, error) {
-	u, err := p.header(route, &m.Envelope, m.StoredAt)
+	u, err := p.header(route, &m.Envelope, m.Use, m.StoredAt)
 	if err != nil {
 		return nil, err
 	}

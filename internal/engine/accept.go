@@ -289,6 +289,8 @@ func (c *change) newMessage(a *arrival) message {
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	m.identity.Author, m.identity.AuthorLane = a.author, a.authorLane
 	m.identity.Tenure = m.Tenure
+	m.Use = c.useOf(a)
+	m.identity.Use = m.Use
 	m.Unjudged = true
 	m.identity.Charge.Account = c.rules.idAccount(m.Record)
 	if expires := c.rules.deadline(m.Record); !expires.IsZero() {

@@ -40,15 +40,16 @@ func (e *Engine) Lend(ctx context.Context, kind Kind, route, party string, sent 
 }
 
 // RouteOf returns the name of the route that leads to a message's recipient, if its link is of a kind.
-func (e *Engine) RouteOf(kind Kind, ref Ref) (name string, found bool, err error) {
+// It also returns the message's Use.
+func (e *Engine) RouteOf(kind Kind, ref Ref) (name, use string, found bool, err error) {
 	err = e.view(func(r store.Reader) {
 		if identity := r.Identity(ref); identity != nil {
 			if route := e.rules().match(identity.To); route != nil && route.Kind == kind {
-				name, found = route.Name, true
+				name, use, found = route.Name, identity.Use, true
 			}
 		}
 	})
-	return name, found, err
+	return name, use, found, err
 }
 
 // Unsettled returns a message as its link is given it, or nil if it is settled or unknown.

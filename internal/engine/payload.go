@@ -158,7 +158,7 @@ func attach(record *store.Record, payload link.Payload) (err error) {
 
 // outbound returns a record as links see it. The caller checks the digest of a payload in memory.
 func (e *Engine) outbound(stored entry) link.Message {
-	m := link.Message{Envelope: stored.Envelope, Number: stored.number, StoredAt: stored.StoredAt.Time(), Attempt: stored.Attempts() + 1}
+	m := link.Message{Envelope: stored.Envelope, Number: stored.number, StoredAt: stored.StoredAt.Time(), Use: stored.Use, Attempt: stored.Attempts() + 1}
 	if stored.File == "" {
 		m.Payload = link.Bytes(stored.Data)
 	} else {

@@ -42,6 +42,8 @@ type rules struct {
 	pastRoutes []pastRoute
 	// regrouped is set by a reload that changes the rights of sources or peers, and closed once regroup has run.
 	regrouped chan struct{}
+	// hasGateways says that some route leads to an AS4 gateway.
+	hasGateways bool
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
 	// Housekeeping compares these digests with the journal's, to see whether what is stored follows other settings.
@@ -116,6 +118,7 @@ func newRules(config Config) *rules {
 		}
 	}
 	r.eachClause(func(c *clause) { r.longestWindow = max(r.longestWindow, c.Window.Time) })
+	r.hasGateways = slices.ContainsFunc(r.Routes, func(route Route) bool { return route.Kind == AS4 })
 	r.retentionDigest = r.hashRetention()
 	r.receiptsDigest = r.hashReceiptTimes()
 	r.evidenceDigest = r.hashKeepReceipts()

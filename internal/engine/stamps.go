@@ -34,7 +34,7 @@ func (c *change) stamp(a *arrival) {
 
 // endWindow forgets an id whose time is up.
 func (c *change) endWindow(ref Ref, identity *store.Identity) {
-	c.Forget(ref, identity)
+	c.freeID(ref, identity)
 	if identity.Via != "" || identity.Stamp == 0 {
 		return
 	}
@@ -67,7 +67,7 @@ func (c *change) takenID(a *arrival) (*store.Identity, error) {
 	if !isSettled(c.Reader, known) {
 		return nil, hop.Errorf(hop.IDConflict, "an earlier message with this id is still at node %q: retry this one when that is settled", c.engine.Node())
 	}
-	c.Forget(ref, known)
+	c.freeID(ref, known)
 	c.Add(store.RevivedIdentities, 1)
 	return nil, nil
 }

@@ -16,12 +16,20 @@ const (
 	sweepPause = 5 * time.Millisecond
 )
 
-const sweptAt store.Counter = "swept"
+// The counters that hold when a sweep last began.
+const (
+	sweptAt        store.Counter = "swept"
+	usedIDsSweptAt store.Counter = "swept-used-ids"
+)
+
+// usedIDsSweepInterval is long, since those rows last for months.
+const usedIDsSweepInterval = 7 * 24 * time.Hour
 
 // The checkpoints at which a sweep goes on.
 const (
 	sweptIdentities = "engine/swept-identities"
 	sweptGroups     = "engine/swept-groups"
+	sweptUsedIDs    = "engine/swept-used-ids"
 )
 
 // sweepInterval is short enough that expired ids are a small part of all.
@@ -37,21 +45,22 @@ func (r *rules) sweepInterval() time.Duration {
 
 func (e *Engine) sweep(ctx context.Context) {
 	for wake.Sleep(ctx, min(e.rules().sweepInterval(), time.Minute), nil) {
-		e.warn(ctx, e.sweepIfDue(ctx, e.rules().sweepInterval()), "forgetting old ids")
+		e.warn(ctx, e.sweepIfDue(ctx, sweptAt, e.rules().sweepInterval(), e.sweepIdentities, e.sweepGroups), "forgetting old ids")
+		e.warn(ctx, e.sweepIfDue(ctx, usedIDsSweptAt, usedIDsSweepInterval, e.sweepUsedIDs), "forgetting the ids that went to gateways")
 	}
 }
 
 // sweepIfDue keeps its time and place in the journal, so that restarts do not put it off.
-func (e *Engine) sweepIfDue(ctx context.Context, interval time.Duration) error {
+func (e *Engine) sweepIfDue(ctx context.Context, lastBegan store.Counter, interval time.Duration, steps ...func(context.Context) (more bool, err error)) error {
 	var last store.Time
-	if err := e.view(func(r store.Reader) { last = store.Time(r.Count(sweptAt)) }); err != nil {
+	if err := e.view(func(r store.Reader) { last = store.Time(r.Count(lastBegan)) }); err != nil {
 		return err
 	}
 	began := store.At(e.now())
 	if last <= began && began < last.Add(interval) {
 		return nil
 	}
-	for _, step := range []func(context.Context) (bool, error){e.sweepIdentities, e.sweepGroups} {
+	for _, step := range steps {
 		for more := true; more; {
 			var err error
 			if more, err = step(ctx); err != nil || !wake.Sleep(ctx, sweepPause, nil) {
@@ -60,7 +69,7 @@ func (e *Engine) sweepIfDue(ctx context.Context, interval time.Duration) error {
 		}
 	}
 	return e.update(ctx, func(c *change) error {
-		c.SetCount(sweptAt, uint64(began))
+		c.SetCount(lastBegan, uint64(began))
 		return nil
 	})
 }

@@ -85,7 +85,7 @@ func (m *mender) mend(ctx context.Context) error {
 	for _, next := range []func(store.Tx) bool{
 		m.readShelf, m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting), m.walkUncopied(),
 		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkGroups(), m.walkEvidence(),
-		m.walkShared(), m.conclude,
+		m.walkUsedIDs(), m.walkShared(), m.conclude,
 	} {
 		if err := m.repeat(ctx, next); err != nil {
 			return err
@@ -148,6 +148,22 @@ func (m *mender) walkEvidence() func(store.Tx) bool {
 		seen := 0
 		for name, evidence := range tx.AllEvidence(store.Ref{}, after) {
 			m.countCharge(&evidence.Charge)
+			after = name
+			seen++
+			if seen == step {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func (m *mender) walkUsedIDs() func(store.Tx) bool {
+	var after string
+	return func(tx store.Tx) bool {
+		seen := 0
+		for name, used := range tx.UsedIDs(after) {
+			m.countCharge(&used.Charge)
 			after = name
 			seen++
 			if seen == step {

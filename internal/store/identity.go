@@ -59,6 +59,8 @@ type Identity struct {
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
 	// Tenure is the record's.
 	Tenure Tenure `cbor:"80,keyasint,omitempty"`
+	// Use is the record's.
+	Use string `cbor:"95,keyasint,omitempty"`
 	// ExpiryTimer is when the timer is due that was set for the message's expiry as it came, or zero.
 	ExpiryTimer Time `cbor:"57,keyasint,omitempty"`
 }

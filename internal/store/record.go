@@ -103,6 +103,8 @@ type Record struct {
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
 	// Tenure is its sender's.
 	Tenure Tenure `cbor:"80,keyasint,omitempty"`
+	// Use is link.Message's.
+	Use string `cbor:"95,keyasint,omitempty"`
 }
 
 // Attempts is how many have been made without settling the record.

@@ -68,6 +68,7 @@ const (
 	tableLinks         table = 's' // link -> Link
 	tableTimers        table = 't' // due, kind, subject
 	tableLooseFiles    table = 'u' // name of a file that nothing may refer to
+	tableUsedIDs       table = 'U' // from, id -> UsedID
 	tableEvidence      table = 'v' // from, id, time of storing, role -> Evidence
 	tableWaiting       table = 'w' // lane, sequence -> Record
 	tableTroubled      table = 'x' // from, id of a message that failed or was overdue

@@ -98,6 +98,7 @@ var tableNames = map[table]string{
 	tableTimers: "timers", tableLooseFiles: "unused files", tableWaiting: "waiting messages", tableTroubled: "the list of failures",
 	tableSubscriptions: "subscriptions", tableMisses: "what subscriptions missed",
 	tableUncopied: "messages that subscriptions have yet to judge", tableArrears: "what subscriptions have yet to judge",
+	tableUsedIDs:  "ids that gateways may remember",
 	tableEvidence: "signed receipts", tableShared: "the payloads of copies", tableFailing: "the list of failing messages",
 }
 

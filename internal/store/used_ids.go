@@ -1,0 +1,36 @@
+package store
+
+import "iter"
+
+// A UsedID is what is left of an id that went to a gateway, once its duplicate window has ended.
+type UsedID struct {
+	// Use and Stamp are those of the last message that had the id.
+	Use   string `cbor:"1,keyasint,omitempty"`
+	Stamp uint64 `cbor:"2,keyasint,omitempty"`
+	// Until is when the row may be deleted.
+	Until  Time     `cbor:"3,keyasint"`
+	Charge IDCharge `cbor:"4,keyasint,omitzero"`
+}
+
+// UsedID returns what is left of an id, or nil.
+func (t Tx) UsedID(ref Ref) *UsedID { return probe[UsedID](t, ref.key(tableUsedIDs)) }
+
+// PutUsedID replaces what is left of an id, and charges its account.
+func (t Tx) PutUsedID(ref Ref, used *UsedID) {
+	t.DeleteUsedID(ref)
+	t.recharge(&used.Charge, int64(leastIDCharge+len(ref.From)+len(ref.ID)))
+	put(t, ref.key(tableUsedIDs), used)
+}
+
+// DeleteUsedID removes what is left of an id, and gives back its charge.
+func (t Tx) DeleteUsedID(ref Ref) {
+	if used := t.UsedID(ref); used != nil {
+		t.recharge(&used.Charge, 0)
+		t.tx.Delete(ref.key(tableUsedIDs))
+	}
+}
+
+// UsedIDs yields the rows beyond after, each under the Text of its Ref.
+func (r Reader) UsedIDs(after string) iter.Seq2[string, *UsedID] {
+	return named[string, UsedID](r, tableUsedIDs.key(), after)
+}
