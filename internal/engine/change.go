@@ -30,8 +30,6 @@ type change struct {
 	// sequenced is what it has released of the waiting messages of all groups. Held groups have a budget
 	// of their own, or a flood of these would put off everyone's retries.
 	sequenced budget
-	// extraSteps is how often that budget has been renewed for an unnumbered message.
-	extraSteps int
 	// unwritten is the bytes of the payloads that the change has found room for, and that no file holds.
 	unwritten int64
 	// overdrawing says that its request may bring missing numbers for which the disk has no room.

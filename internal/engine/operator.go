@@ -147,6 +147,9 @@ func (e *Engine) SkipGap(ctx context.Context, actor string, group GroupRef, miss
 		if g.Waiting == 0 {
 			return hop.Errorf(hop.Conflict, "group %.200q from %.200q to %.200q has no gap", group.Group, group.From, group.To)
 		}
+		if c.isReleasing(g.lane, g.Group) {
+			return hop.Errorf(hop.Conflict, "the group is being released, and waits for no number yet")
+		}
 		if missing != 0 && missing != g.Next() {
 			return hop.Errorf(hop.Conflict, "the group waits for number %d, not %d", g.Next(), missing)
 		}

@@ -26,8 +26,9 @@ func (c *change) place(m message) error {
 	if c.mustSequence(m.Record, route) || c.hasOpenGap(m.Record) {
 		return c.sequence(m, route)
 	}
-	c.releaseBefore(m.Record)
-	c.enqueue(m, route)
+	if !c.follow(m) {
+		c.enqueue(m, route)
+	}
 	return nil
 }
 

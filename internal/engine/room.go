@@ -98,7 +98,7 @@ func (c *change) checkRoom(a *arrival, firstOfRequest bool) error {
 func (c *change) isMissing(lane store.Lane, sequence uint64) bool {
 	g := c.Group(lane)
 	if c.isReleasing(lane, g) {
-		return g.Next() < sequence && sequence < g.Highest
+		return g.Next() <= sequence && sequence < g.Highest
 	}
 	return g.Waiting > 0 && g.Next() == sequence
 }

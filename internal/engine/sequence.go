@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
@@ -37,23 +36,19 @@ func (c *change) arrive(record *store.Record) (g numberedGroup, turn bool, err e
 	g = c.numberedGroup(record.Tenure.Lane(store.GroupLane(e.From, e.To, e.Group)))
 	taken := g.Waiting > 0 && c.Record(g.lane.Place(store.Waiting, e.Sequence)) != nil
 	limits := g.terms.Sequencing
-	if g.Waiting >= limits.MaxWaiting && c.isReleasing(g.lane, g.Group) {
+	releasing := c.isReleasing(g.lane, g.Group)
+	if releasing {
 		// The cap is on messages that wait for their sender. These wait for the node.
 		limits.MaxWaiting = 0
 	}
 	turn, err = g.Arrive(ordering.Arrival{Sequence: e.Sequence, Last: e.Last, Taken: taken}, limits, c.now.Time())
+	if turn && releasing {
+		// Followers that came before it are still to be released, so it waits like an early number.
+		g.Passed--
+		g.Waiting++
+		turn = false
+	}
 	return g, turn, err
-}
-
-// isReleasing reports whether a group has its next number, and waits only for the timer that releases it.
-func (c *change) isReleasing(lane store.Lane, g *store.Group) bool {
-	if g.Waiting == 0 {
-		return false
-	}
-	for number := range c.Waiting(lane, g.Next()) {
-		return number == g.Next()
-	}
-	return false
 }
 
 func (c *change) join(g numberedGroup, m message, route *Route, turn bool) {
@@ -66,11 +61,16 @@ func (c *change) join(g numberedGroup, m message, route *Route, turn bool) {
 		g.Position = m.Position
 		c.releaseWaiting(g)
 	} else {
-		m.identity.Place = g.lane.Place(store.Waiting, m.Envelope.Sequence)
-		c.PutRecord(m.identity.Place, m.Record)
-		c.PutIdentity(m.Ref(), m.identity)
+		m.Position = c.Add(store.Positions, 1)
+		c.keepWaiting(g, m, m.Envelope.Sequence)
 	}
 	c.saveGroup(g)
+}
+
+func (c *change) keepWaiting(g numberedGroup, m message, number uint64) {
+	m.identity.Place = g.lane.Place(store.Waiting, number)
+	c.PutRecord(m.identity.Place, m.Record)
+	c.PutIdentity(m.Ref(), m.identity)
 }
 
 // takeTurnInPlace gives a parked message its turn if that moves nothing. At the end of its group, where
@@ -94,68 +94,6 @@ func (c *change) takeTurnInPlace(m message) {
 	c.saveGroup(g)
 }
 
-// releaseWaiting queues the waiting messages whose turn has come, and leaves to a timer what is too
-// much for one change. It reports whether it got to the end.
-func (c *change) releaseWaiting(g numberedGroup) bool {
-	if g.Waiting == 0 {
-		return true
-	}
-	for number, raw := range c.Waiting(g.lane, g.Next()) {
-		if number != g.Next() {
-			break
-		}
-		if !c.sequenced.spend(c.Weight(raw)) {
-			c.setTimer(c.now, store.SequenceTimer, string(g.lane))
-			c.engine.releasingUntil = c.now.Add(longestRelease)
-			return false
-		}
-		m := c.load(c.Decode(raw))
-		c.TakeOut(m.identity.Place)
-		g.Release(c.now.Time())
-		c.note(m, c.event(eventSequenced, nil))
-		route, err := c.rules.wayOn(m.Record)
-		if c.rules.expired(m.Record, c.now.Time()) {
-			err = c.rules.errExpired(m.Record)
-		}
-		if err != nil {
-			m.Position = c.Add(store.Positions, 1)
-			c.fail(m, asError(err))
-		} else {
-			c.enqueue(m, route)
-		}
-		g.Position = m.Position
-	}
-	return true
-}
-
-const (
-	// maxExtraSteps bounds the groups that one change gives a step of their own.
-	maxExtraSteps = 4
-	// longestRelease is far longer than a group waits for the timer of its next step.
-	longestRelease = 10 * time.Minute
-)
-
-// noteEarlierReleases is for a start. Any group in which something waits may have been in the middle of its release.
-func (e *Engine) noteEarlierReleases(r store.Reader) {
-	for range r.Gaps("") {
-		e.releasingUntil = store.At(e.now()).Add(longestRelease)
-		return
-	}
-}
-
-// releaseBefore releases the numbers that wait only for their timer, before an unnumbered message of their group can pass them.
-func (c *change) releaseBefore(record *store.Record) {
-	if record.Envelope.Group == "" || c.extraSteps == maxExtraSteps || c.now > c.engine.releasingUntil {
-		return
-	}
-	if g := c.numberedGroup(record.Lane()); c.isReleasing(g.lane, g.Group) {
-		c.sequenced = budget{}
-		c.extraSteps++
-		c.releaseWaiting(g)
-		c.saveGroup(g)
-	}
-}
-
 func (c *change) saveGroup(g numberedGroup) {
 	if deadline := g.GapDeadline(g.terms.Sequencing); !deadline.IsZero() && !g.Timed {
 		g.Timed = true
@@ -167,7 +105,7 @@ func (c *change) saveGroup(g numberedGroup) {
 // reviewGroup fires a group's timers.
 func (c *change) reviewGroup(timer store.Timer) {
 	g := c.numberedGroup(store.Lane(timer.Subject))
-	if g.Highest == 0 || c.rules.away[groupOf(g.lane).To] {
+	if g.Highest == 0 && g.Waiting == 0 || c.rules.away[groupOf(g.lane).To] {
 		return
 	}
 	g.Timed = g.Timed && timer.Kind != store.GapTimer

@@ -129,3 +129,46 @@ func TestUnnumberedMessageFollowsTheNumbersThatItsBatchReleases(t *testing.T) {
 		n.verify()
 	})
 }
+
+func TestUnnumberedMessagesKeepTheirPlacesInALongRelease(t *testing.T) {
+	groups := series("g%d", 6)
+	run(t, routed(engine.Mailbox), func(_ *testing.T, n *node) {
+		var batch []link.Submission
+		for _, group := range groups {
+			n.check(n.submit(numbers(group, 2, 600), numbers(group, 602, 603), numbers(group, 605, 605)))
+			unnumbered := func(id string) []link.Submission { return []link.Submission{submission(group + "/" + group + ":" + id)} }
+			batch = slices.Concat(batch, numbers(group, 1, 1), unnumbered("x"), numbers(group, 601, 601), unnumbered("y"), unnumbered("z"))
+		}
+		n.check(n.submit(batch))
+		n.powerCut()
+		synctest.Wait()
+		got := ids(n.drain("b"))
+		for _, group := range groups {
+			own := slices.DeleteFunc(slices.Clone(got), func(id string) bool { return !strings.HasPrefix(id, group+":") })
+			want := series(group+":%d", 604)[1:]
+			want = slices.Insert(want, 600, group+":x")
+			n.want(own, append(want, group+":y", group+":z")...)
+		}
+		n.verify()
+	})
+}
+
+func TestNumberWhoseTurnHasComeFollowsTheUnnumberedMessagesBeforeIt(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(_ *testing.T, n *node) {
+		n.check(n.submit(numbers("g", 2, 502)))
+		batch, want := numbers("g", 1, 1), series("g:%d", 503)[1:]
+		for _, id := range series("u%d", 5000) {
+			batch = append(batch, submission("g/"+id))
+			want = append(want, id)
+		}
+		n.check(n.submit(batch))
+		// These come between the steps that release the others.
+		for number := uint64(503); number < 520; number++ {
+			n.check(n.submit(numbers("g", number, number)))
+			want = append(want, fmt.Sprintf("g:%d", number))
+		}
+		synctest.Wait()
+		n.want(ids(n.drain("b")), want...)
+		n.verify()
+	})
+}

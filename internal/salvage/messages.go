@@ -166,7 +166,10 @@ func (m *mender) count(tx store.Tx, place store.Place, record *store.Record) {
 	default:
 		m.Waiting++
 		lane := tally(m.lanes, store.Lane(place.Name))
-		lane.waiting, lane.highestWaiting = lane.waiting+1, place.Number
+		lane.waiting++
+		if place.Number < store.Followers {
+			lane.highestWaiting = place.Number
+		}
 	}
 }
 

@@ -78,6 +78,9 @@ func (r Reader) Parked(lane Lane, first uint64) iter.Seq2[uint64, RawRecord] {
 	return r.records(lane.key(tableParked), first)
 }
 
+// Followers is above every sequence number. An unnumbered record that waits in a numbered group lies at Followers plus its position.
+const Followers uint64 = 1 << 63
+
 // Waiting yields the records that wait in a numbered group, from a number on.
 func (r Reader) Waiting(lane Lane, first uint64) iter.Seq2[uint64, RawRecord] {
 	return r.records(lane.key(tableWaiting), first)
