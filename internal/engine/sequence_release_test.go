@@ -136,7 +136,9 @@ func TestUnnumberedMessagesKeepTheirPlacesInALongRelease(t *testing.T) {
 		var batch []link.Submission
 		for _, group := range groups {
 			n.check(n.submit(numbers(group, 2, 600), numbers(group, 602, 603), numbers(group, 605, 605)))
-			unnumbered := func(id string) []link.Submission { return []link.Submission{submission(group + "/" + group + ":" + id)} }
+			unnumbered := func(id string) []link.Submission {
+				return []link.Submission{submission(group + "/" + group + ":" + id)}
+			}
 			batch = slices.Concat(batch, numbers(group, 1, 1), unnumbered("x"), numbers(group, 601, 601), unnumbered("y"), unnumbered("z"))
 		}
 		n.check(n.submit(batch))

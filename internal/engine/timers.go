@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"sync"
 	"time"
@@ -17,7 +18,9 @@ const (
 	maxTimerSleep = time.Minute
 	// freshFor is how long after its time a timer may pass older ones.
 	freshFor = time.Second
-	never    = store.Time(math.MaxInt64)
+	// failedTimerDelay is how long a timer that has failed is put off.
+	failedTimerDelay = time.Minute
+	never            = store.Time(math.MaxInt64)
 )
 
 // An alarm holds a time before which no stored timer is due. It starts at zero, which is always true.
@@ -73,18 +76,55 @@ func (e *Engine) fireOldAndFresh(ctx context.Context, oldest, now store.Time) er
 	return nil
 }
 
+// fireTimers fires one step of the timers that are due, from a time on.
 func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
+	var timers []store.Timer
+	err := e.view(func(r store.Reader) {
+		for timer := range r.Timers(from) {
+			if timer.Due > now || len(timers) == maxTimersAtOnce {
+				e.alarm.set(timer.Due)
+				break
+			}
+			timers = append(timers, timer)
+		}
+	})
+	if err != nil || e.fireTogether(ctx, timers) == nil {
+		return err
+	}
+	// A timer that fails would fail every step that it is in, and so stop all others.
+	for _, timer := range timers {
+		if err := e.fireAlone(ctx, timer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fireAlone puts a timer off if it fails.
+func (e *Engine) fireAlone(ctx context.Context, timer store.Timer) error {
+	err := e.fireTogether(ctx, []store.Timer{timer})
+	if err == nil {
+		return nil
+	}
+	e.warn(ctx, fmt.Errorf("timer %c for %.600q: %w", timer.Kind, timer.Subject, err), "firing a timer")
+	return e.update(ctx, func(c *change) error {
+		c.DeleteTimer(timer)
+		c.setTimer(c.now.Add(failedTimerDelay), timer.Kind, timer.Subject)
+		return nil
+	})
+}
+
+// fireTogether leaves to the next step what is too much for one.
+func (e *Engine) fireTogether(ctx context.Context, timers []store.Timer) error {
 	// Failing a queued message needs its queue's consumer to stand still. The other timers go under "".
-	byQueue, next := map[store.Queue][]store.Timer{}, never
+	byQueue := map[store.Queue][]store.Timer{}
 	expiring := map[store.Queue][]uint64{}
 	err := e.view(func(r store.Reader) {
-		count := 0
 		// A message that expires is written again, with its payload.
 		var moved budget
-		for timer := range r.Timers(from) {
-			count++
-			if timer.Due > now || count > maxTimersAtOnce || moved.isSpent() {
-				next = timer.Due
+		for _, timer := range timers {
+			if moved.isSpent() {
+				e.alarm.set(timer.Due)
 				break
 			}
 			var queue store.Queue
@@ -100,19 +140,22 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 			byQueue[queue] = append(byQueue[queue], timer)
 		}
 	})
+	if err != nil {
+		return err
+	}
 	for queue, timers := range byQueue {
-		if err == nil {
-			err = e.withPartOfQueue(ctx, queue, holding(expiring[queue]...), func(c *change, isOut func(uint64) bool) error {
-				for _, timer := range timers {
-					c.DeleteTimer(timer)
-					c.fire(timer, queue, isOut)
-				}
-				return nil
-			})
+		err := e.withPartOfQueue(ctx, queue, holding(expiring[queue]...), func(c *change, isOut func(uint64) bool) error {
+			for _, timer := range timers {
+				c.DeleteTimer(timer)
+				c.fire(timer, queue, isOut)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
-	e.alarm.set(next)
-	return err
+	return nil
 }
 
 func (c *change) fire(timer store.Timer, stillQueue store.Queue, isOut func(uint64) bool) {

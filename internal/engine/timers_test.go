@@ -7,6 +7,7 @@ import (
 
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/store"
 )
 
 func TestTimerThatFallsDueDoesNotWaitForAFloodOfOlderOnes(t *testing.T) {
@@ -29,6 +30,28 @@ func TestTimerThatFallsDueDoesNotWaitForAFloodOfOlderOnes(t *testing.T) {
 		place := slices.IndexFunc(notices, func(m link.Message) bool { return m.Original == "other" })
 		if len(notices) != flood+1 || place > flood/2 {
 			t.Errorf("of %d notices, the other message's came at %d", len(notices), place)
+		}
+	})
+}
+
+func TestTimerThatFailsStopsNoOther(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		n.check(n.submit(numbers("g", 2, 2), numbers("h", 2, 2)))
+		ref := store.Ref{From: "a", ID: "g:2"}
+		var identity *store.Identity
+		n.write(func(tx store.Tx) {
+			identity = tx.Identity(ref)
+			tx.Forget(ref, identity)
+		})
+		time.Sleep(10*time.Minute + time.Second)
+		if !n.status("h:2").Overdue {
+			t.Error("the other gap did not time out")
+		}
+
+		n.write(func(tx store.Tx) { tx.PutIdentity(ref, identity) })
+		time.Sleep(2 * time.Minute)
+		if !n.status("g:2").Overdue {
+			t.Error("the gap's timer was not tried again")
 		}
 	})
 }
