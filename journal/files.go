@@ -13,8 +13,6 @@ import (
 	"github.com/relay/relay/internal/datadir"
 )
 
-const payloadDirectory = datadir.Payloads
-
 // ErrNoSpace is returned by WriteFile at the floor of free space.
 var ErrNoSpace = errors.New("free disk space is at its floor")
 
@@ -45,7 +43,7 @@ func (j *Journal) WriteFile(name string, offset int64, r io.Reader) (written int
 }
 
 func (j *Journal) syncPayloadDirectory() error {
-	return j.host.Briefly(func() error { return j.syncDirectory(j.path(payloadDirectory)) })
+	return j.host.Briefly(func() error { return j.syncDirectory(j.path(datadir.Payloads)) })
 }
 
 type flooredWriter struct {
@@ -91,7 +89,7 @@ func (j *Journal) RemoveFile(name string) error {
 
 // Files returns the names of all payload files.
 func (j *Journal) Files() ([]string, error) {
-	names, err := j.disk.List(j.path(payloadDirectory))
+	names, err := j.disk.List(j.path(datadir.Payloads))
 	isForeign := func(name string) bool {
 		_, err := j.payloadPath(name)
 		return err != nil
@@ -103,7 +101,7 @@ func (j *Journal) payloadPath(name string) (string, error) {
 	if name == "" || strings.ContainsAny(name, `/\.:`) {
 		return "", fmt.Errorf("%q cannot name a payload file", name)
 	}
-	return j.path(payloadDirectory, name), nil
+	return j.path(datadir.Payloads, name), nil
 }
 
 // makeDirectory creates what is missing of path. A new directory survives a power cut only once
@@ -115,7 +113,7 @@ func (j *Journal) makeDirectory(path string) error {
 	for parent := j.disk.PathDir(path); parent != path; path, parent = parent, j.disk.PathDir(parent) {
 		// Directories above the journal's may be read-only or closed to us; then we did not create in them.
 		if err := j.syncDirectory(parent); err != nil {
-			if path == j.path(payloadDirectory) {
+			if path == j.path(datadir.Payloads) {
 				return err
 			}
 			break

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 	"time"
+
+	"github.com/relay/relay/internal/datadir"
 )
 
 // trimFlushInterval is how soon an idle node gets back the space of the ranges that it has deleted.
@@ -34,7 +36,7 @@ func (j *Journal) flush(ctx context.Context) error {
 // flushAndRemoveLogs also removes the logs that Pebble would keep for reuse, with the payloads still in them.
 func (j *Journal) flushAndRemoveLogs(ctx context.Context) error {
 	// The flush begins a new log, and puts all that the earlier ones hold into tables.
-	names, err := j.disk.List(j.path(pebbleDirectory))
+	names, err := j.disk.List(j.path(datadir.Pebble))
 	if err != nil {
 		return err
 	}
@@ -43,7 +45,7 @@ func (j *Journal) flushAndRemoveLogs(ctx context.Context) error {
 	}
 	for _, name := range names {
 		if strings.HasSuffix(name, logSuffix) {
-			err = errors.Join(err, removeIfThere(j.disk, j.path(pebbleDirectory, name)))
+			err = errors.Join(err, removeIfThere(j.disk, j.path(datadir.Pebble, name)))
 		}
 	}
 	return err

@@ -9,6 +9,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/relay/relay/internal/datadir"
 )
 
 // ErrDamaged is wrapped by the error of a journal that has lost or spoilt something that was synced. See Salvage.
@@ -17,7 +19,7 @@ var ErrDamaged = errors.New(`the journal is damaged; "relay journal verify" says
 // inspect refuses a journal that has lost something that was synced. It changes nothing, and must come
 // first: Pebble takes damage in a log or the manifest for their end, and deletes the files that seem left over.
 func (j *Journal) inspect() error {
-	if _, err := j.disk.Stat(j.path(pebbleDirectory)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := j.disk.Stat(j.path(datadir.Pebble)); errors.Is(err, fs.ErrNotExist) {
 		return j.checkUnused()
 	}
 	var manifestHasHole bool
@@ -52,7 +54,7 @@ func (j *Journal) inspect() error {
 
 // checkUnused keeps a journal that has lost its list of files from being taken for a new one.
 func (j *Journal) checkUnused() error {
-	names, _ := j.disk.List(j.path(pebbleDirectory)) // it may be missing
+	names, _ := j.disk.List(j.path(datadir.Pebble)) // it may be missing
 	hasTables := slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".sst") })
 	if synced, _ := readWitness(j.disk, j.options.Dir); synced > 0 || hasTables {
 		return fmt.Errorf("it has been used, but its list of files is missing: %w", ErrDamaged)
@@ -66,7 +68,7 @@ func (j *Journal) openTables(options *pebble.Options, onManifest func(recordFile
 	disk := &tablesOnly{FS: options.FS, onManifest: onManifest}
 	options.FS, options.ReadOnly = disk, true
 	err = j.guard(0, func() (err error) {
-		tables, err = pebble.Open(j.path(pebbleDirectory), options)
+		tables, err = pebble.Open(j.path(datadir.Pebble), options)
 		return explainOpen(err)
 	})
 	return tables, disk.logs, err

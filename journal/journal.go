@@ -138,7 +138,7 @@ func (j *Journal) inspectAndOpen() error {
 }
 
 func (j *Journal) open() error {
-	if err := j.makeDirectory(j.path(payloadDirectory)); err != nil {
+	if err := j.makeDirectory(j.path(datadir.Payloads)); err != nil {
 		return err
 	}
 	if err := j.ensureRoomToOpen(); err != nil {
@@ -150,7 +150,7 @@ func (j *Journal) open() error {
 		// The database keeps a reference of its own.
 		defer options.Cache.Unref()
 		j.cache.blocks = options.Cache
-		j.db, err = pebble.Open(j.path(pebbleDirectory), options)
+		j.db, err = pebble.Open(j.path(datadir.Pebble), options)
 		return explainOpen(err)
 	})
 }

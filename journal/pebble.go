@@ -13,11 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/relay/relay/internal/datadir"
 	"github.com/relay/relay/internal/host"
 )
-
-const pebbleDirectory = datadir.Pebble
 
 func (j *Journal) pebbleOptions() *pebble.Options {
 	options := &pebble.Options{

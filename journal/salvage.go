@@ -56,7 +56,7 @@ func SalvageWatching(ctx context.Context, from, into string, watched KeyRange) (
 		return nil, damage, err
 	}
 	s := &salvage{source: newJournal(ctx, Options{Dir: from}), target: newJournal(ctx, Options{Dir: into}), watched: watched}
-	if _, err := disk.Stat(s.source.path(pebbleDirectory)); err != nil {
+	if _, err := disk.Stat(s.source.path(datadir.Pebble)); err != nil {
 		return nil, damage, fmt.Errorf("%s holds no journal: %w", from, err)
 	}
 	if err := s.run(ctx); err != nil {

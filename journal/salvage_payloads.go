@@ -6,23 +6,25 @@ import (
 	"io/fs"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/relay/relay/internal/datadir"
 )
 
 // linkPayloads gives the copy every payload file. One that cannot be read is left out or cut short,
 // and its digest then tells the caller which message is spoilt.
 func (s *salvage) linkPayloads() error {
 	disk := s.source.disk
-	names, err := disk.List(s.source.path(payloadDirectory))
+	names, err := disk.List(s.source.path(datadir.Payloads))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, name := range names {
-		from, to := s.source.path(payloadDirectory, name), s.target.path(payloadDirectory, name)
+		from, to := s.source.path(datadir.Payloads, name), s.target.path(datadir.Payloads, name)
 		if err == nil && disk.Link(from, to) != nil {
 			err = copyReadable(disk, from, to)
 		}
 	}
-	return errors.Join(err, s.target.syncDirectory(s.target.path(payloadDirectory)))
+	return errors.Join(err, s.target.syncDirectory(s.target.path(datadir.Payloads)))
 }
 
 // copyReadable fails only if the copy cannot be written.
