@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -88,8 +89,12 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 			timers = append(timers, timer)
 		}
 	})
-	if err != nil || e.fireTogether(ctx, timers) == nil {
+	if err != nil {
 		return err
+	}
+	putFewFirst(timers)
+	if e.fireTogether(ctx, timers) == nil {
+		return nil
 	}
 	// A timer that fails would fail every step that it is in, and so stop all others.
 	for _, timer := range timers {
@@ -98,6 +103,17 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 		}
 	}
 	return nil
+}
+
+// putFewFirst sorts a step by how many of its timers each sender has, since the first can use up what the step may move.
+func putFewFirst(timers []store.Timer) {
+	// A Ref and a Lane both begin with their sender.
+	senderOf := func(timer store.Timer) string { return store.ParseRef(timer.Subject).From }
+	counts := map[string]int{}
+	for _, timer := range timers {
+		counts[senderOf(timer)]++
+	}
+	slices.SortStableFunc(timers, func(a, b store.Timer) int { return counts[senderOf(a)] - counts[senderOf(b)] })
 }
 
 // fireAlone puts a timer off if it fails.
@@ -125,7 +141,7 @@ func (e *Engine) fireTogether(ctx context.Context, timers []store.Timer) error {
 		for _, timer := range timers {
 			if moved.isSpent() {
 				e.alarm.set(timer.Due)
-				break
+				continue
 			}
 			var queue store.Queue
 			if timer.Kind == store.ExpiryTimer {

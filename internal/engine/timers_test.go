@@ -3,6 +3,7 @@ package engine_test
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/relay/relay/internal/engine"
@@ -53,5 +54,24 @@ func TestTimerThatFailsStopsNoOther(t *testing.T) {
 		if !n.status("g:2").Overdue {
 			t.Error("the gap's timer was not tried again")
 		}
+	})
+}
+
+func TestSenderWithOneLongReleaseDoesNotWaitForAnothersMany(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		var firsts []link.Submission
+		for _, group := range series("g%d", 10) {
+			n.check(n.submit(numbers(group, 2, 500)))
+			firsts = append(firsts, numbers(group, 1, 1)...)
+		}
+		fromZ := func(s *link.Submission) { s.From = "z" }
+		n.check(n.submit(numbers("z", 2, 600, fromZ)))
+		n.check(n.submit(firsts, numbers("z", 1, 1, fromZ)))
+		synctest.Wait()
+		got := n.drain("b")
+		if place := slices.Index(ids(got), "z:600"); place > len(got)/2 {
+			t.Errorf("the other sender's last message came at %d of %d", place, len(got))
+		}
+		n.wantNumbers(got, "z", 1, 600)
 	})
 }
