@@ -94,7 +94,7 @@ func (m *mender) isOnlyCopy(tx store.Tx, place store.Place, record *store.Record
 		}
 	} else {
 		identity = store.IdentityOf(&record.Envelope)
-		identity.StoredAt, identity.Via = record.StoredAt, record.Via
+		identity.StoredAt, identity.Via, identity.Use = record.StoredAt, record.Via, record.Use
 	}
 	if identity.Place, identity.State = place, ""; record.Dead {
 		identity.State = hop.Failed
