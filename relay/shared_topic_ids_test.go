@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -112,4 +113,39 @@ func TestMessageThatComesRoundThroughTwoSourcesIsNotTakenForAnotherSenders(t *te
 		s.write(0, "acme", "onward", "2", "last")
 		s.want("last")
 	})
+}
+
+func TestRecordThatIsReadAgainAfterARollbackGetsTheSameID(t *testing.T) {
+	for name, secondAfter := range map[string]time.Duration{"within the first one's window": 30 * time.Minute, "after it": 65 * time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				s := startSharedTopic(t, l, "defaults: {duplicate_window: 1h}")
+				start := time.Now()
+				// A node that is stopped lets simulated time pass quickly.
+				skipTo := func(since time.Duration) {
+					s.Stop()
+					time.Sleep(time.Until(start.Add(since)))
+					s.Start()
+				}
+				s.write(0, "acme", "erp", "1", "first")
+				s.want("first")
+				skipTo(secondAfter)
+				s.As("admin").Call("POST", "/v1/admin/links/source/orders/pause", "")
+				backup := s.Copy()
+				readOn := func() string {
+					s.As("admin").Call("POST", "/v1/admin/links/source/orders/resume", "")
+					return s.want("second")[0].ID
+				}
+				s.write(0, "globex", "erp", "1", "second")
+				id := readOn()
+
+				s.RollBack(backup)
+				skipTo(80 * time.Minute)
+				time.Sleep(2 * time.Minute) // for a sweep of old ids
+				if again := readOn(); again != id {
+					t.Errorf("the message had the id %s, and now has %s", id, again)
+				}
+			})
+		})
+	}
 }

@@ -42,13 +42,37 @@ func hasComeRound(e *hop.Envelope, author string, lookUp func(Ref) *store.Identi
 	return false
 }
 
+// rememberedFor returns the identity under ref if its id is taken now, or was when a source's record was written.
+// So a record that is read again after a restore finds the same authors, and gets the same id.
+func (c *change) rememberedFor(a *arrival, ref Ref) *store.Identity {
+	identity := c.ProbeIdentity(ref)
+	if identity == nil {
+		return nil
+	}
+	terms := c.rules.terms(ref.From, identity.To)
+	if !identity.Lost && a.writtenAt > 0 && terms.covers(c.Reader, ref.From, identity.Age, max(a.writtenAt, identity.StoredAt)) {
+		return identity
+	}
+	return c.remembered(ref)
+}
+
+// keepsForAuthors reports whether rememberedFor may still need an id whose window has ended. A backup may be
+// restored for as long as the window lasts, so an author's id is kept for a second one.
+func (r *rules) keepsForAuthors(in store.Reader, ref Ref, identity *store.Identity, now store.Time) bool {
+	if identity.Author == "" {
+		return false
+	}
+	terms := r.terms(ref.From, identity.To)
+	return terms.covers(in, ref.From, identity.Age, now.Add(-terms.Window.Time))
+}
+
 // separateAuthors gives an arrival an id that no other author has.
 func (c *change) separateAuthors(a *arrival) {
 	if c.rules.role != alone {
 		return // each member would see another author first
 	}
 	e := &a.record.Envelope
-	id, other := idFor(e, a.author, c.remembered)
+	id, other := idFor(e, a.author, func(ref Ref) *store.Identity { return c.rememberedFor(a, ref) })
 	// After a restore, the records of two partitions or recipients may be read in the other order. Their
 	// ids would then change places, and a later hop would take one of them twice. So an operator decides.
 	if other != nil && a.fault == nil && (other.AuthorLane != a.authorLane || other.To != e.To) {

@@ -88,7 +88,8 @@ func (e *Engine) sweepIdentities(ctx context.Context) (more bool, err error) {
 		for ref, raw := range r.Identities(store.FullIndex, "", store.ParseRef(string(r.Checkpoint(sweptIdentities)))) {
 			if !e.rules().agreement(ref.From).covers(r, ref.From, raw.Age, now) {
 				identity := r.DecodeIdentity(raw)
-				if !e.rules().terms(ref.From, identity.To).covers(r, ref.From, raw.Age, now) && settled.has(r, identity) {
+				ended := !e.rules().terms(ref.From, identity.To).covers(r, ref.From, raw.Age, now)
+				if ended && !e.rules().keepsForAuthors(r, ref, identity, now) && settled.has(r, identity) {
 					old = append(old, candidate{ref, identity})
 				}
 			}
