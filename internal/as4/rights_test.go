@@ -129,3 +129,32 @@ func TestInvitedReplyReachesItsAskerBehindTheGateway(t *testing.T) {
 		wantBodies(t, payroll.Collect(1), "3 pounds")
 	})
 }
+
+func TestReferenceToAnotherProductsMessageNeedsTheRightToAllBehindIt(t *testing.T) {
+	for maySendTo, want := range map[string]int{
+		`[sales, west]`:                     http.StatusForbidden,
+		`[sales, west, payroll, "0088:1*"]`: http.StatusForbidden,
+		`["*", "!0088:9"]`:                  http.StatusForbidden,
+		`["*", "!*:9"]`:                     http.StatusForbidden,
+		`[sales, west, payroll, "0088:*"]`:  http.StatusAccepted,
+		`["*", "!shop", "!0192:*"]`:         http.StatusAccepted,
+	} {
+		run(t, func(t *testing.T, w world) {
+			east := w.hub(setup{}, ", may_send_to: "+maySendTo)
+			for id, to := range map[string]string{"asked@west": "erp", "private@west": "shop"} {
+				sent := pack(t, invoice(id, func(u *ebms.UserMessage) { u.Properties[0].Value = to }), westToEast())
+				sent.post(east.Handler()).wantReceipt(t, id, sent)
+			}
+			wantAnswer(t, east, http.StatusAccepted, "sales", "Relay-In-Reply-To", "asked@west")
+			wantAnswer(t, east, want, "sales", "Relay-In-Reply-To", "private@west")
+			wantAnswer(t, east, want, "sales", "Relay-In-Reply-To", "forgotten@west")
+		})
+	}
+}
+
+func TestReferenceNeedsNoFurtherRightWhereOneNameIsBehindTheGateway(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		east := w.Start("east", strings.Replace(setup{}.config(t, "east", "west"), `may_send_to: ["*"]`, "may_send_to: west", 1))
+		wantAnswer(t, east, http.StatusAccepted, "west", "Relay-In-Reply-To", "forgotten@west")
+	})
+}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -77,11 +78,32 @@ func (r *rules) checkReference(from origin, e *hop.Envelope) error {
 	if route == nil || route.SenderOf == nil {
 		return nil
 	}
-	name, found := route.SenderOf(e.InReplyTo)
-	if !found {
-		return nil
+	if name, found := route.SenderOf(e.InReplyTo); found {
+		return r.checkBehindGateway(from, e, route.Party, name)
 	}
-	return r.checkBehindGateway(from, e, route.Party, name)
+	// Another product's id does not show whose message it is, so the answer may reach anyone behind the gateway.
+	if !r.mayReachAllBehind(from, e, route.Party) {
+		return hop.Errorf(hop.Forbidden, "in_reply_to names no message that %q is known to have got, and the gateway could pass the answer on to a name that it may not send to", e.From)
+	}
+	return nil
+}
+
+// mayReachAllBehind reports whether a message's sender may send to every name behind a gateway.
+func (r *rules) mayReachAllBehind(from origin, e *hop.Envelope, gateway string) bool {
+	rights := r.Parties[e.From].MaySendTo
+	if from.way == link.FromSource {
+		rights = r.Sources[from.name]
+	} else if from.way == link.FromPeer {
+		rights = slices.Concat(rights, r.Peers[from.name].MaySendTo)
+	}
+	for _, to := range r.behind[gateway] {
+		for _, name := range rights.Samples(to) {
+			if r.checkBehindGateway(from, e, gateway, name) != nil {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // checkBehindGateway checks a name that a message gives to the next gateway. If a route leads to

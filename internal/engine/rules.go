@@ -42,8 +42,8 @@ type rules struct {
 	pastRoutes []pastRoute
 	// regrouped is set by a reload that changes the rights of sources or peers, and closed once regroup has run.
 	regrouped chan struct{}
-	// hasGateways says that some route leads to an AS4 gateway.
-	hasGateways bool
+	// behind holds, for each party, the patterns of the routes that lead to its gateway.
+	behind map[string][]pattern.Pattern
 	// longestWindow is how long any sender may still ask about a message.
 	longestWindow time.Duration
 	// Housekeeping compares these digests with the journal's, to see whether what is stored follows other settings.
@@ -74,6 +74,7 @@ func newRules(config Config) *rules {
 		named:      config.namedRecipients(),
 		exact:      map[string]int{},
 		backs:      map[string]*Route{},
+		behind:     map[string][]pattern.Pattern{},
 		barred:     map[string]bool{},
 		agreements: map[string]*agreement{},
 		readers:    map[string]pattern.List{},
@@ -86,6 +87,9 @@ func newRules(config Config) *rules {
 			r.wild = append(r.wild, i)
 		} else if _, taken := r.exact[string(route.To)]; !taken {
 			r.exact[string(route.To)] = i
+		}
+		if route.Party != "" {
+			r.behind[route.Party] = append(r.behind[route.Party], route.To)
 		}
 		shortestRetention = min(shortestRetention, route.Retention)
 	}
@@ -118,7 +122,6 @@ func newRules(config Config) *rules {
 		}
 	}
 	r.eachClause(func(c *clause) { r.longestWindow = max(r.longestWindow, c.Window.Time) })
-	r.hasGateways = slices.ContainsFunc(r.Routes, func(route Route) bool { return route.Kind == AS4 })
 	r.retentionDigest = r.hashRetention()
 	r.receiptsDigest = r.hashReceiptTimes()
 	r.evidenceDigest = r.hashKeepReceipts()

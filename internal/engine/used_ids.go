@@ -19,7 +19,7 @@ const leastUsedIDMemory = 90 * 24 * time.Hour
 // useOf returns the Use of a new message. It is empty unless a gateway may know another message under its id.
 func (c *change) useOf(a *arrival) string {
 	// An id that no sender has chosen always stands for the same message.
-	if !c.rules.hasGateways || a.fresh || a.placeID || a.way == fromNode {
+	if len(c.rules.behind) == 0 || a.fresh || a.placeID || a.way == fromNode {
 		return ""
 	}
 	e, used := &a.record.Envelope, c.UsedID(a.record.Ref())
@@ -38,7 +38,7 @@ func (c *change) useOf(a *arrival) string {
 // freeID forgets a settled message, so that another can have its id.
 func (c *change) freeID(ref Ref, identity *store.Identity) {
 	c.Forget(ref, identity)
-	if !c.rules.hasGateways || identity.Copy {
+	if len(c.rules.behind) == 0 || identity.Copy {
 		return
 	}
 	kind, _ := splitQueue(identity.Place.Queue())

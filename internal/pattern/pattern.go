@@ -1,7 +1,10 @@
 // Package pattern matches the names of parties and recipients.
 package pattern
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A Pattern is a name in which * stands for any run of characters, even none.
 type Pattern string
@@ -51,6 +54,39 @@ func (l List) Meets(p Pattern) bool {
 		met = met || !excludes && Pattern(text).meets(p)
 	}
 	return met
+}
+
+// Samples returns names that stand for all that fit p: the list takes all of those if it takes these.
+// One is p itself, which only a pattern that covers p can match. The others are where p meets an exclusion.
+func (l List) Samples(p Pattern) []string {
+	names := []string{string(p)}
+	for _, text := range l {
+		if excluded, excludes := strings.CutPrefix(text, "!"); excludes && p.meets(Pattern(excluded)) {
+			names = append(names, p.sharedName(Pattern(excluded)))
+		}
+	}
+	return names
+}
+
+// sharedName returns a name that fits two patterns which meet.
+func (p Pattern) sharedName(other Pattern) string {
+	a, b := strings.Split(string(p), "*"), strings.Split(string(other), "*")
+	switch {
+	case len(a) == 1:
+		return string(p)
+	case len(b) == 1:
+		return string(other)
+	}
+	lastA, lastB := len(a)-1, len(b)-1
+	parts := slices.Concat([]string{longer(a[0], b[0])}, a[1:lastA], b[1:lastB], []string{longer(a[lastA], b[lastB])})
+	return strings.Join(parts, "*")
+}
+
+func longer(a, b string) string {
+	if len(a) < len(b) {
+		return b
+	}
+	return a
 }
 
 func (p Pattern) meets(other Pattern) bool {
