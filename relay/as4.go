@@ -92,6 +92,9 @@ func (p *plan) planAS4(root settings.Field) {
 			agreement.plan(p, at, name)
 		}
 	}
+	if c != nil {
+		p.refuseSharedCredentials(root.Key("parties"))
+	}
 }
 
 // gateway may be called once the plan's transports are attached.

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
@@ -63,6 +62,9 @@ type AS4Agreement struct {
 	// Username and Password are in a UsernameToken of each pull request, and of each request that is not signed.
 	Username string `yaml:"username"`
 	Password Secret `yaml:"password"`
+	// SharedCredentials allows another party to have this one's signing key or password, and so to act as this one.
+	// It is for a provider whose gateway serves several parties.
+	SharedCredentials bool `yaml:"shared_credentials"`
 
 	// Receipt is how the receipt of a push travels: "response" (the default) or "callback".
 	Receipt string `yaml:"receipt"`
@@ -157,7 +159,6 @@ func (a *AS4Agreement) planSecurity(p *plan, at settings.Field, partner *as4.Par
 	case !partner.Sign && a.Password == "" && !party.hasCredential() && mustCall:
 		at.Key("sign").Warn("is false, and the party has no password, token or client certificate, so none of its requests will be accepted")
 	}
-	p.warnOfSharedProof(at, partner)
 }
 
 // hasChannel reports whether a route keeps messages for a party to pull.
@@ -165,32 +166,6 @@ func (p *plan) hasChannel(party string) bool {
 	return slices.ContainsFunc(p.config.Routes, func(r Route) bool {
 		return r.AS4 != nil && r.AS4.Channel != "" && cmp.Or(r.AS4.Party, r.To) == party
 	})
-}
-
-// warnOfSharedProof does not refuse, since one provider's gateway may rightly serve several parties.
-func (p *plan) warnOfSharedProof(at settings.Field, partner *as4.Partner) {
-	for _, name := range slices.Sorted(maps.Keys(p.as4.Partners)) {
-		switch other := p.as4.Partners[name]; {
-		case other == partner || other.Sign != partner.Sign:
-		case partner.Sign && shareKey(partner.Signers, other.Signers):
-			at.Key("certificate").Warn("has the same key as the party %s, so whoever holds it can send and pull as both", name)
-			return
-		case !partner.Sign && partner.Password != "" && partner.Password == other.Password:
-			at.Key("password").Warn("is also that of the party %s, so whoever knows it can send and pull as both", name)
-			return
-		}
-	}
-}
-
-func shareKey(some, others []*x509.Certificate) bool {
-	for _, one := range some {
-		for _, other := range others {
-			if bytes.Equal(one.RawSubjectPublicKeyInfo, other.RawSubjectPublicKeyInfo) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func readAS4Certificates(at settings.Field, paths []string) (certificates []*x509.Certificate) {

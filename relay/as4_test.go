@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 	"software.sslmate.com/src/go-pkcs12"
@@ -48,24 +49,52 @@ func TestAS4ProblemsAreNamed(t *testing.T) {
 	}
 }
 
-func TestAS4CredentialsThatAreSharedOrMissingAreWarnedOf(t *testing.T) {
+func TestAS4CredentialThatLetsOnePartyActAsAnotherIsRefused(t *testing.T) {
 	pair := as4test.Key("example")
 	files := as4test.Files(t, pair)
-	renewed := as4test.Files(t, as4test.Certify(pair.Key, "renewed", pair.Certificate.NotAfter))
 	names := strings.NewReplacer(
-		"GATEWAY", fmt.Sprintf("as4: {id: me, keys: [{cert: %q, key: %q}]}\n", files.Cert, files.Key),
-		"CERT", files.Cert, "RENEWED", renewed.Cert, "PLAIN", "sign: false, encrypt: false", "LOGIN", "username: u, password: sesame",
+		"CERT", files.Cert, "OTHER", as4test.Files(t, as4test.Key("west")).Cert,
+		"RENEWED", as4test.Files(t, as4test.Certify(pair.Key, "renewed", pair.Certificate.NotAfter)).Cert,
+		"EXPIRED", as4test.Files(t, as4test.Certify(pair.Key, "expired", time.Now().Add(-time.Hour))).Cert,
+		"PLAIN", "sign: false, encrypt: false", "LOGIN", "username: u, password: sesame", "PULL", "url: 'https://x.example', pull: [c]",
 	)
-	for text, want := range map[string]string{
-		"parties: {a: {as4: {id: a, certificate: CERT}}, b: {as4: {id: b, certificate: CERT}}}":    "the same key as the party a",
-		"parties: {a: {as4: {id: a, certificate: CERT}}, b: {as4: {id: b, certificate: RENEWED}}}": "the same key as the party a",
-		"parties: {a: {as4: {id: a, PLAIN, LOGIN}}, b: {as4: {id: b, PLAIN, LOGIN}}}":              "also that of the party a",
-		"parties: {a: {as4: {id: a, PLAIN}}}\nroutes: [{to: a, as4: {channel: c}}]":                "none of its requests",
-		"parties: {a: {as4: {id: a, PLAIN, url: 'https://a.example', receipt: callback}}}":         "none of its requests",
+	const sends, sameKey, samePassword = "may_send_to: erp,", "has the same key as the party b", "is also that of the party b"
+	for _, c := range []struct{ partyA, a, b, routeA, want string }{
+		{partyA: sends, a: "certificate: CERT", b: "certificate: CERT", want: sameKey},
+		{partyA: sends, a: "certificate: CERT", b: "certificate: RENEWED", want: sameKey},
+		{partyA: sends, a: "certificate: CERT", b: "certificate: EXPIRED", want: sameKey},
+		{partyA: sends, a: "certificate: CERT", b: "certificate: OTHER, encrypt_for: CERT", want: sameKey},
+		{partyA: sends, a: "certificate: CERT", b: "certificate: CERT, shared_credentials: true", want: sameKey},
+		{a: "certificate: CERT", b: "certificate: CERT", routeA: "{to: a, as4: {channel: c}}", want: sameKey},
+		{a: "certificate: CERT, url: 'https://a.example'", b: "certificate: CERT, url: 'https://b.example'", want: sameKey},
+		{partyA: sends, a: "PLAIN, LOGIN", b: "PLAIN, LOGIN", want: samePassword},
+		{partyA: sends, a: "PLAIN, LOGIN", b: "certificate: CERT, LOGIN, PULL", want: samePassword},
+
+		{partyA: sends, a: "certificate: CERT, shared_credentials: true", b: "certificate: CERT"},
+		{partyA: sends, a: "PLAIN, LOGIN, shared_credentials: true", b: "PLAIN, LOGIN"},
+		{a: "certificate: CERT, url: 'https://x.example/a'", b: "certificate: CERT, url: 'https://x.example/b'"},
+		{partyA: sends, a: "certificate: [OTHER, EXPIRED]", b: "certificate: CERT"},
+		{partyA: sends, a: "certificate: OTHER, encrypt_for: CERT", b: "sign: false, certificate: CERT"},
+		{partyA: sends, a: "certificate: OTHER, LOGIN, PULL", b: "certificate: CERT, LOGIN, PULL"},
+		{a: "PLAIN, url: 'https://a.example'", b: "PLAIN, url: 'https://b.example'"},
 	} {
-		config, problems := loadText(t, names.Replace("GATEWAY"+text))
-		if got := fmt.Sprint(newPlan(config, zerolog.Nop()).report.Warnings); !strings.Contains(got, want) {
-			t.Errorf("%s\ngave %q and %q, want %q", text, problems, got, want)
+		text := names.Replace(fmt.Sprintf("as4: {id: me, keys: [{cert: CERT, key: %q}]}\nroutes: [%s]\nparties: {a: {%s as4: {id: a, %s}}, b: {as4: {id: b, %s}}, erp: {token: the-token-of-the-erp}}",
+			files.Key, c.routeA, c.partyA, c.a, c.b))
+		if _, got := loadText(t, text); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%+v\ngave %q", c, got)
+		}
+	}
+}
+
+// Taking a party's last credential away must not be refused, since that is how it is locked out.
+func TestAS4PartyThatMustCallAndHasNoCredentialIsWarnedOf(t *testing.T) {
+	for _, text := range []string{
+		"parties: {a: {as4: {id: a, sign: false, encrypt: false}}}\nroutes: [{to: a, as4: {channel: c}}]",
+		"parties: {a: {as4: {id: a, sign: false, encrypt: false, url: 'https://a.example', receipt: callback}}}",
+	} {
+		config, problems := loadText(t, "as4: {id: me}\n"+text)
+		if got := fmt.Sprint(newPlan(config, zerolog.Nop()).report.Warnings); !strings.Contains(got, "none of its requests") {
+			t.Errorf("%s\ngave %q and %q", text, problems, got)
 		}
 	}
 }

@@ -158,3 +158,15 @@ func TestReferenceNeedsNoFurtherRightWhereOneNameIsBehindTheGateway(t *testing.T
 		wantAnswer(t, east, http.StatusAccepted, "west", "Relay-In-Reply-To", "forgotten@west")
 	})
 }
+
+func TestNobodyCanActAsAPartnerWithoutCredentials(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		east := w.east(setup{agreement: "sign: false, encrypt: false", route: pulledRoute})
+		east.As("erp").Send("west", "m", "tea")
+		for _, headers := range [][]string{nil, {"Authorization", "Bearer " + lab.Token("shop")}} {
+			for _, m := range []*ebms.Message{invoice("1@west"), pullRequest("urn:orders")} {
+				pack(t, m, ebms.Security{}).post(east.Handler(), headers...).wantError(t, ebms.FailedAuthentication, "HTTP credentials")
+			}
+		}
+	})
+}
