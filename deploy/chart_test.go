@@ -51,6 +51,38 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 	}
 }
 
+func TestChartRefusesNamesThatHelmMayHaveChanged(t *testing.T) {
+	template := func(values string) (string, error) {
+		cmd := helm(t, "template", chart, "--values", "-")
+		cmd.Stdin = strings.NewReader(values)
+		out, err := cmd.CombinedOutput()
+		return string(out), err
+	}
+	for values, want := range map[string]string{
+		`config: {as4: {id: 004000001}}`:                                         "config.as4.id",
+		`config: {routes: [{to: NO}]}`:                                           "config.routes[0].to",
+		`config: {parties: {a: {may_send_to: [b, 007]}}}`:                        "config.parties.a.may_send_to[1]",
+		`config: {parties: {004000002: {token: t}, a: {may_read: "004000002"}}}`: "1048578",
+		`config: {parties: {004000009: {token: t}}}`:                             "numericNames",
+		`config: {peers: {on: {token: t}}}`:                                      "numericNames",
+		`{config: {parties: {010: {token: t}}}, numericNames: [010]}`:            "numericNames",
+	} {
+		if out, err := template(values); err == nil || !strings.Contains(out, want) {
+			t.Errorf("%s: %v, want an error with %q\n%.500s", values, err, want, out)
+		}
+	}
+	for values, want := range map[string]string{
+		`config: {as4: {id: "004000001"}, defaults: {quota: 4096, skip_gaps: yes}}`: `id: "004000001"`,
+		`config: {parties: {"004000002": {token: t}}}`:                              `"004000002":`,
+		`config: {parties: {4711: {token: t}}, routes: [{to: "4711"}]}`:             `"4711":`,
+		`{config: {parties: {"4711": {token: t}}}, numericNames: ["4711"]}`:         `"4711":`,
+	} {
+		if out, err := template(values); err != nil || !strings.Contains(out, want) {
+			t.Errorf("%s: %v, want %s\n%.500s", values, err, want, out)
+		}
+	}
+}
+
 func TestNetworkPolicyOpensOnlyWhatTheValuesName(t *testing.T) {
 	for example, want := range map[string][]string{
 		"":     {"in partner", "out", "out 53 53"},

@@ -4,11 +4,14 @@ package deploy
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/relay/relay/internal/testkit"
+	"github.com/relay/relay/relay"
 )
 
 const chart = "charts/relay"
@@ -17,6 +20,33 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestChartKnowsWhichKeysTakeNoText(t *testing.T) {
+	var want []string
+	var walk func(key string, kind reflect.Type)
+	walk = func(key string, kind reflect.Type) {
+		switch kind.Kind() {
+		case reflect.String:
+		case reflect.Pointer, reflect.Slice, reflect.Map:
+			walk(key, kind.Elem())
+		case reflect.Struct:
+			for field := range kind.Fields() {
+				if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); field.IsExported() && name != "-" {
+					walk(name, field.Type)
+				}
+			}
+		default:
+			want = append(want, key)
+		}
+	}
+	walk("", reflect.TypeFor[relay.Config]())
+	slices.Sort(want)
+	want = slices.Compact(want)
+	list := regexp.MustCompile(`define "relay.keysWithoutText" -}}([^{]*)`).FindStringSubmatch(read(t, chart+"/templates/_unquoted.tpl"))
+	if got := strings.Fields(list[1]); !slices.Equal(got, want) {
+		t.Errorf("the chart lists\n%s\nwant\n%s", got, want)
 	}
 }
 

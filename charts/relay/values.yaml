@@ -18,10 +18,14 @@ replicas: 1
 # The node's configuration file, as in docs/configuration.md. The chart sets node, data, cluster.members and the
 # listeners' addresses. Without parties or peers the node is open, and only kubectl port-forward reaches it.
 # This goes into a ConfigMap, so refer to secrets as ${file:/secrets/FOLDER/KEY}.
-# Quote every name or id that is made of digits: Helm reads 004000001 as the number 1048577.
+# Quote every name or id that is made of digits. Helm reads 004000001 as the number 1048577, which the chart refuses.
 config:
   admin:
     token: ${file:/secrets/tokens/admin}
+
+# Confirms names such as "4711" that config has only as keys, for example of parties. Helm does not tell the chart
+# whether a key was quoted, so the chart cannot know 4711 from 011147.
+numericNames: []
 
 # Secrets that exist already, by the folder under /secrets in which their keys appear as files.
 # The one for tokens needs the key admin.

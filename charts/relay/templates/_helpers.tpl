@@ -39,6 +39,8 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 
 {{/* The node's configuration file. */}}
 {{- define "relay.config" -}}
+{{- $names := toJson (list .Values.config .Values.numericNames) }}
+{{- include "relay.checkQuoting" (dict "value" .Values.config "key" "config" "path" "config" "names" $names) }}
 {{- $config := deepCopy .Values.config }}
 {{- if or $config.node $config.data $config.listen $config.admin.listen ($config.hop).listen }}
   {{- fail "the chart sets node, data and each listen under config; use name, persistence, service and hopService" }}
