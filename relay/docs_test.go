@@ -95,6 +95,10 @@ func furnish(t *testing.T, example string) string {
 		if strings.Contains(name, "key") {
 			return files.Key
 		}
+		// Partners may not share a key.
+		if strings.Contains(example, "certificate: "+name) {
+			return as4test.Files(t, as4test.Key(name)).Cert
+		}
 		return files.Cert
 	})
 }
