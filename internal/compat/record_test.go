@@ -114,6 +114,10 @@ func (w *world) useEveryLink(hub *lab.Node) {
 	w.start("far")
 	acme.Send("far", "receipted", "receipted")
 	acme.Await("receipted", hop.Delivered)
+	for _, id := range []string{"reused", "between", "reused"} {
+		hub.As("meter").Send("far", id, id)
+		hub.As("meter").Await(id, hop.Delivered)
+	}
 	acme.Send("orders", "committed", "committed")
 	acme.Await("committed", hop.Delivered)
 	operate(hub, "/links/kafka/orders/pause", "")

@@ -20,6 +20,7 @@ parties:
   acme: {token: $acme, may_send_to: ["*"]}
   erp: {token: $erp}
   audit: {token: $audit, may_read: [erp, news]}
+  meter: {token: $meter, may_send_to: [far], duplicate_count: 1}
   far: {as4: {id: far, certificate: CERT, url: "http://far/as4", proxy: none}}
 peers:
   edge: {token: $link, may_send_as: [globex], may_send_to: [erp]}
