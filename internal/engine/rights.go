@@ -6,6 +6,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
 )
 
 // authorise checks the right to reach everyone whom a message may reach. It needs no journal, and so
@@ -90,11 +91,14 @@ func (r *rules) checkReference(from origin, e *hop.Envelope) error {
 
 // mayReachAllBehind reports whether a message's sender may send to every name behind a gateway.
 func (r *rules) mayReachAllBehind(from origin, e *hop.Envelope, gateway string) bool {
-	rights := r.Parties[e.From].MaySendTo
-	if from.way == link.FromSource {
+	var rights pattern.List
+	switch from.way {
+	case link.FromParty:
+		rights = r.Parties[e.From].MaySendTo
+	case link.FromSource:
 		rights = r.Sources[from.name]
-	} else if from.way == link.FromPeer {
-		rights = slices.Concat(rights, r.Peers[from.name].MaySendTo)
+	case link.FromPeer:
+		rights = slices.Concat(r.Parties[e.From].MaySendTo, r.Peers[from.name].MaySendTo)
 	}
 	for _, to := range r.behind[gateway] {
 		for _, name := range rights.Samples(to) {
