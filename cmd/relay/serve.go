@@ -39,11 +39,15 @@ which loses nothing that was acknowledged.`,
 			return nil
 		},
 		RunE: func(command *cobra.Command, _ []string) error {
+			// This comes first, since a SIGHUP that nobody hears ends the process.
+			hangUps := make(chan os.Signal, 1)
+			signal.Notify(hangUps, syscall.SIGHUP)
+			defer signal.Stop(hangUps)
 			config, err := f.load()
 			if err != nil {
 				return err
 			}
-			return serve(command, config)
+			return serve(command, config, hangUps)
 		},
 	}
 	flags := command.Flags()
@@ -102,7 +106,7 @@ func (f *serveFlags) override(c *relay.Config) {
 	}
 }
 
-func serve(command *cobra.Command, config relay.Config) error {
+func serve(command *cobra.Command, config relay.Config, hangUps <-chan os.Signal) error {
 	journals := int64(1)
 	if config.Cluster != nil {
 		journals++
@@ -114,7 +118,7 @@ func serve(command *cobra.Command, config relay.Config) error {
 
 	// The node runs on its own goroutine, so that a second signal is heard even while it opens.
 	stop, ended := make(chan struct{}), make(chan error, 1)
-	go func() { ended <- runNode(command, config, stop) }()
+	go func() { ended <- runNode(command, config, hangUps, stop) }()
 	select {
 	case err := <-ended:
 		return err
@@ -129,11 +133,8 @@ func serve(command *cobra.Command, config relay.Config) error {
 	}
 }
 
-func runNode(command *cobra.Command, config relay.Config, stop <-chan struct{}) error {
+func runNode(command *cobra.Command, config relay.Config, hangUps <-chan os.Signal, stop <-chan struct{}) error {
 	config.Log.Output = command.ErrOrStderr()
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-	defer signal.Stop(hangUps)
 	node, err := relay.Open(command.Context(), config)
 	if err != nil {
 		return err
