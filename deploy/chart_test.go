@@ -40,6 +40,8 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 		"config.hop.tls.cert=x":  "hopService.enabled",
 		"env[0].name=T,env[0].valueFrom.secretKeyRef.name=s,config.admin.token=${T}": "outlive every reload",
 
+		"config.drain_timeout=1d":                        "terminationGracePeriodSeconds",
+		"config.drain_timeout=1m 5s":                     "terminationGracePeriodSeconds",
 		"config.drain_timeout=5m":                        "terminationGracePeriodSeconds",
 		"terminationGracePeriodSeconds=15":               "config.drain_timeout",
 		"serviceMonitor.enabled=true":                    "networkPolicy.operators",

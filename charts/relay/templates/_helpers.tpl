@@ -68,7 +68,11 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
   {{- fail "config.hop needs hopService.enabled" }}
 {{- end }}
 {{- $now := now }}
-{{- $drain := sub (unixEpoch (dateModify (toString ($config.drain_timeout | default "20s")) $now)) (unixEpoch $now) }}
+{{- /* Helm's durations have no days and no spaces, which the node's may have. */}}
+{{- $timeout := nospace (toString ($config.drain_timeout | default "20s")) }}
+{{- $days := regexFind `^[0-9.]+d` $timeout }}
+{{- $drain := sub (unixEpoch (dateModify (trimPrefix $days $timeout) $now)) (unixEpoch $now) }}
+{{- $drain = add $drain (mulf (trimSuffix "d" $days) 86400) }}
 {{- if ge $drain (int64 .Values.terminationGracePeriodSeconds) }}
   {{- fail "terminationGracePeriodSeconds must be above config.drain_timeout, or the pod is killed while it drains" }}
 {{- end }}
