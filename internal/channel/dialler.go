@@ -86,7 +86,7 @@ func (d *Dialler) negotiate(ctx context.Context) (*session, error) {
 func (d *Dialler) call(ctx context.Context, s *session, op Operation, head Head, content Frames) (*Body, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout+head.Wait)
 	defer cancel()
-	head.Full = d.full()
+	d.tellRoom(&head, s.Limits)
 	answer, err := d.roundTrip(ctx, s, op, Encode(head, content))
 	switch {
 	case err != nil:

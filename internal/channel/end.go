@@ -102,12 +102,12 @@ func (e *End) head() Head {
 	return Head{Node: e.config.Store.Node(), Store: e.config.Store.StoreID()}
 }
 
-// full is what a head says of this end's room.
-func (e *End) full() []link.Flow {
-	if e.config.Room == nil {
-		return nil
+// tellRoom has a head say what this end has room for.
+func (e *End) tellRoom(head *Head, limits Limits) {
+	if e.config.Room != nil {
+		head.Full = e.config.Room.Full()
+		head.Space = e.config.Room.Space(e.receiver.key()+"/", limits.Message)
 	}
-	return e.config.Room.Full()
 }
 
 // heed takes up that the far end is there, and what its head says of its room.
@@ -118,5 +118,7 @@ func (e *End) heed(ctx context.Context, head *Head, limits Limits) {
 	}
 	if e.config.Room != nil {
 		e.config.Room.HoldBack(head.Full)
+		// What is in flight need not be counted: a batch without room is refused, and the next head is fresh.
+		e.config.Room.KeepWithin(head.Space, 0, nil)
 	}
 }

@@ -172,7 +172,10 @@ func (r *receiver) store(ctx context.Context, body *Body, limits Limits, mark Ma
 			return next, err
 		}
 	}
-	request := link.Request{Way: link.FromPeer, Name: r.Peer, HoldsBack: limits.HoldsBack, Outcomes: body.Outcomes, Messages: make([]link.Submission, len(body.Messages))}
+	request := link.Request{
+		Way: link.FromPeer, Name: r.Peer, HoldsBack: limits.HoldsBack, Largest: limits.Message,
+		Outcomes: body.Outcomes, Messages: make([]link.Submission, len(body.Messages)),
+	}
 	for i, m := range body.Messages {
 		if m.Payload == nil {
 			if m.Payload, err = r.assemble(ctx, mark, &m.Envelope); err != nil {

@@ -19,10 +19,6 @@ const (
 	lastRoomWait  = time.Second
 )
 
-func nextRoomWait(last time.Duration) time.Duration {
-	return min(max(last*2, firstRoomWait), lastRoomWait)
-}
-
 type senderState uint8
 
 const (
@@ -127,10 +123,8 @@ func (s *sender) settle(ctx context.Context, i int) error {
 		messagesErr = s.Queue.Confirm(ctx, batch.Messages)
 	}
 	outcomes.Wait()
-	for _, b := range s.flight[:i+1] {
-		if b.upload {
-			delete(s.uploads.refused, b.Fragment.Digest)
-		}
+	if slices.ContainsFunc(s.flight[:i+1], isUpload) {
+		s.uploads.roomWait = 0
 	}
 	if slices.ContainsFunc(s.flight[:i+1], func(b sent) bool { return b.bulky }) {
 		s.unblock()
@@ -149,26 +143,24 @@ func (s *sender) heedResend() error {
 }
 
 // holdBack keeps messages out of batches for a while, so that outcomes get through by themselves.
-// If an upload may be the cause, only the first in flight waits, and the next batches show whether anything else must.
+// If an upload may be the cause, only uploads wait, and the next batch shows whether messages must too.
 func (s *sender) holdBack(why *hop.Error) {
-	if i := slices.IndexFunc(s.flight, isUpload); i >= 0 {
-		s.uploads.holdBack(s.flight[i].Fragment.Digest)
-	} else {
-		s.roomWait = nextRoomWait(s.roomWait)
-		s.retryAt = time.Now().Add(s.roomWait)
-	}
+	wait, retryAt := &s.roomWait, &s.retryAt
 	for _, b := range s.flight {
 		if b.upload {
+			wait, retryAt = &s.uploads.roomWait, &s.uploads.retryAt
 			s.Siding.Unfinish(b.Fragment.Digest)
 		}
 	}
 	s.close()
+	*wait = min(max(*wait*2, firstRoomWait), lastRoomWait)
+	*retryAt = time.Now().Add(*wait)
 	s.blocked.Store(hop.Errorf(why.Code, "peer %q has no room: %.300s", s.Peer, why.Detail))
 }
 
 func (s *sender) unblock() {
 	s.roomWait = 0
-	if len(s.uploads.refused) == 0 {
+	if s.uploads.roomWait == 0 {
 		s.blocked.Store(nil)
 	}
 }
@@ -260,8 +252,8 @@ func (s *sender) wakers(c course) (w wakers) {
 	case s.lineIsFull():
 	default:
 		w.messages = s.Queue.Ready()
-		if at := s.uploads.retryAt(); c.carries && !at.IsZero() {
-			w.retry = time.After(time.Until(at))
+		if c.carries && !s.uploads.retryAt.IsZero() {
+			w.retry = time.After(time.Until(s.uploads.retryAt))
 		}
 	}
 	return w

@@ -108,7 +108,7 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 		defer abortWriting(batch.awaited, w)()
 		head.Batch, content = &batch.Batch, batch.takeFrames()
 	}
-	head.Full = s.full()
+	s.tellRoom(&head, terms.Limits)
 	// A negotiation may be a Probe, which says nothing of whether the peer runs.
 	if op != Negotiate {
 		s.options.Heard(s.sender.fault())

@@ -18,14 +18,9 @@ type uploads struct {
 	// turn counts fragments, so that uploads take turns.
 	turn   int
 	strays link.Strays
-	// refused has the siding's payloads of which a fragment was refused for lack of room. Each waits by itself.
-	refused map[hop.Digest]uploadWait
-}
-
-type uploadWait struct {
-	length time.Duration
-	// until is zero once the wait is over.
-	until time.Time
+	// roomWait and retryAt keep back the siding's fragments alone, after one was refused for lack of room.
+	roomWait time.Duration
+	retryAt  time.Time
 }
 
 // packAbandoned has the receiver drop the fragments of payloads that no message wants any more.
@@ -47,17 +42,16 @@ func (s *sender) packAbandoned(b *outgoing) {
 // packUpload adds a fragment of a message on the siding, unless the line is busy enough. A message whose
 // payload is all sent rejoins the queue.
 func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) error {
-	s.uploads.endWaits()
+	if time.Now().Before(s.uploads.retryAt) {
+		return nil
+	}
+	s.uploads.retryAt = time.Time{}
 	for s.Siding != nil && !b.bulky && !s.starved && s.bytesInFlight() < s.line.Window() {
 		// One of the receiver's places is left for a payload that has to keep its place in the queue.
 		messages, err := s.Siding.Uploads(max(limits.Uploads-1, 1), limits.Message)
-		if err != nil {
+		if err != nil || len(messages) == 0 {
+			s.uploads.endWait(s.flight)
 			return err
-		}
-		s.uploads.forgetRefusals(messages, s.flight)
-		messages = slices.DeleteFunc(messages, s.uploads.isWaiting)
-		if len(messages) == 0 {
-			return nil
 		}
 		s.uploads.turn++
 		m := &messages[s.uploads.turn%len(messages)]
@@ -76,44 +70,10 @@ func (s *sender) packUpload(ctx context.Context, b *outgoing, limits Limits) err
 	return nil
 }
 
-// holdBack has a payload wait, for longer than it last did.
-func (u *uploads) holdBack(digest hop.Digest) {
-	if u.refused == nil {
-		u.refused = map[hop.Digest]uploadWait{}
-	}
-	length := nextRoomWait(u.refused[digest].length)
-	u.refused[digest] = uploadWait{length, time.Now().Add(length)}
-}
-
-func (u *uploads) isWaiting(m link.Message) bool { return !u.refused[m.Digest].until.IsZero() }
-
-// endWaits lets the payloads whose time has come be tried again.
-func (u *uploads) endWaits() {
-	for digest, wait := range u.refused {
-		if !time.Now().Before(wait.until) {
-			u.refused[digest] = uploadWait{length: wait.length}
-		}
-	}
-}
-
-// retryAt returns when the first wait ends, or zero if no payload waits.
-func (u *uploads) retryAt() (first time.Time) {
-	for _, wait := range u.refused {
-		if !wait.until.IsZero() && (first.IsZero() || wait.until.Before(first)) {
-			first = wait.until
-		}
-	}
-	return first
-}
-
-// forgetRefusals forgets the payloads that have waited and are no longer being sent.
-func (u *uploads) forgetRefusals(current []link.Message, flight []sent) {
-	for digest, wait := range u.refused {
-		isCurrent := slices.ContainsFunc(current, func(m link.Message) bool { return m.Digest == digest })
-		inFlight := slices.ContainsFunc(flight, func(b sent) bool { return b.upload && b.Fragment.Digest == digest })
-		if wait.until.IsZero() && !isCurrent && !inFlight {
-			delete(u.refused, digest)
-		}
+// endWait forgets a lack of room, unless a fragment that may yet be refused is in flight.
+func (u *uploads) endWait(flight []sent) {
+	if !slices.ContainsFunc(flight, isUpload) {
+		u.roomWait = 0
 	}
 }
 

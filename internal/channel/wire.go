@@ -75,6 +75,8 @@ type Head struct {
 	NoRoom *hop.Error `cbor:"12,keyasint,omitempty"`
 	// Full lists the flows towards the writer that it has no room for.
 	Full []link.Flow `cbor:"13,keyasint,omitempty"`
+	// Space is the writer's room for payloads.
+	Space link.Space `cbor:"14,keyasint,omitzero"`
 }
 
 // A Batch is a unit of work: it is stored whole with the mark that it leads to, or not at all.

@@ -91,36 +91,15 @@ func (f fragments) Append(ctx context.Context, key string, offset int64, data []
 // othersBeside returns how much of its sender's other uploads counts against an upload. The first max_payload
 // does not, or those that go ahead together could all wait for one another.
 func (f fragments) othersBeside(key string, own *store.Fragments) (size int64, err error) {
-	// Even an empty one takes a file.
-	const least = 64 << 10
 	sender, _ := path.Split(key)
 	err = f.view(func(r store.Reader) {
 		for _, other := range r.FragmentsUnder(sender) {
 			if other.File != own.File {
-				size += max(other.Size, least)
+				size += max(other.Size, leastUpload)
 			}
 		}
 	})
 	return max(size-f.rules().MaxPayload, 0), err
-}
-
-// RoomForPayloads returns how many bytes of a peer's payloads the disk would take in fragments, and how many of those
-// the peer's share would take as messages. Both include the fragments that are held under prefix.
-func (e *Engine) RoomForPayloads(peer, prefix string) (onDisk, inShare int64, err error) {
-	var held int64
-	err = e.view(func(r store.Reader) {
-		for _, stored := range r.FragmentsUnder(prefix) {
-			held += stored.Size
-		}
-		// An upload may take as much as it leaves free.
-		onDisk = (e.freeSpace(r) + held) / 2
-	})
-	room := e.roomOf(store.Queue(linkName(PeerLink, peer)))
-	if room == nil || e.rules().Peers[peer].Quota != 0 {
-		// A payload only has to begin within a quota.
-		return onDisk, onDisk, err
-	}
-	return onDisk, room.Left() + held/2, err
 }
 
 func (f fragments) begin(ctx context.Context, key string) (*store.Fragments, error) {

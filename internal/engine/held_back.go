@@ -48,6 +48,14 @@ func (p *peerRoom) lacking(e *hop.Envelope) *hop.Error {
 	return hop.Errorf(hop.QuotaExceeded, "peer %q has no room for messages from %q to %q", peer, e.From, e.To)
 }
 
+// whyWaiting returns what room a message lacks at the peer, or nil.
+func (p *peerRoom) whyWaiting(e *hop.Envelope) *hop.Error {
+	if why := p.lacking(e); why != nil || p.far.Load().fits(e, 0) {
+		return why
+	}
+	return p.errNoSpace(e)
+}
+
 // waitsForRoom reports whether a parked record is held back or has to wait for its turn, and if so makes a waiter of its lane.
 func (c *change) waitsForRoom(record *store.Record) bool {
 	route, e := c.rules.routeOf(record), &record.Envelope

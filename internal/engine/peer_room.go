@@ -41,6 +41,8 @@ type peerRoom struct {
 
 	// heldBack is the peer's list, in order.
 	heldBack atomic.Pointer[[]link.Flow]
+	// far is the peer's room for payloads.
+	far atomic.Pointer[farSpace]
 	// read is how far the stream has read.
 	read atomic.Uint64
 	// wokenBehind is the queue's tail when waiters were last woken, and wakeFrom where that ended. They belong to the writer.
@@ -70,6 +72,8 @@ func (e *Engine) roomOf(queue store.Queue) *peerRoom {
 type flowShare struct {
 	// refusal is set if the flow had used its share before the request.
 	refusal error
+	// largest is the largest payload that the peer may send.
+	largest int64
 }
 
 // shareAmongFlows judges each flow by its backlog before the request, since the peer cannot make a batch smaller.
@@ -82,13 +86,13 @@ func (c *change) shareAmongFlows(request *link.Request, arrivals []arrival) {
 	for i := range arrivals {
 		a := &arrivals[i]
 		if shares[a.record.Account] == nil {
-			shares[a.record.Account] = c.shareOf(a, room, request.Forwarded)
+			shares[a.record.Account] = &flowShare{c.checkShare(a, room, request.Forwarded), cmp.Or(request.Largest, c.rules.MaxPayload)}
 		}
 		a.share = shares[a.record.Account]
 	}
 }
 
-func (c *change) shareOf(a *arrival, room *peerRoom, forwarded bool) *flowShare {
+func (c *change) checkShare(a *arrival, room *peerRoom, forwarded bool) error {
 	held := backlogOf(c.Reader, &a.record)
 	free := c.engine.freeSpace(c.Reader)
 	left := a.leftOf(held, free)
@@ -97,22 +101,22 @@ func (c *change) shareOf(a *arrival, room *peerRoom, forwarded bool) *flowShare 
 	if ids := senderIDs(c.Reader, &a.record); !a.senderFits(held, ids, free) {
 		room.name(flowKey{from: key.from}, a.record.Account)
 		if forwarded {
-			return &flowShare{}
+			return nil
 		}
-		return &flowShare{hop.Errorf(hop.QuotaExceeded, "%d bytes from %.100q are not yet delivered, and %d bytes of its ids are kept, which is its share of the peer's room",
-			held.sender, e.From, ids)}
+		return hop.Errorf(hop.QuotaExceeded, "%d bytes from %.100q are not yet delivered, and %d bytes of its ids are kept, which is its share of the peer's room",
+			held.sender, e.From, ids)
 	}
 	if a.flowFits(held, left, held.flow/nameWithin) {
-		return &flowShare{}
+		return nil
 	}
 	if a.gapFits(held, left) && c.engine.mayHaveGap(c.Reader, key, a.record.Account) {
-		return &flowShare{}
+		return nil
 	}
 	room.name(key, a.record.Account)
 	if forwarded || a.flowFits(held, left, 0) {
-		return &flowShare{}
+		return nil
 	}
-	return &flowShare{hop.Errorf(hop.QuotaExceeded, "%d bytes from %.100q to %.100q are not yet delivered, which is their share of the peer's room", held.flow, e.From, e.To)}
+	return hop.Errorf(hop.QuotaExceeded, "%d bytes from %.100q to %.100q are not yet delivered, which is their share of the peer's room", held.flow, e.From, e.To)
 }
 
 // leftOf returns how much more a peer may hold, given the free space.
@@ -253,8 +257,7 @@ func (p *peerRoom) Left() (left int64) {
 	allowed := e.rules().peerAllowance(peer)
 	// If the journal cannot be read, it takes no messages either.
 	_ = e.view(func(r store.Reader) {
-		held := backlogOf(r, &store.Record{Account: store.FlowAccount(store.RecipientAccount("peer/"+peer, ""), "")})
-		left = allowed.leftOf(held, e.freeSpace(r))
+		left = allowed.leftOf(backlogOfPeer(r, peer), e.freeSpace(r))
 	})
 	return left
 }

@@ -134,23 +134,15 @@ func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error
 		if a.share.refusal != nil {
 			return a.share.refusal
 		}
-		// Its share has taken the place of the rule for a request's first message.
-		firstOfRequest = false
 		// Its flow is stopped for its sender's own replies. A refusal here would stop all flows.
 		held.whole -= excused(held.ownReplies)
 	}
-	if err := a.checkQuota(held, firstOfRequest); err != nil && !a.passesLargePayload(held, c.rules.MaxPayload) {
+	if err := a.checkQuota(held, firstOfRequest); err != nil {
 		return err
 	}
 	// A payload in a file is on the disk already. The rest of this change is not.
 	c.unwritten += int64(len(a.record.Data))
 	return a.checkDiskShare(held, c.engine.freeSpace(c.Reader)-c.unwritten)
-}
-
-// passesLargePayload reports whether a sender with almost no backlog goes on although its peer is far beyond
-// the quota. One large payload of another sender's can take it there, since that only has to begin within it.
-func (a *arrival) passesLargePayload(held backlog, maxPayload int64) bool {
-	return a.share != nil && held.sender+a.record.Charge() <= a.trickle() && held.whole-maxPayload < a.quota+maxQuotaOverrun
 }
 
 // A backlog is the unsettled bytes of an account, as one record's sender and recipient see them.
@@ -206,6 +198,9 @@ func (a *arrival) checkQuota(held backlog, firstOfRequest bool) error {
 	case a.way == link.FromSource && a.sharedByRecipients && held.recipient <= min(a.quota/8, maxTrickle) && held.whole < a.quota+maxQuotaOverrun:
 		// Others may have filled the quota, by large records or before it was lowered.
 		return nil
+	case a.share != nil:
+		// Its peer holds back what has no room. A refusal here would stop all flows.
+		limit = a.quotaLimit(a.share.largest)
 	case firstOfRequest:
 		// A batch cannot be made smaller by its sender, so it only has to begin within the quota.
 		charge = 1

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 // A large message for a peer steps aside: it is parked, which holds its group, while its link sends the
 // payload ahead. Only memory says why it is parked. A timer keeps asking, so after a restart, or once its
 // route has changed, it goes back to its queue like any parked message that has nothing to wait for.
+// A payload that the peer has no room for steps aside too, and stands there until it has.
 
 const (
 	// maxAside bounds a link's siding. Further large messages keep their place in the queue.
@@ -27,7 +29,7 @@ const (
 type asideStage uint8
 
 const (
-	standing  asideStage = iota // it waits for its turn
+	standing  asideStage = iota // it waits for its turn, or for room
 	uploading                   // the link sends its payload
 	uploaded                    // it is back in the queue, and the far end holds its payload
 	recalled                    // it is back in the queue, being small enough to go whole
@@ -51,8 +53,20 @@ type siding struct {
 	asides []*aside
 	// large is the stream's last link.Limit.Large.
 	large int64
+	// largest is the most that the peer takes of one payload, or zero until the link has said.
+	largest int64
 	// recalledThrough is the queue's tail after the last recall.
 	recalledThrough uint64
+}
+
+// fits reports whether a payload need not wait for room. One that the peer would never take goes on, for the link to turn it back.
+func (own *siding) fits(e *hop.Envelope, far *farSpace, ahead int64) bool {
+	return far.fits(e, ahead) || own.largest > 0 && e.Size > own.largest
+}
+
+// lacksRoom reports whether an aside waits for room, and not just for its turn.
+func (own *siding) lacksRoom(a *aside, far *farSpace) bool {
+	return a.stage == standing && !own.fits(&a.record.Envelope, far, 0)
 }
 
 // sidings is shared by the streams and the writer. Its lock is never held across a wait.
@@ -88,7 +102,7 @@ func (all *sidings) drop(a *aside) {
 func (all *sidings) add(queue store.Queue, record *store.Record, resent bool) {
 	e := &record.Envelope
 	a := &aside{queue: queue, lane: record.Lane(), record: store.Record{
-		Envelope: hop.Envelope{From: e.From, ID: e.ID, To: e.To, Size: e.Size, Digest: e.Digest},
+		Envelope: hop.Envelope{From: e.From, ID: e.ID, To: e.To, Group: e.Group, Sequence: e.Sequence, Size: e.Size, Digest: e.Digest},
 		StoredAt: record.StoredAt, Position: record.Position, Back: record.Back, Copy: record.Copy,
 	}}
 	if resent {
@@ -151,16 +165,20 @@ func (e *Engine) isHeldUp(lane store.Lane, hold *store.Hold) bool {
 	return groupOf(lane).To != "" && (a == nil || hold.Floor < a.record.Position)
 }
 
-// stepsAside decides on a record that could otherwise be offered. queued counts it and those behind it.
-func (s *stream) stepsAside(record *store.Record, queued uint64, large int64) (steps bool) {
-	if large == 0 || record.Envelope.Size*int64(min(queued, mediumShare)) <= large {
+// stepsAside decides on a record that could otherwise be offered. queued counts it and those behind it,
+// and ahead is the bytes that were offered before it.
+func (s *stream) stepsAside(record *store.Record, queued uint64, large int64, far *farSpace, ahead int64) (steps bool) {
+	e := &record.Envelope
+	isLarge := e.Size*int64(min(queued, mediumShare)) > large
+	if large == 0 || !isLarge && far.fits(e, ahead) {
 		return false
 	}
 	all := &s.engine.sidings
 	all.with(s.queue, func(own *siding) {
 		a := all.byLane[record.Lane()]
 		rejoined := a != nil && !a.isParked() && a.queue == s.queue && a.record.Position == record.Position
-		steps = !rejoined && len(own.asides) < maxAside
+		wants := isLarge && !rejoined || !own.fits(e, far, ahead)
+		steps = wants && (rejoined || len(own.asides) < maxAside)
 	})
 	return steps
 }
@@ -173,7 +191,7 @@ func (s *stream) recall(ctx context.Context, large int64) error {
 		all.with(s.queue, func(own *siding) {
 			own.large = large
 			if s.read >= own.recalledThrough {
-				lanes = all.pickRecalls(own)
+				lanes = all.pickRecalls(own, s.room.far.Load(), s.pendingBytes())
 			}
 		})
 		if len(lanes) == 0 {
@@ -192,13 +210,13 @@ func (s *stream) recall(ctx context.Context, large int64) error {
 }
 
 // pickRecalls needs the lock. It forgets the last portion, which has been read.
-func (all *sidings) pickRecalls(own *siding) (lanes []store.Lane) {
+func (all *sidings) pickRecalls(own *siding, far *farSpace, pending int64) (lanes []store.Lane) {
 	var bytes int64
 	for _, a := range slices.Clone(own.asides) {
 		switch size := a.record.Envelope.Size; {
 		case a.stage == recalled:
 			all.drop(a)
-		case a.stage == standing && bytes+size <= own.large:
+		case a.stage == standing && bytes+size <= own.large && own.fits(&a.record.Envelope, far, pending+bytes):
 			a.stage = recalled
 			bytes += size
 			lanes = append(lanes, a.lane)
@@ -220,7 +238,10 @@ func (s *stream) Uploads(most int, bytes int64) (messages []link.Message, err er
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	all, empty := &s.engine.sidings, false
-	all.with(s.queue, func(own *siding) { empty = len(own.asides) == 0 })
+	all.with(s.queue, func(own *siding) {
+		own.largest = bytes
+		empty = len(own.asides) == 0
+	})
 	if empty || !s.resumed || !s.isOpen() {
 		return nil, nil
 	}
@@ -228,7 +249,7 @@ func (s *stream) Uploads(most int, bytes int64) (messages []link.Message, err er
 		// Each one that has ended makes room for another.
 		for again := true; again; {
 			var chosen []*aside
-			all.with(s.queue, func(own *siding) { chosen = own.chooseUploads(most, bytes) })
+			all.with(s.queue, func(own *siding) { chosen = own.chooseUploads(most, s.room.far.Load(), s.pendingBytes()) })
 			messages, again = nil, false
 			for _, a := range chosen {
 				switch {
@@ -245,20 +266,29 @@ func (s *stream) Uploads(most int, bytes int64) (messages []link.Message, err er
 }
 
 // chooseUploads needs the lock. It returns the uploads under way, after beginning as many as there is room for.
-func (own *siding) chooseUploads(most int, bytes int64) (chosen []*aside) {
+func (own *siding) chooseUploads(most int, far *farSpace, ahead int64) (chosen []*aside) {
 	for _, a := range own.asides {
-		if a.stage == uploading || a.stage == uploaded {
+		switch e := &a.record.Envelope; {
+		case a.stage == uploaded:
 			chosen = append(chosen, a)
+		case a.stage != uploading:
+		case own.fits(e, far, ahead):
+			chosen = append(chosen, a)
+			ahead += far.rest(e)
+		default:
+			// It would keep its place from a payload that has room.
+			a.stage, a.message = standing, link.Message{}
 		}
 	}
 	for len(chosen) < most {
 		// No sender takes the last place too, so that another's upload can begin at once.
-		next := own.nextUpload(chosen, max(most-1, 1))
-		if next == nil || !fitsBeside(chosen, next, bytes) {
+		next := own.nextUpload(chosen, max(most-1, 1), far, ahead)
+		if next == nil || !fitsBeside(chosen, next, own.largest) {
 			break
 		}
 		next.stage = uploading
 		chosen = append(chosen, next)
+		ahead += far.rest(&next.record.Envelope)
 	}
 	return chosen
 }
@@ -275,14 +305,14 @@ func fitsBeside(chosen []*aside, next *aside, bytes int64) bool {
 	return size <= left || size > bytes
 }
 
-// nextUpload returns the oldest aside of the sender that has the fewest uploads, if that is below perSender.
-func (own *siding) nextUpload(chosen []*aside, perSender int) (next *aside) {
+// nextUpload returns the oldest aside with room of the sender that has the fewest uploads, if that is below perSender.
+func (own *siding) nextUpload(chosen []*aside, perSender int, far *farSpace, ahead int64) (next *aside) {
 	fewest := perSender
 	for _, a := range own.asides {
 		e := &a.record.Envelope
 		// A far end keeps fragments by their payload's digest, so equal payloads go one after the other.
 		twin := slices.ContainsFunc(chosen, func(other *aside) bool { return other.record.Envelope.Digest == e.Digest })
-		if a.stage != standing || e.Size <= own.large || twin {
+		if a.stage != standing || e.Size <= own.large || twin || !own.fits(e, far, ahead) {
 			continue
 		}
 		count := 0
@@ -347,24 +377,34 @@ func (s *stream) Unfinish(digest hop.Digest) {
 }
 
 func (s *stream) Holds(digest hop.Digest) (holds bool) {
+	far := s.room.far.Load()
 	s.engine.sidings.with(s.queue, func(own *siding) {
-		holds = slices.ContainsFunc(own.asides, func(a *aside) bool { return a.record.Envelope.Digest == digest })
+		holds = slices.ContainsFunc(own.asides, func(a *aside) bool { return a.record.Envelope.Digest == digest && !own.lacksRoom(a, far) })
 	})
 	return holds
 }
 
-// countAside adds the messages on a link's siding, and those behind them, to its backlog.
+// countAside adds the messages on a link's siding, and those behind them, to its backlog. It shows the link as down for one without room.
 func (e *Engine) countAside(r store.Reader, queue store.Queue, status *LinkStatus) {
 	if !queue.LeadsToPeer() {
 		return
 	}
 	e.countWaitingForRoom(r, queue, status)
 	var asides []*aside
-	e.sidings.with(queue, func(own *siding) { asides = slices.Clone(own.asides) })
+	room, withoutRoom := e.roomOf(queue), map[*aside]bool{}
+	e.sidings.with(queue, func(own *siding) {
+		asides = slices.Clone(own.asides)
+		for _, a := range asides {
+			withoutRoom[a] = room != nil && own.lacksRoom(a, room.far.Load())
+		}
+	})
 	for _, a := range asides {
 		if hold := r.Hold(a.lane); hold != nil && hold.Parked > 0 && hold.Floor >= a.record.Position {
 			status.Backlog += uint64(hold.Parked)
 			status.Oldest = earlier(status.Oldest, a.record.StoredAt.Time())
+			if withoutRoom[a] && status.Health == Up {
+				status.Health, status.Since, status.LastError = Down, hold.Since.Time(), fmt.Sprintf("%v; others go on", room.errNoSpace(&a.record.Envelope))
+			}
 		}
 	}
 }

@@ -106,7 +106,7 @@ func (s *stream) offer(ctx context.Context, limit link.Limit) ([]*parcel, error)
 				if p.why != nil {
 					c.refuse(s.queue, p.number, p.why)
 				} else {
-					c.postpone(s, p.number, s.room.lacking(&p.Envelope))
+					c.postpone(s, p.number, s.room.whyWaiting(&p.Envelope))
 				}
 			}
 			if s.room.turns.size.Load() > 0 {
@@ -154,6 +154,11 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 	lowest := map[store.Lane]uint64{}
 	// resending has the groups in which a message that was sent before is postponed.
 	resending := map[store.Lane]bool{}
+	far, pending := s.room.far.Load(), s.pendingBytes()
+	if far != nil {
+		// The peer names a flow as full only after a batch, so one batch must not take all of its room.
+		limit.Bytes = min(limit.Bytes, max(far.Payloads/2, smallPayload))
+	}
 	var bytes int64
 	var parking budget
 	for number, raw := range records(s.queue, s.read+1) {
@@ -187,7 +192,7 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		p.diverted = p.diverted || limit.InSequence && before == unsent && lacksTurn(record)
 		mayPostpone := before == unsent || s.postponesResent()
 		p.diverted = p.diverted || mayPostpone && s.room.isHeldBack(record.Envelope.From, record.Envelope.To)
-		aside := !p.diverted && mayPostpone && s.stepsAside(record, tail-number+1, limit.Large)
+		aside := !p.diverted && mayPostpone && s.stepsAside(record, tail-number+1, limit.Large, far, pending+bytes)
 		p.diverted = p.diverted || !aside && mayPostpone && s.givesWay(p.entry, tail)
 		if before != unsent && s.kind == PeerLink && !record.Envelope.Expires.IsZero() {
 			p.message.Resent = true

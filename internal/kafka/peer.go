@@ -34,8 +34,6 @@ type PeerStore interface {
 	Fragments() link.Fragments
 	// Room returns nil if the node neither names full flows nor holds any back.
 	Room(peer string) link.Room
-	// RoomForPayloads returns how many bytes the disk and the peer's share of it would take, with the fragments under prefix.
-	RoomForPayloads(peer, prefix string) (onDisk, inShare int64, err error)
 	// DropFragments drops the payloads whose keys begin with prefix.
 	DropFragments(ctx context.Context, prefix string) error
 	// IdleFragments is a link.IdleFragments.

@@ -67,10 +67,10 @@ type greeting struct {
 	ReadOf string   `cbor:"7,keyasint,omitempty" json:"read_of,omitempty"`
 	// NeedsReport asks for a greeting whenever the reader has read more.
 	NeedsReport bool `cbor:"8,keyasint,omitempty" json:"needs_report,omitempty"`
-	// OnDisk is how many bytes of large payloads the writer's disk would take after Read, and InShare how many the
-	// reader's share of it would. Both include the fragments that it holds. An older node leaves them zero.
-	OnDisk  int64 `cbor:"9,keyasint,omitempty" json:"on_disk,omitempty"`
-	InShare int64 `cbor:"10,keyasint,omitempty" json:"in_share,omitempty"`
+	// These are the writer's link.Space after Read. An older node leaves them zero.
+	ForMissing int64       `cbor:"9,keyasint,omitempty" json:"for_missing,omitempty"`
+	Payloads   int64       `cbor:"10,keyasint,omitempty" json:"payloads,omitempty"`
+	Missing    []link.Flow `cbor:"11,keyasint,omitempty" json:"missing,omitempty"`
 }
 
 func (g greeting) equals(other greeting) bool {

@@ -36,8 +36,6 @@ type peerSender struct {
 	// turn counts portions of payloads, so that uploads take turns.
 	turn   int
 	strays link.Strays
-	// noRoom is why a payload waits, or nil.
-	noRoom error
 	// announced is this node's last greeting.
 	announced greeting
 }
@@ -76,7 +74,7 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 		}
 		var messages <-chan struct{}
 		if s.far.Epoch != "" {
-			s.showPeerHealth()
+			s.showHealth()
 			messages = s.stream.Ready()
 		}
 		if !sent {
@@ -114,14 +112,6 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 		if err != nil {
 			return err
 		}
-	}
-}
-
-func (s *peerSender) showPeerHealth() {
-	if s.noRoom != nil {
-		s.stream.Down(s.noRoom)
-	} else {
-		s.showHealth()
 	}
 }
 
@@ -173,10 +163,11 @@ func (s *peerSender) ownGreeting() (own greeting, err error) {
 	}
 	own.ReadOf, own.NeedsReport = s.far.Epoch, s.needsReport()
 	own.Full, own.HoldsBack = s.peer.room.Full(), true
-	own.Room = max(s.peer.room.Left(), leastPeerRoom)
-	onDisk, inShare, err := s.peer.store.RoomForPayloads(s.peer.options.Name, s.peer.uploadKey(""))
-	own.OnDisk, own.InShare = max(onDisk, 1), max(inShare, 1)
-	return own, err
+	space := s.peer.space()
+	own.Payloads, own.ForMissing, own.Missing = space.Payloads, space.ForMissing, space.Missing
+	// A quota may be passed, but the room on the disk may not.
+	own.Room = min(max(s.peer.room.Left(), leastPeerRoom), space.Payloads)
+	return own, nil
 }
 
 func (s *peerSender) announce(own greeting) *kgo.Record {
@@ -187,7 +178,7 @@ func (s *peerSender) announce(own greeting) *kgo.Record {
 // sendNews tells the peer what it needs to know of this node's room, and which uploads are abandoned.
 func (s *peerSender) sendNews(ctx context.Context) error {
 	records := s.abandonStrays()
-	changed := !slices.Equal(s.peer.full(), s.announced.Full) || s.needsReport() != s.announced.NeedsReport
+	changed := !slices.Equal(s.peer.full(), s.announced.Full) || s.needsReport() != s.announced.NeedsReport || s.spaceHasChanged()
 	if changed || s.far.NeedsReport {
 		own, err := s.ownGreeting()
 		if err != nil {

@@ -116,6 +116,7 @@ func atLeast(bytes int64, older, newer map[link.Flow]int64) (flows []link.Flow) 
 }
 
 // holdBack keeps back the flows that the peer has named, and those that it would name if it had read all.
+// It also keeps back the payloads that the peer would then have no room for.
 func (s *peerSender) holdBack() {
 	if s.peer.room == nil {
 		return
@@ -128,11 +129,17 @@ func (s *peerSender) holdBack() {
 		s.feed.most = max((s.far.Room-s.state.Unread.bytes())/8, leastPeerBatch)
 	}
 	s.peer.room.HoldBack(held)
+	sent, begun := s.state.Unread.bytes(), map[hop.Digest]int64{}
+	for _, u := range s.state.Ahead {
+		sent += u.Offset
+		begun[u.Digest] = u.Offset
+	}
+	s.peer.room.KeepWithin(link.Space{Payloads: s.far.Payloads, ForMissing: s.far.ForMissing, Missing: s.far.Missing}, sent, begun)
 }
 
 // needsReport reports whether the writer would soon hold flows or payloads back, unless its peer says how far it has read.
 func (s *peerSender) needsReport() bool {
-	return s.far.Room > 0 && s.state.Unread.bytes() > min(s.far.Room, cmp.Or(s.far.InShare, s.far.Room))/4
+	return s.far.Room > 0 && s.state.Unread.bytes() > s.far.Room/4
 }
 
 // readOfPeer returns the last serial that this node has read in each partition, of the peer's epoch.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -108,12 +107,8 @@ func (s *hopWriter) assembled(d *destination, m *link.Message, u *upload) (*kgo.
 // A message whose payload is all sent rejoins the queue.
 func (s *peerSender) sendAhead(ctx context.Context) (sent bool, err error) {
 	messages, err := s.stream.Uploads(uploadsAtOnce, s.far.MaxPayload)
-	if err != nil {
+	if err != nil || len(messages) == 0 {
 		return false, err
-	}
-	messages, s.noRoom = s.withinRoom(messages)
-	if len(messages) == 0 {
-		return false, nil
 	}
 	s.turn++
 	m := &messages[s.turn%len(messages)]
@@ -128,40 +123,6 @@ func (s *peerSender) sendAhead(ctx context.Context) (sent bool, err error) {
 		err = s.stream.Rejoin(ctx, m)
 	}
 	return true, err
-}
-
-// withinRoom returns the uploads that the peer's disk has room to finish, and why another waits. The peer cannot
-// read past a fragment that it has no room for, so writing one would stop all messages.
-func (s *peerSender) withinRoom(uploads []link.Message) (fitting []link.Message, noRoom error) {
-	if s.far.OnDisk == 0 {
-		return uploads, nil
-	}
-	// Some room is kept for the messages that pass meanwhile.
-	taken := leastPeerRoom + s.state.Unread.bytes()
-	for _, u := range s.state.Ahead {
-		taken += u.Offset
-	}
-	for _, m := range uploads {
-		rest, room := m.Size, s.far.InShare
-		if u := s.state.aheadOf(&m); u != nil {
-			rest -= u.Offset
-		}
-		if m.Sequence != 0 {
-			// The backlog that fills the share may be waiting for this number.
-			room = s.far.OnDisk
-		}
-		switch {
-		case m.Size > s.far.MaxPayload, rest == 0:
-			// No more of it will be written.
-		case m.Size <= leastPeerRoom, taken+rest <= room:
-			taken += rest
-		default:
-			noRoom = fmt.Errorf("peer %q has no room on its disk for a payload of %d bytes; other messages go on", s.peer.options.Name, m.Size)
-			continue
-		}
-		fitting = append(fitting, m)
-	}
-	return fitting, noRoom
 }
 
 // aheadOf returns the upload that has sent some of m's payload, or nil.

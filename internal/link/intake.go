@@ -49,6 +49,8 @@ type Request struct {
 	Assembled []string
 	// HoldsBack says that the peer heeds Room.Full. Each of its flows then has a share of its quota.
 	HoldsBack bool
+	// Largest, unless zero, is the largest payload that such a peer may send.
+	Largest int64
 	// Forwarded says that the messages have left the peer already, so that only its whole room can refuse them.
 	Forwarded bool
 	// Lot, unless zero, numbers the messages for a transport that must know when they are all settled.

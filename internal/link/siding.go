@@ -14,9 +14,11 @@ import (
 type Siding interface {
 	// Uploads returns the messages whose payloads are to be sent now. At most so many, of so many bytes
 	// together, are under way at once; one counts from its first mention here until it is confirmed.
+	// One that the far end has no room for gives up its place; see Room.KeepWithin.
 	// A payload that is larger by itself is given all the same, for the link to turn it back.
 	Uploads(most int, bytes int64) ([]Message, error)
 	// Holds reports whether a message with some payload is on the siding, or has just rejoined the queue.
+	// One that waits for room does not count, since its fragments would take that room from others.
 	Holds(digest hop.Digest) bool
 	// Rejoin ends an upload, because the payload is sent or because Next is to find what is wrong with it.
 	Rejoin(ctx context.Context, m *Message) error

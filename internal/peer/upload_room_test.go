@@ -1,12 +1,16 @@
 package peer_test
 
 import (
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/testkit"
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
@@ -62,5 +66,102 @@ func TestPayloadBeyondItsShareOfTheDiskHoldsUpNoOtherPayload(t *testing.T) {
 		f.last.Disk.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: 1 << 30, TotalBytes: 1 << 30})
 		expectPayloads(t, f.recipient, beyond)
 		awaitUp(l, f.first, f.last.Config.Node)
+	})
+}
+
+// leaveRoom gives the last node so many bytes above its floor, and returns once the first has heard.
+func (s slowLine) leaveRoom(bytes uint64) {
+	const floor = 256 << 20
+	s.last.Disk.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: floor + bytes, TotalBytes: 1 << 40})
+	time.Sleep(time.Minute)
+}
+
+// expectOthersToPass sends globex's message to crm once all before it have had their try.
+func (s slowLine) expectOthersToPass(t *testing.T, size int) {
+	t.Helper()
+	time.Sleep(10 * time.Second)
+	s.globex.Send("crm", "other", string(noise(0, size)))
+	expectIDs(t, s.last.As("crm"), "other")
+	s.globex.Await("other", hop.Delivered)
+}
+
+func TestPayloadsWithoutRoomLeaveTheirPlacesAmongTheUploads(t *testing.T) {
+	overEachLink(t, "", func(t *testing.T, l *lab.Lab, s slowLine) {
+		s.leaveRoom(1 << 20)
+		for i, sender := range []lab.Party{s.acme, s.acme, s.globex} {
+			id := fmt.Sprint(i)
+			sender.Send("erp", id, string(noise(byte(i+1), 2<<20+1)), "Relay-Group", id)
+		}
+		s.expectOthersToPass(t, 300<<10)
+		awaitDown(l, s.first, "last", "has no room for a payload")
+
+		s.leaveRoom(1 << 30)
+		equal(t, "payloads", len(s.erp.Collect(3)), 3)
+		awaitUp(l, s.first, "last")
+	})
+}
+
+func TestPayloadOfAnyKindWaitsAloneNearAFullDisk(t *testing.T) {
+	for name, c := range map[string]struct {
+		room, backlog, size int
+		headers             []string
+	}{
+		"small":    {room: 150 << 10, size: 100 << 10},
+		"medium":   {room: 1 << 20, backlog: 200 << 10, size: 900 << 10},
+		"numbered": {room: 9 << 20, backlog: 7 << 20, size: 2<<20 + 1, headers: []string{"Relay-Sequence", "1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			overEachLink(t, "", func(t *testing.T, _ *lab.Lab, s slowLine) {
+				s.globex.Send("erp", "backlog", string(noise(1, c.backlog)))
+				s.globex.Await("backlog", hop.Forwarded)
+				s.leaveRoom(uint64(c.room))
+				s.acme.Send("erp", "beyond", string(noise(2, c.size)), c.headers...)
+				s.expectOthersToPass(t, 2)
+				if trail := trailOf(s.acme.Status("beyond")); !strings.HasSuffix(trail, "parked QuotaExceeded") {
+					t.Errorf("the trail of the message that waits is %q", trail)
+				}
+
+				s.leaveRoom(1 << 30)
+				expectIDs(t, s.erp, "backlog", "beyond")
+			})
+		})
+	}
+}
+
+func TestFloodOfSmallMessagesNearAFullDiskStopsNoOtherSender(t *testing.T) {
+	overEachLink(t, "", func(t *testing.T, _ *lab.Lab, s slowLine) {
+		s.leaveRoom(600 << 10)
+		s.last.Stop()
+		for _, id := range numbers(1, 80) {
+			s.acme.Send("erp", id, strings.Repeat("x", 10<<10))
+			time.Sleep(10 * time.Millisecond)
+		}
+		s.last.Start()
+		s.expectOthersToPass(t, 2)
+		expectIDs(t, s.erp, numbers(1, 80)...)
+	})
+}
+
+func TestMissingNumberMayExceedThePeersShareOfTheDisk(t *testing.T) {
+	overEachLink(t, "", func(t *testing.T, _ *lab.Lab, s slowLine) {
+		s.acme.Send("erp", "2", string(noise(2, 1<<20)), "Relay-Sequence", "2")
+		s.acme.Await("2", hop.Forwarded)
+		s.leaveRoom(2 << 20)
+		s.acme.Send("erp", "1", string(noise(1, 700<<10)), "Relay-Sequence", "1")
+		expectIDs(t, s.erp, "1", "2")
+	})
+}
+
+func TestPayloadWaitsAloneWhileItsPeerIsFarBeyondTheQuota(t *testing.T) {
+	testkit.Bulky(t)
+	overLink(t, "pushed", smallQuota, func(t *testing.T, l *lab.Lab, s slowLine) {
+		s.acme.Send("erp", "huge", strings.Repeat("x", 65<<20))
+		s.acme.Await("huge", hop.Forwarded)
+		s.globex.Send("crm", "second", string(noise(1, 3<<20)), "Relay-Group", "apart")
+		s.expectOthersToPass(t, 100<<10)
+		awaitDown(l, s.first, "last", "has no room for a payload")
+
+		s.last.As("admin").Call(http.MethodPost, "/v1/admin/messages/acme/huge/discard", "")
+		expectIDs(t, s.last.As("crm"), "second")
 	})
 }
