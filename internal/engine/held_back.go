@@ -56,18 +56,23 @@ func (p *peerRoom) whyWaiting(e *hop.Envelope) *hop.Error {
 	return p.errNoSpace(e)
 }
 
-// waitsForRoom reports whether a parked record is held back or has to wait for its turn, and if so makes a waiter of its lane.
+// waitsForRoom reports whether a parked record is held back, or waits for its turn or for the siding, and if so makes a waiter of its lane.
 func (c *change) waitsForRoom(record *store.Record) bool {
 	route, e := c.rules.routeOf(record), &record.Envelope
 	if route == nil || route.Kind != PeerLink {
 		return false
 	}
 	queue := route.queue(e.To)
-	if room := c.engine.roomOf(queue); room == nil || !room.isHeldBack(e.From, e.To) && !room.waitsForTurn(record) {
+	room := c.engine.roomOf(queue)
+	if room == nil {
+		return false
+	}
+	large := c.engine.sidings.turnsAway(queue, record, room.far.Load())
+	if !large && !room.isHeldBack(e.From, e.To) && !room.waitsForTurn(record) {
 		return false
 	}
 	tied := !c.rules.match(e.To).leadsToPeer(route.Name)
-	c.PutWaiter(queue, store.Waiter{To: e.To, Tied: tied, From: e.From, Position: record.Position, Lane: record.Lane()})
+	c.PutWaiter(queue, store.Waiter{To: e.To, Tied: tied, Large: large, From: e.From, Position: record.Position, Lane: record.Lane()})
 	c.recheckRoom(queue)
 	return true
 }
@@ -104,7 +109,7 @@ func (c *change) wakeWaiters(queue store.Queue) {
 		case !keepsUp || room.isHeldBack("", w.To):
 			cursor = w.BeyondRecipient()
 			continue
-		case room.isHeldBack(w.From, w.To):
+		case room.isHeldBack(w.From, w.To), w.Large && c.engine.sidings.isFullFor(queue, w.From):
 			continue
 		}
 		for _, waiter := range waiters {

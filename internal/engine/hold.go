@@ -88,6 +88,7 @@ func hasEvent(identity *store.Identity, name string) bool {
 
 // unpark takes a message out of its lane other than by release.
 func (c *change) unpark(m message) {
+	c.engine.sidings.giveUp(m.Lane(), m.Position)
 	c.TakeOut(m.identity.Place)
 	c.stir(m.Lane()).Drop()
 	m.identity.Place = store.Place{}

@@ -60,7 +60,6 @@ func (c *change) takeOutcomeOfPostponed(peer string, identity *store.Identity, o
 	}
 	if outcome.State.Final() && identity.Place.Area == store.Parked {
 		// Only a queued record can be settled.
-		c.engine.sidings.giveUp(m.Lane(), m.Position)
 		c.unpark(m)
 		c.putIn(store.Queue(linkName(PeerLink, peer)), m)
 	}

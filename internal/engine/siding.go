@@ -18,7 +18,7 @@ import (
 // A payload that the peer has no room for steps aside too, and stands there until it has.
 
 const (
-	// maxAside bounds a link's siding. Further large messages keep their place in the queue.
+	// maxAside bounds a link's siding. Further large messages become waiters or, in a cluster, keep their place in the queue.
 	maxAside = 4096
 	// asideRecheck is the timer's interval.
 	asideRecheck = 5 * time.Second
@@ -51,6 +51,8 @@ func (a *aside) isParked() bool { return a.stage == standing || a.stage == uploa
 // A siding holds one stream's asides, oldest first.
 type siding struct {
 	asides []*aside
+	// bySender counts those of each sender.
+	bySender map[string]int
 	// large is the stream's last link.Limit.Large.
 	large int64
 	// largest is the most that the peer takes of one payload, or zero until the link has said.
@@ -69,6 +71,11 @@ func (own *siding) lacksRoom(a *aside, far *farSpace) bool {
 	return a.stage == standing && !own.fits(&a.record.Envelope, far, 0)
 }
 
+// hasPlaceFor reports whether a sender has fewer asides than it leaves places for.
+func (own *siding) hasPlaceFor(from string) bool {
+	return own.bySender[from] < maxAside-len(own.asides)
+}
+
 // sidings is shared by the streams and the writer. Its lock is never held across a wait.
 type sidings struct {
 	mu      sync.Mutex
@@ -84,7 +91,7 @@ func (all *sidings) with(queue store.Queue, f func(*siding)) {
 		all.byLane, all.byQueue = map[store.Lane]*aside{}, map[store.Queue]*siding{}
 	}
 	if all.byQueue[queue] == nil {
-		all.byQueue[queue] = &siding{}
+		all.byQueue[queue] = &siding{bySender: map[string]int{}}
 	}
 	f(all.byQueue[queue])
 }
@@ -95,6 +102,11 @@ func (all *sidings) drop(a *aside) {
 		delete(all.byLane, a.lane)
 		s := all.byQueue[a.queue]
 		s.asides = slices.DeleteFunc(s.asides, func(other *aside) bool { return other == a })
+		from := a.record.Envelope.From
+		s.bySender[from]--
+		if s.bySender[from] == 0 {
+			delete(s.bySender, from)
+		}
 	}
 }
 
@@ -114,6 +126,7 @@ func (all *sidings) add(queue store.Queue, record *store.Record, resent bool) {
 		}
 		all.byLane[a.lane] = a
 		s.asides = append(s.asides, a)
+		s.bySender[e.From]++
 	})
 }
 
@@ -140,6 +153,26 @@ func (all *sidings) mayStepAside(queue store.Queue, size int64) bool {
 	defer all.mu.Unlock()
 	s := all.byQueue[queue]
 	return s != nil && s.large > 0 && size*mediumShare > s.large
+}
+
+// isFullFor reports whether a sender has all its places on a siding.
+func (all *sidings) isFullFor(queue store.Queue, from string) (full bool) {
+	all.with(queue, func(own *siding) { full = !own.hasPlaceFor(from) })
+	return full
+}
+
+// turnsAway reports whether a record would hold up others in the queue, and has no place on the siding either.
+func (all *sidings) turnsAway(queue store.Queue, record *store.Record, far *farSpace) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	own, e := all.byQueue[queue], &record.Envelope
+	if own == nil || own.hasPlaceFor(e.From) {
+		return false
+	}
+	if a := all.byLane[record.Lane()]; a != nil && a.record.Position == record.Position {
+		return false
+	}
+	return e.Size > own.large || !own.fits(e, far, 0)
 }
 
 // standsAside reports whether a parked message waits on a siding, and if so sets the timer that asks again.
@@ -178,7 +211,7 @@ func (s *stream) stepsAside(record *store.Record, queued uint64, large int64, fa
 		a := all.byLane[record.Lane()]
 		rejoined := a != nil && !a.isParked() && a.queue == s.queue && a.record.Position == record.Position
 		wants := isLarge && !rejoined || !own.fits(e, far, ahead)
-		steps = wants && (rejoined || len(own.asides) < maxAside)
+		steps = wants && (rejoined || own.hasPlaceFor(e.From))
 	})
 	return steps
 }

@@ -12,7 +12,9 @@ import (
 type Waiter struct {
 	To string
 	// Tied says that the message goes to the peer although its recipient's route does not.
-	Tied     bool
+	Tied bool
+	// Large says that it waits for a place on the siding, which its flow's other messages do not need.
+	Large    bool
 	From     string
 	Position uint64
 	Lane     Lane
@@ -22,12 +24,17 @@ func waiterPrefix(q Queue) key {
 	return Timer{Due: math.MaxInt64, Kind: waiterTimer}.key().name(string(q))
 }
 
+const waiterIsTied, waiterIsLarge = 1, 2
+
 func (w Waiter) recipientKey(prefix key) key {
-	var tied byte
+	var flags byte
 	if w.Tied {
-		tied = 1
+		flags |= waiterIsTied
 	}
-	return append(prefix.name(w.To), tied)
+	if w.Large {
+		flags |= waiterIsLarge
+	}
+	return append(prefix.name(w.To), flags)
 }
 
 func (w Waiter) key(q Queue) key {
@@ -62,7 +69,7 @@ func (r Reader) Waiters(q Queue, from WaiterCursor) iter.Seq[Waiter] {
 		for cursor.Next() {
 			to, rest, _ := strings.Cut(string(cursor.Key()[len(prefix):]), "\x00")
 			sender, tail, _ := strings.Cut(rest[1:], "\x00")
-			if !yield(Waiter{to, rest[0] == 1, sender, binary.BigEndian.Uint64([]byte(tail[:8])), Lane(tail[8:])}) {
+			if !yield(Waiter{to, rest[0]&waiterIsTied != 0, rest[0]&waiterIsLarge != 0, sender, binary.BigEndian.Uint64([]byte(tail[:8])), Lane(tail[8:])}) {
 				return
 			}
 		}
