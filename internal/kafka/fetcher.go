@@ -230,10 +230,10 @@ func (f *fetcher) Decompress(packed []byte, codec kgo.CompressionCodecType) ([]b
 	return a.unpack(packed, codec)
 }
 
-// GetRecords implements kgo.PoolRecords, which is how the client says that it will decode so many.
-func (f *fetcher) GetRecords(count int) []kgo.Record {
+// GetRecords implements kgo.PoolRecords, which is how the client says that it will decode a batch.
+func (f *fetcher) GetRecords(int) []kgo.Record {
 	if a := f.currentAnswer(); a != nil {
-		a.expect(count)
+		a.expect()
 	}
 	return nil
 }

@@ -45,8 +45,8 @@ type answer struct {
 	decoding sync.Mutex
 	used     int64
 	unpacker unpacker
-	// counted says that used includes the records of the batch that was just unpacked.
-	counted bool
+	// plain is what the records of the uncompressed batches will take, until used includes it.
+	plain int64
 
 	claimMu sync.Mutex
 	// claim is nil once it is released.
@@ -138,7 +138,6 @@ func (a *answer) unpack(packed []byte, codec kgo.CompressionCodecType) ([]byte, 
 		return nil, err
 	}
 	a.used += size
-	a.counted = true
 	a.hasBatches.Store(true)
 	return batch, nil
 }
@@ -159,20 +158,24 @@ func (a *answer) unpackGrowing(packed []byte, codec kgo.CompressionCodecType) ([
 	return nil, errBatchTooLarge
 }
 
-// expect makes room for a batch's records. Those of an uncompressed batch cannot be put off.
-func (a *answer) expect(records int) {
+// measure is shown the whole answer, before the client decodes it.
+func (a *answer) measure(body []byte, version int16) {
+	a.decoding.Lock()
+	defer a.decoding.Unlock()
+	a.plain = plainMemory(body, version)
+}
+
+// expect precedes each batch's records. The first call makes room for those of all
+// uncompressed batches, which cannot be put off.
+func (a *answer) expect() {
 	a.decoding.Lock()
 	defer a.decoding.Unlock()
 	defer a.active.Store(true)
 	a.hasBatches.Store(true)
-	if a.counted {
-		a.counted = false
-		return
-	}
-	size := int64(records) * recordMemory
-	if !a.fits(size) {
+	if a.plain > 0 && !a.fits(a.plain) {
 		a.putOff.Store(true)
 		a.becomeLarge()
 	}
-	a.used += size
+	a.used += a.plain
+	a.plain = 0
 }

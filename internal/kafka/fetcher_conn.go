@@ -24,7 +24,9 @@ type gatedConn struct {
 	mu sync.Mutex
 	// fetching says that the next bytes begin a fetch's answer.
 	fetching bool
-	answer   *answer
+	// version is that of the last fetch, and so of its answer.
+	version int16
+	answer  *answer
 	// allowed is the time that the client gave the read under way, and giveUp ends that read's wait for room.
 	allowed time.Duration
 	giveUp  context.CancelFunc
@@ -42,13 +44,16 @@ func (f *fetcher) gated(dial dialFunc) dialFunc {
 	}
 }
 
-// Write is given one whole request: its size, its key, and the rest. Fetches have a connection to
+// Write is given one whole request: its size, its key, its version, and the rest. Fetches have a connection to
 // themselves, and the client sends the next only when it has handed over or dropped all of the last answer.
 func (c *gatedConn) Write(request []byte) (int, error) {
 	c.mu.Lock()
 	last := c.answer
 	c.answer = nil
-	c.fetching = len(request) > 6 && kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.Fetch
+	c.fetching = len(request) > 8 && kmsg.Key(binary.BigEndian.Uint16(request[4:])) == kmsg.Fetch
+	if c.fetching {
+		c.version = int16(binary.BigEndian.Uint16(request[6:]))
+	}
 	c.mu.Unlock()
 	c.fetcher.end(last)
 	return c.Conn.Write(request)
@@ -56,17 +61,23 @@ func (c *gatedConn) Write(request []byte) (int, error) {
 
 func (c *gatedConn) Read(p []byte) (int, error) {
 	c.mu.Lock()
-	begins, a := c.fetching, c.answer
+	begins, a, version := c.fetching, c.answer, c.version
 	c.fetching = false
 	c.mu.Unlock()
 	if begins {
 		return c.readSize(p)
 	}
-	n, err := c.Conn.Read(p)
-	if a != nil {
-		a.active.Store(true)
-		a.unread.Add(-int64(n))
+	if a == nil || a.unread.Load() == 0 {
+		return c.Conn.Read(p)
 	}
+	// The client asks for all of an answer at once. It is measured here, since no hook of the client's shows an uncompressed batch.
+	p = p[:min(int64(len(p)), a.unread.Load())]
+	n, err := io.ReadFull(c.Conn, p)
+	if err == nil {
+		a.measure(p, version)
+	}
+	a.active.Store(true)
+	a.unread.Add(-int64(n))
 	return n, err
 }
 

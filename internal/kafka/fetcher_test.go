@@ -320,3 +320,37 @@ func TestLargeRecordIsKeptInAFile(t *testing.T) {
 		}
 	})
 }
+
+func TestHeadersOfUncompressedRecordsCountAgainstTheBudget(t *testing.T) {
+	testkit.Bulky(t)
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic, keys := k.topic(1), numbered("k", 2)
+		client := k.client(kgo.ProducerBatchCompression(kgo.NoCompression()))
+		for _, key := range keys {
+			// Each takes 400 KB on the line, and 8 MB once it is decoded.
+			record := &kgo.Record{Topic: topic, Key: []byte(key), Headers: make([]kgo.RecordHeader, 200_000)}
+			must(t, client.ProduceSync(t.Context(), record).FirstErr())
+		}
+		n := k.node("").start()
+		before, diskIsBack := liveMiB(), make(chan struct{})
+		stalled := func(ctx context.Context) error {
+			select {
+			case <-diskIsBack:
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}
+		var tallies []*tally
+		for _, name := range numbered("source", 6) {
+			tallies = append(tallies, n.tally(topic, name, stalled))
+		}
+		time.Sleep(time.Minute)
+		if held := liveMiB() - before; held > 40 {
+			t.Errorf("the sources hold %d MiB", held)
+		}
+		close(diskIsBack)
+		for _, y := range tallies {
+			k.eventually("all records, once and in order", func() bool { return slices.Equal(y.taken(), keys) })
+		}
+	})
+}

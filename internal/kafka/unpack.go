@@ -12,12 +12,8 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
-
-// The client takes so much memory for each record and header that it decodes, besides their bytes.
-const recordMemory, headerMemory = 200, 48
 
 // xerialMagic begins snappy in the Java client's framing: a header, and blocks that each follow their length.
 const xerialMagic, xerialHeaderSize = "\x82SNAPPY\x00", 16
@@ -125,21 +121,4 @@ func appendSnappyBlock(out, block []byte) ([]byte, error) {
 	}
 	_, err = s2.Decode(out[len(out):end], block)
 	return out[:end], err
-}
-
-// decodedMemory is what the client will take for the records and headers of an unpacked batch.
-func decodedMemory(batch []byte) (size int64) {
-	all := kbin.Reader{Src: batch}
-	for len(all.Src) > 0 {
-		record := kbin.Reader{Src: all.VarintBytes()}
-		record.Int8()        // attributes
-		record.Varlong()     // timestamp
-		record.Varint()      // offset
-		record.VarintBytes() // key
-		record.VarintBytes() // value
-		headers := max(record.VarintArrayLen(), 0)
-		// The headers' names are copied.
-		size += recordMemory + int64(headers)*headerMemory + int64(len(record.Src))
-	}
-	return size
 }
