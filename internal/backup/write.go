@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"io"
+	"iter"
 	"strings"
 	"time"
 
@@ -15,19 +16,13 @@ import (
 // The caller keeps those from being removed, and has read the clock for now before this call.
 // goOn is asked before each frame, and an error of it ends the backup.
 func Write(out io.Writer, j *journal.Journal, now time.Time, goOn func() error) error {
-	w := &writer{frames: frameWriter{out, sha256.New()}, journal: j, goOn: goOn, payloads: map[string]payload{}, Contents: Contents{Queued: map[string]uint64{}}}
+	w := &writer{frames: frameWriter{out, sha256.New()}, journal: j, goOn: goOn, Contents: Contents{Queued: map[string]uint64{}}}
 	err := w.frames.write([]byte(opening))
 	if err == nil {
 		err = w.sendJSON(originFrame, Origin{j.Node(), j.StoreID(), now.UTC()})
 	}
 	if err == nil {
-		err = j.View(func(r *journal.Reader) error {
-			w.count(store.Read(r))
-			if err := w.sendKeys(r); err != nil {
-				return err
-			}
-			return w.sendFiles(store.Read(r))
-		})
+		err = j.View(w.sendState)
 	}
 	if err != nil {
 		_ = w.frames.frame(faultFrame, []byte(err.Error())) // without it the backup is refused all the same
@@ -41,8 +36,28 @@ type writer struct {
 	frames  frameWriter
 	journal *journal.Journal
 	goOn    func() error
-	// payloads are by the names of their files.
-	payloads map[string]payload
+}
+
+func (w *writer) sendState(r *journal.Reader) error {
+	w.count(store.Read(r))
+	nextFile, stop := iter.Pull(store.Read(r).FilesInUse())
+	defer stop()
+	files := nextRound(nextFile)
+	if err := w.sendKeys(r, files); err != nil {
+		return err
+	}
+	for {
+		if err := w.sendFiles(store.Read(r), files); err != nil {
+			return err
+		}
+		files = nextRound(nextFile)
+		if len(files.names) == 0 {
+			return nil
+		}
+		if err := w.findPayloads(r, files); err != nil {
+			return err
+		}
+	}
 }
 
 func (w *writer) send(k kind, body []byte) error {
@@ -73,11 +88,11 @@ func (w *writer) count(r store.Reader) {
 	}
 }
 
-func (w *writer) sendKeys(r *journal.Reader) error {
+func (w *writer) sendKeys(r *journal.Reader, first round) error {
 	var body []byte
 	err := r.Dump(func(key, value []byte) (err error) {
 		w.Keys++
-		w.notePayload(store.Read(r), key, value)
+		first.note(store.Read(r), key, value)
 		if body = appendField(appendField(body, key), value); len(body) >= fullFrame {
 			err, body = w.send(keysFrame, body), body[:0]
 		}
