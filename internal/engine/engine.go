@@ -92,7 +92,8 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		return nil, err
 	}
 	e.current.Store(rules)
-	if err := e.recount(ctx); err != nil {
+	moreAccounts, err := e.recountFirst(ctx, recountAtStart)
+	if err != nil {
 		return nil, err
 	}
 	if err := e.OpenLinks(config); err != nil {
@@ -107,7 +108,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	if err := e.followParties(ctx); err != nil {
 		return nil, err
 	}
-	if err := e.regroup(ctx); err != nil {
+	if err := e.followRights(ctx); err != nil {
 		return nil, err
 	}
 	err = e.update(ctx, func(c *change) error {
@@ -133,6 +134,9 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 	e.background.Go(func() { e.watchLeases(life) })
 	e.background.Go(func() { e.handOver(life) })
 	e.background.Go(func() { e.warn(life, e.retimeGaps(life), "applying the terms to open gaps") })
+	if moreAccounts {
+		e.background.Go(func() { e.warn(life, e.recount(life), "moving backlogs to their present quotas") })
+	}
 	return e, nil
 }
 

@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -12,12 +15,29 @@ import (
 // A message that its source or peer had no right to send holds no group. Once the right is granted it must,
 // or the next message of its group would overtake it.
 
-// hasRightsOf reports whether sources and peers may send just what they may under other rules.
-func (r *rules) hasRightsOf(other *rules) bool {
-	same := func(a, b Peer) bool {
-		return slices.Equal(a.MaySendAs, b.MaySendAs) && slices.Equal(a.MaySendTo, b.MaySendTo)
+// rightsFollowed is the checkpoint that holds a digest of the rights which the dead letters agree with.
+const rightsFollowed = "engine/rights"
+
+// rightsDigest covers all that belongsInGroup asks the rules.
+func (r *rules) rightsDigest() []byte {
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%q %v\n", r.self, r.role)
+	for _, name := range slices.Sorted(maps.Keys(r.Peers)) {
+		fmt.Fprintf(sum, "peer %q %q %q\n", name, r.Peers[name].MaySendAs, r.Peers[name].MaySendTo)
 	}
-	return maps.EqualFunc(r.Peers, other.Peers, same) && maps.EqualFunc(r.Sources, other.Sources, slices.Equal)
+	for _, name := range slices.Sorted(maps.Keys(r.Sources)) {
+		fmt.Fprintf(sum, "source %q %q\n", name, r.Sources[name])
+	}
+	return sum.Sum(nil)
+}
+
+// followRights is regroup at start. There may be very many dead letters, so they are read only if the rights have changed.
+func (e *Engine) followRights(ctx context.Context) error {
+	followed, err := e.Load(rightsFollowed)
+	if err != nil || bytes.Equal(followed, e.rules().rightsDigest()) {
+		return err
+	}
+	return e.regroup(ctx)
 }
 
 // awaitRegrouping keeps a source or peer from using new rights before regroup has run.
@@ -34,7 +54,7 @@ func (r *rules) awaitRegrouping(ctx context.Context, way link.Way) error {
 }
 
 // regroup puts the dead letters whose origin now has the right into their groups, at the positions that they came in.
-// Every start does it too, so a crash loses no step.
+// It notes the rights last, so the next start finishes what a crash leaves.
 func (e *Engine) regroup(ctx context.Context) error {
 	var after Ref
 	for more := true; more; {
@@ -67,7 +87,10 @@ func (e *Engine) regroup(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return e.update(ctx, func(c *change) error {
+		c.PutCheckpoint(rightsFollowed, c.rules.rightsDigest())
+		return nil
+	})
 }
 
 func (c *change) regroup(letters []Ref) {
@@ -88,5 +111,5 @@ func (r *rules) belongsInGroup(letter *store.Record) bool {
 	if letter.Alias == nil || !letter.Apart || letter.Envelope.Sequence != 0 {
 		return false
 	}
-	return r.authorise(originOf(letter), &letter.Envelope) == nil && r.canHoldGroup(&letter.Envelope)
+	return r.checkEnds(originOf(letter), &letter.Envelope) == nil && r.canHoldGroup(&letter.Envelope)
 }

@@ -28,7 +28,7 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 	if err != nil {
 		return nil, err
 	}
-	if !next.hasRightsOf(e.rules()) {
+	if !bytes.Equal(next.rightsDigest(), e.rules().rightsDigest()) {
 		next.regrouped = make(chan struct{})
 	}
 	m := e.newMove(e.rules(), next)
@@ -105,6 +105,10 @@ func (m *move) trySwitch(ctx context.Context, actor, summary string) error {
 			m.to.BeforeSwitch()
 		}
 		m.record(c)
+		if m.to.regrouped != nil {
+			// A start with the old rights must not take the dead letters of the new ones for regrouped.
+			c.PutCheckpoint(rightsFollowed, nil)
+		}
 		c.logAction(actor, "reload", Action{Detail: clip(summary, 4*maxReason)})
 		c.rules = m.to.withSubscribersOf(c.rules)
 		c.noteRetention()

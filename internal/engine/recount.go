@@ -1,8 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"math"
 	"strings"
 
 	"github.com/relay/relay/internal/store"
@@ -11,8 +12,12 @@ import (
 // A backlog counts against the quota that covers its recipient now, whichever did when it was accepted.
 // Records are not rewritten for that: their counters move, and each is settled where its counter has gone.
 
-// recountStep bounds how many counters one change moves.
-const recountStep = 1000
+const (
+	// recountStep bounds how many counters one change moves.
+	recountStep = 1000
+	// recountAtStart bounds how many a start looks at. It leaves the others to the background.
+	recountAtStart = 10_000
+)
 
 // presentAccount returns the account that these rules have in place of one that was given out earlier.
 func (r *rules) presentAccount(account string) string {
@@ -43,28 +48,42 @@ func (r *rules) asCharged(record *store.Record) *store.Record {
 // recount moves the backlogs to the accounts of the rules in force. Nothing changes a counter that those
 // rules do not use, so it may run beside other work, and the next start finishes what a crash leaves.
 func (e *Engine) recount(ctx context.Context) error {
+	_, err := e.recountFirst(ctx, math.MaxInt)
+	return err
+}
+
+// recountFirst is recount for so many accounts at most, and reports whether there are more.
+func (e *Engine) recountFirst(ctx context.Context, accounts int) (more bool, err error) {
 	rules := e.rules()
 	var outdated []string
-	err := e.view(func(r store.Reader) {
+	viewErr := e.view(func(r store.Reader) {
 		for _, account := range r.PairAccounts() {
+			err = cmp.Or(err, ctx.Err())
+			more = accounts == 0
+			if more || err != nil {
+				return
+			}
+			accounts--
 			if rules.presentAccount(account) != account {
 				outdated = append(outdated, account)
 			}
+			if len(outdated) == recountStep {
+				err = e.moveAccounts(ctx, outdated)
+				outdated = nil
+			}
 		}
 	})
-	if err != nil {
-		return err
+	return more, cmp.Or(viewErr, err, e.moveAccounts(ctx, outdated))
+}
+
+func (e *Engine) moveAccounts(ctx context.Context, outdated []string) error {
+	if len(outdated) == 0 {
+		return nil
 	}
-	for accounts := range slices.Chunk(outdated, recountStep) {
-		err := e.update(ctx, func(c *change) error {
-			for _, account := range accounts {
-				c.MoveUsage(account, c.rules.presentAccount(account))
-			}
-			return nil
-		})
-		if err != nil {
-			return err
+	return e.update(ctx, func(c *change) error {
+		for _, account := range outdated {
+			c.MoveUsage(account, c.rules.presentAccount(account))
 		}
-	}
-	return nil
+		return nil
+	})
 }

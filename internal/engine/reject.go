@@ -71,7 +71,7 @@ func (a *arrival) alias() Ref {
 func (c *change) holdsItsGroup(a *arrival) bool {
 	e := &a.record.Envelope
 	// A reload may have granted the right since the message was examined.
-	hasRight := a.forbidden == nil || c.rules.authorise(a.origin, e) == nil
+	hasRight := a.forbidden == nil || c.rules.checkEnds(a.origin, e) == nil
 	return hasRight && c.rules.canHoldGroup(e)
 }
 
