@@ -25,6 +25,8 @@ type descriptors struct {
 	// openFiles is for payload files that stay open while a network is waited for. briefFiles is for
 	// what waits only for the disk, and so always comes free.
 	openFiles, briefFiles *pool
+	// largeHeads lends no descriptors, but the places of BoundAnswerHeads.
+	largeHeads *pool
 }
 
 // JournalDescriptors returns how many files a journal may keep open.
@@ -48,6 +50,7 @@ func Ration(ctx context.Context) (context.Context, error) {
 		listeners:  map[Callers]*pool{Partners: newPool(10*part, 0), Peers: newPool(4*part, 0), Operators: newPool(2*part, 0)},
 		openFiles:  newPool(3*part, 0),
 		briefFiles: newPool(part, 0),
+		largeHeads: newPool(largeHeads, keptLargeHeads),
 	}
 	h.unrationedDial = h.Dial
 	h.Dial = h.dialFrom(h.descriptors.links, func(address string) any { return address })

@@ -22,8 +22,7 @@ import (
 
 const (
 	// missedHeartbeats is how many may pass before a peer that should dial is shown as down.
-	missedHeartbeats  = 3
-	maxResponseHeader = 64 << 10
+	missedHeartbeats = 3
 	// Shorter than most servers' own, so that a request rarely meets a connection that is being closed.
 	idleTimeout = 30 * time.Second
 )
@@ -137,7 +136,8 @@ func (l *Link) await(ctx context.Context) error {
 func (l *Link) dial(ctx context.Context) {
 	transport := l.options.transport(ctx)
 	defer transport.CloseIdleConnections()
-	dialler := channel.NewDialler(l.end, channel.Remote{URL: l.options.URL, Token: l.options.Token, Transport: transport})
+	bounded := host.From(ctx).BoundAnswerHeads(transport)
+	dialler := channel.NewDialler(l.end, channel.Remote{URL: l.options.URL, Token: l.options.Token, Transport: bounded})
 	h := &health{control: l.control}
 	var directions sync.WaitGroup
 	directions.Go(func() {
@@ -164,7 +164,6 @@ func (o Options) transport(ctx context.Context) *http.Transport {
 		DisableCompression:     true,
 		MaxIdleConnsPerHost:    o.Limits.InFlight + 2,
 		IdleConnTimeout:        idleTimeout,
-		MaxResponseHeaderBytes: maxResponseHeader,
 		OnProxyConnectResponse: checkTunnel,
 	}
 }

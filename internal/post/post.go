@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	maxResponseHeader = 64 << 10
-	// Headers can take twenty times their size once parsed, and a party can have many receivers behind the fence.
+	// A party can have many receivers behind the fence. So those may send no large heads, and take no other link's place for one.
 	maxFencedResponseHeader = 8 << 10
 	// An unwanted response is read this far, for this long, so that its connection can be used again.
 	maxDiscard     = 64 << 10
@@ -56,6 +55,8 @@ type Client struct {
 	options   Options
 	host      host.Host
 	transport *http.Transport
+	// bounded is transport, with a limit on the memory for the heads of answers.
+	bounded http.RoundTripper
 }
 
 // New returns a client that dials from the host of ctx.
@@ -71,17 +72,17 @@ func New(ctx context.Context, options Options) *Client {
 		DisableCompression:     true,
 		MaxIdleConnsPerHost:    options.Concurrency,
 		// A dial outlives the call that began it, so without a limit those that wait for a descriptor would pile up.
-		MaxConnsPerHost:        2 * max(options.Concurrency, fewestConnections),
-		IdleConnTimeout:        idleTimeout,
-		MaxResponseHeaderBytes: maxResponseHeader,
+		MaxConnsPerHost: 2 * max(options.Concurrency, fewestConnections),
+		IdleConnTimeout: idleTimeout,
 	}
 	machine := host.From(ctx).ForCaller(transport.CloseIdleConnections)
-	transport.DialContext = machine.Dial
 	if options.Fence != nil {
 		transport.DialContext, transport.Proxy = options.Fence.dialler(machine), nil
 		transport.MaxResponseHeaderBytes = maxFencedResponseHeader
+		return &Client{options, machine, transport, transport}
 	}
-	return &Client{options, machine, transport}
+	transport.DialContext = machine.Dial
+	return &Client{options, machine, transport, machine.BoundAnswerHeads(transport)}
 }
 
 // Close ends the client's connections, once no call is under way.
@@ -103,7 +104,7 @@ func (c *Client) Post(ctx context.Context, header http.Header, body Body, read f
 	if err != nil {
 		return Unreadable(err)
 	}
-	response, err := c.transport.RoundTrip(request)
+	response, err := c.bounded.RoundTrip(request)
 	if err != nil {
 		return call.failure(err)
 	}
