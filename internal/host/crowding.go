@@ -16,7 +16,7 @@ type caller struct{ closeIdle func() }
 func (p *pool) crowds(party string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.waiting) > 0 && p.used+p.waiting[0].count > p.size {
+	if p.isSaving() {
 		return true
 	}
 	return party != "" && slices.ContainsFunc(p.waiting, func(c *claim) bool {

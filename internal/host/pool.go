@@ -86,7 +86,7 @@ func (p *pool) tryTake(holder any) bool {
 // take waits for descriptors until ctx ends.
 func (p *pool) take(ctx context.Context, holder any, count int) error {
 	p.mu.Lock()
-	if p.grant(holder, count) {
+	if !p.isSaving() && p.grant(holder, count) {
 		p.mu.Unlock()
 		return nil
 	}
@@ -106,14 +106,23 @@ func (p *pool) take(ctx context.Context, holder any, count int) error {
 		return nil // it was granted meanwhile
 	}
 	p.waiting = slices.Delete(p.waiting, i, i+1)
+	p.serve()
 	return context.Cause(ctx)
 }
 
-// give returns one descriptor. Of those who wait, whoever holds the fewest goes first, and of them the earliest.
+// give returns one descriptor.
 func (p *pool) give(holder any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.count(holder, -1)
+	p.serve()
+}
+
+// isSaving reports whether too little is free for the earliest claim. Smaller ones must then wait too, or they could pass it for ever.
+func (p *pool) isSaving() bool { return len(p.waiting) > 0 && p.used+p.waiting[0].count > p.size }
+
+// serve grants what it can. Of those who wait, whoever holds the fewest goes first, and of them the earliest.
+func (p *pool) serve() {
 	for next := p.next(); next != nil; next = p.next() {
 		p.count(next.holder, next.count)
 		p.waiting = slices.DeleteFunc(p.waiting, func(c *claim) bool { return c == next })
@@ -123,6 +132,9 @@ func (p *pool) give(holder any) {
 
 // next returns the claim that is to be granted now, or nil.
 func (p *pool) next() (first *claim) {
+	if p.isSaving() {
+		return nil
+	}
 	for _, c := range p.waiting {
 		if (first == nil || p.held[c.holder] < p.held[first.holder]) && p.hasRoom(c.holder, c.count) {
 			first = c

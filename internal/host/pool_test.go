@@ -66,3 +66,28 @@ func TestPayloadIsWrittenAndReadWithoutADescriptorOfItsOwn(t *testing.T) {
 		t.Errorf("read %q: %v", data, err)
 	}
 }
+
+func TestLargeClaimIsNotPassedBySmallOnesForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(2, 0)
+		p.tryTake("first")
+		p.tryTake("second")
+		granted := make(chan string, 3)
+		ask := func(holder string, count int) {
+			go func() {
+				if p.take(t.Context(), holder, count) == nil {
+					granted <- holder
+				}
+			}()
+			synctest.Wait()
+		}
+		ask("large", 2)
+		ask("small", 1)
+		p.give("first")
+		ask("late", 1)
+		p.give("second")
+		if first := <-granted; first != "large" {
+			t.Errorf("it went to %s", first)
+		}
+	})
+}

@@ -26,8 +26,8 @@ func (h Host) AwaitTurn(ctx context.Context, connections int) (*Turn, error) {
 
 func (t *Turn) holder() any { return partyHolder{t.party, t} }
 
-// Wanted reports whether another link waits for this turn to end.
-func (t *Turn) Wanted() bool { return t.pool != nil && t.pool.crowds(t.party) }
+// Wanted reports whether another link waits for this turn to end. A nil turn is never wanted.
+func (t *Turn) Wanted() bool { return t != nil && t.pool != nil && t.pool.crowds(t.party) }
 
 // End lets the next link connect.
 func (t *Turn) End() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -78,7 +79,7 @@ func NewPeer(cluster *Cluster, options PeerOptions, stream link.Stream, store Pe
 func (p *Peer) Run(ctx context.Context) {
 	p.health.Run(ctx, func(ctx context.Context) error {
 		for {
-			err := p.session(ctx)
+			err := inTurns(ctx, p.out.cluster.connectionsPerPeer, p.session)
 			found, ok := errors.AsType[*breach](err)
 			if !ok {
 				return p.explain(err)
@@ -91,8 +92,8 @@ func (p *Peer) Run(ctx context.Context) {
 	})
 }
 
-// session runs both directions under one epoch, until either fails.
-func (p *Peer) session(ctx context.Context) error {
+// session runs both directions under one epoch, until either fails or the reader gives up the turn.
+func (p *Peer) session(ctx context.Context, turn *host.Turn) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	p.health.waiting.Store(false)
@@ -108,6 +109,7 @@ func (p *Peer) session(ctx context.Context) error {
 		return err
 	}
 	in := p.newReader(epoch)
+	in.turn = turn
 	if err := in.locate(ctx); err != nil {
 		return asBreach(err)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/host"
 	"github.com/relay/relay/internal/link"
 )
 
@@ -46,6 +47,8 @@ type reader struct {
 	deferrer *deferrer
 	// firstStart is set for a source that starts at the latest edge.
 	firstStart *firstStart
+	// turn, if set, is given up once another link wants it.
+	turn *host.Turn
 
 	control     link.Control
 	intake      link.Intake
@@ -60,6 +63,20 @@ type reader struct {
 
 func (r *reader) session(ctx context.Context) error {
 	r.refusals = 0
+	return r.takeTurn(ctx, nil)
+}
+
+// sessionInTurns is session for a source, of which a node may have more than it has descriptors for.
+func (r *reader) sessionInTurns(ctx context.Context) error {
+	r.refusals = 0
+	if err := r.firstStart.begin(ctx); err != nil {
+		return err
+	}
+	return inTurns(ctx, r.cluster.connectionsPerLink, r.takeTurn)
+}
+
+func (r *reader) takeTurn(ctx context.Context, turn *host.Turn) error {
+	r.turn = turn
 	err := r.locate(ctx)
 	if err == nil {
 		err = r.follow(ctx)
@@ -87,9 +104,6 @@ func (r *reader) follow(ctx context.Context) (err error) {
 
 // locate checks the stored offsets against the topic, and stores those that it had to choose.
 func (r *reader) locate(ctx context.Context) error {
-	if err := r.firstStart.begin(ctx); err != nil {
-		return err
-	}
 	client, err := r.cluster.connect(ctx)
 	if err != nil {
 		return err
@@ -104,6 +118,7 @@ func (r *reader) locate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.cluster.brokersSeen.Store(int32(len(client.DiscoveredBrokers())))
 	if t.denies(kmsg.ACLOperationRead) {
 		return fmt.Errorf("reading topic %q: %w", r.topic, kerr.TopicAuthorizationFailed)
 	}
@@ -174,6 +189,7 @@ func (r *reader) read(ctx context.Context) error {
 		if r.refusals == 0 {
 			r.control.Up()
 		}
+		began, before := time.Now(), r.stored
 		err := r.readAwhile(ctx, client)
 		if full, ok := errors.AsType[*noRoom](err); ok {
 			client.close()
@@ -181,6 +197,10 @@ func (r *reader) read(ctx context.Context) error {
 		}
 		if err != nil {
 			return err
+		}
+		// On a slow line, a reader that left in the middle of its first answer would never get further.
+		if r.turn.Wanted() && (!bytes.Equal(r.stored, before) || client.isSilentSince(began)) {
+			return errTurnOver
 		}
 		step, cancel := context.WithTimeout(ctx, stepTimeout)
 		t, err := describeTopic(step, client.client, r.topic)
@@ -249,7 +269,7 @@ func (i identity) isAnotherTopicIn(fetches kgo.Fetches) bool {
 }
 
 // store has records accepted in order, and waits while the journal has no room. After more refusals
-// than its patience it fails with a *noRoom.
+// than its patience, or after a few if its turn is wanted, it fails with a *noRoom.
 func (r *reader) store(ctx context.Context, records []*kgo.Record, patience int) error {
 	for len(records) > 0 {
 		batch := withinBytes(records)
@@ -266,7 +286,7 @@ func (r *reader) store(ctx context.Context, records []*kgo.Record, patience int)
 		case hop.CodeOf(err).Retryable():
 			r.refusals++
 			r.control.Down(err)
-			if r.refusals > patience {
+			if r.refusals > patience || r.refusals > refusalsInMemory && r.turn.Wanted() {
 				return &noRoom{copyFirst(batch)}
 			}
 			if err := sleep(ctx, doubling(20*time.Millisecond, longestRefusalPause, r.refusals)); err != nil {
@@ -305,11 +325,20 @@ func copyFirst(records []*kgo.Record) (first []*kgo.Record) {
 }
 
 // awaitRoom returns once the first records are stored. Without any, only fetching again can show that there is room.
+// It gives up a turn that is wanted, since the link that waits for it may be the one to make room.
 func (r *reader) awaitRoom(ctx context.Context, first []*kgo.Record) error {
-	if len(first) == 0 {
-		return sleep(ctx, doubling(20*time.Millisecond, lookInterval, r.refusals))
+	err := r.store(ctx, first, math.MaxInt)
+	_, stillFull := errors.AsType[*noRoom](err)
+	if len(first) > 0 && !stillFull {
+		return err
 	}
-	return r.store(ctx, first, math.MaxInt)
+	if err := sleep(ctx, doubling(20*time.Millisecond, lookInterval, r.refusals)); err != nil {
+		return err
+	}
+	if r.turn.Wanted() {
+		return errTurnOver
+	}
+	return nil
 }
 
 func withinBytes(records []*kgo.Record) []*kgo.Record {

@@ -50,7 +50,7 @@ func (s *Source) Run(ctx context.Context, control link.Control, intake link.Sour
 	if err := r.deferrer.load(); err != nil {
 		control.Down(err)
 	}
-	control.Run(ctx, r.session)
+	control.Run(ctx, r.sessionInTurns)
 }
 
 // request has one message for each record.
