@@ -112,6 +112,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		return nil, err
 	}
 	err = e.update(ctx, func(c *change) error {
+		c.beginWalks()
 		c.followChannels()
 		return nil
 	})

@@ -28,8 +28,10 @@ func (e *Engine) keepHouse(ctx context.Context) {
 		e.warn(ctx, e.trimDue(ctx, store.RunShelf, store.At(e.now())), "trimming trails")
 		e.warn(ctx, e.removeLooseFiles(ctx), "removing payload files")
 		e.warn(ctx, e.makeRoom(ctx), "making room")
-		e.warn(ctx, e.retimeReceipts(ctx), "applying a changed receipt_timeout or overdue_after")
-		e.warn(ctx, e.retimeEvidence(ctx), "applying a changed keep_receipts")
+		_, err := e.continueWalk(ctx, (*rules).receiptsWalk)
+		e.warn(ctx, err, "applying a changed receipt_timeout or overdue_after")
+		_, err = e.continueWalk(ctx, (*rules).evidenceWalk)
+		e.warn(ctx, err, "applying a changed keep_receipts")
 		e.warn(ctx, e.countMailboxes(), "counting what waits in mailboxes")
 		e.mailboxes.closeIdle()
 	}
@@ -95,11 +97,15 @@ func (e *Engine) advanceCursors(ctx context.Context) error {
 
 // trimRecords spares the records that a changed retention has yet to reach, since it may be a longer one.
 func (e *Engine) trimRecords(ctx context.Context) error {
-	unreached, err := e.applyRetention(ctx)
+	position, err := e.continueWalk(ctx, (*rules).retentionWalk)
 	if err != nil {
 		return err
 	}
-	return e.trimDue(ctx, store.RecordShelf, min(store.At(e.now()), unreached-1))
+	by := store.At(e.now())
+	if position != nil {
+		by = min(by, store.ShelfPosition(position).Due()-1)
+	}
+	return e.trimDue(ctx, store.RecordShelf, by)
 }
 
 func (e *Engine) trimDue(ctx context.Context, shelf store.Shelf, by store.Time) error {

@@ -111,7 +111,7 @@ func (m *move) trySwitch(ctx context.Context, actor, summary string) error {
 		}
 		c.logAction(actor, "reload", Action{Detail: clip(summary, 4*maxReason)})
 		c.rules = m.to.withSubscribersOf(c.rules)
-		c.noteRetention()
+		c.beginWalks()
 		c.followChannels()
 		return nil
 	})

@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -16,10 +14,8 @@ import (
 // A settled record is shelved under the time at which it is to go. When retention changes, housekeeping
 // walks the shelf and works those times out again.
 
+// A step of the walk reads about so many records or bytes, whichever comes first.
 const (
-	// retentionApplied holds the digest of the retention in force and, until all of the shelf follows it, where the walk is.
-	retentionApplied = "engine/retention"
-	// A step of the walk reads about so many records or bytes, whichever comes first.
 	reshelveRecords = 2000
 	reshelveBytes   = 16 << 20
 )
@@ -33,55 +29,14 @@ func (r *rules) hashRetention() []byte {
 	return sum.Sum(nil)
 }
 
-// noteRetention begins a walk unless the shelf was made for the retention of the change's rules.
-func (c *change) noteRetention() {
-	digest := c.rules.retentionDigest
-	if !bytes.HasPrefix(c.Checkpoint(retentionApplied), digest) {
-		c.PutCheckpoint(retentionApplied, slices.Concat(digest, store.RecordShelf.Start()))
+// retentionWalk moves entries that it has read before. Only housekeeping takes entries off the shelf, so they stay as they were read.
+func (r *rules) retentionWalk() walk {
+	step := func(in store.Reader, position []byte) (func(*change), []byte) {
+		s := reshelving{rules: r, moves: map[*store.Retained][]*store.Retained{}}
+		s.read(in, position)
+		return s.write, s.next
 	}
-}
-
-// applyRetention goes on with the walk, if there is one, for about as long as housekeeping otherwise rests.
-// It returns the earliest time at which something can fall due that it has not reached.
-func (e *Engine) applyRetention(ctx context.Context) (unreached store.Time, err error) {
-	for deadline := time.Now().Add(housekeepingInterval); ; {
-		unreached, err = e.reshelveStep(ctx)
-		if err != nil || unreached == never || time.Now().After(deadline) {
-			return unreached, err
-		}
-	}
-}
-
-// reshelveStep reads without holding up the writer. Only housekeeping takes entries off the shelf, so they stay as they were read.
-func (e *Engine) reshelveStep(ctx context.Context) (unreached store.Time, err error) {
-	step := reshelving{rules: e.rules(), moves: map[*store.Retained][]*store.Retained{}}
-	digest := step.rules.retentionDigest
-	var was []byte
-	err = e.view(func(r store.Reader) {
-		was = r.Checkpoint(retentionApplied)
-		if position, current := bytes.CutPrefix(was, digest); current && len(position) > 0 {
-			step.read(r, position)
-		}
-	})
-	if err != nil || bytes.Equal(was, digest) {
-		return never, err
-	}
-	err = e.update(ctx, func(c *change) error {
-		if !bytes.HasPrefix(was, digest) || !bytes.Equal(c.Checkpoint(retentionApplied), was) {
-			c.noteRetention()
-			return nil
-		}
-		for old, parts := range step.moves {
-			c.Reshelve(old, parts)
-		}
-		c.PutCheckpoint(retentionApplied, slices.Concat(digest, step.next))
-		unreached = never
-		if step.next != nil {
-			unreached = step.next.Due()
-		}
-		return nil
-	})
-	return unreached, err
+	return walk{"engine/retention", r.retentionDigest, store.RecordShelf.Start(), step}
 }
 
 // A reshelving is one step of the walk.
@@ -103,6 +58,12 @@ func (s *reshelving) read(r store.Reader, from store.ShelfPosition) {
 			s.next = retained.Next()
 			return
 		}
+	}
+}
+
+func (s *reshelving) write(c *change) {
+	for old, parts := range s.moves {
+		c.Reshelve(old, parts)
 	}
 }
 

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -11,10 +9,6 @@ import (
 
 	"github.com/relay/relay/internal/store"
 )
-
-// evidenceTimed holds the digest of the times for which receipts are kept. Until all timers follow those, it goes on
-// with the time that the walk has reached.
-const evidenceTimed = "engine/keep-receipts"
 
 // hashKeepReceipts returns nil if no party signs.
 func (r *rules) hashKeepReceipts() []byte {
@@ -54,41 +48,21 @@ func (c *change) expireEvidence(timer store.Timer) {
 	}
 }
 
-// retimeEvidence moves the timers of kept receipts after a change of keep_receipts.
-func (e *Engine) retimeEvidence(ctx context.Context) error {
-	for range maxReceiptSteps {
-		var was []byte
-		if err := e.view(func(r store.Reader) { was = r.Checkpoint(evidenceTimed) }); err != nil || bytes.Equal(was, e.rules().evidenceDigest) {
-			return err
-		}
-		err := e.update(ctx, func(c *change) error {
-			c.stepEvidenceWalk()
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+// evidenceWalk moves the timers of kept receipts after a change of keep_receipts. Its position is a time.
+func (r *rules) evidenceWalk() walk {
+	return walk{"engine/keep-receipts", r.evidenceDigest, timePosition(0), stepThroughEvidence}
 }
 
-func (c *change) stepEvidenceWalk() {
-	digest := c.rules.evidenceDigest
-	if digest == nil {
-		c.PutCheckpoint(evidenceTimed, nil)
-		return
-	}
-	var from store.Time
-	if place, found := bytes.CutPrefix(c.Checkpoint(evidenceTimed), digest); found && len(place) == 8 {
-		from = store.Time(binary.BigEndian.Uint64(place))
-	}
-	next := digest
+func timePosition(t store.Time) []byte { return binary.BigEndian.AppendUint64(nil, uint64(t)) }
+
+func stepThroughEvidence(r store.Reader, position []byte) (write func(*change), next []byte) {
+	from := store.Time(binary.BigEndian.Uint64(position))
 	var step budget
 	var timers []store.Timer
-	for timer := range c.Timers(from) {
+	for timer := range r.Timers(from) {
 		// A step ends only between two times, since the next one begins at a time.
 		if !step.spend(0) && timer.Due > from {
-			next = binary.BigEndian.AppendUint64(slices.Clone(digest), uint64(timer.Due))
+			next = timePosition(timer.Due)
 			break
 		}
 		from = timer.Due
@@ -96,11 +70,14 @@ func (c *change) stepEvidenceWalk() {
 			timers = append(timers, timer)
 		}
 	}
+	return func(c *change) { c.retimeEvidence(timers) }, next
+}
+
+func (c *change) retimeEvidence(timers []store.Timer) {
 	for _, timer := range timers {
 		if due := c.evidenceDue(timer, c.Evidence(store.EvidenceKey(timer.Subject))); due != timer.Due {
 			c.DeleteTimer(timer)
 			c.setTimer(due, timer.Kind, timer.Subject)
 		}
 	}
-	c.PutCheckpoint(evidenceTimed, next)
 }

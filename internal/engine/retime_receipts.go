@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -10,15 +8,6 @@ import (
 	"time"
 
 	"github.com/relay/relay/internal/store"
-)
-
-const (
-	// receiptsTimed holds the digest of the receipt time-outs and overdue times in force. Until all messages have timers
-	// for those, it goes on with walking and the last id that was looked at.
-	receiptsTimed = "engine/receipt-timeouts"
-	walking       = ">"
-	// maxReceiptSteps bounds one round of housekeeping.
-	maxReceiptSteps = 20
 )
 
 // hashReceiptTimes returns nil if nobody has a receipt_timeout, and no route an overdue time.
@@ -42,46 +31,22 @@ func (r *rules) hashReceiptTimes() []byte {
 	return sum.Sum(nil)
 }
 
-// retimeReceipts gives the unsettled messages timers for a changed receipt_timeout or overdue time. It walks their ids, which stay where they are.
-func (e *Engine) retimeReceipts(ctx context.Context) error {
-	rules := e.rules()
-	digest := rules.receiptsDigest
-	begun := slices.Concat(digest, []byte(walking))
-	for range maxReceiptSteps {
-		var was, next []byte
-		var timers []store.Timer
-		err := e.view(func(r store.Reader) {
-			was = r.Checkpoint(receiptsTimed)
-			after, underWay := bytes.CutPrefix(was, begun)
-			switch {
-			case digest == nil:
-			case !underWay:
-				// The walk begins after a write, so that it sees all that came under the earlier terms.
-				next = begun
-			default:
-				var last string
-				timers, last = rules.receiptTimers(r, store.ParseRef(string(after)))
-				next = digest
-				if last != "" {
-					next = slices.Concat(begun, []byte(last))
-				}
-			}
-		})
-		if err != nil || bytes.Equal(was, digest) {
-			return err
+// receiptsWalk gives the unsettled messages timers for a changed receipt_timeout or overdue time. It walks their ids, which stay where they are.
+func (r *rules) receiptsWalk() walk {
+	// A position is this mark and the last id that was looked at.
+	const mark = ">"
+	step := func(in store.Reader, position []byte) (write func(*change), next []byte) {
+		timers, last := r.receiptTimers(in, store.ParseRef(string(position[len(mark):])))
+		if last != "" {
+			next = []byte(mark + last)
 		}
-		err = e.update(ctx, func(c *change) error {
+		return func(c *change) {
 			for _, timer := range timers {
 				c.setTimer(timer.Due, timer.Kind, timer.Subject)
 			}
-			c.PutCheckpoint(receiptsTimed, next)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
+		}, next
 	}
-	return nil
+	return walk{"engine/receipt-timeouts", r.receiptsDigest, []byte(mark), step}
 }
 
 // overdueAfter is zero for a nil route.
