@@ -86,6 +86,18 @@ func (s *stream) Marks() (confirmed, offered uint64) {
 	return s.confirmed, s.offered
 }
 
+func (s *stream) Unsettled() (queued, sent bool, err error) {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	err = s.engine.view(func(r store.Reader) {
+		for number := range r.Unsettled(s.queue, 1) {
+			queued, sent = true, number <= s.carried()
+			break
+		}
+	})
+	return queued, sent, err
+}
+
 func (s *stream) Withdrawals() uint64 { return s.withdrawals.Load() }
 
 // move makes a change that leaves the marks at next.

@@ -92,39 +92,3 @@ func (l *Link) prepare(p *producer, name string) (*destination, error) {
 		javaHash:  kgo.StickyKeyPartitioner(nil).ForTopic(name),
 	}, nil
 }
-
-// A pin is the number of partitions that a topic's groups are hashed over. Following the topic as it
-// grows would move groups, and let a reader see their newer messages before their older ones.
-type pin struct {
-	identity
-	Partitions int32 `json:"partitions"`
-}
-
-func pinKey(topic string) string { return "kafka/pin/" + topic }
-
-func (l *Link) pin(ctx context.Context, t topic) (int32, error) {
-	key := pinKey(t.name)
-	var stored pin
-	old, err := loadCheckpoint(l.checkpoints, key, &stored)
-	if err != nil {
-		return 0, err
-	}
-	current := pin{t.identity, t.partitions}
-	if old != nil && stored.matches(t.identity) {
-		current.Partitions = stored.Partitions
-	} else if old != nil {
-		l.log.Warn().Msgf("topic %q was created anew: what was delivered to the old one is not sent again", t.name)
-	}
-	current.Partitions = cmp.Or(l.options.PinPartitions, current.Partitions)
-	if current.Partitions > t.partitions {
-		why := fmt.Errorf("topic %q has %d partitions, but its groups are pinned to %d: add partitions, or set pin_partitions to %[2]d", t.name, t.partitions, current.Partitions)
-		return 0, &topicError{t.name, why}
-	}
-	if current.Partitions < t.partitions && l.options.PinPartitions == 0 {
-		l.cluster.warnOnce(l.log, "topic %q now has %d partitions; to keep each group's order, only the first %d are used until pin_partitions says otherwise", t.name, t.partitions, current.Partitions)
-	}
-	if current != stored {
-		err = l.checkpoints.Save(ctx, replacing(key, old, current))
-	}
-	return current.Partitions, err
-}

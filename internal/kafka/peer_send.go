@@ -200,6 +200,9 @@ func (s *peerSender) sendSome(ctx context.Context) (sent bool, err error) {
 	if s.far.Epoch == "" {
 		return s.flush(ctx, nil)
 	}
+	if err := s.movePin(ctx); err != nil {
+		return false, err
+	}
 	s.feed.large = s.line.Portion()
 	if s.peer.room != nil {
 		s.feed.onLine = s.line.Window()

@@ -19,6 +19,8 @@ type Stream interface {
 
 	// Marks returns the number that the far end is known to hold, and the highest that it may hold.
 	Marks() (confirmed, offered uint64)
+	// Unsettled reports whether the queue holds a message without a final outcome, and whether the far end may hold one.
+	Unsettled() (queued, sent bool, err error)
 	// Withdrawals counts how often offered messages were taken back. A later mark may pass some of those
 	// unsent, which an older copy of the journal would take for arrived. So the far end keeps this count
 	// with its mark, and a link does not resume from a mark whose count is ahead.
