@@ -117,11 +117,11 @@ func (l *Link) Run(ctx context.Context) {
 // awaitWork returns when there is a reason to connect. It leaves Next alone, which would raise
 // the offered mark before Kafka's has been compared with it.
 func (l *Link) awaitWork(ctx context.Context) error {
-	leftOpen, err := l.checkpoints.Load(l.unfinishedKey)
+	owed, err := l.owesRecovery()
 	if err != nil {
 		return err
 	}
-	if confirmed, offered := l.stream.Marks(); confirmed < offered || l.stream.Position() != nil || len(leftOpen) > 0 {
+	if owed {
 		return ctx.Err()
 	}
 	select {

@@ -58,7 +58,7 @@ func (s *session) close() {
 func (l *Link) send(ctx context.Context, turn *host.Turn) error {
 	s := l.newSession(ctx)
 	defer s.close()
-	if err := s.recover(ctx); err != nil {
+	if err := s.recoverToSend(ctx); err != nil {
 		return err
 	}
 	began := time.Now()

@@ -59,6 +59,9 @@ type ledger struct {
 	store, run string
 	// barrier is the offset up to which this run has accounted for the link's entries, or -1.
 	barrier int64
+	// unmarked is the barrier of this run's last reading, if no mark lay before it. A scan that meets
+	// that very record is in the same log, and need not reach further back.
+	unmarked *kgo.Record
 }
 
 func transactionalID(node, segment string) string {
@@ -93,6 +96,8 @@ type findings struct {
 	entry *stateEntry
 	// disputed says that there is none because it could not be trusted, not because nothing was sent.
 	disputed bool
+	// noneEarlier says that no mark lies before the part that was scanned.
+	noneEarlier bool
 	// otherStore is the id of another store that has written under the link's name.
 	otherStore string
 	// rivalStore is the id of a store whose node has done so while this one ran. It may be this store's.
@@ -133,11 +138,14 @@ func (l *ledger) readWithRun(ctx context.Context, p *producer, run string) (find
 		if err != nil {
 			return findings{}, fmt.Errorf("reading the mark from topic %q: %w", barrier.Topic, err)
 		}
-		complete := (found.entry != nil || found.disputed) && (run == "" || found.ofRun != nil)
+		complete := (found.entry != nil || found.disputed || found.noneEarlier) && (run == "" || found.ofRun != nil)
 		if complete || from == 0 {
 			// A copy of this store stays in evidence until an operator has given a position.
 			if found.rivalStore != l.store {
-				l.barrier = barrier.Offset
+				l.barrier, l.unmarked = barrier.Offset, nil
+				if found.entry == nil && !found.disputed {
+					l.unmarked = barrier
+				}
 			}
 			return found, nil
 		}
@@ -181,6 +189,9 @@ func (l *ledger) note(found *findings, r *kgo.Record) error {
 	key := string(r.Key)
 	if !strings.HasPrefix(key, l.id+"/") {
 		return nil
+	}
+	if l.unmarked != nil && r.Offset == l.unmarked.Offset && bytes.Equal(r.Value, l.unmarked.Value) {
+		found.noneEarlier = true
 	}
 	var entry stateEntry
 	readable := json.Unmarshal(r.Value, &entry) == nil
