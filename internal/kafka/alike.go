@@ -26,19 +26,35 @@ func (s *session) refuseAlike(ctx context.Context, messages []link.Message, firs
 	return s.feed.refuseEach(ctx, &messages[0], func(m *link.Message) *hop.Error { return reasons[m.Number] })
 }
 
-// lacksKey reports whether Kafka has refused a record because its topic is compacted, and it has no key.
-func (s *session) lacksKey(r *kgo.Record, refused *refusal) bool {
-	return errors.Is(refused, kerr.InvalidRecord) && r.Key == nil && s.destinations[r.Topic].compacted
+// mayLackKey reports whether Kafka may have refused a record because its topic is compacted, and it has no key.
+func (d *destination) mayLackKey(r *kgo.Record, refused *refusal) bool {
+	return errors.Is(refused, kerr.InvalidRecord) && r.Key == nil && (d.compacted || d.settingsHidden)
 }
 
-// refuseKeyless follows lacksKey.
-func (s *session) refuseKeyless(ctx context.Context, messages []link.Message, why *hop.Error) error {
+// refuseKeyless follows mayLackKey.
+//
+// A broker that validates records refuses them with the same code. So a topic whose settings are hidden passes
+// for compacted only at the second such refusal in a row, and only for the sender of that message.
+func (s *session) refuseKeyless(ctx context.Context, d *destination, messages []link.Message, why *hop.Error) error {
+	again := s.refusedKeyless[d.topic]
+	if d.settingsHidden {
+		s.refusedKeyless[d.topic] = true
+	}
 	return s.refuseAlike(ctx, messages, why, func(m *link.Message) *hop.Error {
-		if m.Group != "" {
-			return nil
+		if m.Group == "" && (d.compacted || again && m.From == messages[0].From) {
+			return why
 		}
-		return why
+		return nil
 	})
+}
+
+// noteKeyless is told of committed records. One without a key shows that its topic is not compacted.
+func (s *session) noteKeyless(records []*kgo.Record) {
+	for _, r := range records {
+		if r.Key == nil {
+			delete(s.refusedKeyless, r.Topic)
+		}
+	}
 }
 
 // refuseTooLarge refuses what exceeds the limit that the producer has just learned of the first message's topic.

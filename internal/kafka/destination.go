@@ -22,7 +22,8 @@ type destination struct {
 	limit int32
 	// partitions are those that are pinned, and allPartitions those that the topic has.
 	partitions, allPartitions int32
-	compacted                 bool
+	// settingsHidden says that the topic may be compacted though it is not known to be.
+	compacted, settingsHidden bool
 	// javaHash chooses a key's partition as the Java client does.
 	javaHash kgo.TopicPartitioner
 	// turn is the partition of the next record without a key.
@@ -88,7 +89,7 @@ func (l *Link) prepare(p *producer, name string) (*destination, error) {
 	}
 	return &destination{
 		topic: name, limit: l.limits.of(name), partitions: pinned, allPartitions: t.partitions,
-		compacted: strings.Contains(settings["cleanup.policy"], "compact"),
-		javaHash:  kgo.StickyKeyPartitioner(nil).ForTopic(name),
+		compacted: strings.Contains(settings["cleanup.policy"], "compact"), settingsHidden: len(settings) == 0,
+		javaHash: kgo.StickyKeyPartitioner(nil).ForTopic(name),
 	}, nil
 }

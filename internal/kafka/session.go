@@ -36,13 +36,15 @@ type session struct {
 	fresh bool
 	// exceeded has when each topic's limit, just looked up, last refused a message. A map is replaced, never changed.
 	exceeded map[string]time.Time
+	// refusedKeyless has the topics with hidden settings that refused the last record without a key.
+	refusedKeyless map[string]bool
 	// unfinished are the transactions of the link's other ids, as of lookedAt.
 	unfinished []*unfinished
 	lookedAt   time.Time
 }
 
 func (l *Link) newSession(ctx context.Context) *session {
-	s := &session{Link: l, feed: feed{stream: l.stream, pace: &l.pace, window: firstWindow}}
+	s := &session{Link: l, feed: feed{stream: l.stream, pace: &l.pace, window: firstWindow}, refusedKeyless: map[string]bool{}}
 	s.work, s.endWork = outlasting(ctx, stopGrace)
 	return s
 }
@@ -149,12 +151,12 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 		err = s.producer.commit(records, s.ledger.markRecord(last.Number, s.stream.Withdrawals()))
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			certain := len(records) == 1 && s.fresh
-			keyless := certain && s.lacksKey(records[0], refused)
+			d := s.destinations[records[0].Topic]
 			if err := s.refence(ctx); err != nil {
 				return err
 			}
-			if keyless {
-				return s.refuseKeyless(ctx, messages, refused.reason())
+			if certain && d.mayLackKey(records[0], refused) {
+				return s.refuseKeyless(ctx, d, messages, refused.reason())
 			}
 			if certain {
 				return s.feed.refuse(ctx, last, refused.reason())
@@ -167,6 +169,7 @@ func (s *session) deliver(ctx context.Context, messages []link.Message) error {
 			return err
 		}
 		s.fresh = false
+		s.noteKeyless(records)
 		if err := s.feed.confirm(s.work, last.Number); err != nil {
 			return err
 		}
