@@ -37,7 +37,7 @@ func (s *hopWriter) prepareHop(topic string) (*destination, error) {
 	case d.compacted:
 		return nil, fmt.Errorf("topic %q is compacted, which would drop all but the last message of a group: set cleanup.policy=delete", d.topic)
 	case d.limit < minPeerRecordBytes:
-		return nil, fmt.Errorf("topic %q has max.message.bytes=%d, and a peer's needs at least %d", d.topic, d.limit, minPeerRecordBytes)
+		return nil, fmt.Errorf("topic %q takes records of %d bytes (max.message.bytes, or segment.bytes if less), and a peer's needs at least %d", d.topic, d.limit, minPeerRecordBytes)
 	default:
 		return d, nil
 	}

@@ -58,6 +58,10 @@ func (s *sizeLimits) of(topic string) int32 {
 // learn keeps the limit that a topic's settings name, if they name one.
 func (s *sizeLimits) learn(ctx context.Context, topic string, settings map[string]string) error {
 	stated, _ := strconv.ParseInt(settings["max.message.bytes"], 10, 64)
+	// A broker also refuses a batch that is larger than a segment of its log.
+	if segment, _ := strconv.ParseInt(settings["segment.bytes"], 10, 64); segment > 0 {
+		stated = min(stated, segment)
+	}
 	limit := int32(min(max(stated, minRecordBytes), maxRecordBytes))
 	if stated <= 0 || limit == s.of(topic) {
 		return nil

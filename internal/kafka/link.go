@@ -162,7 +162,7 @@ func (l *Link) topicOf(recipient string) (string, *hop.Error) {
 
 func checkSize(e *hop.Envelope, payloadSize int64, topic string, limit int32) *hop.Error {
 	if size := recordBytes(e, payloadSize); size > int64(limit) {
-		return hop.Errorf(hop.TooLarge, "the message takes %d bytes with its headers, and Kafka topic %q was last known to take %d (max.message.bytes)", size, topic, limit)
+		return hop.Errorf(hop.TooLarge, "the message takes %d bytes with its headers, and Kafka topic %q was last known to take %d (max.message.bytes, or segment.bytes if less)", size, topic, limit)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -61,5 +62,21 @@ func TestPeerSaysThatAHiddenLimitIsTooLowAndGoesOnOnceItIsRaised(t *testing.T) {
 		edge.awaitLink(engine.PeerLink, engine.Down, "needs at least")
 		k.setLimit(edge.peer.Send, "131072")
 		hub.expectPayload(big)
+	})
+}
+
+func TestPeerKeepsItsBatchesWithinTheTopicsSegments(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		edge, hub := k.pair()
+		edge.peer.Send = k.topic(4, "max.message.bytes", "8388608", "segment.bytes", "1048576")
+		hub.peer.Receive = edge.peer.Send
+		k.refuseBatches(kerr.RecordListTooLarge, func(batch []byte) bool { return len(batch) > 1<<20 })
+		edge.start().cross(hub.start(), "first")
+		big := large("big", 12<<20)
+		edge.offerSpooled(big)
+		hub.expectPayload(big)
+		if log := edge.log.String(); strings.Contains(log, kerr.RecordListTooLarge.Message) {
+			t.Error("the topic refused a batch")
+		}
 	})
 }
