@@ -119,11 +119,12 @@ func (p *plan) consumerTransport(l engine.ConsumerLink) (t *transport) {
 		topic := l.Consumer.Kafka.Topic
 		namedByParty := l.Party != engine.Operator && !slices.Contains(p.rightsOf(l.Party).topics, topic)
 		// A new pin is to move the copies' groups at the reload, when the topic's readers have caught up.
-		pin := p.pinOf(topic)
+		pin, partitions := p.pinOf(topic), p.partitionsOf(topic)
 		t = p.kafkaTransport(kafka.LinkOptions{
-			Name: l.Name, Topic: topic, PinPartitions: pin, NamedByParty: func(string) bool { return namedByParty }, Log: p.log,
+			Name: l.Name, Topic: topic, Partitions: partitions, PinPartitions: pin,
+			NamedByParty: func(string) bool { return namedByParty }, Log: p.log,
 		})
-		t.fingerprint = settings.FingerprintOf([]any{p.config.Kafka, namedByParty, pin})
+		t.fingerprint = settings.FingerprintOf([]any{p.config.Kafka, namedByParty, pin, partitions})
 	}
 	if t != nil {
 		run := t.run

@@ -53,6 +53,7 @@ type KafkaLink struct {
 	// those that the configuration spells out, and a message for any other missing topic is a dead letter.
 	CreateTopics bool `yaml:"create_topics"`
 	// Partitions is the size of a topic that the link creates. The default is 12.
+	// If several routes name one topic, the largest counts.
 	Partitions int `yaml:"partitions"`
 	// PinPartitions is how many partitions the groups are spread over. The default is as many as the
 	// topic had when the node first saw it. Changing it moves groups, so let readers catch up first.
@@ -111,7 +112,7 @@ func (s *KafkaSASL) plan(at settings.Field) *kafka.SASL {
 
 func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	options := kafka.LinkOptions{Name: route.Name, Topic: k.Topic, Log: p.log}
-	options.Partitions, options.PinPartitions = planPartitions(at, k.Partitions, k.PinPartitions)
+	_, options.PinPartitions = planPartitions(at, k.Partitions, k.PinPartitions)
 	if !p.hasKafka(at) {
 		return
 	}
@@ -120,7 +121,8 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 	} else if to := string(route.To); !strings.Contains(to, "*") && (kafka.CheckTopic(to) != nil || to == p.kafka.StateTopic) {
 		at.Key("topic").Fail("is missing, and the recipient's name cannot serve as one")
 	}
-	needed, madeFrom := options, []any{k, p.config.Kafka}
+	options.Partitions = p.partitionsOf(cmp.Or(k.Topic, string(route.To)))
+	needed, madeFrom := options, []any{k, p.config.Kafka, options.Partitions}
 	if k.Topic == "" && !strings.Contains(string(route.To), "*") {
 		needed.Topic, options.OneRecipient = string(route.To), true
 	}

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/relay/relay/relay/internal/settings"
@@ -45,4 +46,15 @@ func (p *plan) pinOf(topic string) int32 {
 		return 0
 	}
 	return int32(p.config.Routes[routes[0]].Kafka.PinPartitions)
+}
+
+// partitionsOf returns the most partitions that a route which names a topic asks for, or zero.
+// All links to that topic go by it, so that its size does not depend on which of them creates it.
+func (p *plan) partitionsOf(topic string) (most int32) {
+	for _, route := range p.config.Routes {
+		if route.Kafka != nil && cmp.Or(route.Kafka.Topic, route.To) == topic {
+			most = max(most, int32(route.Kafka.Partitions))
+		}
+	}
+	return most
 }

@@ -68,3 +68,35 @@ routes: [{to: a, kafka: {topic: shared}}, {to: erp, mailbox: {}}]`)
 		}
 	})
 }
+
+func TestTopicGetsTheSameSizeWhicheverLinkCreatesIt(t *testing.T) {
+	for _, first := range []string{"small", "unsized", "erp"} {
+		t.Run(first, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				l.Kafka()
+				erp := l.Start("hub", partiesOf("erp")+sharedKafka+`subscriptions: {topics: [shared]}
+routes:
+- {to: large, kafka: {topic: shared, partitions: 5}}
+- {to: small, kafka: {topic: shared, partitions: 2}}
+- {to: unsized, kafka: {topic: shared}}
+- {to: erp, mailbox: {}}`).As("erp")
+				erp.Call(http.MethodPut, "/v1/subscriptions/s", `{"recipient":"erp","consumer":{"kafka":{"topic":"shared"}}}`)
+				erp.Send(first, "m", "hello")
+				client, err := kgo.NewClient(kgo.SeedBrokers(lab.KafkaAddress), kgo.Dialer(l.Dial))
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer client.Close()
+				var partitions int
+				l.Await("the topic", func() bool {
+					topics, _ := kadm.NewClient(client).ListTopics(t.Context())
+					partitions = len(topics["shared"].Partitions)
+					return partitions > 0
+				})
+				if partitions != 5 {
+					t.Errorf("it has %d partitions", partitions)
+				}
+			})
+		})
+	}
+}
