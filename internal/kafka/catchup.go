@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/wake"
 )
@@ -38,7 +38,10 @@ func (d *deferrer) catchUp(ctx context.Context, located progress) error {
 			d.learnRetention(ctx)
 			lookedAt = time.Now()
 		}
-		moved, err := d.giveTurns(ctx, located, before)
+		// Losses come first, or the records behind them could take all the room each time.
+		err := d.reportLosses(ctx)
+		moved, failed := d.giveTurns(ctx, located, before)
+		err = errors.Join(err, failed)
 		if errors.Is(err, link.ErrStale) {
 			return err
 		}
@@ -47,7 +50,7 @@ func (d *deferrer) catchUp(ctx context.Context, located progress) error {
 		case err != nil && ctx.Err() == nil:
 			d.reader.control.Down(err)
 			wait = lookInterval
-		case len(before) == 0:
+		case len(before) == 0 && !d.hasLosses():
 			idle, wait = 0, time.Hour
 		case moved:
 			idle, wait = 0, 0
@@ -141,7 +144,7 @@ func (t *turn) store(ctx context.Context, records []*kgo.Record) error {
 		}
 	}
 	for {
-		left := maps.Clone(t.spans)
+		left, losses := maps.Clone(t.spans), slices.Clone(t.losses)
 		var offered []*kgo.Record
 		for _, r := range records {
 			key := t.routing.keyOf(r)
@@ -159,9 +162,10 @@ func (t *turn) store(ctx context.Context, records []*kgo.Record) error {
 		for key, stop := range stopAt {
 			s := left[key]
 			s.Next, s.Time = stop.Offset, stop.Timestamp
+			losses = append(losses, t.shortfall(s)...)
 			left.put(s)
 		}
-		err := t.commit(ctx, t.source.request(t.located, offered), left)
+		err := t.commit(ctx, t.source.request(t.located, offered), left, losses)
 		index, full := overQuotaAt(err)
 		if !full {
 			t.cursor = last.Offset + 1
@@ -172,8 +176,7 @@ func (t *turn) store(ctx context.Context, records []*kgo.Record) error {
 	}
 }
 
-// passExpired moves the span over what Kafka has deleted, and leaves a dead letter that tells of the loss.
-// Stopping the source for it would make one recipient's trouble that of all.
+// passExpired moves the span over what Kafka has deleted, and notes the loss.
 func (t *turn) passExpired(ctx context.Context, client *kgo.Client) error {
 	step, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
@@ -188,16 +191,11 @@ func (t *turn) passExpired(ctx context.Context, client *kgo.Client) error {
 	if start.Offset <= s.Next {
 		return nil // The partition was cut back, and the reader stops the source.
 	}
-	why := hop.Errorf(hop.Expired, "Kafka deleted the records for %q from offset %d to %d of %s/%d before there was room for them",
-		s.To, s.Next, min(s.Last, start.Offset-1), t.source.Topic, s.Partition)
-	first := &kgo.Record{Topic: t.source.Topic, Partition: s.Partition, Offset: s.Next}
-	loss := link.Submission{Fault: why, Payload: link.Bytes([]byte(why.Detail)), Envelope: hop.Envelope{
-		ID: offsetID(t.origin, first) + ":lost:" + s.To, From: t.source.From, To: s.To, Type: "relay.lost", ContentType: "text/plain",
-	}}
+	lost := t.lossBetween(s, s.Next, min(s.Last, start.Offset-1), "Kafka deleted the records")
 	left := maps.Clone(t.spans)
-	s.Next = start.Offset
+	s.Next, s.Counted = start.Offset, false
 	left.put(s)
-	return t.commit(ctx, link.Request{Way: link.FromSource, Name: t.source.Name, Messages: []link.Submission{loss}}, left)
+	return t.commit(ctx, link.Request{Way: link.FromSource, Name: t.source.Name}, left, append(slices.Clip(t.losses), lost))
 }
 
 // learnRetention keeps to what it knew if Kafka does not say.

@@ -25,7 +25,8 @@ const maxSpans = 1024
 type deferrals struct {
 	identity
 	routing
-	Spans []span `json:"spans"`
+	Spans  []span `json:"spans"`
+	Losses []loss `json:"losses,omitempty"`
 }
 
 // A routing is how records name their recipients. Spans keep the one that they were made by, so that a
@@ -49,6 +50,10 @@ type span struct {
 	Epoch   int32     `json:"epoch"`
 	Time    time.Time `json:"time"`
 	Records int64     `json:"records"`
+	// Counted says that Records is exact. It is an upper bound once offsets have left the span unread.
+	Counted bool `json:"counted,omitempty"`
+	// Passes is how many of the partition's passes the span has taken into account.
+	Passes int `json:"passes,omitempty"`
 	// Skips are the offsets that an operator's positions have passed over while the span lasted.
 	Skips []skip `json:"skips,omitempty"`
 }
@@ -67,7 +72,10 @@ func (s span) holds(offset int64) bool {
 // goingOnAt returns the span once the reader goes on at an offset. If a position has just moved the reader
 // ahead, the next record that joins the span must not bring along those that were passed over.
 func (s span) goingOnAt(offset int64, read history) span {
-	s.Last = min(s.Last, offset-1)
+	if offset <= s.Last {
+		s.Last, s.Counted = offset-1, false
+	}
+	s.Passes = len(read.Passes)
 	s.Skips = slices.DeleteFunc(slices.Clone(s.Skips), func(k skip) bool { return k.First > s.Last || k.End <= s.Next })
 	if moves := len(read.Passes); moves > 0 && read.Passes[moves-1].Offset > s.Last && offset > s.Last+1 {
 		s.Skips = append(s.Skips, skip{s.Last + 1, offset})
@@ -82,10 +90,10 @@ type spanKey struct {
 
 type spans map[spanKey]span
 
-func (all spans) add(key spanKey, r *kgo.Record) {
+func (all spans) add(key spanKey, r *kgo.Record, read history) {
 	s, open := all[key]
 	if !open {
-		s = span{spanKey: key, Next: r.Offset, Time: r.Timestamp}
+		s = span{spanKey: key, Next: r.Offset, Time: r.Timestamp, Counted: true, Passes: len(read.Passes)}
 	}
 	s.Last, s.Epoch = r.Offset, r.LeaderEpoch
 	s.Records++
@@ -98,7 +106,9 @@ func (all spans) put(s span) {
 		delete(all, s.spanKey)
 		return
 	}
-	s.Records = min(max(s.Records, 1), s.Last-s.Next+1)
+	if !s.Counted {
+		s.Records = min(max(s.Records, 1), s.Last-s.Next+1)
+	}
 	all[s.spanKey] = s
 }
 
@@ -121,8 +131,9 @@ type deferrer struct {
 	mu      wake.Lock
 	origin  identity
 	routing routing
-	// spans is replaced, never changed, and stored is the checkpoint that holds it.
+	// spans and losses are replaced, never changed, and stored is the checkpoint that holds them.
 	spans  spans
+	losses []loss
 	stored []byte
 	// retention is how long the topic keeps a record, or zero if for ever.
 	retention time.Duration
@@ -137,7 +148,7 @@ func (d *deferrer) load() (err error) {
 	if d.stored, err = loadCheckpoint(d.reader.checkpoints, d.key(), &known); err != nil {
 		return err
 	}
-	d.origin, d.routing, d.spans = known.identity, known.routing, spans{}
+	d.origin, d.routing, d.spans, d.losses = known.identity, known.routing, spans{}, known.Losses
 	for _, s := range known.Spans {
 		d.spans[s.spanKey] = s
 	}
@@ -166,33 +177,40 @@ func (d *deferrer) beside(ctx context.Context, read func(context.Context) error)
 	return err
 }
 
-// endAt gives up the parts of spans that the reader will come to itself, and those of an earlier topic.
+// endAt gives up the parts of spans that the reader will come to itself, and notes what went with an
+// earlier topic or a cut.
 func (d *deferrer) endAt(ctx context.Context, located progress) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	kept := spans{}
-	if d.origin.matches(located.identity) {
-		for _, s := range d.spans {
-			at := located.Partitions[s.Partition]
-			s = s.goingOnAt(at.Offset, located.Histories[s.Partition])
-			if at.Epoch == noEpoch {
-				s.Epoch = noEpoch
-			}
-			kept.put(s)
+	kept, losses := spans{}, slices.Clone(d.losses)
+	for _, s := range d.spans.oldestFirst() {
+		if !d.origin.matches(located.identity) {
+			losses = append(losses, d.lossBetween(s, s.Next, s.Last, "another topic took the place of the one with the records"))
+			continue
 		}
+		at, read := located.Partitions[s.Partition], located.Histories[s.Partition]
+		if first, cut := s.firstCut(at, read); cut {
+			losses = append(losses, d.lossBetween(s, first, s.Last, "a cut of the partition may have taken any of the records"))
+			s.Counted = false
+		}
+		s = s.goingOnAt(at.Offset, read)
+		if at.Epoch == noEpoch {
+			s.Epoch = noEpoch
+		}
+		kept.put(s)
 	}
 	d.origin = located.identity
 	if len(d.spans) == 0 {
 		return nil
 	}
-	return d.commit(ctx, link.Request{Way: link.FromSource, Name: d.source.Name}, kept)
+	return d.commit(ctx, link.Request{Way: link.FromSource, Name: d.source.Name}, kept, losses)
 }
 
-// commit stores a request, and the spans that are left with it.
-func (d *deferrer) commit(ctx context.Context, request link.Request, left spans) error {
+// commit stores a request, and the spans and losses that are left with it.
+func (d *deferrer) commit(ctx context.Context, request link.Request, left spans, losses []loss) error {
 	checkpoint := link.Checkpoint{Key: d.key(), Old: d.stored}
-	if len(left) > 0 {
-		checkpoint = replacing(d.key(), d.stored, deferrals{d.origin, d.routing, left.oldestFirst()})
+	if len(left) > 0 || len(losses) > 0 {
+		checkpoint = replacing(d.key(), d.stored, deferrals{d.origin, d.routing, left.oldestFirst(), losses})
 	}
 	changed := !bytes.Equal(checkpoint.New, d.stored)
 	if changed {
@@ -204,7 +222,7 @@ func (d *deferrer) commit(ctx context.Context, request link.Request, left spans)
 	if len(d.spans) == 0 {
 		d.opened.Fire()
 	}
-	d.spans, d.stored = left, checkpoint.New
+	d.spans, d.losses, d.stored = left, losses, checkpoint.New
 	d.show()
 	return nil
 }
@@ -233,13 +251,13 @@ func (d *deferrer) accept(ctx context.Context, request link.Request, records []*
 			key := d.routing.keyOf(r)
 			_, waits := left[key]
 			if first, refused := refusedAt[key.To]; waits || refused && i >= first {
-				left.add(key, r)
+				left.add(key, r, d.reader.progress.Histories[r.Partition])
 				continue
 			}
 			offered = append(offered, i)
 			request.Messages = append(request.Messages, all[i])
 		}
-		err := d.commit(ctx, request, left)
+		err := d.commit(ctx, request, left, d.losses)
 		index, full := overQuotaAt(err)
 		if !full || len(left) >= maxSpans {
 			return err
@@ -271,6 +289,13 @@ func (d *deferrer) show() {
 		}
 		index[s.To] = len(shown)
 		shown = append(shown, one)
+	}
+	for _, lost := range d.losses {
+		if _, listed := index[lost.To]; !listed {
+			index[lost.To] = len(shown)
+			shown = append(shown, link.Deferred{To: lost.To, Oldest: lost.Time.UTC()})
+		}
+		shown[index[lost.To]].Records += lost.Records
 	}
 	d.intake.ShowDeferred(d.source.Name, shown)
 }

@@ -91,6 +91,7 @@ func TestDeadRecipientHoldsUpNoOtherOfItsSource(t *testing.T) {
 		n.expectAll("dead", forDead...)
 		k.produce(addressedTo(topic, "dead", "caught up")...)
 		n.expectAll("dead", "caught up")
+		n.expectNoDeadLetter()
 	})
 }
 
@@ -136,6 +137,7 @@ func TestDeferredRecordsComeOnceAndInOrderThroughPowerCuts(t *testing.T) {
 						t.Errorf("got %q, want %q", got[line], values)
 					}
 				}
+				n.expectNoDeadLetter()
 			})
 		})
 	}

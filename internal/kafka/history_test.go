@@ -68,11 +68,7 @@ func (n *node) expectNothingMore(topic string) {
 	n.t.Helper()
 	n.kafka.produce(records(topic, "the end")...)
 	n.expectInbox("the end")
-	dead, err := n.engine.DeadLetters("", engine.Paging{Limit: 10})
-	must(n.t, err)
-	if len(dead.Items) > 0 {
-		n.t.Fatalf("there are dead letters: %+v", dead.Items)
-	}
+	n.expectNoDeadLetter()
 }
 
 // readingUpToACut returns a node whose topic holds "a" and then values, which cut makes the broker lose.

@@ -61,6 +61,8 @@ func (d *deferrer) reopenSpans() ([]link.Checkpoint, error) {
 		now = earlier
 	case earlier.matches(now.identity):
 		now.Spans = joinSpans(earlier.Spans, now.Spans)
+		// A loss that was reported after all is known by its id.
+		now.Losses = slices.Concat(earlier.Losses, now.Losses)
 	}
 	return []link.Checkpoint{{Key: key, Old: storedEarlier}, replacing(d.key(), stored, now)}, nil
 }
@@ -73,7 +75,7 @@ func joinSpans(earlier, later []span) []span {
 	for _, s := range later {
 		if was, open := all[s.spanKey]; open && was.Next < s.Next {
 			s.Next, s.Time = was.Next, was.Time
-			s.Records = max(s.Records, was.Records)
+			s.Records, s.Counted = max(s.Records, was.Records), false
 			s.Skips = slices.Concat(was.Skips, s.Skips)
 		}
 		all.put(s)
