@@ -46,12 +46,14 @@ type arrival struct {
 	author, authorLane string
 	// writtenAt is when a peer's first hop stored the message, or a source's record was written. It is zero if that is not known.
 	writtenAt store.Time
+	// holder is link.Submission's.
+	holder link.Holder
 }
 
 func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) {
 	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, copyID: s.CopyID, placeID: s.PlaceID}
 	a.author, a.authorLane = s.Author, s.AuthorLane
-	a.writtenAt = store.At(s.WrittenAt)
+	a.writtenAt, a.holder = store.At(s.WrittenAt), s.Holder
 	if err := attach(&a.record, s.Payload); err != nil {
 		return a, err
 	}

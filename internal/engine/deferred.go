@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
 )
@@ -15,6 +16,23 @@ func (e *Engine) ShowDeferred(source string, deferred []link.Deferred) {
 	defer c.mu.Unlock()
 	c.deferred = deferred
 }
+
+// Holder implements link.SourceIntake.
+func (e *Engine) Holder(from, to string) (link.Holder, error) {
+	rules := e.rules()
+	taker := rules.takerOf(&store.Record{Envelope: hop.Envelope{From: from, To: to}})
+	var passedOn store.Time
+	err := e.view(func(r store.Reader) {
+		// The name counts beside its taker, or a changed route could look like a change of party.
+		passedOn = max(r.RemovedAt(to), r.RemovedAt(taker), rules.passedOnAt(r, taker))
+	})
+	if passedOn == stillPassing {
+		return link.FirstHolder, err
+	}
+	return holderSince(passedOn), err
+}
+
+func holderSince(passedOn store.Time) link.Holder { return link.FirstHolder + link.Holder(passedOn) }
 
 // Recognises implements link.SourceIntake.
 func (e *Engine) Recognises(m *link.Submission) (known, same bool, err error) {

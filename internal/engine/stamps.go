@@ -73,9 +73,9 @@ func (c *change) takenID(a *arrival) (*store.Identity, error) {
 }
 
 // checkWrittenFor refuses a peer's or a source's message that was written before its recipient's name passed to another party.
-// This does compare two clocks, but a mistake only makes a dead letter.
+// That compares two clocks. A deferred record also has the node's own word for it, since a producer's clock may be far ahead.
 func (c *change) checkWrittenFor(a *arrival) error {
-	if a.writtenAt <= 0 {
+	if a.writtenAt <= 0 && a.holder == 0 {
 		return nil
 	}
 	taker := c.rules.takerOf(&a.record)
@@ -86,7 +86,9 @@ func (c *change) checkWrittenFor(a *arrival) error {
 	if passedOn == stillPassing || c.rules.successors[taker] {
 		passedOn = c.now
 	}
-	if a.writtenAt <= passedOn {
+	writtenBefore := a.writtenAt > 0 && a.writtenAt <= passedOn
+	readBefore := a.holder != 0 && a.holder < holderSince(passedOn)
+	if writtenBefore || readBefore {
 		return errRemoved(taker)
 	}
 	return nil

@@ -165,7 +165,14 @@ func (t *turn) store(ctx context.Context, records []*kgo.Record) error {
 			losses = append(losses, t.shortfall(s)...)
 			left.put(s)
 		}
-		err := t.commit(ctx, t.source.request(t.located, offered), left, losses)
+		request := t.source.request(t.located, offered)
+		for i, r := range offered {
+			// A changed configuration may lead the record to another name, of which the span knows nothing.
+			if key := t.routing.keyOf(r); request.Messages[i].To == key.To {
+				request.Messages[i].Holder = t.spans[key].holderAt(r.Offset)
+			}
+		}
+		err := t.commit(ctx, request, left, losses)
 		index, full := overQuotaAt(err)
 		if !full {
 			t.cursor = last.Offset + 1

@@ -54,6 +54,10 @@ type span struct {
 	Counted bool `json:"counted,omitempty"`
 	// Passes is how many of the partition's passes the span has taken into account.
 	Passes int `json:"passes,omitempty"`
+	// Holder had the recipient's name when the records from the offset HolderFrom on were noted.
+	// Those before it were for an earlier party.
+	Holder     link.Holder `json:"holder,omitempty"`
+	HolderFrom int64       `json:"holder_from,omitempty"`
 	// Skips are the offsets that an operator's positions have passed over while the span lasted.
 	Skips []skip `json:"skips,omitempty"`
 }
@@ -67,6 +71,13 @@ type skip struct {
 func (s span) holds(offset int64) bool {
 	skipped := slices.ContainsFunc(s.Skips, func(k skip) bool { return k.First <= offset && offset < k.End })
 	return s.Next <= offset && offset <= s.Last && !skipped
+}
+
+func (s span) holderAt(offset int64) link.Holder {
+	if offset < s.HolderFrom {
+		return link.FirstHolder
+	}
+	return s.Holder
 }
 
 // goingOnAt returns the span once the reader goes on at an offset. If a position has just moved the reader
@@ -90,10 +101,13 @@ type spanKey struct {
 
 type spans map[spanKey]span
 
-func (all spans) add(key spanKey, r *kgo.Record, read history) {
+func (all spans) add(key spanKey, r *kgo.Record, read history, holder link.Holder) {
 	s, open := all[key]
 	if !open {
 		s = span{spanKey: key, Next: r.Offset, Time: r.Timestamp, Counted: true, Passes: len(read.Passes)}
+	}
+	if holder > s.Holder {
+		s.Holder, s.HolderFrom = holder, r.Offset
 	}
 	s.Last, s.Epoch = r.Offset, r.LeaderEpoch
 	s.Records++
@@ -243,6 +257,10 @@ func (d *deferrer) accept(ctx context.Context, request link.Request, records []*
 		}
 		refusedAt[d.routing.keyOf(records[index]).To] = index
 	}
+	holders, err := d.holdersOf(records)
+	if err != nil {
+		return err
+	}
 	for {
 		left := maps.Clone(d.spans)
 		var offered []int
@@ -251,7 +269,7 @@ func (d *deferrer) accept(ctx context.Context, request link.Request, records []*
 			key := d.routing.keyOf(r)
 			_, waits := left[key]
 			if first, refused := refusedAt[key.To]; waits || refused && i >= first {
-				left.add(key, r, d.reader.progress.Histories[r.Partition])
+				left.add(key, r, d.reader.progress.Histories[r.Partition], holders[key.To])
 				continue
 			}
 			offered = append(offered, i)
@@ -264,6 +282,20 @@ func (d *deferrer) accept(ctx context.Context, request link.Request, records []*
 		}
 		refusedAt[d.routing.keyOf(records[offered[index]]).To] = offered[index]
 	}
+}
+
+func (d *deferrer) holdersOf(records []*kgo.Record) (holders map[string]link.Holder, err error) {
+	holders = map[string]link.Holder{}
+	for _, r := range records {
+		to := d.routing.keyOf(r).To
+		if _, asked := holders[to]; asked {
+			continue
+		}
+		if holders[to], err = d.intake.Holder(d.source.From, to); err != nil {
+			return nil, err
+		}
+	}
+	return holders, nil
 }
 
 // overQuotaAt returns the message that had a request refused for its quota, if one did.

@@ -76,6 +76,9 @@ func joinSpans(earlier, later []span) []span {
 		if was, open := all[s.spanKey]; open && was.Next < s.Next {
 			s.Next, s.Time = was.Next, was.Time
 			s.Records, s.Counted = max(s.Records, was.Records), false
+			if was.Holder == s.Holder {
+				s.HolderFrom = was.HolderFrom
+			}
 			s.Skips = slices.Concat(was.Skips, s.Skips)
 		}
 		all.put(s)

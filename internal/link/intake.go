@@ -76,6 +76,8 @@ type Submission struct {
 	Author, AuthorLane string
 	// WrittenAt, from a source, is the record's timestamp, if it has one.
 	WrittenAt time.Time
+	// Holder, for a record that a source had deferred, is who had its recipient's name when it was first read.
+	Holder Holder
 	// Node, from a peer that stands for several, is the one that sent the message and is owed its outcome.
 	Node string
 }

@@ -8,11 +8,20 @@ type SourceIntake interface {
 	Intake
 	// HasRoom reports whether a good amount more would now be accepted for a recipient.
 	HasRoom(source, from, to string) bool
+	// Holder returns who has a recipient's name now.
+	Holder(from, to string) (Holder, error)
 	// Recognises reports whether a message's id is stored, and whether for the same payload and group.
 	Recognises(m *Submission) (known, same bool, err error)
 	// ShowDeferred tells operators what the source has left for later.
 	ShowDeferred(source string, deferred []Deferred)
 }
+
+// A Holder stands for the party that has a name. It rises each time that the name passes on, and so tells
+// whom a record was for without its producer's clock. Zero is unknown.
+type Holder int64
+
+// FirstHolder had a name before it ever passed on.
+const FirstHolder Holder = 1
 
 // Deferred is the records for one recipient that a source has left in Kafka.
 type Deferred struct {
