@@ -78,6 +78,9 @@ func (n *Node) openHalf(ctx context.Context, p *plan, dir string, isHome bool) (
 	if err := p.guardJournal(ctx, j); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
+	if err := p.checkKeepsDeferring(j); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
 	e, err := engine.Open(ctx, j, config)
 	if err != nil {
 		return nil, errors.Join(err, j.Close())

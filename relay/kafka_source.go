@@ -6,10 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/kafka"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/journal"
 	"github.com/relay/relay/relay/internal/settings"
 )
 
@@ -108,6 +110,19 @@ func (p *plan) planSource(at settings.Field, name string, s Source) {
 		}
 	}
 	p.addTransport(engine.Source, name, t, s, p.config.Kafka, p.config.Cluster)
+}
+
+// checkKeepsDeferring refuses a plan under which no source would come back for deferred records.
+func (p *plan) checkKeepsDeferring(j *journal.Journal) error {
+	deferring, err := engine.DeferringSources(j)
+	for _, d := range deferring {
+		same := func(s Source) bool { return s.Kafka.Topic == d.Topic && cmp.Or(s.Name, s.Kafka.Topic) == d.Name }
+		if !slices.ContainsFunc(p.config.Sources, same) {
+			return hop.Errorf(hop.Conflict, "source %q has deferred records in topic %q: keep its name and topic until it has read them, "+
+				"which it does as their recipients' backlog is taken or discarded", d.Name, d.Topic)
+		}
+	}
+	return err
 }
 
 func (p *plan) planSourceRecipients(at settings.Field, s Source) pattern.List {

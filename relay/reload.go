@@ -33,8 +33,8 @@ func (n *Node) Reload(ctx context.Context) (Changes, error) { return n.reload(ct
 // config must not be changed afterwards: make a new one, rather than edit the maps of the last.
 //
 // A route that changes its link takes its backlog along, and Reconfigure returns once that has moved;
-// messages are accepted meanwhile. Removing a route with a backlog is refused, and so is a change of
-// Node, Data, MinFree, Log, a listener's address or whether it has TLS.
+// messages are accepted meanwhile. Removing a route with a backlog or a source with deferred records is
+// refused, and so is a change of Node, Data, MinFree, Log, a listener's address or whether it has TLS.
 func (n *Node) Reconfigure(ctx context.Context, config Config) (Changes, error) {
 	return n.reconfigure(ctx, "the program", func() (Config, error) { return config, nil })
 }
@@ -82,6 +82,9 @@ func (n *Node) reconfigure(ctx context.Context, actor string, load func() (Confi
 }
 
 func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes Changes) error {
+	if err := p.checkKeepsDeferring(n.front.journal); err != nil {
+		return err
+	}
 	fresh := p.inherit(old.transports)
 	for _, h := range n.halves() {
 		defer h.engine.CloseUnusedLinks()

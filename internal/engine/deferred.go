@@ -1,10 +1,28 @@
 package engine
 
 import (
+	"strings"
+
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
+	"github.com/relay/relay/journal"
 )
+
+// A DeferringSource is a source that has left records in a topic for later.
+type DeferringSource struct{ Name, Topic string }
+
+// DeferringSources lists those of a journal, whether or not they are still configured.
+func DeferringSources(j *journal.Journal) (all []DeferringSource, err error) {
+	err = j.View(func(r *journal.Reader) error {
+		for _, key := range store.Read(r).CheckpointNames(link.SourceDeferred) {
+			topic, name, _ := strings.Cut(strings.TrimPrefix(key, link.SourceDeferred), "/")
+			all = append(all, DeferringSource{name, topic})
+		}
+		return nil
+	})
+	return all, unavailable(err)
+}
 
 // ShowDeferred implements link.SourceIntake.
 func (e *Engine) ShowDeferred(source string, deferred []link.Deferred) {
