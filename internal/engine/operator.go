@@ -248,7 +248,10 @@ func (e *Engine) Resume(ctx context.Context, actor, name string, position *link.
 				return err
 			}
 			detail, _ := json.Marshal(position) // numbers and text cannot fail
-			state.Position, action.Detail = position, string(detail)
+			state.Position, action.Detail = new(*position), string(detail)
+			if control.kind == Source && position.Edge == link.Latest {
+				state.Position.At = c.now.Time().UnixMilli()
+			}
 		}
 		c.logAction(actor, "resume", action)
 		control.set(c, store.Link{Position: state.Position, Since: c.now}, true)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -74,7 +76,32 @@ func (f *firstStart) moveEdgeBack(ctx context.Context, client *kgo.Client, topic
 		}
 		return nil
 	}
-	listed, err := kadm.NewClient(client).ListOffsetsAfterMilli(ctx, f.note.At+1, topic)
+	return moveEdgeBackTo(ctx, client, topic, extents, f.note.At, f.late)
+}
+
+// promptly is how soon after an operator's resume the end of a partition still counts as the end at that time.
+const promptly = 2 * time.Second
+
+// moveChosenEdgeBack puts each partition's latest edge where it was when an operator chose it.
+// read is nil if nothing has been read of this topic.
+func moveChosenEdgeBack(ctx context.Context, client *kgo.Client, topic string, extents []extent, chosenAt int64, read map[int32]place) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	late := host.From(ctx).Now().Sub(time.UnixMilli(chosenAt)) > promptly
+	present := slices.Clone(extents)
+	if err := moveEdgeBackTo(ctx, client, topic, extents, chosenAt, late); err != nil {
+		return err
+	}
+	// A record that is dated ahead must not lead the source back over what it has read.
+	for i := range extents {
+		extents[i].stable = max(extents[i].stable, min(read[int32(i)].Offset, present[i].stable))
+	}
+	return nil
+}
+
+// moveEdgeBackTo puts each partition's latest edge before the first record that is dated after a time, in milliseconds.
+func moveEdgeBackTo(ctx context.Context, client *kgo.Client, topic string, extents []extent, at int64, late bool) error {
+	listed, err := kadm.NewClient(client).ListOffsetsAfterMilli(ctx, at+1, topic)
 	now := host.From(ctx).Now().UnixMilli()
 	for i := range extents {
 		first, ok := listed.Lookup(topic, int32(i))
@@ -82,10 +109,10 @@ func (f *firstStart) moveEdgeBack(ctx context.Context, client *kgo.Client, topic
 			first.Err = kerr.OffsetNotAvailable
 		}
 		if err := cmp.Or(err, first.Err); err != nil {
-			return fmt.Errorf("finding what was written to topic %q since the source first started: %w", topic, err)
+			return fmt.Errorf("finding what was written to topic %q since its latest edge was chosen: %w", topic, err)
 		}
-		// A record that is dated ahead may be of any age. The first attempt can go by the end instead.
-		if first.Offset >= 0 && (f.late || first.Timestamp <= now) {
+		// A record that is dated ahead may be of any age. An attempt that is not late can go by the end instead.
+		if first.Offset >= 0 && (late || first.Timestamp <= now) {
 			extents[i].stable = min(extents[i].stable, first.Offset)
 		}
 	}

@@ -57,3 +57,54 @@ func TestLatestSkipsAnEarlierRecordThatIsDatedAhead(t *testing.T) {
 		n.expectInbox("a")
 	})
 }
+
+func TestResumeAtLatestTakesWhatIsWrittenBeforeKafkaAnswers(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic := k.topic(1)
+		k.produce(&kgo.Record{Topic: topic, Value: []byte("read")})
+		n := k.reading(topic).start()
+		n.expectInbox("read")
+		must(t, n.engine.Pause(t.Context(), "operator", n.linkName(engine.Source)))
+		k.produce(records(topic, "skipped")...)
+		k.away.Store(true)
+		n.resume(engine.Source, &link.Position{Edge: link.Latest})
+		n.awaitLink(engine.Source, engine.Down, "connecting")
+		time.Sleep(time.Second)
+		k.produce(records(topic, "meanwhile")...)
+		n.crash()
+		k.away.Store(false)
+		n.expectInbox("meanwhile")
+	})
+}
+
+func TestResumeAtLatestAmongRecordsThatAreDatedAhead(t *testing.T) {
+	for name, c := range map[string]struct {
+		late bool
+		want []string
+	}{"at once": {false, []string{"after"}}, "late": {true, []string{"before", "after"}}} {
+		t.Run(name, func(t *testing.T) {
+			withFake(t, func(t *testing.T, k *testCluster) {
+				topic := k.topic(1)
+				produce := func(value string) {
+					k.produce(&kgo.Record{Topic: topic, Value: []byte(value), Timestamp: time.Now().Add(time.Hour)})
+				}
+				produce("read")
+				n := k.reading(topic).start()
+				n.expectInbox("read")
+				must(t, n.engine.Pause(t.Context(), "operator", n.linkName(engine.Source)))
+				// With other ids, the duplicate check cannot hide a record that is read again.
+				n.stop()
+				n.source.From = "another"
+				n.start()
+				produce("before")
+				time.Sleep(time.Second)
+				k.away.Store(c.late)
+				n.resume(engine.Source, &link.Position{Edge: link.Latest})
+				time.Sleep(10 * time.Second)
+				produce("after")
+				k.away.Store(false)
+				n.expectInbox(c.want...)
+			})
+		})
+	}
+}

@@ -37,6 +37,14 @@ func (p progress) after(records []*kgo.Record) progress {
 	return p
 }
 
+// placesIn returns nil unless the progress is that of a topic.
+func (p *progress) placesIn(topic identity) map[int32]place {
+	if p == nil || !p.matches(topic) {
+		return nil
+	}
+	return p.Partitions
+}
+
 func (p progress) offsets() map[int32]kgo.Offset {
 	offsets := map[int32]kgo.Offset{}
 	for partition, at := range p.Partitions {

@@ -142,6 +142,11 @@ func (r *reader) locate(ctx context.Context) error {
 			return err
 		}
 	}
+	if chosen != nil && chosen.At != 0 {
+		if err := moveChosenEdgeBack(ctx, client, r.topic, extents, chosen.At, known.placesIn(t.identity)); err != nil {
+			return err
+		}
+	}
 	var withPlaces []link.Checkpoint
 	if r.deferrer != nil {
 		withPlaces, err = r.deferrer.goBackBeforeLoss(known)

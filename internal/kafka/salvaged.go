@@ -25,10 +25,7 @@ func (d *deferrer) goBackBeforeLoss(known *progress) ([]link.Checkpoint, error) 
 
 // goBackTo takes nil for a source that had no offsets yet.
 func (p *progress) goBackTo(earlier *progress) {
-	var places map[int32]place
-	if earlier != nil && earlier.matches(p.identity) {
-		places = earlier.Partitions
-	}
+	places := earlier.placesIn(p.identity)
 	p.Histories = p.Histories.clone()
 	for partition, at := range p.Partitions {
 		h, back := p.Histories[partition], at.Offset

@@ -52,8 +52,8 @@ type Stop struct {
 
 func (s *Stop) Error() string { return s.Reason }
 
-// A Position is an operator's choice of where a stopped Kafka link or source goes on. One field is set,
-// or none for a link that is to find its own place.
+// A Position is an operator's choice of where a stopped Kafka link or source goes on. One of After, Edge
+// and Offsets is set, or none for a link that is to find its own place.
 type Position struct {
 	// After, for a link, is the queue number up to which Kafka is taken to hold everything.
 	// It counts only if the link has offered that number.
@@ -62,6 +62,8 @@ type Position struct {
 	Edge Edge `json:"edge,omitempty" cbor:"2,keyasint,omitempty"`
 	// Offsets, for a source, gives the next offset to read in some partitions.
 	Offsets map[int32]int64 `json:"offsets,omitempty" cbor:"3,keyasint,omitempty"`
+	// At is when a source was given the edge Latest, in milliseconds. It may reach Kafka much later.
+	At int64 `json:"-" cbor:"4,keyasint,omitempty"`
 }
 
 // An Edge is one end of a partition.
