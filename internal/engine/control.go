@@ -68,7 +68,7 @@ func (c *control) Run(ctx context.Context, session func(context.Context) error) 
 		case ctx.Err() != nil:
 			return
 		case stopped:
-			if c.stopAt(ctx, stop.Reason, stop.Position) == nil {
+			if c.stopAt(ctx, stop) == nil {
 				continue
 			}
 			wait, changed = c.policy().Probe, nil
@@ -188,12 +188,12 @@ func (c *control) Positioned(ctx context.Context) error {
 }
 
 // stopAt pauses the link on its own word, and says where it goes on if it is resumed without a position.
-func (c *control) stopAt(ctx context.Context, reason string, position *link.Position) error {
+func (c *control) stopAt(ctx context.Context, stop *link.Stop) error {
 	if !c.paused() {
-		c.log.Error().Str("error", reason).Msg("the link has stopped until an operator resumes it")
+		c.log.Error().Str("error", stop.Reason).Msg("the link has stopped until an operator resumes it")
 	}
 	return c.engine.update(ctx, func(ch *change) error {
-		c.set(ch, store.Link{Paused: true, Stopped: true, Reason: reason, Since: ch.now, Position: position}, false)
+		c.set(ch, store.Link{Paused: true, Stopped: true, Reason: stop.Reason, Since: ch.now, Position: stop.Position, NeedsPosition: stop.NeedsPosition}, false)
 		return nil
 	})
 }

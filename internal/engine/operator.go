@@ -243,6 +243,9 @@ func (e *Engine) Resume(ctx context.Context, actor, name string, position *link.
 	}
 	return e.update(ctx, func(c *change) error {
 		state, action := c.Link(name), Action{Link: name}
+		if position == nil && state.NeedsPosition {
+			return hop.Errorf(hop.Conflict, `%s cannot go on where it was, so send a position such as {"edge":"earliest"} with the resume: %s`, name, state.Reason)
+		}
 		if position != nil {
 			if err := checkPosition(c.Reader, control, state, position); err != nil {
 				return err

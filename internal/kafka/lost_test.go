@@ -81,6 +81,7 @@ func TestDeferredRecordsThatACutTakesLeaveADeadLetter(t *testing.T) {
 		n.expectAll("live", "l")
 		cut()
 		n.awaitStopped(engine.Source, "cut back to offset 80")
+		n.awaitStopped(engine.Source, "without a position")
 		n.resume(engine.Source, nil)
 		n.expectAll("dead", values[:80]...)
 		n.start().expectAll("dead")

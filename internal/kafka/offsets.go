@@ -2,8 +2,10 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -93,6 +95,8 @@ func plan(t topic, extents []extent, stored *progress, start link.Edge, chosen *
 		edge = chosen.Edge
 	case stored == nil:
 		edge = start
+	case !stored.matches(t.identity) && chosen == nil && stored.Cluster == t.Cluster:
+		return progress{}, placeGone{recreated(t.name)}
 	case !stored.matches(t.identity) && chosen == nil:
 		return progress{}, recreated(t.name)
 	case !stored.matches(t.identity):
@@ -128,17 +132,36 @@ func plan(t topic, extents []extent, stored *progress, start link.Edge, chosen *
 	}
 	for i, held := range extents {
 		if at := planned.Partitions[int32(i)]; at.Offset < held.start || at.Offset > held.end {
-			return progress{}, sourceStop("offset %d of %s/%d has vanished: the partition now runs from %d to %d", at.Offset, t.name, i, held.start, held.end)
+			stop := sourceStop("offset %d of %s/%d has vanished: the partition now runs from %d to %d", at.Offset, t.name, i, held.start, held.end)
+			if chosen == nil && at.Offset < held.start {
+				return progress{}, placeGone{stop}
+			}
+			return progress{}, stop
 		}
 	}
 	return planned, nil
 }
+
+// placeGone is a stop that nothing can mend: the reader's place will not come back.
+type placeGone struct{ *link.Stop }
+
+func (g placeGone) Unwrap() error { return g.Stop }
 
 func recreated(topic string) *link.Stop {
 	return sourceStop("topic %q is not the one that was being read: it was created anew, or this is another cluster", topic)
 }
 
 const sourceAdvice = ". Resume the source at the earliest or latest edge, or at offsets of your choice"
+
+// adviseSource says in a stop how a source is to be resumed. Other readers share its stops, but take no position.
+func adviseSource(err error) {
+	if gone, ok := errors.AsType[placeGone](err); ok {
+		gone.NeedsPosition = true
+	}
+	if cut, ok := errors.AsType[*cutBack](err); ok {
+		cut.stop.Reason = strings.TrimSuffix(cut.stop.Reason, sourceAdvice) + ". Resume the source without a position: it goes on where the new records begin"
+	}
+}
 
 func sourceStop(format string, args ...any) *link.Stop {
 	return &link.Stop{Reason: fmt.Sprintf(format, args...) + sourceAdvice}

@@ -72,7 +72,9 @@ func (r *reader) sessionInTurns(ctx context.Context) error {
 	if err := r.firstStart.begin(ctx); err != nil {
 		return err
 	}
-	return inTurns(ctx, r.cluster.connectionsPerLink, r.takeTurn)
+	err := inTurns(ctx, r.cluster.connectionsPerLink, r.takeTurn)
+	adviseSource(err)
+	return err
 }
 
 func (r *reader) takeTurn(ctx context.Context, turn *host.Turn) error {
@@ -251,6 +253,10 @@ func (r *reader) check(fetches kgo.Fetches, interrupted error) ([]*kgo.Record, e
 		return nil, failed
 	}
 	if r.progress.isAnotherTopicIn(fetches) {
+		if r.keepsHistory {
+			// The next session stops, and knows whether this is another cluster too.
+			return nil, fmt.Errorf("topic %q has changed its id", r.topic)
+		}
 		return nil, recreated(r.topic)
 	}
 	records := fetches.Records()

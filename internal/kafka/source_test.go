@@ -152,6 +152,13 @@ func TestSourceFindsAddedPartitions(t *testing.T) {
 	})
 }
 
+func (n *node) expectResumeNeedsPosition() {
+	n.t.Helper()
+	if err := n.engine.Resume(n.t.Context(), "operator", n.linkName(engine.Source), nil); hop.CodeOf(err) != hop.Conflict {
+		n.t.Fatalf("a resume without a position gave %v, want a conflict", err)
+	}
+}
+
 func TestRecreatedTopicStopsTheSource(t *testing.T) {
 	for name, running := range map[string]bool{"while running": true, "while stopped": false} {
 		t.Run(name, func(t *testing.T) {
@@ -170,6 +177,7 @@ func TestRecreatedTopicStopsTheSource(t *testing.T) {
 					n.start()
 				}
 				n.awaitStopped(engine.Source, "created anew")
+				n.expectResumeNeedsPosition()
 				n.resume(engine.Source, &link.Position{Edge: link.Earliest})
 				n.expectInbox("c", "d", "e")
 			})
@@ -187,6 +195,7 @@ func TestVanishedOffsetStopsTheSource(t *testing.T) {
 		k.produce(records(topic, "expired", "passed over", "b")...)
 		must(t, k.fake.DeleteRecords(topic, 0, 2))
 		n.start().awaitStopped(engine.Source, "offset 1 of "+topic+"/0 has vanished")
+		n.start().expectResumeNeedsPosition()
 		n.resume(engine.Source, &link.Position{Offsets: map[int32]int64{0: 99}})
 		n.awaitStopped(engine.Source, "offset 99")
 		n.resume(engine.Source, &link.Position{Offsets: map[int32]int64{0: 3}})

@@ -48,6 +48,8 @@ type Stop struct {
 	Reason string
 	// Position, if set, is where the link goes on when it is resumed without one.
 	Position *Position
+	// NeedsPosition says that the link would only stop again if it were resumed without one.
+	NeedsPosition bool
 }
 
 func (s *Stop) Error() string { return s.Reason }

@@ -15,6 +15,8 @@ type Link struct {
 	Position *link.Position `cbor:"5,keyasint,omitempty"`
 	// Gone lists the flows for which a link has stopped. It is then not paused, since the others go on.
 	Gone []Flow `cbor:"6,keyasint,omitempty"`
+	// NeedsPosition is link.Stop's.
+	NeedsPosition bool `cbor:"7,keyasint,omitempty"`
 }
 
 // A Flow is what one sender sends to one recipient.
