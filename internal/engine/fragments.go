@@ -91,11 +91,13 @@ func (f fragments) Append(ctx context.Context, key string, offset int64, data []
 // othersBeside returns how much of its sender's other uploads counts against an upload. The first max_payload
 // does not, or those that go ahead together could all wait for one another.
 func (f fragments) othersBeside(key string, own *store.Fragments) (size int64, err error) {
+	// Even an empty one takes a file.
+	const least = 64 << 10
 	sender, _ := path.Split(key)
 	err = f.view(func(r store.Reader) {
 		for _, other := range r.FragmentsUnder(sender) {
 			if other.File != own.File {
-				size += max(other.Size, leastUpload)
+				size += max(other.Size, least)
 			}
 		}
 	})

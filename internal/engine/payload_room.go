@@ -18,10 +18,6 @@ const (
 	leastPayloadRoom = 2 << 20
 	// smallPayload is the size up to which a message waits only with its flow.
 	smallPayload = 16 << 10
-	// leastUpload is what an unfinished upload counts for. Even an empty one takes a file.
-	leastUpload = 64 << 10
-	// maxGapsRead bounds the search for a peer's missing numbers.
-	maxGapsRead = 1024
 )
 
 // quotaLimit is the backlog that a peer with shares never passes. A payload may be larger than the whole quota,
@@ -40,19 +36,21 @@ func (p *peerRoom) Space(uploads string, largest int64) (space link.Space) {
 		}
 		left := allowed.leftOf(held, free)
 		// An upload may take as much as it leaves free.
-		onDisk := withinPayloadShare(free / 2)
-		switch toLimit := allowed.quotaLimit(largest) - maxQuotaOverrun/2 - held.whole; {
-		case allowed.sharesDisk && left > 0:
-			space.Payloads, space.ForMissing = withinPayloadShare(left), onDisk
+		most := withinPayloadShare(free / 2)
+		if !allowed.sharesDisk {
+			most = min(most, allowed.quotaLimit(largest)-maxQuotaOverrun/2-held.whole)
+		}
+		switch {
 		case allowed.sharesDisk:
+			space.Payloads = withinPayloadShare(left)
 		case allowed.withMargin(left) > 0:
 			// A payload only has to begin within the quota.
-			space.Payloads = min(onDisk, toLimit)
+			space.Payloads = most
 		default:
-			space.Payloads, space.ForMissing = min(onDisk, leastPayloadRoom), min(onDisk, toLimit)
+			space.Payloads = min(most, leastPayloadRoom)
 		}
-		if space.Payloads < min(space.ForMissing, largest) {
-			space.Missing = e.missingNumbers(r, peer)
+		if e.mayLackNumber(r, peer) {
+			space.Numbered = max(most, leastPayloadRoom)
 		}
 	})
 	// Zero would say nothing.
@@ -66,41 +64,13 @@ func backlogOfPeer(r store.Reader, peer string) backlog {
 	return backlogOf(r, &store.Record{Account: store.FlowAccount(store.RecipientAccount("peer/"+peer, ""), "")})
 }
 
-// missingNumbers returns those that the groups of a peer's senders wait for.
-func (e *Engine) missingNumbers(r store.Reader, peer string) (missing []link.Flow) {
-	senders, read := e.rules().Peers[peer].MaySendAs, 0
-	for lane := range r.Gaps("") {
-		read++
-		if read > maxGapsRead || len(missing) == link.MaxFull {
-			break
-		}
-		if from, to, group := lane.Group(); senders.Match(from) {
-			missing = append(missing, link.NumberOf(from, to, group, r.Group(lane).Next()))
-		}
+// mayLackNumber reports whether a peer's backlog could be waiting for a number, here or at a later hop. It would then never
+// make room for that number, nor for a later one that stands ahead of it at the peer. So a doubt counts as a yes.
+func (e *Engine) mayLackNumber(r store.Reader, peer string) bool {
+	for range r.Gaps("") {
+		return true
 	}
-	return missing
-}
-
-func (p *peerRoom) CheckUploads(uploads string, largest, more int64) error {
-	e := p.link.engine
-	_, peer := splitQueue(store.Queue(p.link.name))
-	allowed := e.rules().peerAllowance(peer)
-	if allowed.sharesDisk {
-		// Storing a fragment checks the share of the disk.
-		return nil
-	}
-	var unfinished, unsettled int64
-	err := e.view(func(r store.Reader) {
-		unsettled = backlogOfPeer(r, peer).whole
-		for _, stored := range r.FragmentsUnder(uploads) {
-			unfinished += max(stored.Size, leastUpload)
-		}
-	})
-	// A backlog beyond the quota leaves room for one payload, which may be a missing number.
-	if err == nil && unfinished+more+min(unsettled, allowed.quota) > allowed.quotaLimit(largest) {
-		err = hop.Errorf(hop.QuotaExceeded, "%d bytes of payloads are unfinished, %d bytes are not yet delivered, and the quota is %d", unfinished, unsettled, allowed.quota)
-	}
-	return err
+	return slices.ContainsFunc(e.rules().Routes, func(route Route) bool { return route.Kind == PeerLink && route.Name != peer })
 }
 
 // A farSpace is what the peer last said of its room for payloads, less what was sent since. A nil one sets no limit.
@@ -115,8 +85,7 @@ func (p *peerRoom) KeepWithin(space link.Space, sent int64, begun map[hop.Digest
 		return
 	}
 	space.Payloads -= sent
-	space.ForMissing -= sent
-	space.Missing = space.Missing[:min(len(space.Missing), link.MaxFull)]
+	space.Numbered -= sent
 	p.far.Store(&farSpace{space, begun})
 }
 
@@ -134,10 +103,7 @@ func (f *farSpace) fits(e *hop.Envelope, ahead int64) bool {
 		return true
 	}
 	needed := ahead + f.rest(e)
-	if needed <= f.Payloads {
-		return true
-	}
-	return e.Sequence != 0 && needed <= f.ForMissing && slices.Contains(f.Missing, link.NumberOf(e.From, e.To, e.Group, e.Sequence))
+	return needed <= f.Payloads || e.Sequence != 0 && needed <= f.Numbered
 }
 
 func (p *peerRoom) errNoSpace(e *hop.Envelope) *hop.Error {

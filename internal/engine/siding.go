@@ -282,7 +282,7 @@ func (s *stream) Uploads(most int, bytes int64) (messages []link.Message, err er
 		// Each one that has ended makes room for another.
 		for again := true; again; {
 			var chosen []*aside
-			all.with(s.queue, func(own *siding) { chosen = own.chooseUploads(most, s.room.far.Load(), s.pendingBytes()) })
+			all.with(s.queue, func(own *siding) { chosen = own.chooseUploads(most, &s.room, s.pendingBytes()) })
 			messages, again = nil, false
 			for _, a := range chosen {
 				switch {
@@ -299,7 +299,8 @@ func (s *stream) Uploads(most int, bytes int64) (messages []link.Message, err er
 }
 
 // chooseUploads needs the lock. It returns the uploads under way, after beginning as many as there is room for.
-func (own *siding) chooseUploads(most int, far *farSpace, ahead int64) (chosen []*aside) {
+func (own *siding) chooseUploads(most int, room *peerRoom, ahead int64) (chosen []*aside) {
+	far := room.far.Load()
 	for _, a := range own.asides {
 		switch e := &a.record.Envelope; {
 		case a.stage == uploaded:
@@ -315,7 +316,7 @@ func (own *siding) chooseUploads(most int, far *farSpace, ahead int64) (chosen [
 	}
 	for len(chosen) < most {
 		// No sender takes the last place too, so that another's upload can begin at once.
-		next := own.nextUpload(chosen, max(most-1, 1), far, ahead)
+		next := own.nextUpload(chosen, max(most-1, 1), room, ahead)
 		if next == nil || !fitsBeside(chosen, next, own.largest) {
 			break
 		}
@@ -339,13 +340,17 @@ func fitsBeside(chosen []*aside, next *aside, bytes int64) bool {
 }
 
 // nextUpload returns the oldest aside with room of the sender that has the fewest uploads, if that is below perSender.
-func (own *siding) nextUpload(chosen []*aside, perSender int, far *farSpace, ahead int64) (next *aside) {
-	fewest := perSender
+func (own *siding) nextUpload(chosen []*aside, perSender int, room *peerRoom, ahead int64) (next *aside) {
+	fewest, far := perSender, room.far.Load()
 	for _, a := range own.asides {
 		e := &a.record.Envelope
 		// A far end keeps fragments by their payload's digest, so equal payloads go one after the other.
 		twin := slices.ContainsFunc(chosen, func(other *aside) bool { return other.record.Envelope.Digest == e.Digest })
 		if a.stage != standing || e.Size <= own.large || twin || !own.fits(e, far, ahead) {
+			continue
+		}
+		// The message could not follow its payload, so the upload would be given up.
+		if room.isHeldBack(e.From, e.To) {
 			continue
 		}
 		count := 0
@@ -424,19 +429,21 @@ func (e *Engine) countAside(r store.Reader, queue store.Queue, status *LinkStatu
 	}
 	e.countWaitingForRoom(r, queue, status)
 	var asides []*aside
-	room, withoutRoom := e.roomOf(queue), map[*aside]bool{}
+	room, withoutRoom := e.roomOf(queue), map[*aside]*hop.Error{}
 	e.sidings.with(queue, func(own *siding) {
 		asides = slices.Clone(own.asides)
 		for _, a := range asides {
-			withoutRoom[a] = room != nil && own.lacksRoom(a, room.far.Load())
+			if room != nil && a.stage == standing {
+				withoutRoom[a] = room.whyWaiting(&a.record.Envelope)
+			}
 		}
 	})
 	for _, a := range asides {
 		if hold := r.Hold(a.lane); hold != nil && hold.Parked > 0 && hold.Floor >= a.record.Position {
 			status.Backlog += uint64(hold.Parked)
 			status.Oldest = earlier(status.Oldest, a.record.StoredAt.Time())
-			if withoutRoom[a] && status.Health == Up {
-				status.Health, status.Since, status.LastError = Down, hold.Since.Time(), fmt.Sprintf("%v; others go on", room.errNoSpace(&a.record.Envelope))
+			if why := withoutRoom[a]; why != nil && status.Health == Up {
+				status.Health, status.Since, status.LastError = Down, hold.Since.Time(), fmt.Sprintf("%v; others go on", why)
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -9,7 +8,6 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
-	"github.com/relay/relay/internal/testkit"
 )
 
 // setFreeSpace returns once the peer has been told.
@@ -64,23 +62,5 @@ func TestPayloadWaitsForThePeersBacklogUnlessItMayFillAGap(t *testing.T) {
 		edge.offerSpooled(first)
 		hub.pull(2)
 		hub.expectPayload(plain)
-	})
-}
-
-func TestUnfinishedUploadsAreHeldToThePeersQuota(t *testing.T) {
-	testkit.Bulky(t)
-	withFake(t, func(t *testing.T, k *testCluster) {
-		edge, hub := k.pair()
-		hub.peerQuota, hub.maxPayload = 1<<20, 1<<20
-		edge.start().cross(hub.start(), "first")
-		// The quota, 64 MiB and one payload have room for 76 of these.
-		uploads := numbered("upload", 78)
-		for _, upload := range uploads {
-			forge(k, edge, hub, peerHead{Fragment: &fragment{upload, 0}}, strings.Repeat("x", 900_000))
-		}
-		hub.awaitLink(engine.PeerLink, engine.Down, "are unfinished")
-		if held, err := hub.engine.Fragments().Held("kafka/peer/" + edge.name + "/upload/" + uploads[76]); held != 0 || err != nil {
-			t.Errorf("%d bytes beyond the limit are held, with error %v", held, err)
-		}
 	})
 }

@@ -88,11 +88,6 @@ func (in *peerReceiver) request(ctx context.Context, origin identity, records []
 
 // addFragment syncs a fragment before the offset that passes it, so after a crash it may come again.
 func (in *peerReceiver) addFragment(ctx context.Context, f *fragment, r *kgo.Record) error {
-	if in.room != nil {
-		if err := in.room.CheckUploads(in.uploadKey(""), in.options.MaxPayload, int64(len(r.Value))); err != nil {
-			return err
-		}
-	}
 	held, err := in.store.Fragments().Append(ctx, in.uploadKey(f.Upload), f.Offset, r.Value)
 	switch {
 	case hop.CodeOf(err) == hop.TooLarge:

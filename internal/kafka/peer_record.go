@@ -68,9 +68,8 @@ type greeting struct {
 	// NeedsReport asks for a greeting whenever the reader has read more.
 	NeedsReport bool `cbor:"8,keyasint,omitempty" json:"needs_report,omitempty"`
 	// These are the writer's link.Space after Read. An older node leaves them zero.
-	ForMissing int64       `cbor:"9,keyasint,omitempty" json:"for_missing,omitempty"`
-	Payloads   int64       `cbor:"10,keyasint,omitempty" json:"payloads,omitempty"`
-	Missing    []link.Flow `cbor:"11,keyasint,omitempty" json:"missing,omitempty"`
+	Numbered int64 `cbor:"9,keyasint,omitempty" json:"numbered,omitempty"`
+	Payloads int64 `cbor:"10,keyasint,omitempty" json:"payloads,omitempty"`
 }
 
 func (g greeting) equals(other greeting) bool {

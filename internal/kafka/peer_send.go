@@ -164,7 +164,7 @@ func (s *peerSender) ownGreeting() (own greeting, err error) {
 	own.ReadOf, own.NeedsReport = s.far.Epoch, s.needsReport()
 	own.Full, own.HoldsBack = s.peer.room.Full(), true
 	space := s.peer.space()
-	own.Payloads, own.ForMissing, own.Missing = space.Payloads, space.ForMissing, space.Missing
+	own.Payloads, own.Numbered = space.Payloads, space.Numbered
 	// A quota may be passed, but the room on the disk may not.
 	own.Room = min(max(s.peer.room.Left(), leastPeerRoom), space.Payloads)
 	return own, nil

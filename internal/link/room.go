@@ -3,7 +3,6 @@ package link
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"strconv"
 
 	"github.com/relay/relay/hop"
 )
@@ -20,19 +19,13 @@ func FlowOf(from, to string) Flow {
 	return Flow(binary.BigEndian.Uint64(sum[:]))
 }
 
-// NumberOf stands for one numbered message of a flow.
-func NumberOf(from, to, group string, sequence uint64) Flow {
-	return FlowOf(from, to+"\x00"+group+"\x00"+strconv.FormatUint(sequence, 10))
-}
-
 // A Space is a node's room for its peer's payloads, with the fragments that it holds of them. The zero value
 // says nothing. The CBOR keys are part of the hop protocol.
 type Space struct {
 	// Payloads is how many bytes it would take.
 	Payloads int64 `cbor:"1,keyasint,omitempty"`
-	// ForMissing is the same for the numbers in Missing. A backlog waits for those, and cannot drain without them.
-	ForMissing int64  `cbor:"2,keyasint,omitempty"`
-	Missing    []Flow `cbor:"3,keyasint,omitempty"`
+	// Numbered is the same for numbered messages, if that is more. A backlog that waits for a number cannot drain without it.
+	Numbered int64 `cbor:"2,keyasint,omitempty"`
 }
 
 // Room lets two peers tell each other which flows and payloads they have no room for, so that the others go on.
@@ -44,8 +37,6 @@ type Room interface {
 	Left() int64
 	// Space returns the room for the peer's payloads, which have up to largest bytes. The keys of their Fragments begin with uploads.
 	Space(uploads string, largest int64) Space
-	// CheckUploads refuses more bytes of those fragments if the peer has sent far more than any Space allowed.
-	CheckUploads(uploads string, largest, more int64) error
 	// KeepWithin takes the peer's Space. A message that is too large for it waits on the Siding. sent is what the link
 	// has written that the Space does not count yet, and begun how much of some payloads is in that.
 	KeepWithin(space Space, sent int64, begun map[hop.Digest]int64)

@@ -142,16 +142,6 @@ func TestFloodOfSmallMessagesNearAFullDiskStopsNoOtherSender(t *testing.T) {
 	})
 }
 
-func TestMissingNumberMayExceedThePeersShareOfTheDisk(t *testing.T) {
-	overEachLink(t, "", func(t *testing.T, _ *lab.Lab, s slowLine) {
-		s.acme.Send("erp", "2", string(noise(2, 1<<20)), "Relay-Sequence", "2")
-		s.acme.Await("2", hop.Forwarded)
-		s.leaveRoom(2 << 20)
-		s.acme.Send("erp", "1", string(noise(1, 700<<10)), "Relay-Sequence", "1")
-		expectIDs(t, s.erp, "1", "2")
-	})
-}
-
 func TestPayloadWaitsAloneWhileItsPeerIsFarBeyondTheQuota(t *testing.T) {
 	testkit.Bulky(t)
 	overLink(t, "pushed", smallQuota, func(t *testing.T, l *lab.Lab, s slowLine) {
