@@ -192,7 +192,7 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 // mustWait reports whether a parked record's time has not come, and sets a timer for when it has.
 func (c *change) mustWait(record *store.Record) bool {
 	due := record.RetryAt
-	if record.Lent && c.engine.watches.expected(requestOf(record)) {
+	if c.isBeingHandedOver(record) {
 		due = c.now.Add(time.Second)
 	}
 	if due > c.now {

@@ -115,6 +115,9 @@ func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
 		if err := checkUnsent(m.Record); err != nil {
 			return err
 		}
+		if c.isBeingHandedOver(m.Record) {
+			return hop.Errorf(hop.Conflict, "message %q is being written to the caller who waits for it: let that request end", ref.ID)
+		}
 		c.logAction(actor, "discard", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
 		c.discard(m, why)
 		// A payload's own file is simply removed.

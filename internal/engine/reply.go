@@ -59,13 +59,18 @@ func (c *change) directReply(reply *store.Record, r request) {
 		return
 	}
 	// A numbered reply has to take its turn; the caller is then shown it, and it goes by its route too.
-	reply.Lent = reply.Envelope.Sequence == 0 && c.engine.watches.expected(requestOf(reply))
+	reply.Lent = reply.Envelope.Sequence == 0 && !c.rules.expired(reply, c.now.Time()) && c.engine.watches.expected(requestOf(reply))
 	// In a cluster, a peer's requests come in at the front and what it is sent leaves from a home.
 	// A peer that no longer speaks for the caller may not be the one that brought the request.
 	peer := c.rules.Peers[peerOf(r.Via)]
 	if r.ReplyWanted && c.rules.role == alone && !peer.ReceiveOnly && peer.MaySendAs.Match(reply.Envelope.To) {
 		reply.Back = r.Via
 	}
+}
+
+// isBeingHandedOver reports whether a record is a reply that its waiting caller may be reading, or have already.
+func (c *change) isBeingHandedOver(record *store.Record) bool {
+	return record.Lent && c.engine.watches.expected(requestOf(record))
 }
 
 func (c *change) noteReply(reply *store.Record, r request) {
@@ -136,7 +141,7 @@ func (x *Expectation) Answered(ctx context.Context) bool {
 	return err == nil && status.Reply != ""
 }
 
-// Wait returns the reply, or nil if the message has failed, ctx has ended, or the reply is not kept.
+// Wait returns the reply, or nil if the message has failed, ctx has ended, or the reply has expired or is not kept.
 func (x *Expectation) Wait(ctx context.Context) (*link.Message, error) {
 	status, err := x.engine.await(ctx, x.ref, endsExpectation)
 	if err != nil || status.Reply == "" {
@@ -150,10 +155,23 @@ func (x *Expectation) Wait(ctx context.Context) (*link.Message, error) {
 	if hop.CodeOf(err) == hop.NotFound || err == nil && (reply.To != x.ref.From || reply.InReplyTo != x.ref.ID) {
 		return nil, nil
 	}
-	if x.shown = err == nil; !x.shown {
+	if x.shown = err == nil && !x.engine.missedDeadline(&reply); !x.shown {
 		return nil, err
 	}
 	return &reply, nil
+}
+
+// missedDeadline reports whether a reply has run out of time before it was delivered or lent. Its sender
+// is told that it failed, so a caller who got it now would get it twice after a retry.
+func (e *Engine) missedDeadline(reply *link.Message) (missed bool) {
+	if reply.Expires.IsZero() || reply.Expires.After(e.now()) {
+		return false
+	}
+	err := e.find(Ref{From: reply.From, ID: reply.ID}, func(r store.Reader, identity *store.Identity) {
+		record := r.Record(identity.Place)
+		missed = !isSettled(r, identity) && (record == nil || !record.Lent)
+	})
+	return missed || err != nil
 }
 
 // wasEarlierPartys keeps a later party from getting a reply by repeating its request.

@@ -211,6 +211,8 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 	case c.leavesExpiryToPeer(message{record, identity}):
 	case place.Area == store.Parked && record.ReceiptDue > c.now:
 		c.setTimer(record.ReceiptDue, store.ExpiryTimer, ref.Text())
+	case c.isBeingHandedOver(record):
+		c.recheckExpiry(ref, c.now.Time().Sub(c.rules.deadline(record)))
 	case place.Area == store.Parked:
 		c.fail(message{record, identity}, c.rules.errExpired(record))
 	case place.Area == store.Waiting:
