@@ -96,7 +96,8 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 				run.Next = strconv.FormatUint(after, 10)
 				return run, nil
 			}
-			if after = kept.number; kept.Envelope.To == recipient && kept.StoredAt > hiddenUntil && rules.isCopied(kept.Record) {
+			hidden := kept.StoredAt <= hiddenUntil || kept.ForEarlierParty && party == recipient
+			if after = kept.number; kept.Envelope.To == recipient && !hidden && rules.isCopied(kept.Record) {
 				v, _ := e.judgeKept(filter, kept.Record)
 				bytes += run.add(kept.Record, v)
 			}

@@ -298,14 +298,25 @@ func (r *rules) wasEarlierSender(in store.Reader, from string, identity *store.I
 }
 
 // checkAsker refuses a new reply or notice about a message of a removed party, if a later one would get it.
-// Once an id is forgotten, nothing shows which party of the name sent it.
+// One whose link outlasts the party is only marked.
 func (c *change) checkAsker(record *store.Record) error {
+	err := c.lostAsker(record)
+	if err != nil && c.rules.takerOf(record) != record.Envelope.To {
+		record.ForEarlierParty = true
+		return nil
+	}
+	return err
+}
+
+// lostAsker returns why a reply or notice may be about a message of a removed party, or nil.
+// Once an id is forgotten, nothing shows which party of the name sent it.
+func (c *change) lostAsker(record *store.Record) error {
 	e := &record.Envelope
 	about := e.InReplyTo
 	if e.Derived == hop.Notice {
 		about = e.Original
 	}
-	if about == "" || record.Copy != nil || e.Derived == hop.Replay || c.rules.takerOf(record) != e.To {
+	if about == "" || record.Copy != nil || e.Derived == hop.Replay {
 		return nil
 	}
 	if c.rules.removed[e.To] != lostParty && c.RemovedAt(e.To) == 0 {
@@ -324,13 +335,38 @@ func (c *change) checkAsker(record *store.Record) error {
 // wasAskedOfEarlierParty reports whether a party answers a request that was for an earlier party of its name.
 // One that an operator has retried since is the later party's.
 func (c *change) wasAskedOfEarlierParty(r request, answer *arrival) bool {
-	askedAt := r.StoredAt
-	for _, e := range r.Events {
+	return answer.way == link.FromParty && c.rules.wasEarlierParty(c.Reader, r.To, storedOrRetriedAt(r.Identity))
+}
+
+func storedOrRetriedAt(identity *store.Identity) store.Time {
+	at := identity.StoredAt
+	for _, e := range identity.Events {
 		if e.Event == eventRetried {
-			askedAt = store.At(e.At)
+			at = store.At(e.At)
 		}
 	}
-	return answer.way == link.FromParty && c.rules.wasEarlierParty(c.Reader, r.To, askedAt)
+	return at
+}
+
+// wasForEarlierParty reports whether a message was meant for an earlier party of its recipient's name.
+// One that an operator has retried since is the later party's.
+func (c *change) wasForEarlierParty(m message) bool {
+	if m.ForEarlierParty && !hasEvent(m.identity, eventRetried) {
+		return true
+	}
+	at := storedOrRetriedAt(m.identity)
+	// What comes in this very change is new, even if the clock has gone back since the removal.
+	if at == c.now {
+		return c.rules.removed[m.Envelope.To] == lostParty
+	}
+	return c.rules.wasEarlierParty(c.Reader, m.Envelope.To, at)
+}
+
+// servesHolder reports whether a subscription's copies are for whoever holds a name now: it is that party's own,
+// or leads to a mailbox that the party may read and that has kept none of its earlier readers.
+func (r *rules) servesHolder(in store.Reader, s *subscriber, name string) bool {
+	mailbox := s.present().mailbox
+	return s.Party == name || mailbox == name || mailbox != "" && r.mayRead(name, mailbox) && r.passedOnAt(in, mailbox) != 0
 }
 
 // isLeftOver reports whether a subscription ended with an earlier party of its name. Only operators see it then.

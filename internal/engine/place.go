@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
 )
@@ -73,14 +75,10 @@ func (c *change) enqueue(m message, route *Route) {
 	c.putInQueue(m, route)
 }
 
-// putInQueue takes a message that has been published. On a topic that settles it, or fails it if it has expired or nobody had room.
+// putInQueue takes a message that has been published. On a topic that settles it, or fails it if it is unfit or nobody had room.
 func (c *change) putInQueue(m message, route *Route) {
 	if route.Kind == topic && m.Unjudged {
-		why := errNobodyHasRoom
-		if c.rules.expired(m.Record, c.now.Time()) {
-			why = c.rules.errExpired(m.Record)
-		}
-		c.fail(m, why)
+		c.fail(m, cmp.Or(c.unfitForTopic(m), errNobodyHasRoom))
 		return
 	}
 	c.putIn(c.engine.moving.detour(m.Record, route.queue(m.Envelope.To)), m)

@@ -18,9 +18,10 @@ const (
 
 // What a message's trail says of a miss. The sender reads it, and is not to learn whose filter it was, or what that asks.
 var (
-	errMissedForRoom = hop.Errorf(hop.QuotaExceeded, "a subscription was over its quota, and has no copy")
-	errFilterFailed  = hop.Errorf(hop.Refused, "a subscription's filter failed on it, so that subscription has no copy")
-	errNobodyHasRoom = hop.Errorf(hop.QuotaExceeded, "no subscription to the topic had room for it: retry it once they have caught up")
+	errMissedForRoom    = hop.Errorf(hop.QuotaExceeded, "a subscription was over its quota, and has no copy")
+	errFilterFailed     = hop.Errorf(hop.Refused, "a subscription's filter failed on it, so that subscription has no copy")
+	errNotForLaterParty = hop.Errorf(hop.UnknownRecipient, "it may be meant for an earlier party of this name, so the later one has no copy")
+	errNobodyHasRoom    = hop.Errorf(hop.QuotaExceeded, "no subscription to the topic had room for it: retry it once they have caught up")
 )
 
 const beyondDiskShare = "the copies that wait had used up the party's share of the node's disk"
@@ -62,12 +63,14 @@ func (c *change) writeProgress() {
 // publish shows a message, once, to the subscriptions that are in force as it gets its turn. Each gets its copy,
 // or has the message added to its arrears, in this change. So a crash keeps all of that or not the message either.
 //
-// On a topic the copies are the only delivery. A message that has expired, or that none has room for, stays unjudged, to be shown again.
+// On a topic the copies are the only delivery. A message that is unfit for it, or that none has room for, stays unjudged, to be shown again.
 func (c *change) publish(m message) {
 	if !m.Unjudged {
 		return
 	}
-	if c.rules.expired(m.Record, c.now.Time()) && c.rules.wayOut(m.Record) == &c.rules.topic {
+	hasSubscribers := c.rules.subscribers.byRecipient[m.Envelope.To] != nil
+	onTopic := hasSubscribers && c.rules.wayOut(m.Record) == &c.rules.topic
+	if onTopic && c.unfitForTopic(m) != nil {
 		return
 	}
 	m.Unjudged = false
@@ -75,10 +78,10 @@ func (c *change) publish(m message) {
 	if audience == nil {
 		return
 	}
+	forEarlierParty := c.wasForEarlierParty(m)
 	var later []*progress
 	var shared uint64
 	var copied, lackedRoom bool
-	onTopic := c.rules.wayOut(m.Record) == &c.rules.topic
 	copyWeight, worthSharing := weight(m.Record), len(m.Data) >= sharedFrom
 	judged := c.judged // storing a copy replaces it
 	severalMatch := judged.severalMatch(m.Record, audience)
@@ -86,6 +89,10 @@ func (c *change) publish(m message) {
 		v := judged.verdictOf(m.Record, i, s)
 		p := c.progressOf(s)
 		if v.known && !v.matches && v.err == nil && !p.behind {
+			continue
+		}
+		if forEarlierParty && c.rules.servesHolder(c.Reader, s, m.Envelope.To) {
+			c.noteNotCopied(m, errNotForLaterParty)
 			continue
 		}
 		by := copier{subscriber: s, way: s.present(), version: s.Version}
@@ -125,6 +132,17 @@ func (c *change) publish(m message) {
 	m.Shared = shared
 	c.KeepShared(shared)
 	c.addToArrears(later, m.Record)
+}
+
+// unfitForTopic returns why a topic's message must fail instead of being copied, or nil.
+func (c *change) unfitForTopic(m message) *hop.Error {
+	switch {
+	case c.rules.expired(m.Record, c.now.Time()):
+		return c.rules.errExpired(m.Record)
+	case c.wasForEarlierParty(m):
+		return errRemoved(m.Envelope.To)
+	}
+	return nil
 }
 
 // severalMatch reports whether more than one subscriber is known to want a copy.

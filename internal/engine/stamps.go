@@ -73,23 +73,28 @@ func (c *change) takenID(a *arrival) (*store.Identity, error) {
 }
 
 // checkWrittenFor refuses a peer's or a source's message that was written before its recipient's name passed to another party.
-// That compares two clocks. A deferred record also has the node's own word for it, since a producer's clock may be far ahead.
+// One whose link outlasts the party is only marked.
 func (c *change) checkWrittenFor(a *arrival) error {
 	if a.writtenAt <= 0 && a.holder == 0 {
 		return nil
 	}
-	taker := c.rules.takerOf(&a.record)
-	if taker == "" {
-		return nil
+	if taker := c.rules.takerOf(&a.record); taker != "" && c.wasWrittenForEarlier(a, taker) {
+		return errRemoved(taker)
 	}
-	passedOn := max(c.RemovedAt(taker), c.rules.passedOnAt(c.Reader, taker))
-	if passedOn == stillPassing || c.rules.successors[taker] {
+	if to := a.record.Envelope.To; c.rules.agreements[to] != nil {
+		a.record.ForEarlierParty = c.wasWrittenForEarlier(a, to)
+	}
+	return nil
+}
+
+// wasWrittenForEarlier reports whether a message was written before a name passed on. That compares two clocks.
+// A deferred record also has the node's own word for it, since a producer's clock may be far ahead.
+func (c *change) wasWrittenForEarlier(a *arrival, name string) bool {
+	passedOn := max(c.RemovedAt(name), c.rules.passedOnAt(c.Reader, name))
+	if passedOn == stillPassing || c.rules.successors[name] {
 		passedOn = c.now
 	}
 	writtenBefore := a.writtenAt > 0 && a.writtenAt <= passedOn
 	readBefore := a.holder != 0 && a.holder < holderSince(passedOn)
-	if writtenBefore || readBefore {
-		return errRemoved(taker)
-	}
-	return nil
+	return writtenBefore || readBefore
 }

@@ -101,6 +101,8 @@ type Record struct {
 	Routed bool `cbor:"54,keyasint,omitempty"`
 	// SenderRemoved marks the replay of a message whose sender was removed before the replay was made.
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
+	// ForEarlierParty marks a message that came after its recipient's name had passed on, and may be meant for the earlier party.
+	ForEarlierParty bool `cbor:"57,keyasint,omitempty"`
 	// Tenure is its sender's.
 	Tenure Tenure `cbor:"80,keyasint,omitempty"`
 	// Use is link.Message's.
