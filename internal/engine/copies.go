@@ -29,13 +29,17 @@ func (c *change) serve(by copier, original *store.Record, v verdict, shared uint
 		c.miss(by, store.FilterFailed, original, reason)
 		return errFilterFailed
 	case !v.matches:
-	case by.isFull(c.Reader):
-		c.miss(by, store.OverQuota, original, "the copies that wait had used up the quota of "+strconv.FormatInt(by.quota, 10)+" bytes")
+	case by.isFullFor(c.Reader, original.Envelope.From):
+		c.missForQuota(by, original)
 		return errMissedForRoom
 	default:
 		c.makeCopy(by, original, shared)
 	}
 	return nil
+}
+
+func (c *change) missForQuota(by copier, original *store.Record) {
+	c.miss(by, store.OverQuota, original, "the copies that wait had used up the quota of "+strconv.FormatInt(by.quota, 10)+" bytes")
 }
 
 // missed gathers the messages that a subscription misses in one change, for one reason.
@@ -108,7 +112,9 @@ func keepNumber(derived, original *store.Record) {
 	derived.Sequenced = true
 }
 
-func (w *way) bind(record *store.Record) { record.Copy, record.Account = new(w.copy), w.account }
+func (w *way) bind(record *store.Record) {
+	record.Copy, record.Account = new(w.copy), w.accountOf(record.Envelope.From)
+}
 
 // again derives a replay. That of a copy goes where the subscription now leads.
 func (c *change) again(record *store.Record, occasion string) store.Record {

@@ -5,6 +5,33 @@ import "github.com/relay/relay/internal/store"
 // copyIDsAccount is charged for the remembered ids of a party's copies, which outlast its subscriptions.
 func copyIDsAccount(party string) string { return "subscriber/" + party }
 
+// reservePart is the part of a quota that each sender may still use when held copies have filled it.
+const reservePart = 8
+
+// isFullFor reports whether a subscription has no room for a copy of one sender's message. A consumer cannot
+// make room by taking copies that are held, so while there are any, each sender has a reserve, up to twice the quota in all.
+func (s *subscriber) isFullFor(r store.Reader, sender string) bool {
+	if !s.isFull(r) {
+		return false
+	}
+	var own int64
+	for i := range s.ways {
+		own += int64(r.Count(store.Usage(s.ways[i].accountOf(sender))))
+	}
+	return own >= s.quota/reservePart || s.usage(r)-s.quota >= s.quota || !s.hasHeldCopies(r)
+}
+
+// hasHeldCopies reports whether some of its copies are in no queue: they have failed, or wait behind one that has.
+func (s *subscriber) hasHeldCopies(r store.Reader) bool {
+	var queued uint64
+	for _, queue := range s.queues {
+		for i := range s.ways {
+			queued += r.Count(queue.CopiesOfEra(s.ways[i].copy))
+		}
+	}
+	return queued < r.Count(store.CopiesUnsettled(s.Number))
+}
+
 // roomForCopies counts less than freeSpace, since giving up a retained message frees no payload that a subscription
 // still needs. What holds no more than this leaves as much again, even if it shares every payload with a retained message.
 func (e *Engine) roomForCopies(r store.Reader) int64 {

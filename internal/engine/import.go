@@ -146,7 +146,7 @@ func (c *change) importMessage(in Import, m message, numbers Renumbering) {
 	if m.Account = ""; m.Copy != nil {
 		m.Copy.Subscription = numbers[m.Copy.Subscription]
 		if _, w := c.rules.wayOf(m.Copy); w != nil {
-			m.Copy.Era, m.Account = w.copy.Era, w.account
+			m.Copy.Era, m.Account = w.copy.Era, w.accountOf(m.Envelope.From)
 		}
 	} else {
 		m.Account = store.LotAccount(in.Lot)

@@ -103,8 +103,10 @@ func (c *change) publish(m message) {
 		switch {
 		case now && !v.matches:
 			c.noteNotCopied(m, c.serve(by, m.Record, v, 0))
-		case (now || onTopic) && v.matches && s.isFull(c.Reader):
-			c.noteNotCopied(m, c.serve(by, m.Record, v, 0))
+		// A topic's arrears wait while the subscription is full, whoever sent them.
+		case now && s.isFullFor(c.Reader, m.Envelope.From), !now && onTopic && v.matches && s.isFull(c.Reader):
+			c.missForQuota(by, m.Record)
+			c.noteNotCopied(m, errMissedForRoom)
 			lackedRoom = true
 		case now && !c.engine.exceedsDiskShare(c.Reader, c.rules, s):
 			if shared == 0 && worthSharing && severalMatch {

@@ -53,6 +53,9 @@ type way struct {
 	mailbox string
 }
 
+// accountOf returns the part of the era's account that is charged for the copies of one sender's messages.
+func (w *way) accountOf(sender string) string { return store.RecipientAccount(w.account, sender) }
+
 // subscribers indexes the subscriptions. It does not change.
 type subscribers struct {
 	byNumber map[uint64]*subscriber
@@ -84,8 +87,7 @@ func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subsc
 	s.queues = append(s.queues, store.Withheld(s.Number))
 	for _, era := range s.Eras {
 		w := way{copy: store.Copy{Subscription: s.Number, Era: era.Since}, expiry: time.Duration(era.Policy.Expiry)}
-		// Only the records of a recipient's account are charged for a large envelope.
-		w.account = store.RecipientAccount(w.copy.Account(), s.Recipient)
+		w.account = w.copy.Account()
 		w.fixed = era.Queue
 		w.Kind, w.Name = splitQueue(era.Queue)
 		w.Retry = retryOf(era.Policy.Retry, w.Kind)
