@@ -14,6 +14,8 @@ type limits struct {
 	share, common int64
 	// A holder may have its allowance for as long as total is not reached, whatever the large ones do.
 	allowance, total int64
+	// brief says that no holder waits for the network, so small ones can be kept waiting for the sake of a large one.
+	brief bool
 }
 
 // A Pool is memory that holders, such as parties, claim and give back. It is safe for concurrent use.
@@ -22,14 +24,18 @@ type Pool struct {
 	// gauge may be nil.
 	gauge *gauge
 
-	mu      sync.Mutex
-	used    int64
+	mu   sync.Mutex
+	used int64
+	// large is the part of used that holders beyond their allowance have.
+	large   int64
 	holders map[string]*holder
 	// line has the holders that wait, the one whose turn is next first.
 	line []*holder
 	// saving says that the common part is kept for a holder in the line. Smaller claims would
 	// otherwise pass a large one for ever.
 	saving bool
+	// reserved is what that holder needs, if the pool is brief and only allowances are in its way.
+	reserved int64
 	// growing is what the claims that wait in Grow already hold.
 	growing int64
 }
@@ -136,11 +142,25 @@ func (p *Pool) grantOrQueue(c *Claim) (granted bool) {
 
 // room is how much more a holder may have now.
 func (p *Pool) room(h *holder) int64 {
-	room := max(0, min(p.allowance-h.held, p.total-p.used))
+	room := max(0, min(p.allowance-h.held, p.total-p.used-p.reserved))
 	if p.saving {
 		return room
 	}
-	return max(room, min(p.share-h.held, p.common-p.used))
+	common := p.common - p.used
+	if p.brief {
+		common = min(p.common-p.largeBeside(h)-h.held, p.total-p.used)
+	}
+	return max(room, min(p.share-h.held, common))
+}
+
+// largeBeside is what the large holders other than h have.
+func (p *Pool) largeBeside(h *holder) int64 { return p.large - p.heldIfLarge(h) }
+
+func (p *Pool) heldIfLarge(h *holder) int64 {
+	if h.held > p.allowance {
+		return h.held
+	}
+	return 0
 }
 
 // needs is the least that a waiting claim can be granted.
@@ -163,12 +183,12 @@ func (p *Pool) grant(c *Claim) bool {
 
 // serve grants what it can. A holder that is served goes to the end of the line.
 func (p *Pool) serve() {
-	p.saving = false
+	p.saving, p.reserved = false, 0
 	for i := 0; i < len(p.line); {
 		h := p.line[i]
 		next := h.waiting[0]
 		if !p.grant(next) {
-			p.saving = p.saving || h.held+p.needs(next) <= p.share
+			p.saveFor(h, p.needs(next))
 			i++
 			continue
 		}
@@ -181,10 +201,23 @@ func (p *Pool) serve() {
 	}
 }
 
+// saveFor keeps room for the first holder in the line that its share does not hold back.
+func (p *Pool) saveFor(h *holder, needs int64) {
+	if p.saving || h.held+needs > p.share {
+		return
+	}
+	p.saving = true
+	if p.brief && p.largeBeside(h)+h.held+needs <= p.common {
+		p.reserved = needs
+	}
+}
+
 func (c *Claim) set(size int64) {
+	others := c.pool.largeBeside(c.holder)
 	c.pool.gauge.add(size - c.size)
 	c.pool.used += size - c.size
 	c.holder.held += size - c.size
+	c.pool.large = others + c.pool.heldIfLarge(c.holder)
 	c.size = size
 }
 

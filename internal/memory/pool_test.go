@@ -97,3 +97,29 @@ func TestPoolKeepsItsLimitsAndGetsEverythingBack(t *testing.T) {
 		}
 	})
 }
+
+func TestWholeShareOfWorkIsNotKeptBackBySmallHolders(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewBudget().Work
+		var busy sync.WaitGroup
+		for i := range 12 {
+			busy.Go(func() {
+				for range 100 {
+					c := claim(t, p, fmt.Sprint(i%3), p.allowance, p.allowance)
+					if c == nil {
+						t.Error("a small claim was refused")
+					}
+					time.Sleep(time.Duration(50+i) * time.Millisecond)
+					c.Release()
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		large := claim(t, p, "large", p.share, p.share)
+		if large == nil {
+			t.Error("the large claim was refused")
+		}
+		large.Release()
+		busy.Wait()
+	})
+}
