@@ -85,15 +85,27 @@ func (p *pool) tryTake(holder any) bool {
 
 // take waits for descriptors until ctx ends.
 func (p *pool) take(ctx context.Context, holder any, count int) error {
+	return p.await(ctx, p.ask(holder, count))
+}
+
+// ask returns nil if the descriptors are granted at once, and otherwise the claim that waits for them.
+func (p *pool) ask(holder any, count int) *claim {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	if !p.isSaving() && p.grant(holder, count) {
-		p.mu.Unlock()
 		return nil
 	}
 	c := &claim{holder, count, make(chan struct{})}
 	p.waiting = append(p.waiting, c)
 	p.planSweep()
-	p.mu.Unlock()
+	return c
+}
+
+// await waits for what ask has returned, until ctx ends.
+func (p *pool) await(ctx context.Context, c *claim) error {
+	if c == nil {
+		return nil
+	}
 	select {
 	case <-c.granted:
 		return nil

@@ -6,9 +6,10 @@ import "context"
 // theirs would wait for one another until they all timed out.
 type Turn struct {
 	// pool is nil on a host without rations.
-	pool  *pool
-	party string
-	count int
+	pool   *pool
+	party  string
+	count  int
+	waited bool
 }
 
 // AwaitTurn waits until there is room for a link with so many connections. The caller must End the turn once it has closed them.
@@ -18,13 +19,18 @@ func (h Host) AwaitTurn(ctx context.Context, connections int) (*Turn, error) {
 	}
 	turns := h.descriptors.turns
 	t := &Turn{pool: turns, party: h.party, count: min(connections+socketsPerDial-1, turns.size)}
-	if err := turns.take(ctx, t.holder(), t.count); err != nil {
+	waiting := turns.ask(t.holder(), t.count)
+	t.waited = waiting != nil
+	if err := turns.await(ctx, waiting); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
 func (t *Turn) holder() any { return partyHolder{t.party, t} }
+
+// Waited reports whether the turn had to be waited for. A nil turn did not.
+func (t *Turn) Waited() bool { return t != nil && t.waited }
 
 // Wanted reports whether another link waits for this turn to end. A nil turn is never wanted.
 func (t *Turn) Wanted() bool { return t != nil && t.pool != nil && t.pool.crowds(t.party) }

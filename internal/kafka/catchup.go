@@ -29,7 +29,7 @@ const (
 )
 
 // catchUp reads spans again as their recipients get room. It ends only if the spans in memory may be wrong.
-func (d *deferrer) catchUp(ctx context.Context, located progress) error {
+func (d *deferrer) catchUp(ctx context.Context, located progress, first *firstRound) error {
 	var lookedAt time.Time
 	for idle := 1; ; idle++ {
 		opened := d.opened.Wait()
@@ -40,7 +40,8 @@ func (d *deferrer) catchUp(ctx context.Context, located progress) error {
 		}
 		// Losses come first, or the records behind them could take all the room each time.
 		err := d.reportLosses(ctx)
-		moved, failed := d.giveTurns(ctx, located, before)
+		moved, failed := d.giveTurns(ctx, located, before, first)
+		first.end()
 		err = errors.Join(err, failed)
 		if errors.Is(err, link.ErrStale) {
 			return err
@@ -68,7 +69,7 @@ func (d *deferrer) current() spans {
 }
 
 // giveTurns reads on in each span whose recipient has room, and reports whether any has moved.
-func (d *deferrer) giveTurns(ctx context.Context, located progress, all spans) (moved bool, failed error) {
+func (d *deferrer) giveTurns(ctx context.Context, located progress, all spans, first *firstRound) (moved bool, failed error) {
 	roomy := map[string]bool{}
 	for key := range all {
 		if _, asked := roomy[key.To]; !asked {
@@ -83,6 +84,10 @@ func (d *deferrer) giveTurns(ctx context.Context, located progress, all spans) (
 		t := turn{deferrer: d, located: located, roomy: roomy, leader: s.spanKey, cursor: s.Next}
 		failed = errors.Join(failed, t.take(ctx))
 		moved = moved || d.current()[s.spanKey].Next != s.Next
+		if moved {
+			// The oldest span goes first in each round, so the others need not keep the link's turn from ending.
+			first.end()
+		}
 	}
 	return moved, failed
 }

@@ -181,7 +181,9 @@ func (d *deferrer) beside(ctx context.Context, read func(context.Context) error)
 	}
 	both, cancel := context.WithCancelCause(ctx)
 	var catchingUp sync.WaitGroup
-	catchingUp.Go(func() { cancel(d.catchUp(both, located)) })
+	first := newFirstRound()
+	d.reader.companion = first
+	catchingUp.Go(func() { cancel(d.catchUp(both, located, first)) })
 	defer catchingUp.Wait()
 	defer cancel(nil)
 	err := read(both)

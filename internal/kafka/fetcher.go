@@ -40,11 +40,13 @@ type fetcher struct {
 	underWay   int
 	heardAt    time.Time
 	fetchBytes int32
+	// asked is the offset from which each partition was last fetched. A fetcher that takes turns reads one topic.
+	asked map[int32]int64
 }
 
 // openFetcher claims its memory in holder's name.
 func (c *Cluster) openFetcher(ctx context.Context, budget *memory.Budget, holder string, more ...kgo.Opt) (*fetcher, error) {
-	f := &fetcher{budget: budget, holder: holder, door: wake.NewLock(), interrupt: func() {}, fetchBytes: mostFetchBytes}
+	f := &fetcher{budget: budget, holder: holder, door: wake.NewLock(), interrupt: func() {}, fetchBytes: mostFetchBytes, asked: map[int32]int64{}}
 	f.ctx, f.cancel = context.WithCancel(ctx)
 	options := []kgo.Opt{
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),

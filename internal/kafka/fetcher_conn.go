@@ -54,8 +54,12 @@ func (c *gatedConn) Write(request []byte) (int, error) {
 	if c.fetching {
 		c.version = int16(binary.BigEndian.Uint16(request[6:]))
 	}
+	fetching := c.fetching
 	c.mu.Unlock()
 	c.fetcher.end(last)
+	if fetching {
+		c.fetcher.noteAsked(request)
+	}
 	return c.Conn.Write(request)
 }
 

@@ -66,7 +66,8 @@ func (f *firstStart) save(ctx context.Context, note startNote) error {
 }
 
 // moveEdgeBack puts each partition's latest edge where it was at the first start.
-func (f *firstStart) moveEdgeBack(ctx context.Context, client *kgo.Client, topic string, extents []extent) error {
+// waited says that the attempt has had to wait for its turn.
+func (f *firstStart) moveEdgeBack(ctx context.Context, client *kgo.Client, topic string, extents []extent, waited bool) error {
 	if f == nil {
 		return nil
 	}
@@ -76,7 +77,7 @@ func (f *firstStart) moveEdgeBack(ctx context.Context, client *kgo.Client, topic
 		}
 		return nil
 	}
-	return moveEdgeBackTo(ctx, client, topic, extents, f.note.At, f.late)
+	return moveEdgeBackTo(ctx, client, topic, extents, f.note.At, f.late || waited)
 }
 
 // promptly is how soon after an operator's resume the end of a partition still counts as the end at that time.
@@ -84,10 +85,10 @@ const promptly = 2 * time.Second
 
 // moveChosenEdgeBack puts each partition's latest edge where it was when an operator chose it.
 // read is nil if nothing has been read of this topic.
-func moveChosenEdgeBack(ctx context.Context, client *kgo.Client, topic string, extents []extent, chosenAt int64, read map[int32]place) error {
+func moveChosenEdgeBack(ctx context.Context, client *kgo.Client, topic string, extents []extent, chosenAt int64, read map[int32]place, waited bool) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	late := host.From(ctx).Now().Sub(time.UnixMilli(chosenAt)) > promptly
+	late := waited || host.From(ctx).Now().Sub(time.UnixMilli(chosenAt)) > promptly
 	present := slices.Clone(extents)
 	if err := moveEdgeBackTo(ctx, client, topic, extents, chosenAt, late); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -61,6 +62,9 @@ type Peer struct {
 	// unannounced is an epoch that this run made, and that the ledger may not show yet.
 	breach      *breach
 	unannounced string
+	// These outlive a turn, which may be shorter than what they time. greetedAt is when this node first greeted the peer.
+	greetedAt time.Time
+	strays    link.Strays
 }
 
 // NewPeer returns a link that does nothing until Run. It belongs before intake starts.
@@ -79,6 +83,7 @@ func NewPeer(cluster *Cluster, options PeerOptions, stream link.Stream, store Pe
 func (p *Peer) Run(ctx context.Context) {
 	p.health.Run(ctx, func(ctx context.Context) error {
 		for {
+			p.greetedAt, p.strays = time.Time{}, link.Strays{}
 			err := inTurns(ctx, p.out.cluster.connectionsPerPeer, p.session)
 			found, ok := errors.AsType[*breach](err)
 			if !ok {
@@ -97,7 +102,7 @@ func (p *Peer) session(ctx context.Context, turn *host.Turn) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	p.health.waiting.Store(false)
-	out := &peerSender{peer: p}
+	out := &peerSender{peer: p, firstRound: newFirstRound()}
 	out.hopWriter = hopWriter{session: p.out.newSession(ctx), way: out}
 	defer out.close()
 	found, err := out.connect(ctx)
@@ -109,7 +114,7 @@ func (p *Peer) session(ctx context.Context, turn *host.Turn) error {
 		return err
 	}
 	in := p.newReader(epoch)
-	in.turn = turn
+	in.turn, in.companion = turn, out.firstRound
 	if err := in.locate(ctx); err != nil {
 		return asBreach(err)
 	}

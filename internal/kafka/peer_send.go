@@ -34,8 +34,9 @@ type peerSender struct {
 	outcomesWait bool
 	line         link.Line
 	// turn counts portions of payloads, so that uploads take turns.
-	turn   int
-	strays link.Strays
+	turn int
+	// firstRound keeps the reader from giving up the link's turn before anything could be sent.
+	firstRound *firstRound
 	// announced is this node's last greeting.
 	announced greeting
 }
@@ -65,13 +66,17 @@ func (s *peerSender) run(ctx context.Context, epoch string, entry *stateEntry) (
 	}
 	rollCall := time.NewTicker(rollCallInterval)
 	defer rollCall.Stop()
-	unanswered := time.NewTimer(greetingPatience)
+	if s.peer.greetedAt.IsZero() {
+		s.peer.greetedAt = time.Now()
+	}
+	unanswered := time.NewTimer(greetingPatience - time.Since(s.peer.greetedAt))
 	defer unanswered.Stop()
 	for {
 		sent, err := s.sendSome(ctx)
 		if err != nil {
 			return err
 		}
+		s.firstRound.end()
 		var messages <-chan struct{}
 		if s.far.Epoch != "" {
 			s.showHealth()

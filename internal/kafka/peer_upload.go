@@ -198,7 +198,7 @@ func (s *peerSender) abandonStrays() (records []*kgo.Record) {
 	if s.state.Upload != nil {
 		lacking = append(lacking, s.state.Upload.Digest)
 	}
-	for _, digest := range s.strays.GivenUp(lacking) {
+	for _, digest := range s.peer.strays.GivenUp(lacking) {
 		if s.state.Upload != nil && s.state.Upload.Digest == digest {
 			s.state.leaveUpload()
 		}

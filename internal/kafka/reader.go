@@ -49,6 +49,10 @@ type reader struct {
 	firstStart *firstStart
 	// turn, if set, is given up once another link wants it.
 	turn *host.Turn
+	// companion is the work that shares the turn: a source's catching up, or a peer's sending.
+	companion *firstRound
+	// due has the partitions that had records to read when the reader last located itself.
+	due map[int32]stretch
 
 	control     link.Control
 	intake      link.Intake
@@ -135,7 +139,7 @@ func (r *reader) locate(ctx context.Context) error {
 	}
 	chosen := r.control.Position()
 	if known == nil && (chosen == nil || chosen.Edge == "") {
-		if err := r.firstStart.moveEdgeBack(step, client, r.topic, extents); err != nil {
+		if err := r.firstStart.moveEdgeBack(step, client, r.topic, extents, r.turn.Waited()); err != nil {
 			return err
 		}
 	}
@@ -145,7 +149,7 @@ func (r *reader) locate(ctx context.Context) error {
 		}
 	}
 	if chosen != nil && chosen.At != 0 {
-		if err := moveChosenEdgeBack(ctx, client, r.topic, extents, chosen.At, known.placesIn(t.identity)); err != nil {
+		if err := moveChosenEdgeBack(ctx, client, r.topic, extents, chosen.At, known.placesIn(t.identity), r.turn.Waited()); err != nil {
 			return err
 		}
 	}
@@ -159,6 +163,7 @@ func (r *reader) locate(ctx context.Context) error {
 	if r.progress, err = plan(t, extents, known, r.start, chosen); err != nil {
 		return err
 	}
+	r.due = unreadStretches(r.progress, extents)
 	if r.keepsHistory {
 		r.progress.Histories = known.historiesAt(r.progress)
 	}
@@ -192,11 +197,11 @@ func (r *reader) read(ctx context.Context) error {
 		return err
 	}
 	defer client.close()
+	var leavingSince time.Time
 	for {
 		if r.refusals == 0 {
 			r.control.Up()
 		}
-		began, before := time.Now(), r.stored
 		err := r.readAwhile(ctx, client)
 		if full, ok := errors.AsType[*noRoom](err); ok {
 			client.close()
@@ -205,9 +210,13 @@ func (r *reader) read(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// On a slow line, a reader that left in the middle of its first answer would never get further.
-		if r.turn.Wanted() && (!bytes.Equal(r.stored, before) || client.isSilentSince(began)) {
-			return errTurnOver
+		if leavingSince.IsZero() && r.turn.Wanted() && r.companion.isOver() {
+			leavingSince = time.Now()
+		}
+		if !leavingSince.IsZero() {
+			if err := r.windUp(client, leavingSince); err != nil {
+				return err
+			}
 		}
 		step, cancel := context.WithTimeout(ctx, stepTimeout)
 		t, err := describeTopic(step, client.client, r.topic)
@@ -344,6 +353,9 @@ func (r *reader) awaitRoom(ctx context.Context, first []*kgo.Record) error {
 		return err
 	}
 	if err := sleep(ctx, doubling(20*time.Millisecond, lookInterval, r.refusals)); err != nil {
+		return err
+	}
+	if err := r.companion.await(ctx); err != nil {
 		return err
 	}
 	if r.turn.Wanted() {
