@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,11 +13,8 @@ import (
 )
 
 const (
-	maxTimersAtOnce = 128
 	// maxTimerSleep bounds how late a jump of the clock can make a timer.
 	maxTimerSleep = time.Minute
-	// freshFor is how long after its time a timer may pass older ones.
-	freshFor = time.Second
 	// failedTimerDelay is how long a timer that has failed is put off.
 	failedTimerDelay = time.Minute
 	never            = store.Time(math.MaxInt64)
@@ -52,12 +48,13 @@ func (a *alarm) ring(now store.Time) store.Time {
 }
 
 func (e *Engine) runTimers(ctx context.Context) {
+	var freshFrom store.Time
 	for ctx.Err() == nil {
 		earlier, now := e.alarm.earlier.Wait(), store.At(e.now())
 		due := e.alarm.ring(now)
 		if due > now {
 			wake.Sleep(ctx, min(due, now.Add(maxTimerSleep)).Sub(now), earlier)
-		} else if err := e.fireOldAndFresh(ctx, due, now); err != nil {
+		} else if err := e.fireOldAndFresh(ctx, due, now, &freshFrom); err != nil {
 			e.warn(ctx, err, "firing timers")
 			e.alarm.set(due)
 			wake.Sleep(ctx, time.Second, nil)
@@ -66,32 +63,25 @@ func (e *Engine) runTimers(ctx context.Context) {
 }
 
 // fireOldAndFresh fires one step of the oldest timers. While those are late, it also fires a step of the ones
-// that have just fallen due, so that one sender's flood does not put off everyone's retries and expiries.
-func (e *Engine) fireOldAndFresh(ctx context.Context, oldest, now store.Time) error {
-	if err := e.fireTimers(ctx, oldest, now); err != nil {
+// that have just fallen due, and moves freshFrom beyond them.
+func (e *Engine) fireOldAndFresh(ctx context.Context, from, now store.Time, freshFrom *store.Time) error {
+	var oldest, fresh []store.Timer
+	var next store.Time
+	if err := e.view(func(r store.Reader) { oldest, next = oldestTimers(r, from, now) }); err != nil {
 		return err
 	}
-	if fresh := now.Add(-freshFor); oldest < fresh {
-		return e.fireTimers(ctx, fresh, now)
+	e.alarm.set(next)
+	if err := e.fireStep(ctx, oldest); err != nil || next >= now.Add(-freshFor) {
+		*freshFrom = 0
+		return err
 	}
-	return nil
+	if err := e.view(func(r store.Reader) { fresh, *freshFrom = freshTimers(r, *freshFrom, now, oldest) }); err != nil {
+		return err
+	}
+	return e.fireStep(ctx, fresh)
 }
 
-// fireTimers fires one step of the timers that are due, from a time on.
-func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
-	var timers []store.Timer
-	err := e.view(func(r store.Reader) {
-		for timer := range r.Timers(from) {
-			if timer.Due > now || len(timers) == maxTimersAtOnce {
-				e.alarm.set(timer.Due)
-				break
-			}
-			timers = append(timers, timer)
-		}
-	})
-	if err != nil {
-		return err
-	}
+func (e *Engine) fireStep(ctx context.Context, timers []store.Timer) error {
 	putFewFirst(timers)
 	if e.fireTogether(ctx, timers) == nil {
 		return nil
@@ -103,17 +93,6 @@ func (e *Engine) fireTimers(ctx context.Context, from, now store.Time) error {
 		}
 	}
 	return nil
-}
-
-// putFewFirst sorts a step by how many of its timers each sender has, since the first can use up what the step may move.
-func putFewFirst(timers []store.Timer) {
-	// A Ref and a Lane both begin with their sender.
-	senderOf := func(timer store.Timer) string { return store.ParseRef(timer.Subject).From }
-	counts := map[string]int{}
-	for _, timer := range timers {
-		counts[senderOf(timer)]++
-	}
-	slices.SortStableFunc(timers, func(a, b store.Timer) int { return counts[senderOf(a)] - counts[senderOf(b)] })
 }
 
 // fireAlone puts a timer off if it fails.

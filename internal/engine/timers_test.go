@@ -75,3 +75,25 @@ func TestSenderWithOneLongReleaseDoesNotWaitForAnothersMany(t *testing.T) {
 		n.wantNumbers(got, "z", 1, 600)
 	})
 }
+
+func TestTimerThatFallsDueDoesNotWaitForAFloodThatGoesOn(t *testing.T) {
+	config := routed(engine.Mailbox, func(c *engine.Config) { c.Defaults.NotifyFailure = true })
+	run(t, config, func(t *testing.T, n *node) {
+		const flood, gapTimeout = 2000, 10 * time.Minute
+		batch := numbers("g", 2, 2)
+		for i, id := range series("flood%d", flood) {
+			batch = append(batch, submission(id, expiring(gapTimeout-time.Duration(i+1)*time.Millisecond)))
+		}
+		n.check(n.submit(batch))
+		disk := n.Snapshot()
+		n.Close()
+		time.Sleep(gapTimeout)
+		n.check(n.restartOn(disk, config))
+		time.Sleep(time.Second)
+		notices := n.drain("a")
+		place := slices.IndexFunc(notices, func(m link.Message) bool { return m.Original == "g:2" })
+		if len(notices) != flood+1 || place > flood/4 {
+			t.Errorf("of %d notices, the gap's came at %d", len(notices), place)
+		}
+	})
+}
