@@ -146,6 +146,11 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	if a.forbidden != nil && a.way == link.FromPeer {
 		return receipt, false, a.forbidden
 	}
+	if a.copyID != "" && a.forbidden == nil {
+		if known := c.Identity(Ref{From: record.Envelope.From, ID: a.copyID}); known != nil && known.Copy {
+			return receipt, false, hop.Errorf(hop.RoutingLoop, "the message is a copy that this node has made, and would be copied for ever")
+		}
+	}
 	if !a.fresh {
 		known, err := c.takenID(a)
 		if err != nil {
@@ -158,11 +163,6 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	}
 	if a.forbidden != nil {
 		return receipt, false, a.forbidden
-	}
-	if a.copyID != "" {
-		if known := c.Identity(Ref{From: record.Envelope.From, ID: a.copyID}); known != nil && known.Copy {
-			return receipt, false, hop.Errorf(hop.RoutingLoop, "the message is a copy that this node has made, and would be copied for ever")
-		}
 	}
 	c.replaceRejected(a)
 	if err := c.checkRoom(a, firstOfRequest); err != nil {
@@ -232,6 +232,10 @@ func isSettled(in store.Reader, identity *store.Identity) bool {
 
 func (c *change) repeat(a *arrival, known *store.Identity) (hop.Receipt, error) {
 	ref, envelope := a.record.Ref(), &a.record.Envelope
+	// A copy bears its sender's name, but what became of it is only for the subscriber to know.
+	if known.Copy && envelope.Derived == "" {
+		return hop.Receipt{}, hop.Errorf(hop.IDConflict, "node %q has given this id to a message of its own making", c.engine.Node())
+	}
 	if err := store.IdentityOf(envelope).Content().Repeats(known.Content()); err != nil {
 		return hop.Receipt{}, err
 	}

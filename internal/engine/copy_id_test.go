@@ -11,6 +11,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
 )
 
 // copyID works out the id of a copy of a's message, as a sender could.
@@ -40,6 +41,36 @@ func TestSenderCanNeitherTakeACopysIDNorReadItsTrail(t *testing.T) {
 		if copies := ids(n.drain("x")); len(copies) != 1 || slices.Contains(taken, copies[0]) {
 			t.Errorf("the copies are %v, and the sender's own messages %v", copies, taken)
 		}
+		n.verify()
+	})
+}
+
+func TestMessageUnderACopysIDIsNoRepeatOfTheCopy(t *testing.T) {
+	config := routed(engine.Mailbox)
+	config.Peers = map[string]engine.Peer{"far": {MaySendAs: pattern.List{"a"}, MaySendTo: pattern.List{"b"}}}
+	config.Parties = map[string]engine.Party{
+		"a": {Terms: config.Defaults, MaySendTo: pattern.List{"b"}},
+		"b": {Terms: config.Defaults},
+		"p": {Terms: config.Defaults, MayRead: pattern.List{"b"}, Subscriptions: engine.SubscriberTerms{Max: 1}},
+	}
+	run(t, config, func(t *testing.T, n *node) {
+		n.subscribe("s", into("p"))
+		n.send("first")
+		n.want(ids(n.drain("p")), copyID("first", "1"))
+		again := submission("first")
+		again.ID = copyID("first", "1")
+		_, err := n.Accept(t.Context(), link.Request{Way: link.FromParty, Messages: []link.Submission{again}})
+		n.refused(err, hop.IDConflict)
+
+		receipts, err := n.Accept(t.Context(), link.Request{Way: link.FromPeer, Name: "far", Messages: []link.Submission{again}})
+		n.check(err)
+		if receipts[0].Duplicate || receipts[0].State != hop.Failed {
+			t.Errorf("a peer is told %+v", receipts[0])
+		}
+
+		again.CopyID = again.ID
+		_, err = n.Accept(t.Context(), link.Request{Way: link.FromParty, Messages: []link.Submission{again}})
+		n.refused(err, hop.RoutingLoop)
 		n.verify()
 	})
 }
