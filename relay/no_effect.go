@@ -140,9 +140,11 @@ func (p *plan) refuseIgnoredTerms(at settings.Field) {
 	for name, party := range p.config.Parties {
 		at, agreed := at.Key("parties").Key(name), p.engine.Parties[name]
 		own := []engine.Terms{agreed.Terms}
+		bypassesExtract := p.isSourceSender(name) || party.AS4 != nil
 		for i, override := range party.Overrides {
 			at := at.Key("overrides").Index(i)
 			override.refuseIgnored(at, agreed.Overrides[i].Terms)
+			override.refuseCancelledGroup(at, bypassesExtract, agreed.Overrides[i].Terms)
 			p.refuseHTTPTerms(at, name, override.Terms)
 			p.refuseLastHopTerms(at, name, agreed.Overrides[i].To, override.Terms)
 			p.warnOfFirstHopTerms(at, name, override.Terms)
@@ -152,12 +154,14 @@ func (p *plan) refuseIgnoredTerms(at settings.Field) {
 			p.refuseUnreachedOverrides(at, name)
 		}
 		party.refuseIgnored(at, own...)
+		party.refuseCancelledGroup(at, bypassesExtract, own...)
 		p.refuseHTTPTerms(at, name, party.Terms)
 		p.refuseLastHopTerms(at, name, "*", party.Terms)
 		p.warnOfFirstHopTerms(at, name, party.Terms)
 		all = append(all, own...)
 	}
 	p.config.Defaults.refuseIgnored(at.Key("defaults"), all...)
+	p.config.Defaults.refuseCancelledGroup(at.Key("defaults"), len(p.config.Sources) > 0 || p.config.AS4 != nil, all...)
 }
 
 // refuseIgnored takes the terms in force at t's level and at those below it. An effect in one is enough.
@@ -171,6 +175,18 @@ func (t Terms) refuseIgnored(at settings.Field, inForce ...engine.Terms) {
 	noEffect(at, "while gap_timeout is 0", keysSet{"skip_gaps": t.SkipGaps != nil && *t.SkipGaps && !gapsTimeOut})
 	noEffect(at, "while idempotent is false", keysSet{"duplicates": strings.EqualFold(t.Duplicates, "flag") && !mayRepeat})
 	noEffect(at, "below duplicate_window", keysSet{"group_remember": t.GroupRemember != nil && !remembersLonger})
+}
+
+// refuseCancelledGroup is for a group that no message would get, since extract either finds another or refuses the message.
+// bypassesExtract says that some come from a source or over AS4, where extract does not apply.
+func (t Terms) refuseCancelledGroup(at settings.Field, bypassesExtract bool, inForce ...engine.Terms) {
+	if t.Group == nil || *t.Group == "" || bypassesExtract {
+		return
+	}
+	applies := func(terms engine.Terms) bool { return terms.Group == *t.Group && terms.Extract.Group == "" }
+	if !slices.ContainsFunc(inForce, applies) {
+		at.Key("group").Fail("has no effect while extract.group is set; delete it, or give this level an extract without group")
+	}
 }
 
 // refuseHTTPTerms is for a party of a file whose messages can only come from a source or over AS4.

@@ -54,6 +54,10 @@ func TestSettingThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
 
 		{"defaults: {gap_timeout: 0}\nparties: {a: {skip_gaps: true}}", "parties.a.skip_gaps"},
 		{"defaults: {group_remember: 1h}", "defaults.group_remember"},
+		{"defaults: {group: all, extract: {group: /g}}", "defaults.group"},
+		{"defaults: {extract: {group: /g}}\nparties: {a: {group: all}}", "parties.a.group"},
+		{"parties: {a: {extract: {group: /g}, overrides: [{to: b, group: all}]}}", "parties.a.overrides[0].group"},
+		{"parties: {a: {group: all, extract: {group: /g}, overrides: [{to: b, group: b, extract: {}}]}}", "parties.a.group"},
 		{"parties: {a: {idempotent: false, overrides: [{to: b, duplicates: flag}]}}", "parties.a.overrides[0].duplicates"},
 		{"parties: {a: {may_send_to: [erp], overrides: [{to: epr, quota: 1MiB}]}}", "parties.a.overrides[0].to"},
 		{"parties: {a: {may_send_to: ['*', '!hr*'], overrides: [{to: 'hr-*', quota: 1MiB}]}}", "parties.a.overrides[0].to"},
@@ -99,6 +103,11 @@ func TestSettingIsAcceptedWhereItHasAnEffect(t *testing.T) {
 		"KAFKA routes: [{to: a, kafka: {partitions: 3}, retry: {probe: 1m}}]",
 		"defaults: {skip_gaps: true, duplicates: flag, group_remember: 8d}\nparties: {a: {gap_timeout: 0, idempotent: false, duplicate_window: 9d}}",
 		"KAFKA parties: {a: {token: x, extract: {id: /id}, wait: reply}}\nsources: [{kafka: {topic: t}, from: a, to: a}]",
+		"parties: {a: {extract: {id: /id, group: /g}, overrides: [{to: b, group: all, extract: {id: /id}}, {to: c, group: ''}]}}",
+		"parties: {a: {group: all, overrides: [{to: b, extract: {group: /g}}]}}",
+		"KAFKA parties: {a: {token: x, group: all, extract: {group: /g}}}\nsources: [{kafka: {topic: t}, from: a, to: a}]",
+		"KAFKA defaults: {group: all, extract: {group: /g}}\nsources: [{kafka: {topic: t}, from: a, to: a}]",
+		"GATEWAY parties: {a: {token: x, group: all, extract: {group: /g}, as4: {id: a, certificate: CERT}}}",
 		"tls: {PAIR, client_ca: CERT}\npeers: {b: {subject: b}}",
 		"parties: {a: {may_send_to: ['eu-*'], overrides: [{to: '*-bulk', quota: 1MiB}]}}",
 		// A party also sends as a source, through a peer, and in reply.

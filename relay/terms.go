@@ -31,6 +31,7 @@ type Terms struct {
 	// Group is given to messages that have none, so that they keep their order.
 	Group *string `yaml:"group"`
 	// Extract takes the id and the group from payloads that come without them, over HTTP or through Node.Send.
+	// It replaces an inherited one as a whole, and its Group comes before the one above.
 	Extract *Extract `yaml:"extract"`
 	// Wait is when an HTTP sender is answered, unless it says: "stored" (the default), "forwarded", "delivered" or "reply".
 	Wait string `yaml:"wait"`
