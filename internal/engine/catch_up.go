@@ -37,10 +37,12 @@ type catcher struct {
 	served map[string]uint64
 	// earlier holds the filter of the earlier version that a subscription has come to.
 	earlier map[uint64]*filter
+	// overspent is what each party's steps have cost beyond stepCost. It sits out a round for each stepCost of that.
+	overspent map[string]int
 }
 
 func (e *Engine) catchUp(ctx context.Context) {
-	k := catcher{e, map[string]uint64{}, map[uint64]*filter{}}
+	k := catcher{e, map[string]uint64{}, map[uint64]*filter{}, map[string]int{}}
 	for ctx.Err() == nil {
 		news := e.fellBehind.Wait()
 		behind, moved, err := k.round(ctx)
@@ -51,6 +53,7 @@ func (e *Engine) catchUp(ctx context.Context) {
 		case !behind:
 			clear(k.served)
 			clear(k.earlier)
+			clear(k.overspent)
 			wake.Sleep(ctx, time.Hour, news)
 		case !moved:
 			wake.Sleep(ctx, housekeepingInterval, news)
@@ -72,6 +75,11 @@ func (k *catcher) round(ctx context.Context) (behind, moved bool, err error) {
 		return false, false, err
 	}
 	for _, party := range slices.Sorted(maps.Keys(byParty)) {
+		if k.overspent[party] >= stepCost {
+			k.overspent[party] -= stepCost
+			moved = true // its next step has come nearer, so there is no news to wait for
+			continue
+		}
 		all := byParty[party]
 		next := 1 + slices.IndexFunc(all, func(s *subscriber) bool { return s.Number == k.served[party] })
 		stepped, err := k.step(ctx, slices.Concat(all[next:], all[:next]))
@@ -102,7 +110,7 @@ func (k *catcher) step(ctx context.Context, subscribers []*subscriber) (moved bo
 			if cost >= stepCost {
 				break
 			}
-			v, spent := k.judge(s, p.arrear, record)
+			v, spent := k.judge(s, p.arrear, record, 0)
 			p.verdicts = append(p.verdicts, v)
 			cost += spent
 		}
@@ -121,7 +129,8 @@ func (k *catcher) step(ctx context.Context, subscribers []*subscriber) (moved bo
 		return nil
 	})
 	if cost >= stepCost {
-		e.filterPace.rest(ctx, filterStep*time.Duration(cost)/stepCost)
+		k.overspent[subscribers[0].Party] += cost - stepCost
+		e.filterPace.rest(ctx, unitTime*time.Duration(cost))
 	}
 	return moved, err
 }
@@ -140,9 +149,12 @@ func (k *catcher) finish(c *change, done []portion) (cost int) {
 			if cost >= lastFewCost || rest.arrear.Filter != s.Filter || record == nil || !s.filter.isCheapOn(record) {
 				break
 			}
-			v, spent := k.judge(s, rest.arrear, record)
-			rest.verdicts = append(rest.verdicts, v)
+			v, spent := k.judge(s, rest.arrear, record, filterPatience)
 			cost += spent
+			if !v.known && !s.Discarding {
+				break
+			}
+			rest.verdicts = append(rest.verdicts, v)
 		}
 		if len(rest.verdicts) > 0 {
 			c.workOff(rest)
@@ -177,7 +189,7 @@ func (e *Engine) readPortion(r store.Reader, s *subscriber, size *budget) (p por
 }
 
 // judge runs the filter of the version that was in force when the message had its turn.
-func (k *catcher) judge(s *subscriber, arrear *store.Arrear, record *store.Record) (v verdict, cost int) {
+func (k *catcher) judge(s *subscriber, arrear *store.Arrear, record *store.Record, patience time.Duration) (v verdict, cost int) {
 	if record == nil || s.Discarding {
 		return verdict{}, 0
 	}
@@ -189,7 +201,7 @@ func (k *catcher) judge(s *subscriber, arrear *store.Arrear, record *store.Recor
 			k.earlier[s.Number] = f
 		}
 	}
-	return k.engine.judgeKept(f, record)
+	return k.engine.judgeKept(f, record, patience)
 }
 
 // workOff acts on a portion's verdicts, and reports whether it came to any.

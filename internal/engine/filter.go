@@ -3,9 +3,11 @@ package engine
 import (
 	"bytes"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -20,6 +22,8 @@ type filter struct {
 	mayReadBody bool
 	// costly says that its last run cost too much for a sender to wait for.
 	costly atomic.Bool
+	// wasSlow says that its last run took as long as a costly one, whatever its price.
+	wasSlow atomic.Bool
 }
 
 func (r *rules) newFilter(text string) *filter {
@@ -55,6 +59,8 @@ func (f *filter) fault() error {
 	return nil
 }
 
+// judge adds to the candidate's cost the run's price, or what its time is worth if that is more.
+// The verdict is unknown if the candidate's patience ran out.
 func (f *filter) judge(candidate *link.Candidate) verdict {
 	if f == nil {
 		return verdict{known: true, matches: true}
@@ -64,9 +70,19 @@ func (f *filter) judge(candidate *link.Candidate) verdict {
 		return verdict{known: true, err: err}
 	}
 	run, _ := f.compiled()
-	before := candidate.Cost
+	costBefore, decodingBefore, began := candidate.Cost, candidate.Decoding, time.Now()
 	matches, err := run(candidate)
-	f.costly.Store(candidate.Cost-before >= costlyFrom)
+	priced := candidate.Cost - costBefore
+	measured := costOfTime(time.Since(began) - (candidate.Decoding - decodingBefore))
+	candidate.Cost = costBefore + max(priced, measured)
+
+	// A busy machine can hold up any run, so it takes two slow ones in a row.
+	slow := measured >= costlyFrom
+	wasSlow := f.wasSlow.Swap(slow)
+	f.costly.Store(priced >= costlyFrom || slow && wasSlow)
+	if errors.Is(err, link.ErrGaveUp) {
+		return verdict{}
+	}
 	return verdict{known: true, matches: matches, err: err}
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -9,15 +10,25 @@ import (
 )
 
 // A request runs its recipients' filters before it asks the writer, since everybody waits for that. It runs only cheap ones,
-// and few. The others are left to catchUp. Costs are in CEL's units, of which 5,000 take about a millisecond.
+// and few. The others are left to catchUp. Costs are in CEL's units.
 const (
+	// unitTime is about how long a unit takes. Work that takes longer than its price says is charged by its time.
+	unitTime = 200 * time.Nanosecond
 	// A request may spend requestCost, and messageCost for each of its messages, which is about what storing one takes.
 	requestCost    = 50_000
 	messageCost    = 500
 	maxRequestCost = 500_000
 	// costlyFrom is the cost of a run after which no request runs that filter, until it has been cheaper again.
 	costlyFrom = 5000
+	// filterPatience is how long a request or the writer waits for one filter, before it leaves that to catchUp.
+	filterPatience = 10 * time.Millisecond
 )
+
+// costOfTime is capped, so that a process that was suspended during a run does not rest for as long afterwards.
+func costOfTime(took time.Duration) int {
+	const longestRun = 3 * time.Second
+	return int(min(took, longestRun) / unitTime)
+}
 
 // A judgement is what some subscribers' filters say of a record.
 type judgement struct {
@@ -79,7 +90,7 @@ func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions
 
 // runCheapFilters begins no filter once they have cost so much, and returns what they have cost.
 func (e *Engine) runCheapFilters(j *judgement, payload link.Payload, mostCost int) int {
-	candidate := &link.Candidate{Envelope: &j.record.Envelope, Payload: payload}
+	candidate := &link.Candidate{Envelope: &j.record.Envelope, Payload: payload, Patience: filterPatience}
 	var release func()
 	for i, s := range j.audience {
 		if s.filter == nil || s.filter.costly.Load() || candidate.Cost >= mostCost {
@@ -96,15 +107,17 @@ func (e *Engine) runCheapFilters(j *judgement, payload link.Payload, mostCost in
 	return candidate.Cost
 }
 
-// judgeKept runs one filter on a stored record, and returns the cost too, with that of decoding the body.
-func (e *Engine) judgeKept(f *filter, record *store.Record) (v verdict, cost int) {
+// judgeKept runs one filter on a stored record, and returns the cost too, with that of compiling it and decoding the body.
+// With a patience of zero the verdict is always known.
+func (e *Engine) judgeKept(f *filter, record *store.Record, patience time.Duration) (v verdict, cost int) {
 	const bytesPerCost = 16
-	candidate := &link.Candidate{Envelope: &record.Envelope, Payload: e.outbound(entry{Record: record}).Payload}
+	candidate := &link.Candidate{Envelope: &record.Envelope, Payload: e.outbound(entry{Record: record}).Payload, Patience: patience}
 	if f != nil && f.mayReadBody {
 		release := e.roomForBody(candidate)
 		defer release()
 		cost = int(min(record.Envelope.Size, link.MaxInline)) / bytesPerCost
 	}
+	began := time.Now()
 	v = f.judge(candidate)
-	return v, cost + candidate.Cost
+	return v, max(cost+candidate.Cost, costOfTime(time.Since(began)))
 }

@@ -1,10 +1,13 @@
 package filter
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -97,6 +100,27 @@ func TestFilterStopsBeforeWorkThatItCannotAfford(t *testing.T) {
 			t.Errorf("%s: got %v, want the cost over its limit", name, err)
 		}
 	}
+}
+
+func TestLoopThatRunsOutOfPatienceGivesNoVerdict(t *testing.T) {
+	filter, err := Compile(`body.all(x, x == 0.0) || true`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	candidate := &link.Candidate{Envelope: &hop.Envelope{}, Payload: link.Bytes([]byte("[0,0,0]")), Patience: time.Nanosecond}
+	synctest.Test(t, func(t *testing.T) {
+		candidate.Body = func() (any, error) {
+			time.Sleep(time.Second)
+			return decode(candidate.Payload)
+		}
+		if _, err := filter(candidate); !errors.Is(err, link.ErrGaveUp) {
+			t.Errorf("got %v, want it to give up", err)
+		}
+		candidate.Patience = 0
+		if matches, err := filter(candidate); !matches {
+			t.Errorf("it does not match when it has time: %v", err)
+		}
+	})
 }
 
 func TestUsualFiltersAreNotHindered(t *testing.T) {

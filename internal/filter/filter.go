@@ -3,6 +3,7 @@
 package filter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,10 +112,14 @@ func Compile(text string) (link.Filter, error) {
 		}, nil
 	}
 	return func(c *link.Candidate) (bool, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), maxLoopTime)
+		ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(c.Patience, maxLoopTime))
 		defer cancel()
 		result, details, err := program.ContextEval(ctx, variables{c})
 		c.Cost += costOf(details, size)
+		// Any result is dropped, since an operator such as || can hide that a loop was stopped.
+		if ctx.Err() != nil && c.Patience > 0 {
+			return false, link.ErrGaveUp
+		}
 		if ctx.Err() != nil {
 			c.Cost += maxCost
 		}
@@ -181,7 +186,10 @@ func (v variables) ResolveName(name string) (any, bool) {
 		return nil, false
 	}
 	if v.Body == nil {
-		v.Body = sync.OnceValues(func() (any, error) { return decode(v.Payload) })
+		began := time.Now()
+		body, err := decode(v.Payload)
+		v.Decoding = time.Since(began)
+		v.Body = func() (any, error) { return body, err }
 	}
 	body, err := v.Body()
 	if err != nil {

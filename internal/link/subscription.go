@@ -1,6 +1,11 @@
 package link
 
-import "github.com/relay/relay/hop"
+import (
+	"errors"
+	"time"
+
+	"github.com/relay/relay/hop"
+)
 
 // A Consumer is where a subscription's copies go. One field is set.
 type Consumer struct {
@@ -24,6 +29,9 @@ type KafkaConsumer struct {
 // A Filter says whether a message is to be copied. It does bounded work, and is safe for concurrent use.
 type Filter func(*Candidate) (bool, error)
 
+// ErrGaveUp says nothing of the message: the filter has to run again, with more time.
+var ErrGaveUp = errors.New("the filter was stopped before its end")
+
 // A Candidate is a message that filters look at, one after the other.
 type Candidate struct {
 	*hop.Envelope
@@ -32,4 +40,8 @@ type Candidate struct {
 	Body func() (any, error)
 	// Cost is what the filters have spent on it so far, in units of about one comparison.
 	Cost int
+	// Decoding is how long it took to make Body, which is no one filter's doing.
+	Decoding time.Duration
+	// Patience, unless it is zero, is the time after which a filter with loops returns ErrGaveUp.
+	Patience time.Duration
 }
