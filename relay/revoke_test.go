@@ -312,3 +312,32 @@ func (r slowReader) Write(p []byte) (int, error) {
 	<-r.goOn
 	return r.ResponseRecorder.Write(p)
 }
+
+func TestWaitDoesNotOutlastItsToken(t *testing.T) {
+	for name, call := range map[string]struct{ path, body, wait string }{
+		"message": {"/v1/to/erp", "", "delivered"},
+		"reply":   {"/v1/to/erp", "", "reply"},
+		"batch":   {"/v1/batch", `{"to":"erp"}`, "delivered"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				node := l.Start("hub", partiesOf("a", "erp"))
+				answered := make(chan *httptest.ResponseRecorder, 1)
+				go func() {
+					answered <- node.As("a").Try(http.MethodPost, call.path, call.body, "Relay-Wait", call.wait, "Relay-Wait-Timeout", "1m")
+				}()
+				time.Sleep(time.Second)
+				node.Config.Parties = maps.Clone(node.Config.Parties)
+				node.Config.Parties["a"] = relay.Party{Tokens: []relay.Secret{"another-token-of-party-a"}}
+				if _, err := node.Reconfigure(t.Context(), node.Config); err != nil {
+					t.Fatal(err)
+				}
+				time.Sleep(time.Second)
+				node.As("erp").Collect(1)
+				if answer := <-answered; answer.Code != http.StatusAccepted || !strings.Contains(answer.Body.String(), `"state":"stored"`) {
+					t.Errorf("the removed token got %d %s", answer.Code, answer.Body)
+				}
+			})
+		})
+	}
+}

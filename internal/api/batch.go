@@ -48,7 +48,7 @@ func (p *partner) sendBatch(x *exchange, party string) error {
 		size += int64(len(receipts[i].ID) + len(receipts[i].To))
 	}
 	x.held.Resize(size)
-	ctx, cancel := b.wait.context(x.request)
+	ctx, cancel := p.beginWait(x, party, b.wait)
 	defer cancel()
 	for i, receipt := range receipts {
 		until := b.wait.until
@@ -56,7 +56,7 @@ func (p *partner) sendBatch(x *exchange, party string) error {
 			until = p.engine.Terms(party, receipt.To).Wait
 		}
 		if until == engine.WaitForwarded || until == engine.WaitDelivered {
-			receipts[i] = p.await(ctx, receipt, until).Receipt
+			receipts[i] = p.await(ctx, x, receipt, until).Receipt
 		}
 	}
 	return x.answer(http.StatusAccepted, batchAnswer{receipts})

@@ -46,12 +46,12 @@ func (p *partner) send(x *exchange, party string) error {
 	case wait.until == engine.WaitStored:
 		return x.answer(http.StatusAccepted, receipt)
 	}
-	ctx, cancel := wait.context(r)
+	ctx, cancel := p.beginWait(x, party, wait)
 	defer cancel()
 	if expectation != nil {
 		return p.answerWithReply(ctx, x, *receipt, expectation)
 	}
-	return x.answer(http.StatusAccepted, p.await(ctx, *receipt, wait.until))
+	return x.answer(http.StatusAccepted, p.await(ctx, x, *receipt, wait.until))
 }
 
 // accept reads the body of a request's one message and stores it, so that no wait holds a payload.

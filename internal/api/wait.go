@@ -52,20 +52,27 @@ func readWait(h http.Header, agreed engine.Wait) (wait, error) {
 	return w, err
 }
 
-func (w wait) context(r *http.Request) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(r.Context(), w.timeout)
+// beginWait returns a context that also ends when a reload takes a credential from the party, who may have used that one.
+func (p *partner) beginWait(x *exchange, party string, w wait) (ctx context.Context, end func()) {
+	ctx, cancel := context.WithTimeout(x.request.Context(), w.timeout)
+	stop := context.AfterFunc(p.parties.Standing(party), cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 func refOf(r hop.Receipt) engine.Ref { return engine.Ref{From: r.From, ID: r.ID} }
 
-func (p *partner) await(ctx context.Context, receipt hop.Receipt, until engine.Wait) engine.Status {
+func (p *partner) await(ctx context.Context, x *exchange, receipt hop.Receipt, until engine.Wait) engine.Status {
 	status, err := p.engine.Await(ctx, refOf(receipt), until)
-	return reached(receipt, status, err)
+	return reached(x, receipt, status, err)
 }
 
 // reached is the answer after a wait. The message is on disk, so no later error may look like a refusal.
-func reached(receipt hop.Receipt, status engine.Status, err error) engine.Status {
-	if err != nil {
+// A caller whose credential has gone learns nothing new.
+func reached(x *exchange, receipt hop.Receipt, status engine.Status, err error) engine.Status {
+	if err != nil || x.checkCaller() != nil {
 		return engine.Status{Receipt: receipt, Trail: []hop.Event{}}
 	}
 	status.Duplicate = receipt.Duplicate
@@ -85,7 +92,7 @@ func (p *partner) answerWithReply(ctx context.Context, x *exchange, receipt hop.
 		}
 	}
 	status, err := p.engine.Status(refOf(receipt))
-	return x.answer(http.StatusAccepted, reached(receipt, status, err))
+	return x.answer(http.StatusAccepted, reached(x, receipt, status, err))
 }
 
 // fillID gives s the id that Accept would, since a reply is expected under it beforehand.
