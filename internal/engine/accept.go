@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -334,6 +335,17 @@ func (c *change) setDeadlines(a *arrival) {
 	if route := c.rules.routeOf(&a.record); route != nil && route.Overdue.After > 0 {
 		c.setTimer(c.now.Add(route.Overdue.After), store.OverdueTimer, a.record.Ref().Text())
 	}
+}
+
+// dropDeadlines deletes the timers that would outlast a forgotten id, since nobody is charged for them.
+func (c *change) dropDeadlines(ref Ref, identity *store.Identity) {
+	drop := func(kind store.TimerKind, after time.Duration) {
+		if due := identity.StoredAt.Add(after); due > c.now {
+			c.DeleteTimer(store.Timer{Due: due, Kind: kind, Subject: ref.Text()})
+		}
+	}
+	drop(store.ReceiptTimer, c.rules.terms(ref.From, identity.To).ReceiptTimeout)
+	drop(store.OverdueTimer, c.rules.match(identity.To).overdueAfter())
 }
 
 func receiptOf(ref Ref, identity *store.Identity, state hop.State) hop.Receipt {

@@ -197,6 +197,8 @@ func (c *change) hasten(lane store.Lane, hold *store.Hold, step *budget) bool {
 			return false
 		}
 		if record := c.Decode(raw); record.RetryAt != 0 {
+			// A subscriber can do this again and again, and each wait would leave its timer behind.
+			c.DeleteTimer(store.Timer{Due: record.RetryAt, Kind: store.RetryTimer, Subject: string(lane)})
 			record.RetryAt = 0
 			c.PutRecord(lane.Place(store.Parked, position), record)
 			c.stir(lane)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -27,14 +28,9 @@ func TestExpiryTimerGoesWithItsID(t *testing.T) {
 		n.send("reused", expiring(day))
 		n.drain("b")
 		time.Sleep(10 * time.Second)
-		n.check(n.Journal.View(func(r *journal.Reader) error {
-			for timer := range store.Read(r).Timers(0) {
-				if timer.Kind == store.ExpiryTimer {
-					t.Errorf("a timer for %q is left", timer.Subject)
-				}
-			}
-			return nil
-		}))
+		if left := n.countTimers(store.ExpiryTimer); left != 0 {
+			t.Errorf("%d timers are left", left)
+		}
 		n.send("reused", expiring(time.Second))
 		time.Sleep(5 * time.Second)
 		if dead := n.deadLetters(); len(dead) != 1 {
@@ -160,6 +156,52 @@ func TestLargeMessagesThatExpireTogetherFailAFewAtATime(t *testing.T) {
 		synctest.Wait()
 		if dead := len(n.deadLetters()); dead != messages || syncs.Load() < messages/5 {
 			t.Errorf("%d MiB expired in %d writes", dead, syncs.Load())
+		}
+	})
+}
+
+func (n *node) countTimers(kinds ...store.TimerKind) (count int) {
+	n.check(n.Journal.View(func(r *journal.Reader) error {
+		for timer := range store.Read(r).Timers(0) {
+			if slices.Contains(kinds, timer.Kind) {
+				count++
+			}
+		}
+		return nil
+	}))
+	return count
+}
+
+func TestTimersForALateReceiptGoWithTheirID(t *testing.T) {
+	config := routed(engine.Mailbox, func(c *engine.Config) {
+		c.Defaults.Window.Time, c.Defaults.ReceiptTimeout = 2*time.Second, 24*time.Hour
+		c.Routes[0].Overdue.After = time.Hour
+	})
+	run(t, config, func(t *testing.T, n *node) {
+		n.sendAll("1", "2")
+		n.drain("b")
+		time.Sleep(10 * time.Second)
+		if left := n.countTimers(store.ReceiptTimer, store.OverdueTimer); left != 0 {
+			t.Errorf("%d timers are left", left)
+		}
+	})
+}
+
+func TestWaitThatAResumeEndsLeavesNoTimer(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		n.subscribe("s", into("x"))
+		n.send("1")
+		for range 5 {
+			lease := n.pull("x", 1)
+			later := engine.HandBack{Ref: engine.Ref{From: "a", ID: lease.Messages[0].ID}, After: engine.Duration(24 * time.Hour)}
+			_, err := n.Ack(t.Context(), "x", "x", lease.ID, nil, later)
+			n.check(err)
+			time.Sleep(time.Second)
+			_, err = n.PauseSubscription(t.Context(), named("s"), false)
+			n.check(err)
+		}
+		if left := n.countTimers(store.RetryTimer); left != 0 {
+			t.Errorf("%d timers are left", left)
 		}
 	})
 }

@@ -38,6 +38,7 @@ func (c *change) useOf(a *arrival) string {
 // freeID forgets a settled message, so that another can have its id.
 func (c *change) freeID(ref Ref, identity *store.Identity) {
 	c.Forget(ref, identity)
+	c.dropDeadlines(ref, identity)
 	if len(c.rules.behind) == 0 || identity.Copy {
 		return
 	}
