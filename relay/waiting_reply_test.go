@@ -63,3 +63,22 @@ func TestReplyForAPeerThatAStartLacksFailsAndWaitsInNoHiddenQueue(t *testing.T) 
 		wantAnswerByItsRoute(t, hub)
 	})
 }
+
+func TestReplyThroughAPeerIsKeptWhateverAnotherRoutesRetention(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		hub, edge := startWithWaitingReply(l)
+		hub.Config.Routes = []relay.Route{
+			{To: "telemetry", Mailbox: &relay.MailboxLink{}, Retention: new(time.Second)},
+			{To: "*", Mailbox: &relay.MailboxLink{}},
+		}
+		hub.Restart()
+		edge.Start()
+		edge.As("acme").Collect(1)
+		hub.As("erp").Await("answer", hop.Delivered)
+		time.Sleep(time.Hour)
+		hub.As("admin").Call(http.MethodPost, "/v1/admin/messages/erp/answer/replay", "")
+		if got := edge.As("acme").Collect(1); len(got) != 1 {
+			t.Errorf("%d replays arrived", len(got))
+		}
+	})
+}

@@ -115,9 +115,9 @@ func (r *rules) due(record *store.Record, settled, planned store.Time) store.Tim
 }
 
 // retentionOf returns how long a record that went by a route is kept. A copy is kept as long as
-// its original, whatever recipient its subscription names by now.
+// its original, whatever recipient its subscription names by now. The way back to a peer has no retention of its own.
 func (r *rules) retentionOf(record *store.Record, route *Route) time.Duration {
-	if record.Copy != nil {
+	if record.Copy != nil || route.Kind == PeerLink && route == r.backs[route.Name] {
 		return r.retentionFor(record.Envelope.To)
 	}
 	return route.Retention

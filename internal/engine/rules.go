@@ -81,7 +81,6 @@ func newRules(config Config) *rules {
 		defaults:   agreement{newClause("*", config.Defaults, "")},
 		topic:      Route{Kind: topic, Retention: config.Subscribing.Retention},
 	}
-	shortestRetention := DefaultRetention
 	for i, route := range config.Routes {
 		if strings.Contains(string(route.To), "*") {
 			r.wild = append(r.wild, i)
@@ -91,7 +90,6 @@ func newRules(config Config) *rules {
 		if route.Party != "" {
 			r.behind[route.Party] = append(r.behind[route.Party], route.To)
 		}
-		shortestRetention = min(shortestRetention, route.Retention)
 	}
 	for _, route := range config.Routes {
 		for _, name := range route.Barred {
@@ -100,7 +98,7 @@ func newRules(config Config) *rules {
 		}
 	}
 	for name, peer := range config.Peers {
-		r.backs[name] = &Route{Kind: PeerLink, Name: name, Retention: shortestRetention, Retry: peer.Retry}
+		r.backs[name] = &Route{Kind: PeerLink, Name: name, Retry: peer.Retry}
 	}
 	if config.role == home {
 		r.backs[OwnFront] = &Route{Kind: Webhook, Name: OwnFront, Retry: DefaultRetry(PeerLink)}
