@@ -62,8 +62,13 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 			return nil, &link.MessageError{Index: i, Err: fault}
 		}
 	}
+	turn, err := e.awaitFanOut(ctx, arrivals)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.Release()
 	receipts := make([]hop.Receipt, len(arrivals))
-	err := e.update(ctx, func(c *change) (err error) {
+	err = e.update(ctx, func(c *change) (err error) {
 		if err := c.moveCheckpoints(request.Checkpoints); err != nil {
 			return err
 		}

@@ -55,6 +55,8 @@ type Engine struct {
 	// releasingUntil is how long a numbered group may still be waiting for a step of its release. After that,
 	// unnumbered messages are spared a look at their group. It belongs to the writer.
 	releasingUntil store.Time
+	// fanOut has the copies that the requests at the writer may make. One sender can have two full changes of them.
+	fanOut *memory.Pool
 	// dryRuns has the one turn that parties take at dry runs.
 	dryRuns    *memory.Pool
 	filterPace filterPace
@@ -81,6 +83,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		log:        config.Log,
 		now:        host.From(ctx).Now,
 		memory:     memory.NewBudget(),
+		fanOut:     memory.NewShares(3 * mostCopies),
 		dryRuns:    memory.NewTurn(),
 		overdrafts: map[store.Counter]int64{},
 	}
