@@ -93,7 +93,7 @@ func (l *Link) barIfOwnFault(name string, err error) error {
 	case l.options.Topic != "":
 		return err
 	case l.isUnknown(name, err):
-		return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and there is no topic %q that this node may write", name)
+		return errNoSuchTopic(name)
 	case errors.Is(err, kerr.InvalidTopicException):
 		return hop.Errorf(hop.Refused, "%v", err)
 	case !own || !l.shared:

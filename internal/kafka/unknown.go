@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
@@ -34,10 +35,45 @@ func (l *Link) isUnknown(topic string, err error) bool {
 	return false
 }
 
+func errNoSuchTopic(name string) *hop.Error {
+	return hop.Errorf(hop.UnknownRecipient, "the recipient names its Kafka topic, and there is no topic %q that this node may write", name)
+}
+
+// lookUpTogether returns the recipients that one request shows to be unknown. All who wait behind a flood
+// of mistyped names would otherwise wait for a round trip for each. It may miss some.
+func (s *session) lookUpTogether(messages []link.Message) map[string]*hop.Error {
+	unknown, asked := map[string]*hop.Error{}, map[string]bool{}
+	request := kmsg.NewPtrMetadataRequest()
+	for i := range messages {
+		name, why := s.topicOf(messages[i].To)
+		if why == nil && name == messages[i].To && !asked[name] && s.destinations[name] == nil && s.isNamedByParty(name) {
+			asked[name] = true
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+		}
+	}
+	if len(asked) < 2 || s.options.CreateForParties {
+		return unknown
+	}
+	ctx, done := s.producer.step()
+	defer done()
+	response, err := request.RequestWith(ctx, s.producer.client)
+	if err != nil {
+		return unknown // The look-up of the next name meets that fault too.
+	}
+	for _, t := range response.Topics {
+		err := kerr.ErrorForCode(t.ErrorCode)
+		if t.Topic != nil && asked[*t.Topic] && (errors.Is(err, kerr.UnknownTopicOrPartition) || s.isUnknown(*t.Topic, err)) {
+			unknown[*t.Topic] = errNoSuchTopic(*t.Topic)
+		}
+	}
+	return unknown
+}
+
 // refuseUnknown makes dead letters of all of messages whose recipient is unknown, as the first one's is.
 // Refusing them one by one would cost the others two syncs for each.
 func (s *session) refuseUnknown(ctx context.Context, messages []link.Message, first *hop.Error) error {
-	unknown := map[string]*hop.Error{messages[0].To: first}
+	unknown := s.lookUpTogether(messages)
+	unknown[messages[0].To] = first
 	for i := range messages {
 		recipient := messages[i].To
 		if unknown[recipient] != nil {

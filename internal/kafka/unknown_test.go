@@ -77,3 +77,24 @@ func TestDenialIsATypoOnlyForATopicThatWasNeverWritten(t *testing.T) {
 		n.expectStored("b")
 	})
 }
+
+func TestManyMistypedRecipientsAreLookedUpTogether(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		orders := k.topic(1)
+		lookUps := k.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Observe: true, Count: -1})
+		n := k.nodeForAnyName().start()
+		typos := numbered("typo", 1500)
+		var messages []link.Submission
+		for _, typo := range typos {
+			messages = append(messages, message(typo, "", typo))
+		}
+		must(t, n.offer(append(messages, message(orders, "", "good"))...))
+		n.await("good", hop.Delivered)
+		for _, typo := range typos {
+			n.awaitFailure(typo, hop.UnknownRecipient)
+		}
+		if lookUps.Hits() > 100 {
+			t.Errorf("it took %d look-ups", lookUps.Hits())
+		}
+	})
+}
