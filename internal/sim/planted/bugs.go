@@ -23,8 +23,8 @@ var bugs = []bug{
 	{"a receipt before the sync", "lost", []edit{{
 		function: "admitAll",
 		uses:     []string{"context", "link"},
-		old:      "err := e.update(ctx,",
-		new:      "err := e.updateHastily(PLANTED && request.Way == link.FromParty, ctx,",
+		old:      "err = e.update(ctx,",
+		new:      "err = e.updateHastily(PLANTED && request.Way == link.FromParty, ctx,",
 		declarations: `func (e *Engine) updateHastily(hasty bool, ctx context.Context, decide func(*change) error) error {
 			if !hasty {
 				return e.update(ctx, decide)
