@@ -51,11 +51,13 @@ func TestCloudEventKeepsItsAttributes(t *testing.T) {
 
 func TestPayloadThatWouldArriveChangedFails(t *testing.T) {
 	for name, c := range map[string]struct{ parameters, body, text string }{
-		"encoded part": {"", "--B\r\nContent-Encoding: gzip\r\n\r\nx\r\n--B--\r\n", "content encoding"},
-		"no part":      {"", "the whole order\r\n--B--\r\n", "no part"},
-		"late part":    {"", "--B\r\n\r\none\r\n--B--\r\n--B\r\n\r\ntwo\r\n--B--\r\n", "after its closing boundary"},
-		"no root":      {`; start="<b>"`, "--B\r\nContent-Id: <a>\r\n\r\nx\r\n--B--\r\n", "start"},
-		"one id twice": {"", "--B\r\nContent-Id: <a:1>\r\n\r\nx\r\n--B\r\nContent-Id: <a:1>\r\n\r\ny\r\n--B--\r\n", "twice"},
+		"encoded part":       {"", "--B\r\nContent-Encoding: gzip\r\n\r\nx\r\n--B--\r\n", "content encoding"},
+		"no part":            {"", "the whole order\r\n--B--\r\n", "no part"},
+		"late part":          {"", "--B\r\n\r\none\r\n--B--\r\n--B\r\n\r\ntwo\r\n--B--\r\n", "after its closing boundary"},
+		"cut in headers":     {"", "--B\r\n\r\none\r\n--B\r\nContent-Id: <a>\r\n", "cut off"},
+		"cut before headers": {"", "--B\r\n\r\none\r\n--B\r\n", "cut off"},
+		"no root":            {`; start="<b>"`, "--B\r\nContent-Id: <a>\r\n\r\nx\r\n--B--\r\n", "start"},
+		"one id twice":       {"", "--B\r\nContent-Id: <a:1>\r\n\r\nx\r\n--B\r\nContent-Id: <a:1>\r\n\r\ny\r\n--B--\r\n", "twice"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(t *testing.T, w world) {

@@ -36,7 +36,7 @@ func (s *spooled) readParts(ctx context.Context, contentType string, r io.Reader
 		if headersLeft == 0 {
 			return nil, hop.Errorf(hop.TooLarge, "the headers of the payload's parts are too long")
 		}
-		if err == io.EOF { // a payload that is cut off gives a wrapped io.EOF
+		if err == io.EOF { // a payload that is cut off in a part's content gives a wrapped io.EOF
 			break
 		}
 		if err != nil {
@@ -60,6 +60,8 @@ func (s *spooled) readParts(ctx context.Context, contentType string, r io.Reader
 	switch {
 	case len(parts) == 0:
 		return nil, hop.Errorf(hop.ConversionFailed, "the %s payload has no part", relatedType)
+	case !ending.closed:
+		return nil, hop.Errorf(hop.ConversionFailed, "the payload is cut off before its closing boundary")
 	case ending.reopened:
 		return nil, hop.Errorf(hop.ConversionFailed, "the payload has a part after its closing boundary")
 	}
