@@ -134,6 +134,9 @@ func numberOf(text string) any {
 	if whole, err := strconv.ParseInt(text, 10, 64); err == nil && (whole >= exactInDouble || whole <= -exactInDouble) {
 		return whole
 	}
+	if whole, err := strconv.ParseUint(text, 10, 64); err == nil && whole >= exactInDouble {
+		return whole
+	}
 	double, _ := strconv.ParseFloat(text, 64) // one that is too large is infinite
 	return double
 }

@@ -17,6 +17,8 @@ func TestFilterReadsEnvelopeAndBody(t *testing.T) {
 		{`body.total > 100 && body.count == 2`, "\uFEFF" + `{"total":100.5,"count":2}`, "true"},
 		{`body.id == 9007199254740993`, `{"id":9007199254740992}`, "false"},
 		{`body.id == 9007199254740993`, `{"id":9007199254740993}`, "true"},
+		{`body.id == 18014103211118510720u`, `{"id":18014103211118510721}`, "false"},
+		{`body.id == 18014103211118510720u`, `{"id":18014103211118510720}`, "true"},
 		{`has(body.rush) && body.rush`, `{}`, "false"},
 		{`body.?rush.orValue(true)`, `{}`, "true"},
 		{`body.exists(x, x == 1)`, list, "false"},
