@@ -80,7 +80,7 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 		if t.discover() {
 			wait = 0
 		}
-		for _, w := range d.flows.turns {
+		for _, w := range d.breaker.inTurn(d.flows.turns) {
 			why, until := d.breaker.permit(w, now)
 			if until > 0 || !d.hasSlotFor(w) || slices.Contains(gone, w.flow()) {
 				wait = min(wait, positive(until))

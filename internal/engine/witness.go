@@ -43,6 +43,23 @@ func (b *breaker) hasWitness(now time.Time) bool {
 	return len(b.witnesses) > 0 && now.Before(b.witnesses[len(b.witnesses)-1].ends)
 }
 
+// inTurn returns the flows in the order in which they may call. While the link is down the witnesses go first,
+// or each would wait for a trial of every flow that fails.
+func (b *breaker) inTurn(line []*window) []*window {
+	if !b.down || len(b.witnesses) == 0 {
+		return line
+	}
+	var first, rest []*window
+	for _, w := range line {
+		if slices.ContainsFunc(b.witnesses, func(seen witness) bool { return seen.flow == w.key }) {
+			first = append(first, w)
+		} else {
+			rest = append(rest, w)
+		}
+	}
+	return append(first, rest...)
+}
+
 // setBack has a flow pause after a call that would otherwise take the link down, and reports whether that is enough.
 func (b *breaker) setBack(call *attempt, now time.Time) bool {
 	if b.down || call.Verdict == link.Down || !b.hasWitness(now) {
