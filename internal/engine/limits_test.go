@@ -8,6 +8,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
 )
 
 func wantingReply(s *link.Submission) { s.ReplyWanted = true }
@@ -127,5 +128,29 @@ func TestReplyThatWasNotKeptShowsInTheTrailAndEndsTheWait(t *testing.T) {
 		if reply, err := expectation.Wait(t.Context()); reply != nil || err != nil {
 			t.Errorf("got %v, %v", reply, err)
 		}
+	})
+}
+
+func TestOneCallersUncollectedRepliesLeaveRoomForAServicesOtherMessages(t *testing.T) {
+	config := routed(engine.Mailbox, withQuota(10_000), func(c *engine.Config) {
+		caller := engine.Party{MaySendTo: pattern.List{"a"}, Terms: c.Defaults}
+		c.Parties["x"], c.Parties["y"] = caller, caller
+		c.Routes = append(c.Routes, engine.Route{To: "x", Kind: engine.Mailbox, Name: "x"}, engine.Route{To: "y", Kind: engine.Mailbox, Name: "y"})
+	})
+	run(t, config, func(_ *testing.T, n *node) {
+		askAndReply := func(caller, id string) error {
+			n.send(id, wantingReply, func(s *link.Submission) { s.From, s.To = caller, "a" })
+			_, err := n.try("re-"+id, func(s *link.Submission) { s.To, s.InReplyTo = caller, id })
+			return err
+		}
+		var err error
+		for i := 0; err == nil; i++ {
+			err = askAndReply("x", fmt.Sprint(i))
+		}
+		n.refused(err, hop.QuotaExceeded)
+		n.check(askAndReply("y", "other"))
+		n.send("own")
+		n.drain("x")
+		n.check(askAndReply("x", "again"))
 	})
 }

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"strings"
-
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/pattern"
@@ -43,10 +41,10 @@ func (r *rules) allow(a *arrival) {
 	case link.FromPeer:
 		account, a.allowance = "peer/"+a.name, r.peerAllowance(a.name)
 	case link.FromSource:
-		account, a.allowance = a.terms.accountOf(a.record.Envelope.From), a.terms.allowance(r.Sources[a.name])
+		account, a.allowance = a.terms.accountOf(a.record.Envelope.From), a.terms.allowance(r.Sources[a.name], a.record.Envelope.To)
 	default:
 		from := a.record.Envelope.From
-		account, a.allowance = a.terms.accountOf(from), a.terms.allowance(r.Parties[from].MaySendTo)
+		account, a.allowance = a.terms.accountOf(from), a.terms.allowance(r.Parties[from].MaySendTo, a.record.Envelope.To)
 	}
 	a.record.Account = store.RecipientAccount(account, clip(a.record.Envelope.To, maxNameInTrail))
 	if a.way == link.FromPeer {
@@ -63,8 +61,9 @@ func (r *rules) peerAllowance(name string) allowance {
 	return allowance{quota: quota, sharesDisk: quota == 0, limitsIDs: true}
 }
 
-func (c *clause) allowance(maySendTo pattern.List) allowance {
-	onlyRecipient := len(maySendTo) == 1 && !strings.Contains(maySendTo[0], "*") || c.hasOneRecipient
+// allowance lets a sender's only recipient have all of its room. A reply may go to any caller, who gets only a share.
+func (c *clause) allowance(maySendTo pattern.List, to string) allowance {
+	onlyRecipient := len(maySendTo) == 1 && maySendTo[0] == to || c.hasOneRecipient
 	return allowance{quota: c.Quota, sharesDisk: !c.QuotaIsSet, limitsIDs: true, sharedByRecipients: !onlyRecipient}
 }
 
