@@ -2,8 +2,11 @@ package engine_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
@@ -152,5 +155,40 @@ func TestOneCallersUncollectedRepliesLeaveRoomForAServicesOtherMessages(t *testi
 		n.send("own")
 		n.drain("x")
 		n.check(askAndReply("x", "again"))
+	})
+}
+
+func TestMissingNumberLargerThanTheQuotaMustFitInTwiceTheQuota(t *testing.T) {
+	run(t, routed(engine.Mailbox, withQuota(10_000)), func(_ *testing.T, n *node) {
+		n.send("g/2", numbered(2), n.spool(5000))
+		for _, size := range []int{300_000, 16_000} {
+			_, err := n.try("g/1", numbered(1), n.spool(size))
+			n.refused(err, hop.TooLarge)
+		}
+		n.send("g/1", numbered(1), n.spool(14_000))
+		n.want(ids(n.drain("b")), "1", "2")
+	})
+}
+
+func TestMissingNumberThatCanNeverFitIsRefusedForGoodAtTheFloor(t *testing.T) {
+	run(t, routed(engine.Mailbox, withQuota(1000)), func(_ *testing.T, n *node) {
+		n.send("g/2", numbered(2))
+		n.Disk.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: 1, TotalBytes: 1 << 30})
+		time.Sleep(2500 * time.Millisecond)
+		n.check(n.Save(n.t.Context(), link.Checkpoint{Key: "k", New: []byte("v")}))
+		_, err := n.try("new")
+		n.refused(err, hop.DiskFull)
+		_, err = n.try("g/1", numbered(1), carrying(strings.Repeat("x", 3000)))
+		n.refused(err, hop.TooLarge)
+		n.send("g/1", numbered(1))
+	})
+}
+
+func TestMissingNumberGetsInBehindMoreThanALoweredQuota(t *testing.T) {
+	run(t, routed(engine.Mailbox, withQuota(20_000)), func(_ *testing.T, n *node) {
+		n.send("g/2", numbered(2), n.spool(18_000))
+		n.check(n.restartWith(routed(engine.Mailbox, withQuota(10_000))))
+		n.send("g/1", numbered(1), n.spool(9000))
+		n.want(ids(n.drain("b")), "1", "2")
 	})
 }

@@ -126,6 +126,10 @@ func (c *change) forgetOverdraft(record *store.Record) {
 }
 
 func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error {
+	// This comes first, since the other refusals tell the sender to try again.
+	if a.isLargerThanQuota() {
+		return hop.Errorf(hop.TooLarge, "the message alone is larger than the quota of %d bytes", a.quota)
+	}
 	if c.engine.journal.Headroom() < 0 {
 		return errDiskFull()
 	}
@@ -182,7 +186,16 @@ func (a *arrival) exceedsGapAllowance(held backlog) bool {
 	if a.way != link.FromParty {
 		excess -= maxQuotaOverrun
 	}
+	// A smaller message is not counted: after the quota was lowered, what waits for it might never leave it room.
+	if a.isLargerThanQuota() {
+		excess += a.record.Charge()
+	}
 	return a.quota > 0 && excess > a.quota
+}
+
+// isLargerThanQuota is true only of a party's message, since a peer or a source cannot send a smaller one instead.
+func (a *arrival) isLargerThanQuota() bool {
+	return a.way == link.FromParty && a.quota > 0 && a.record.Charge() > a.quota
 }
 
 func (a *arrival) checkQuota(held backlog, firstOfRequest bool) error {
@@ -191,8 +204,6 @@ func (a *arrival) checkQuota(held backlog, firstOfRequest bool) error {
 	}
 	charge, limit := a.record.Charge(), a.quota
 	switch {
-	case a.way == link.FromParty && charge > a.quota:
-		return hop.Errorf(hop.TooLarge, "the message alone is larger than the quota of %d bytes", a.quota)
 	case a.way == link.FromParty:
 	case a.way == link.FromSource && a.sharedByRecipients && held.recipient <= min(a.quota/8, maxTrickle) && held.whole < a.quota+maxQuotaOverrun:
 		// Others may have filled the quota, by large records or before it was lowered.
