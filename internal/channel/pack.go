@@ -18,6 +18,14 @@ func (l Limits) inline() int64 {
 	return min(l.Request-framing-l.outcomeShare()*9/8-maxEnvelope, link.MaxInline)
 }
 
+// checkSize returns why a message is too large for the far end, or nil.
+func (l Limits) checkSize(m *link.Message) *hop.Error {
+	if m.Size > l.Message {
+		return errOverLimit(m.Size, l)
+	}
+	return nil
+}
+
 func (b *outgoing) room(limits Limits) int64 { return limits.Request - framing - int64(len(b.frames)) }
 
 func (s *sender) packOutcomes(b *outgoing, limits Limits) error {
@@ -66,7 +74,7 @@ func (s *sender) packBulk(ctx context.Context, b *outgoing, limits Limits) error
 // packMessages adds as many messages as fit, or one fragment of the first.
 func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (err error) {
 	if len(s.taken) == 0 {
-		limit := link.Limit{Messages: limits.Batch, Bytes: b.room(limits), InSequence: limits.InSequence}
+		limit := link.Limit{Messages: limits.Batch, Bytes: b.room(limits), InSequence: limits.InSequence, Refuse: limits.checkSize}
 		if s.line.IsSlow() {
 			limit.Bytes = min(limit.Bytes, s.line.Window())
 		}
@@ -80,6 +88,7 @@ func (s *sender) packMessages(ctx context.Context, b *outgoing, limits Limits) (
 			return err
 		}
 	}
+	// A program's queue does not ask Refuse, and the limit may have changed since these were taken.
 	if i := slices.IndexFunc(s.taken, func(m link.Message) bool { return m.Size > limits.Message }); i >= 0 {
 		if err := s.refuse(ctx, i, errOverLimit(s.taken[i].Size, limits)); err != nil {
 			return err

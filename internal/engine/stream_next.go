@@ -184,12 +184,12 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		if limit.MaxSize != nil {
 			p.message.MaxSize = limit.MaxSize(record.Envelope.To)
 		}
+		// It was queued before the peer asked, and takes its turn when its lane releases it.
+		p.diverted = p.diverted || limit.InSequence && before == unsent && lacksTurn(record)
 		if !p.diverted && limit.Refuse != nil {
 			p.why = limit.Refuse(&p.message)
 			p.diverted = p.why != nil
 		}
-		// It was queued before the peer asked, and takes its turn when its lane releases it.
-		p.diverted = p.diverted || limit.InSequence && before == unsent && lacksTurn(record)
 		mayPostpone := before == unsent || s.postponesResent()
 		p.diverted = p.diverted || mayPostpone && s.room.isHeldBack(record.Envelope.From, record.Envelope.To)
 		p.diverted = p.diverted || s.postponesResent() && s.engine.sidings.turnsAway(s.queue, record, far)

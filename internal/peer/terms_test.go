@@ -171,3 +171,21 @@ func TestNodesThatBothHaveAURLOnlyPush(t *testing.T) {
 		equal(t, "pulls", len(toHub.Calls(channel.Pull))+len(d.gateway.Calls(channel.Pull)), 0)
 	})
 }
+
+// Taking back a batch for each such message would cost all who wait behind them two syncs each.
+func TestMessagesOverTheLimitFailWithoutABatchBeingTakenBack(t *testing.T) {
+	eachWay(t, "limits: {message: 4KiB}", "", func(t *testing.T, _ *lab.Lab, f flow) {
+		f.whileApart(func() {
+			for _, id := range numbers(101, 120) {
+				f.sender.Send(f.to, id, strings.Repeat("x", 4200), "Relay-Group", id)
+			}
+			f.sender.Send(f.to, "behind", "small", "Relay-Group", "101")
+			f.send(1, 2)
+		})
+		expect(t, f.recipient, numbers(1, 2))
+		equal(t, "dead letters at the sender", len(f.first.DeadLetters()), 20)
+		for _, batch := range f.batches() {
+			equal(t, "withdrawals", batch.Batch.Withdrawals, 0)
+		}
+	})
+}
