@@ -8,17 +8,45 @@ func copyIDsAccount(party string) string { return "subscriber/" + party }
 // reservePart is the part of a quota that each sender may still use when held copies have filled it.
 const reservePart = 8
 
+// maxSendersWeighed bounds the search for the sender with the largest backlog, which runs on the writer.
+const maxSendersWeighed = 256
+
 // isFullFor reports whether a subscription has no room for a copy of one sender's message. A consumer cannot
-// make room by taking copies that are held, so while there are any, each sender has a reserve, up to twice the quota in all.
+// make room by taking copies that are held, so while there are any, each sender has a reserve.
 func (s *subscriber) isFullFor(r store.Reader, sender string) bool {
 	if !s.isFull(r) {
 		return false
 	}
-	var own int64
+	return s.usageOf(r, sender) >= s.quota/reservePart || !s.hasHeldCopies(r) || !s.hasReserveLeft(r)
+}
+
+// usageOf is the unsettled bytes of the copies of one sender's messages.
+func (s *subscriber) usageOf(r store.Reader, sender string) (bytes int64) {
 	for i := range s.ways {
-		own += int64(r.Count(store.Usage(s.ways[i].accountOf(sender))))
+		bytes += int64(r.Count(store.Usage(s.ways[i].accountOf(sender))))
 	}
-	return own >= s.quota/reservePart || s.usage(r)-s.quota >= s.quota || !s.hasHeldCopies(r)
+	return bytes
+}
+
+// hasReserveLeft reports whether the copies take less than twice the quota. One large copy can take its sender
+// far beyond the quota, so the sender with the largest backlog counts for no more than the quota.
+func (s *subscriber) hasReserveLeft(r store.Reader) bool {
+	beyondQuota := s.usage(r) - s.quota
+	if beyondQuota < s.quota {
+		return true
+	}
+	weighed := 0
+	for i := range s.ways {
+		for sender := range r.PartsOf(s.ways[i].account) {
+			if s.usageOf(r, sender) > beyondQuota {
+				return true
+			}
+			if weighed++; weighed == maxSendersWeighed {
+				return false
+			}
+		}
+	}
+	return false
 }
 
 // hasHeldCopies reports whether some of its copies are in no queue: they have failed, or wait behind one that has.

@@ -68,3 +68,24 @@ func TestCopiesThatOnlyWaitForTheirConsumerStopAtTheQuota(t *testing.T) {
 		}
 	})
 }
+
+func TestOneLargeHeldCopyLeavesRoomForOtherSenders(t *testing.T) {
+	run(t, routed(engine.Mailbox, withCopyQuota), func(t *testing.T, n *node) {
+		const large = 5 * copyQuota
+		n.subscribe("s", into("x"))
+		n.send("large", sentBy("late"), n.spool(large), expiring(time.Second))
+		time.Sleep(2 * time.Second)
+		n.powerCut()
+		for _, id := range series("good%d", 3) {
+			n.send(id)
+			n.wantCopies("x", id+"@1")
+		}
+		for _, sender := range series("late%d", 12) {
+			n.fillWithHeldCopies(sender)
+		}
+		if s := n.subscription("s"); s.BacklogBytes > large+copyQuota+1000 {
+			t.Errorf("it holds %d bytes", s.BacklogBytes)
+		}
+		n.verify()
+	})
+}

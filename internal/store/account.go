@@ -1,6 +1,7 @@
 package store
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/relay/relay/hop"
@@ -12,6 +13,11 @@ const recipientMark = "\x01"
 // RecipientAccount returns the part of an account that is for one recipient. What is charged to it is
 // charged to the whole account too.
 func RecipientAccount(account, to string) string { return account + recipientMark + to }
+
+// PartsOf yields the names under which RecipientAccount has charged an account, and which had a backlog at the last sync.
+func (r Reader) PartsOf(account string) iter.Seq[string] {
+	return r.countersUnder(Usage(RecipientAccount(account, "")))
+}
 
 // FlowAccount returns the part of a RecipientAccount that is from one sender.
 func FlowAccount(recipientAccount, from string) string {
