@@ -63,5 +63,5 @@ func (g Gateway) storageOf(p *Partner) ebms.Storage {
 
 // packer returns what prepares messages for a partner.
 func (g Gateway) packer(p *Partner) packer {
-	return packer{g.Settings, p, g.storageOf(p), g.now, g.engine.Memory().Transfers, g.engine.SpoolPart}
+	return packer{g.Settings, p, g.storageOf(p), g.now, g.engine.Memory().Transfers, g.engine.SpoolPart, g.engine.KeepStandIn}
 }

@@ -184,8 +184,11 @@ func (g Gateway) envelope(p *Partner, m *ebms.Message) (hop.Envelope, error) {
 // itself chosen that message's sender as the recipient.
 func (g Gateway) requestNamed(p *Partner, refTo, recipient string) (request engine.Ref, found bool, err error) {
 	request, _, ours := g.refOf(refTo)
+	if !ours && refTo != "" {
+		request, ours, err = g.engine.Meant(refTo)
+	}
 	if !ours || p.DeliverTo == "" && request.From == recipient {
-		return request, ours, nil
+		return request, ours, err
 	}
 	// An answer to an earlier message with the same id is for the same sender.
 	name, _, _, err := g.engine.RouteOf(engine.AS4, request)

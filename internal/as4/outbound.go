@@ -73,6 +73,8 @@ type packer struct {
 	answers *memory.Pool
 	// spoolFor keeps a part within a sender's share of the disk.
 	spoolFor func(ctx context.Context, sender string, r io.Reader, size int64) (link.Payload, func(), error)
+	// keepStandIn remembers the message of a MessageId that refOf cannot undo.
+	keepStandIn func(ctx context.Context, messageID string, ref engine.Ref) error
 }
 
 // A purpose is what a message is packed for.
@@ -115,6 +117,11 @@ func (p packer) wrap(ctx context.Context, route *Route, m *link.Message, use pur
 	u, err := p.header(route, &m.Envelope, m.Use, m.StoredAt)
 	if err != nil {
 		return nil, err
+	}
+	if _, _, reversible := p.refOf(u.ID); !reversible && use != forDigests {
+		if err := p.keepStandIn(ctx, u.ID, engine.Ref{From: m.From, ID: m.ID}); err != nil {
+			return nil, err
+		}
 	}
 	// What a message grows to counts against its sender, so that it takes no room from the partner's other messages.
 	p.storage.Spool = func(ctx context.Context, r io.Reader, size int64) (link.Payload, func(), error) {

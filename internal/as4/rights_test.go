@@ -170,3 +170,17 @@ func TestNobodyCanActAsAPartnerWithoutCredentials(t *testing.T) {
 		}
 	})
 }
+
+func TestReplyToARequestWithALongIDReachesItsSender(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		east, west := w.east(setup{agreement: "deliver_to: erp"}), w.west(setup{agreement: "deliver_to: erp"})
+		id := strings.Repeat("я", 60)
+		east.As("shop").Send("west", id, "tea?", "Relay-Wait", "delivered")
+		east.Restart()
+		west.As("erp").Send("east", "answer", "3 pounds", "Relay-In-Reply-To", west.As("erp").Collect(1)[0].ID, "Relay-Wait", "delivered")
+		wantBodies(t, east.As("erp").Collect(0))
+		if got := east.As("shop").Collect(0); len(got) != 1 || got[0].InReplyTo != id {
+			t.Errorf("the request's sender got %+v", got)
+		}
+	})
+}

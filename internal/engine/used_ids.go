@@ -56,6 +56,23 @@ func (c *change) freeID(ref Ref, identity *store.Identity) {
 	}
 }
 
+// KeepStandIn remembers which message a MessageId is for that does not spell its id, so that an answer can find it.
+func (e *Engine) KeepStandIn(ctx context.Context, messageID string, ref Ref) error {
+	return e.update(ctx, func(c *change) error {
+		if identity := c.Identity(ref); identity != nil {
+			until := c.now.Add(c.rules.longestWindow).Add(leastUsedIDMemory)
+			c.PutUsedID(store.StandIn(messageID), &store.UsedID{Meant: ref, Until: until, Charge: store.IDCharge{Account: identity.Charge.Account}})
+		}
+		return nil
+	})
+}
+
+// Meant returns the message that KeepStandIn has remembered for a MessageId.
+func (e *Engine) Meant(messageID string) (ref Ref, found bool, err error) {
+	err = e.view(func(r store.Reader) { ref, found = r.Meant(messageID) })
+	return ref, found, err
+}
+
 func (e *Engine) sweepUsedIDs(ctx context.Context) (more bool, err error) {
 	var old []Ref
 	var next []byte

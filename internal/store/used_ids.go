@@ -10,6 +10,20 @@ type UsedID struct {
 	// Until is when the row may be deleted.
 	Until  Time     `cbor:"3,keyasint"`
 	Charge IDCharge `cbor:"4,keyasint,omitzero"`
+	// Meant is set in the row of a StandIn.
+	Meant Ref `cbor:"5,keyasint,omitzero"`
+}
+
+// StandIn returns the name of the row for a MessageId that does not spell its message's id. No sender's name is empty.
+func StandIn(messageID string) Ref { return Ref{ID: messageID} }
+
+// Meant returns the message that a MessageId stands in for.
+func (r Reader) Meant(messageID string) (ref Ref, found bool) {
+	used := get[UsedID](r, StandIn(messageID).key(tableUsedIDs))
+	if used == nil {
+		return ref, false
+	}
+	return used.Meant, true
 }
 
 // UsedID returns what is left of an id, or nil.
@@ -18,7 +32,7 @@ func (t Tx) UsedID(ref Ref) *UsedID { return probe[UsedID](t, ref.key(tableUsedI
 // PutUsedID replaces what is left of an id, and charges its account.
 func (t Tx) PutUsedID(ref Ref, used *UsedID) {
 	t.DeleteUsedID(ref)
-	t.recharge(&used.Charge, int64(leastIDCharge+len(ref.From)+len(ref.ID)))
+	t.recharge(&used.Charge, int64(leastIDCharge+len(ref.From)+len(ref.ID)+len(used.Meant.From)+len(used.Meant.ID)))
 	put(t, ref.key(tableUsedIDs), used)
 }
 
