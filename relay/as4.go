@@ -116,7 +116,9 @@ func (n *Node) as4Handler(p *plan) api.GatewayHandler {
 	if !isGateway {
 		return nil
 	}
-	return door.Handler(func() (as4.Door, bool) { return n.plan().as4Door() }, n.failures)
+	current := func() (as4.Door, bool) { return n.plan().as4Door() }
+	latest := func() (as4.Door, bool) { return n.latest.Load().as4Door() }
+	return door.Handler(current, latest, n.failures)
 }
 
 func (v AS4Value) typed() ebms.Typed { return ebms.Typed{Type: v.Type, Value: v.Value} }

@@ -29,6 +29,8 @@ type Node struct {
 	// serving is replaced by a reload, of which reloading admits one at a time.
 	serving   atomic.Pointer[serving]
 	reloading wake.Lock
+	// latest is the plan that says which credentials still stand. During a reload it is ahead of serving.
+	latest atomic.Pointer[plan]
 	// replanned tells runConsumers of a reload.
 	replanned chan struct{}
 
@@ -88,6 +90,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	life, stop := context.WithCancelCause(ctx)
 	n.stop = stop
 	n.linksLife, n.stopLinks = context.WithCancel(ctx)
+	n.latest.Store(p)
 	n.serveBy(p)
 	n.partners = api.ShareRequests(n.handler(func(s *serving) http.Handler { return s.partnerHandler }), n.host.Connections(host.Partners))
 	n.peers = api.ShareRequests(n.handler(func(s *serving) http.Handler { return s.hopHandler }), n.host.Connections(host.Peers))

@@ -96,7 +96,12 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 		return err
 	}
 	config := n.configOf(p, true)
-	config.BeforeSwitch = p.stopReplaced(old)
+	stopReplaced := p.stopReplaced(old)
+	// Old credentials end before the new rights begin, and new credentials begin after the old rights have ended.
+	config.BeforeSwitch = func() {
+		n.revokeCredentials(old, p)
+		stopReplaced()
+	}
 	finish, err := n.home.engine.Reconfigure(ctx, actor, changes.summary(), config, p.config.DrainTimeout)
 	if err != nil {
 		return err
@@ -108,10 +113,7 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 			return err
 		}
 	}
-	p.parties.Replace(old.parties)
-	p.peers.Replace(old.peers)
 	if old.config.isOpen() && !p.config.isOpen() {
-		p.parties.RevokeStrangers()
 		if _, err := engine.NoteParties(n.grace, n.home.journal, true); err != nil {
 			n.stop(err)
 			return err
@@ -144,6 +146,16 @@ func (n *Node) replace(ctx context.Context, actor string, old, p *plan, changes 
 		p.log.Warn().Err(err).Msg("moving the backlog broke off; the next start goes on with it")
 	}
 	return nil
+}
+
+// revokeCredentials ends those that old has and p lacks, also for requests under way. It waits for nothing.
+func (n *Node) revokeCredentials(old, p *plan) {
+	p.parties.Replace(old.parties)
+	p.peers.Replace(old.peers)
+	if old.config.isOpen() && !p.config.isOpen() {
+		p.parties.RevokeStrangers()
+	}
+	n.latest.Store(p)
 }
 
 // checkReplaces refuses a plan with problems, or with a change that only a restart can make.

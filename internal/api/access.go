@@ -9,6 +9,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/auth"
+	"github.com/relay/relay/internal/link"
 )
 
 // Access is how every listener of a node treats callers that do not prove who they are.
@@ -39,10 +40,21 @@ func (a Access) identify(caller auth.Caller, names *auth.Directory, r *http.Requ
 	if err == nil {
 		name, err = names.Identify(r)
 	}
+	if err == nil {
+		// A reload removes credentials before it replaces the handler that knows them.
+		err = names.Confirm(r, name)
+	}
 	if err != nil {
 		a.Failures.Note(caller, r, err)
 	}
 	return name, err
+}
+
+// actAs has each step of the request check that the credential which proved name still stands.
+func (x *exchange) actAs(names *auth.Directory, name string) {
+	request := x.request
+	x.confirmCaller = func() error { return names.Confirm(request, name) }
+	x.request = request.WithContext(link.WithCaller(request.Context(), x.confirmCaller))
 }
 
 // endWith ends the request's context when its caller's standing ends, so that no wait outlasts a credential.

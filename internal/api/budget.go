@@ -157,6 +157,9 @@ func answerPage[T any](x *exchange, list func() (T, error)) error {
 
 // sendPage answers with a part of a list, unless there is no room to keep it until it is read.
 func (x *exchange) sendPage(page any) error {
+	if err := x.checkCaller(); err != nil {
+		return err
+	}
 	text, err := json.Marshal(page)
 	if err != nil {
 		return err

@@ -42,8 +42,8 @@ func Hop(o HopOptions) http.Handler {
 			if server == nil {
 				return hop.Errorf(hop.Forbidden, "peer %q is not reached over HTTP", peer)
 			}
-			defer x.endWith(o.Peers.Standing(peer))()
-			x.confirmCaller = func() error { return o.Peers.Confirm(x.request, peer) }
+			defer x.endWith(o.Peers.StandingOf(x.request, peer))()
+			x.actAs(o.Peers, peer)
 			if err := x.enter(o.Memory, "peer/"+peer); err != nil {
 				return err
 			}

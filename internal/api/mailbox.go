@@ -186,6 +186,9 @@ func (p *partner) leasedBody(x *exchange, party string) error {
 	m, err := x.holdMessage(func() (link.Message, error) {
 		return p.engine.Leased(x.request.Context(), party, x.pathValue("name"), p.leaseID(x.pathValue("lease")), number)
 	})
+	if err == nil {
+		err = x.checkCaller()
+	}
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -62,6 +63,10 @@ func (x *exchange) done(err error) error {
 }
 
 func answerWith[T any](x *exchange, status int, body T, err error) error {
+	// What was read may be newer than the caller's credential. A change has checked that when it was made.
+	if method := x.request.Method; method == http.MethodGet || method == http.MethodHead {
+		err = cmp.Or(x.checkCaller(), err)
+	}
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,7 @@ func (p *partner) asParty(h func(x *exchange, party string) error) handler {
 			return err
 		}
 		if !p.vouched {
-			x.confirmCaller = func() error { return p.parties.Confirm(x.request, party) }
+			x.actAs(p.parties, party)
 		}
 		if err := x.enter(p.engine.Memory(), party); err != nil {
 			return err
@@ -133,7 +133,7 @@ func (p *partner) asReader(h func(x *exchange, party string) error) handler {
 // untilRevoked ends a long poll when a reload takes a credential from its caller, who may have used that one.
 func (p *partner) untilRevoked(h func(x *exchange, party string) error) func(x *exchange, party string) error {
 	return func(x *exchange, party string) error {
-		defer x.endWith(p.parties.Standing(party))()
+		defer x.endWith(p.parties.StandingOf(x.request, party))()
 		return h(x, party)
 	}
 }

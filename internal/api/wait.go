@@ -55,7 +55,7 @@ func readWait(h http.Header, agreed engine.Wait) (wait, error) {
 // beginWait returns a context that also ends when a reload takes a credential from the party, who may have used that one.
 func (p *partner) beginWait(x *exchange, party string, w wait) (ctx context.Context, end func()) {
 	ctx, cancel := context.WithTimeout(x.request.Context(), w.timeout)
-	stop := context.AfterFunc(p.parties.Standing(party), cancel)
+	stop := context.AfterFunc(p.parties.StandingOf(x.request, party), cancel)
 	return ctx, func() {
 		stop()
 		cancel()

@@ -71,22 +71,42 @@ func (x *exchange) confirm() error {
 	if !inForce {
 		return errNoGateway()
 	}
-	if door.Settings == x.Settings {
+	if door.Settings != x.Settings {
+		renewed := *x
+		renewed.Door, renewed.partner = door, nil
+		// A message for which there is no partner any more is refused below.
+		_ = renewed.findPartner(&x.proof.request.Message)
+		if !x.proves(door, renewed.partner) {
+			return errProofOutdated()
+		}
+		*x = renewed
+	}
+	return x.checkProofStands()
+}
+
+// checkProofStands refuses a request whose proof a reload has made worthless, even one that is still under way.
+func (x *exchange) checkProofStands() error {
+	door, isGateway := x.latest()
+	if isGateway && (door.Settings == x.Settings || x.proves(door, door.Partners[x.partner.Name])) {
 		return nil
 	}
-	r, renewed := x.proof.request, *x
-	renewed.Door, renewed.partner = door, nil
-	// A message for which there is no partner any more is refused below.
-	_ = renewed.findPartner(&r.Message)
-	p := renewed.partner
+	return errProofOutdated()
+}
+
+// proves reports whether the request's proof also holds for p, which is a partner of another door or nil.
+func (x *exchange) proves(door Door, p *Partner) bool {
 	switch {
 	case p == nil, p.Name != x.partner.Name, p.Encrypt && !x.partner.Encrypt:
+		return false
 	case p.Sign && (x.proof.signer == nil || !slices.ContainsFunc(p.Signers, x.proof.signer.Equal)):
-	case renewed.checkSecret(r) == nil:
-		*x = renewed
-		return nil
+		return false
 	}
-	// The error is temporary, so that the partner keeps its message and shows its present credentials.
+	there := exchange{Door: door, request: x.request, partner: p}
+	return there.checkSecret(x.proof.request) == nil
+}
+
+// errProofOutdated is temporary, so that the partner keeps its message and shows its present credentials.
+func errProofOutdated() error {
 	return ebms.Errorf(ebms.Other, "the agreement or its credentials changed while the request was under way")
 }
 

@@ -26,9 +26,10 @@ type Door struct {
 }
 
 // Handler serves partners' requests. current returns the door that is in force, unless the node is no gateway any more.
-func (d Door) Handler(current func() (Door, bool), failures *auth.Failures) func(http.ResponseWriter, *http.Request, auth.Claimant) {
+// latest is the same, except that during a reload it already returns the new door.
+func (d Door) Handler(current, latest func() (Door, bool), failures *auth.Failures) func(http.ResponseWriter, *http.Request, auth.Claimant) {
 	return func(w http.ResponseWriter, request *http.Request, claimant auth.Claimant) {
-		x := &exchange{Door: d, w: w, request: request, claimant: claimant, current: current, failures: failures}
+		x := &exchange{Door: d, w: w, request: request, claimant: claimant, current: current, latest: latest, failures: failures}
 		if err := x.serve(request.Context()); err != nil {
 			x.refuse(request.Context(), refusalOf(err))
 		}
@@ -42,6 +43,7 @@ type exchange struct {
 	request  *http.Request
 	claimant auth.Claimant
 	current  func() (Door, bool)
+	latest   func() (Door, bool)
 	failures *auth.Failures
 
 	// id and partner are what the request claims, as far as it has been read.
@@ -117,6 +119,7 @@ func (x *exchange) admit(ctx context.Context, r *ebms.Received) (err error) {
 		return err
 	}
 	x.unproven = false
+	ctx = link.WithCaller(ctx, x.checkProofStands)
 	if err := x.takeAnswers(ctx, x.partner, r); err != nil {
 		return err
 	}
@@ -173,7 +176,7 @@ func (x *exchange) lend(ctx context.Context) error {
 		return err
 	}
 	for {
-		m, err := x.engine.Lend(ctx, engine.AS4, x.channel.Name, x.partner.Name, x.partner.awaited())
+		m, err := x.engine.Lend(link.WithCaller(ctx, x.checkProofStands), engine.AS4, x.channel.Name, x.partner.Name, x.partner.awaited())
 		if err != nil {
 			return err
 		}

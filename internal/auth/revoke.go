@@ -34,10 +34,7 @@ func (d *Directory) Confirm(r *http.Request, name string) error {
 	if d.Standing(name).Err() == nil {
 		return nil
 	}
-	latest := d
-	for latest.successor.Load() != nil {
-		latest = latest.successor.Load()
-	}
+	latest := d.latest()
 	if d.authorities != nil && r.TLS != nil {
 		request, state := *r, *r.TLS
 		state.VerifiedChains = slices.DeleteFunc(slices.Clone(state.VerifiedChains), latest.distrusts)
@@ -48,6 +45,25 @@ func (d *Directory) Confirm(r *http.Request, name string) error {
 		return refuse("the request's credential was removed while it was under way")
 	}
 	return nil
+}
+
+// StandingOf is Standing for one request. If a reload has taken only other credentials from the name, it is the name's new standing.
+func (d *Directory) StandingOf(r *http.Request, name string) context.Context {
+	standing := d.Standing(name)
+	if standing.Err() == nil {
+		return standing
+	}
+	if renewed := d.latest().Standing(name); d.Confirm(r, name) == nil {
+		return renewed
+	}
+	return standing
+}
+
+func (d *Directory) latest() *Directory {
+	for d.successor.Load() != nil {
+		d = d.successor.Load()
+	}
+	return d
 }
 
 // distrusts reports whether a chain that was verified earlier ends at an authority that d lacks.

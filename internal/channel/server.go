@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/wake"
 )
 
@@ -107,6 +108,10 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, op Operation) err
 		defer batch.claims.release()
 		defer abortWriting(batch.awaited, w)()
 		head.Batch, content = &batch.Batch, batch.takeFrames()
+	}
+	// The batch may hold what a reload has routed to the credential's successor. It counts as lost on the way.
+	if err := link.CheckCaller(r.Context()); err != nil {
+		return err
 	}
 	s.tellRoom(&head, terms.Limits)
 	// A negotiation may be a Probe, which says nothing of whether the peer runs.

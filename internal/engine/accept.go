@@ -68,7 +68,7 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 	}
 	defer turn.Release()
 	receipts := make([]hop.Receipt, len(arrivals))
-	err = e.update(ctx, func(c *change) (err error) {
+	err = e.updateForCaller(ctx, func(c *change) (err error) {
 		if err := c.moveCheckpoints(request.Checkpoints); err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func (e *Engine) Ack(ctx context.Context, reader, name, leaseID string, refusals
 	if l == nil {
 		return m.earlierAck(ctx, leaseID)
 	}
-	err = e.update(ctx, func(c *change) (err error) {
+	err = e.updateForCaller(ctx, func(c *change) (err error) {
 		ack, err = c.acknowledge(m.queue, l, exceptions)
 		return err
 	})
@@ -41,7 +41,7 @@ func (e *Engine) Ack(ctx context.Context, reader, name, leaseID string, refusals
 func (m *mailbox) earlierAck(ctx context.Context, id string) (Ack, error) {
 	var ack *Ack
 	key := m.queue.Lease(id)
-	err := m.engine.update(ctx, func(c *change) error {
+	err := m.engine.updateForCaller(ctx, func(c *change) error {
 		if ack = c.Ack(key); ack == nil {
 			c.DeleteLease(key)
 		}

@@ -26,6 +26,10 @@ func (e *Engine) Lend(ctx context.Context, kind Kind, route, party string, sent 
 				l.giveBack(taken.parcels)
 				break
 			}
+			if err := link.CheckCaller(ctx); err != nil {
+				l.giveBack(taken.parcels)
+				return nil, err
+			}
 			call := &attempt{parcel: taken.parcels[0], Result: sent}
 			if err := l.conclude(ctx, taken.parcels, func(c *change) error { return c.applyResult(l.queue, call, control.policy()) }); err != nil {
 				return nil, err
@@ -84,6 +88,9 @@ func (e *Engine) Answer(ctx context.Context, ref Ref, result link.Result) error 
 	var still store.Queue
 	for {
 		err := e.withQueue(ctx, still, func(c *change, isOut func(uint64) bool) error {
+			if err := link.CheckCaller(ctx); err != nil {
+				return err
+			}
 			identity := c.Identity(ref)
 			if identity == nil || isSettled(c.Reader, identity) || identity.Place.Area == store.Waiting {
 				return nil

@@ -89,6 +89,17 @@ func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
 	return unavailable(err)
 }
 
+// updateForCaller is update for a change that a request asks for. It is refused if a reload has removed the
+// request's credential by then, so that the credential never has that reload's rights.
+func (e *Engine) updateForCaller(ctx context.Context, decide func(*change) error) error {
+	return e.update(ctx, func(c *change) error {
+		if err := link.CheckCaller(ctx); err != nil {
+			return err
+		}
+		return decide(c)
+	})
+}
+
 var errRefused = errors.New("refused")
 
 func (c *change) wake() {

@@ -106,7 +106,7 @@ func (m *mailbox) grant(ctx context.Context, reader string, parcels []*parcel, d
 		p.slim()
 	}
 	l.Spans = store.Join(spans)
-	err := m.engine.update(ctx, func(c *change) error {
+	err := m.engine.updateForCaller(ctx, func(c *change) error {
 		c.PutLease(m.queue.Lease(l.id), &l.Lease)
 		return nil
 	})
@@ -132,7 +132,7 @@ func (e *Engine) Extend(ctx context.Context, reader, name, leaseID string, durat
 		return time.Time{}, errLeaseUnknown()
 	}
 	next := l.Lease
-	err = e.update(ctx, func(c *change) error {
+	err = e.updateForCaller(ctx, func(c *change) error {
 		next.Granted = cmp.Or(next.Granted, c.now)
 		next.Expires = min(c.now.Add(cmp.Or(duration, c.rules.mailboxOf(name).Lease)), next.Granted.Add(MaxLease))
 		next.Lapsed = next.Lapsed && next.Expires <= c.now

@@ -107,7 +107,7 @@ func (e *Engine) Subscribe(ctx context.Context, asked SubscriptionChange, d Defi
 		return status, false, err
 	}
 	var before, after *subscriber
-	err = e.update(ctx, func(c *change) (err error) {
+	err = e.updateForCaller(ctx, func(c *change) (err error) {
 		if before, err = c.subscriberOf(asked); err == nil {
 			after, err = c.subscribe(asked, before, d, filter)
 		}
@@ -220,7 +220,7 @@ func (e *Engine) follow(ctx context.Context, s *subscriber, retryNow bool) {
 // Resuming also tries at once what waits for a retry, and a webhook that had said it was gone.
 func (e *Engine) PauseSubscription(ctx context.Context, asked SubscriptionChange, paused bool) (status SubscriptionStatus, err error) {
 	var chosen []*subscriber
-	err = e.update(ctx, func(c *change) error {
+	err = e.updateForCaller(ctx, func(c *change) error {
 		present, err := c.subscriberOf(asked)
 		if err != nil {
 			return err
@@ -311,7 +311,7 @@ type Deletion struct {
 // With discard it also takes those of earlier subscriptions of that name.
 func (e *Engine) Unsubscribe(ctx context.Context, asked SubscriptionChange, discard bool) (deletion Deletion, err error) {
 	var ended []*subscriber
-	err = e.update(ctx, func(c *change) error {
+	err = e.updateForCaller(ctx, func(c *change) error {
 		if _, err := c.subscriberOf(asked); err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ func (r *rules) othersSendAs(name string) bool {
 	return slices.Contains(r.SourceSenders, name)
 }
 
-// checkSettledIn has a successor wait until the reload is done. Until then the earlier party's credentials may still work.
+// checkSettledIn has a successor wait until the reload is done. Until then the earlier party's state is being cleared.
 func (r *rules) checkSettledIn(party string) error {
 	if r.successors[party] {
 		return hop.Errorf(hop.Unavailable, "the name %q is passing to another party", party)

@@ -23,15 +23,15 @@ var bugs = []bug{
 	{"a receipt before the sync", "lost", []edit{{
 		function: "admitAll",
 		uses:     []string{"context", "link"},
-		old:      "err = e.update(ctx,",
+		old:      "err = e.updateForCaller(ctx,",
 		new:      "err = e.updateHastily(PLANTED && request.Way == link.FromParty, ctx,",
 		declarations: `func (e *Engine) updateHastily(hasty bool, ctx context.Context, decide func(*change) error) error {
 			if !hasty {
-				return e.update(ctx, decide)
+				return e.updateForCaller(ctx, decide)
 			}
 			decided := make(chan error, 2)
 			go func() {
-				decided <- e.update(ctx, func(c *change) error {
+				decided <- e.updateForCaller(ctx, func(c *change) error {
 					err := decide(c)
 					decided <- err
 					return err
