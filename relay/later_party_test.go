@@ -1,6 +1,8 @@
 package relay_test
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"io"
 	"maps"
@@ -300,5 +302,25 @@ func TestLaterPartySeesNothingOfWhatTheEarlierOneSent(t *testing.T) {
 		}
 		hub.As("a").Status("later")
 		hub.As("admin").Call(http.MethodGet, "/v1/admin/messages/a/earlier", "")
+	})
+}
+
+func TestCursorShowsNoIDOfAnEarlierParty(t *testing.T) {
+	inEachWayOfPassingOn(t, func(t *testing.T, l *lab.Lab, passOn func(*lab.Node, string)) {
+		hub := l.Start("hub", partiesOf("a", "erp"))
+		hub.As("a").Send("erp", "2-secret", "")
+		passOn(hub, "a")
+		hub.As("a").Send("erp", "1", "")
+		hub.As("a").Send("erp", "3", "")
+		var page struct{ Next string }
+		if err := json.Unmarshal(hub.As("a").Call(http.MethodGet, "/v1/messages?limit=1", ""), &page); err != nil {
+			t.Fatal(err)
+		}
+		if key, _ := base64.RawURLEncoding.DecodeString(page.Next); strings.Contains(string(key), "secret") {
+			t.Errorf("the cursor holds %q", key)
+		}
+		if rest := hub.As("a").Call(http.MethodGet, "/v1/messages?after="+page.Next, ""); !strings.Contains(string(rest), `"id":"3"`) || strings.Contains(string(rest), `"id":"1"`) {
+			t.Errorf("the next page is %s", rest)
+		}
 	})
 }

@@ -34,6 +34,7 @@ func sizeAsJSON(value any) int {
 }
 
 // page fills one page from candidates, which yields each key beyond after with its item, or with nil if it is not wanted.
+// Any of those keys may be shown in the cursor, so candidates must leave out a secret one.
 func page[T any](e *Engine, paging Paging, candidates func(r store.Reader, after string) iter.Seq2[string, *T]) (Page[T], error) {
 	after, err := base64.RawURLEncoding.DecodeString(paging.After)
 	if err != nil {
@@ -41,15 +42,20 @@ func page[T any](e *Engine, paging Paging, candidates func(r store.Reader, after
 	}
 	result := Page[T]{Items: []T{}}
 	err = e.view(func(r store.Reader) {
-		work, bytes, last := 0, 0, ""
+		work, bytes, last, lastShown := 0, 0, "", ""
 		for key, item := range candidates(r, string(after)) {
-			if work++; work > maxPageWork || item != nil && paging.isFull(len(result.Items), bytes) {
+			if item != nil && paging.isFull(len(result.Items), bytes) {
+				result.Next = base64.RawURLEncoding.EncodeToString([]byte(lastShown))
+				return
+			}
+			if work++; work > maxPageWork {
 				result.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
 				return
 			}
 			if last = key; item != nil {
 				result.Items = append(result.Items, *item)
 				bytes += sizeAsJSON(item)
+				lastShown = key
 			}
 		}
 	})

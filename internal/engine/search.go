@@ -10,7 +10,7 @@ import (
 
 // List returns a sender's messages, or everyone's if from is "", in the order of their ids.
 func (e *Engine) List(from string, query Query) (Page[Status], error) {
-	return search(e, from, &query, func(r store.Reader, ref Ref, identity *store.Identity) *Status {
+	return search(e, from, &query, from != "", func(r store.Reader, ref Ref, identity *store.Identity) *Status {
 		// What subscribers do with their copies is not for the sender to see, nor what an earlier party of its name sent.
 		if identity.Copy || e.rules().wasEarlierSender(r, ref.From, identity) {
 			return nil
@@ -24,7 +24,7 @@ func (e *Engine) List(from string, query Query) (Page[Status], error) {
 
 // Search is List for an operator, and heeds the query's Standing too.
 func (e *Engine) Search(from string, query Query) (Page[Detail], error) {
-	return search(e, from, &query, func(r store.Reader, ref Ref, identity *store.Identity) *Detail {
+	return search(e, from, &query, false, func(r store.Reader, ref Ref, identity *store.Identity) *Detail {
 		// A detail costs a read of the record, payload and all.
 		if !query.Standing.allows(r, identity) {
 			return nil
@@ -43,10 +43,16 @@ func (e *Engine) Search(from string, query Query) (Page[Detail], error) {
 
 // search fills a page with what pick makes of the identities that the query takes. Only ids are
 // indexed, since another key for each message would slow intake; so the cheapest tests come first.
-func search[T any](e *Engine, from string, query *Query, pick func(store.Reader, Ref, *store.Identity) *T) (Page[T], error) {
+// forSender passes over an earlier party's ids. They do not count as work, since a page must not end at one.
+func search[T any](e *Engine, from string, query *Query, forSender bool, pick func(store.Reader, Ref, *store.Identity) *T) (Page[T], error) {
 	return page(e, query.Paging, func(r store.Reader, after string) iter.Seq2[string, *T] {
 		return func(yield func(string, *T) bool) {
+			rules := e.rules()
+			hides := forSender && (rules.removed[from] == lostParty || r.RemovedAt(from) != 0)
 			for ref, raw := range r.IdentitiesAround(query.index(), from, query.idStart(), store.ParseRef(after)) {
+				if hides && rules.wasEarlierSender(r, from, r.DecodeIdentity(raw)) {
+					continue
+				}
 				var item *T
 				if query.mayTake(ref, raw) {
 					if identity := r.DecodeIdentity(raw); query.takes(ref, identity) {

@@ -166,8 +166,11 @@ func (e *Engine) listSubscriptions(party string, paging Paging, withLeftOver boo
 	return page(e, paging, func(r store.Reader, after string) iter.Seq2[string, *SubscriptionStatus] {
 		return func(yield func(string, *SubscriptionStatus) bool) {
 			for key, stored := range r.Subscriptions(after, within...) {
+				if !withLeftOver && e.rules().isLeftOver(r, stored) {
+					continue
+				}
 				var status *SubscriptionStatus
-				if s := e.rules().asStored(stored); !s.isSpent(r) && (withLeftOver || !e.rules().isLeftOver(r, stored)) {
+				if s := e.rules().asStored(stored); !s.isSpent(r) {
 					status = new(e.subscriptionStatus(r, s))
 				}
 				if !yield(key, status) {
