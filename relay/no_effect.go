@@ -28,6 +28,7 @@ func (p *plan) refuseIgnored(at settings.Field) {
 	}
 	p.refuseIgnoredClientCAs(at)
 	p.refuseIgnoredTerms(at)
+	p.refuseIgnoredRights(at)
 	if c.AS4 != nil {
 		for i, key := range c.AS4.Keys {
 			noEffect(at.Key("as4").Key("keys").Index(i), "without pkcs12", keysSet{"password": key.Password != "" && key.PKCS12 == ""})
@@ -99,6 +100,32 @@ func (p *plan) refuseIgnoredClientCAs(at settings.Field) {
 	if c.Hop != nil && c.Hop.TLS != nil && !ofPeers {
 		noEffect(at.Key("hop").Key("tls"), why, keysSet{"client_ca": c.Hop.TLS.ClientCA != ""})
 	}
+}
+
+// refuseIgnoredRights is for rights to read and to subscribe that could never be used, or never be withheld.
+// An empty webhook_hosts passes, so that taking a party's webhooks away needs no other edit.
+func (p *plan) refuseIgnoredRights(at settings.Field) {
+	defaults := p.config.Subscriptions
+	anyHosts := defaults.WebhookHosts != nil
+	for name, party := range p.config.Parties {
+		at, own := at.Key("parties").Key(name), party.Subscriptions
+		anyHosts = anyHosts || own.WebhookHosts != nil
+		own.refuseIgnoredNetworks(at.Key("subscriptions"), own.WebhookHosts != nil || defaults.WebhookHosts != nil)
+		if i := slices.Index(party.MayRead, "!"+name); i >= 0 {
+			at.Key("may_read").Index(i).Fail("has no effect, since a party may always read its own mailbox")
+		}
+		for i, text := range own.Mailboxes {
+			mailboxes := pattern.Pattern(text)
+			if !strings.HasPrefix(text, "!") && !mailboxes.Match(name) && !p.engine.Parties[name].MayRead.Meets(mailboxes) {
+				at.Key("subscriptions").Key("mailboxes").Index(i).Bad(text, "is outside may_read, so it has no effect")
+			}
+		}
+	}
+	defaults.refuseIgnoredNetworks(at.Key("subscriptions"), anyHosts)
+}
+
+func (s Subscriptions) refuseIgnoredNetworks(at settings.Field, hasHosts bool) {
+	noEffect(at, "without webhook_hosts", keysSet{"networks": len(s.Networks) > 0 && !hasHosts})
 }
 
 // refuseUnreachedOverrides is for a misspelt recipient, which would get the party's other terms.

@@ -67,6 +67,12 @@ func TestSettingThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
 		{"KAFKA parties: {a: {wait: delivered}}\nsources: [{kafka: {topic: t}, from: a, to: a}]", "parties.a.wait"},
 		{"GATEWAY parties: {a: {extract: {id: /id}, as4: {id: a, certificate: CERT}}}", "parties.a.extract"},
 
+		{"parties: {a: {may_read: ['*', '!a']}}", "parties.a.may_read[1]"},
+		{"parties: {a: {subscriptions: {networks: [10.0.0.0/8]}}}", "parties.a.subscriptions.networks"},
+		{"subscriptions: {networks: [10.0.0.0/8]}", "subscriptions.networks"},
+		{"subscriptions: {webhook_hosts: [h], networks: ['::ffff:10.0.0.0/104']}", "subscriptions.networks[0]"},
+		{"parties: {a: {may_read: [b], subscriptions: {mailboxes: [a, b, box]}}}", "parties.a.subscriptions.mailboxes[2]"},
+
 		{"tls: {PAIR, client_ca: CERT}", "tls.client_ca"},
 		{"parties: {a: {}}\nhop: {listen: '127.0.0.1:0', tls: {PAIR, client_ca: CERT}}", "hop.tls.client_ca"},
 		{"tls: {PAIR, client_ca: CERT}\nparties: {a: {token: x}}", "tls.client_ca"},
@@ -110,6 +116,9 @@ func TestSettingIsAcceptedWhereItHasAnEffect(t *testing.T) {
 		"GATEWAY parties: {a: {token: x, group: all, extract: {group: /g}, as4: {id: a, certificate: CERT}}}",
 		"tls: {PAIR, client_ca: CERT}\npeers: {b: {subject: b}}",
 		"parties: {a: {may_send_to: ['eu-*'], overrides: [{to: '*-bulk', quota: 1MiB}]}}",
+		"subscriptions: {networks: [10.0.0.0/8]}\nparties: {a: {subscriptions: {webhook_hosts: [h]}}}",
+		"subscriptions: {webhook_hosts: [h]}\nparties: {a: {subscriptions: {networks: [10.0.0.0/8]}}}",
+		"parties: {a: {may_read: ['*', '!a*'], subscriptions: {mailboxes: ['a*', 'box-*', '!ab'], topics: [], webhook_hosts: [], networks: [10.0.0.0/8]}}}",
 		// A party also sends as a source, through a peer, and in reply.
 		"KAFKA parties: {a: {may_send_to: [erp], overrides: [{to: b, group: g}]}, b: {}}\nsources: [{kafka: {topic: t}, from: a, to: b}]",
 		"parties: {a: {may_send_to: [erp], overrides: [{to: b, duplicate_window: 9d}]}}\npeers: {p: {token: x, may_send_as: [a], may_send_to: [b]}}",

@@ -88,6 +88,8 @@ func (s Subscriptions) over(rights subscriberRights, at settings.Field) subscrib
 			var err error
 			if rights.fence.Networks[i], err = netip.ParsePrefix(text); err != nil {
 				at.Key("networks").Index(i).Bad(text, "is not a network, such as 10.1.0.0/16 or 127.0.0.1/32")
+			} else if rights.fence.Networks[i].Masked().Addr().Is4In6() {
+				at.Key("networks").Index(i).Bad(text, "would match no address: write an IPv4 network as such, as in 10.1.0.0/16")
 			}
 		}
 	}
