@@ -38,6 +38,24 @@ func (c *change) serve(by copier, original *store.Record, v verdict, shared uint
 	return nil
 }
 
+// dropQuotes deletes the errors that filters gave for a message, and reports whether any was kept.
+func (c *change) dropQuotes(ref Ref) (dropped bool) {
+	for number := range c.rules.subscribers.byNumber {
+		misses, changed := c.Misses(number, store.FilterFailed), false
+		for _, miss := range []*store.Miss{misses.First, misses.Last} {
+			if miss != nil && miss.From == ref.From && miss.ID == ref.ID {
+				miss.Reason = "the filter's error may quote the payload, and is not kept because the message was discarded"
+				changed = true
+			}
+		}
+		if changed {
+			c.PutMisses(number, store.FilterFailed, misses)
+			dropped = true
+		}
+	}
+	return dropped
+}
+
 func (c *change) missForQuota(by copier, original *store.Record) {
 	c.miss(by, store.OverQuota, original, "the copies that wait had used up the quota of "+strconv.FormatInt(by.quota, 10)+" bytes")
 }

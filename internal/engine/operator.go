@@ -120,8 +120,9 @@ func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
 		}
 		c.logAction(actor, "discard", Action{From: ref.From, ID: ref.ID, To: m.identity.To, Group: m.identity.Group})
 		c.discard(m, why)
+		wasQuoted := c.dropQuotes(ref)
 		// A payload's own file is simply removed.
-		if m.File == "" {
+		if m.File == "" || wasQuoted {
 			c.Erase()
 		}
 		return nil

@@ -176,8 +176,13 @@ func (r Reader) Misses(subscription uint64, kind MissKind) Misses {
 func (t Tx) AddMisses(subscription uint64, kind MissKind, more Misses) Misses {
 	before := t.Misses(subscription, kind)
 	after := Misses{before.Count + more.Count, cmp.Or(before.First, more.First), more.Last}
-	put(t, missKey(subscription, kind), &after)
+	t.PutMisses(subscription, kind, after)
 	return before
+}
+
+// PutMisses replaces what a subscription has missed.
+func (t Tx) PutMisses(subscription uint64, kind MissKind, misses Misses) {
+	put(t, missKey(subscription, kind), &misses)
 }
 
 // A Copy ties a record to the subscription that made it.
