@@ -174,29 +174,34 @@ func TestRealKafkaNeedsExactlyTheDocumentedRights(t *testing.T) {
 
 	// Each right is granted only once the link has said that it misses it.
 	n.cluster = as(ScramSHA512, password)
-	n.start().awaitDown(`taking transactional id "relay/` + n.name)
-	n.awaitDown("The link needs these ACLs")
-	expectFinding(t, n, needs, checkup.Failure, "--operation Write --transactional-id relay/"+n.name+"/ ")
-	// The right to see the id is not the right to write it.
-	allow(kadm.NewACLs().TransactionalIDs("relay/"+n.name+"/").ResourcePatternType(kadm.ACLPatternPrefixed), kadm.OpDescribe)
-	expectFinding(t, n, needs, checkup.Failure, "may not be written")
-	allow(kadm.NewACLs().TransactionalIDs("relay/"+n.name+"/").ResourcePatternType(kadm.ACLPatternPrefixed), kadm.OpWrite)
-	for _, topic := range []string{k.stateTopic, "orders"} {
+	allowWriting := func(topic string) {
 		n.awaitDown(fmt.Sprintf("looking up topic %q", topic))
 		expectFinding(t, n, needs, checkup.Failure, "--operation Write --topic "+topic)
 		allow(onTopic(topic), kadm.OpWrite)
 		n.awaitDown(fmt.Sprintf("creating topic %q", topic))
 		expectFinding(t, n, needs, checkup.Failure, "--operation Create --topic "+topic)
 		allow(onTopic(topic), kadm.OpCreate)
+	}
+	allowDescribing := func(topic string) {
 		n.awaitLog(topic + `\" cannot be checked: grant DescribeConfigs`)
 		expectFinding(t, n, needs, checkup.Warning, "--operation DescribeConfigs --topic "+topic)
 		allow(onTopic(topic), kadm.OpDescribeConfigs)
-		if topic == k.stateTopic {
-			n.awaitDown("reading the mark")
-			expectFinding(t, n, needs, checkup.Failure, "--operation Read --topic "+topic)
-			allow(onTopic(topic), kadm.OpRead)
-		}
 	}
+	n.start()
+	allowWriting("orders")
+	n.awaitDown(`taking transactional id "relay/` + n.name)
+	n.awaitDown("The link needs these ACLs")
+	expectFinding(t, n, needs, checkup.Failure, "--operation Write --transactional-id relay/"+n.name+"/ ")
+	// The right to see the id is not the right to write it.
+	allow(kadm.NewACLs().TransactionalIDs("relay/"+n.name+"/").ResourcePatternType(kadm.ACLPatternPrefixed), kadm.OpDescribe)
+	expectFinding(t, n, needs, checkup.Failure, "may not be written")
+	allow(kadm.NewACLs().TransactionalIDs("relay/"+n.name+"/").ResourcePatternType(kadm.ACLPatternPrefixed), kadm.OpWrite)
+	allowWriting(k.stateTopic)
+	allowDescribing(k.stateTopic)
+	n.awaitDown("reading the mark")
+	expectFinding(t, n, needs, checkup.Failure, "--operation Read --topic "+k.stateTopic)
+	allow(onTopic(k.stateTopic), kadm.OpRead)
+	allowDescribing("orders")
 	n.await("a", hop.Delivered)
 
 	invoices := k.topic(1)
