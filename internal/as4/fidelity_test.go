@@ -1,6 +1,9 @@
 package as4_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"testing"
@@ -66,6 +69,37 @@ func TestPayloadThatWouldArriveChangedFails(t *testing.T) {
 				erp.Try(http.MethodPost, "/v1/to/west?id=1", c.body, "Content-Type", related+c.parameters, "Relay-Wait", "delivered")
 				wantInTrail(t, erp.Status("1"), hop.ConversionFailed, c.text)
 			})
+		})
+	}
+}
+
+func TestPartPropertiesCannotChangeThePayloadOrItsType(t *testing.T) {
+	const properties = `[{"name":"CompressionType","value":"application/gzip"},{"name":"MimeType","value":"text/html"},` +
+		`{"name":"CharacterSet","value":"utf-16"},{"name":"compressiontype ","value":"application/gzip"},{"name":"Kind","value":"main"}]`
+	for _, compress := range []string{"true", "false"} {
+		run(t, func(t *testing.T, w world) {
+			shop := w.west(setup{agreement: "deliver_to: shop"}).As("shop")
+			erp := w.east(setup{agreement: "compress: " + compress}).As("erp")
+			var zipped bytes.Buffer
+			zipper := gzip.NewWriter(&zipped)
+			_, _ = zipper.Write([]byte("tea"))
+			w.check(zipper.Close())
+			for id, c := range map[string]struct{ sent, want string }{
+				"whole":      {"application/gzip; charset=utf-8", "application/gzip; charset=utf-8"},
+				"no charset": {"application/gzip", "application/gzip; charset=utf-16"},
+				"no type":    {"", "text/html; charset=utf-16"},
+			} {
+				line, err := json.Marshal(map[string]any{
+					"to": "west", "id": id, "content_type": c.sent, "body_base64": zipped.Bytes(), "properties": map[string]string{"as4-part-properties": properties},
+				})
+				w.check(err)
+				erp.Call(http.MethodPost, "/v1/batch", string(line))
+				got := shop.Collect(1)
+				wantBodies(t, got, zipped.String())
+				if left := got[0].Properties["as4-part-properties"]; got[0].ContentType != c.want || left != `[{"name":"Kind","value":"main"}]` {
+					t.Errorf("%s: got the type %q and the properties %s", id, got[0].ContentType, left)
+				}
+			}
 		})
 	}
 }

@@ -88,6 +88,7 @@ func checkEnvelope(data []byte) error {
 
 func (p *packer) addPart(ctx context.Context, part *Part, number int) (err error) {
 	part.href, part.compression = "", ""
+	part.dropDefinedProperties()
 	if part.Payload == nil || strings.ContainsFunc(part.ContentType, unicode.IsControl) {
 		return Errorf(ValueInconsistent, "part %d has no payload, or a control character in its content type", number)
 	}
