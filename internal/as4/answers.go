@@ -11,9 +11,9 @@ import (
 
 // sentBy returns the message with a MessageId and the route that carries it, which is nil if there is none.
 func (g Gateway) sentBy(messageID string) (engine.Ref, *Route, error) {
-	ref, use, ours := g.refOf(messageID)
+	ref, use, ours, err := g.meantBy(messageID)
 	if !ours {
-		return ref, nil, nil
+		return ref, nil, err
 	}
 	name, presentUse, found, err := g.engine.RouteOf(engine.AS4, ref)
 	// A late signal about an earlier message with the same id must not settle this one.

@@ -39,7 +39,7 @@ func (s *Settings) messageID(ref engine.Ref, use string) (id string, reversible 
 	return fmt.Sprintf("%x%s%s", sha256.Sum256([]byte(ref.Text())), use, s.domain()), false
 }
 
-// refOf returns the message to which this gateway gives a MessageId.
+// refOf returns the message to which this gateway gives a MessageId. Of a hash it can tell only the use.
 func (s *Settings) refOf(messageID string) (ref engine.Ref, use string, ok bool) {
 	left, _, _ := strings.Cut(messageID, "@")
 	left, use, _ = strings.Cut(left, useMark)
@@ -49,6 +49,15 @@ func (s *Settings) refOf(messageID string) (ref engine.Ref, use string, ok bool)
 	ref.ID, _ = url.PathUnescape(id)
 	again, reversible := s.messageID(ref, use)
 	return ref, use, reversible && again == messageID && ref.From != "" && ref.ID != ""
+}
+
+// meantBy is refOf that also finds the message for which a hash stands.
+func (g Gateway) meantBy(messageID string) (ref engine.Ref, use string, ours bool, err error) {
+	ref, use, ours = g.refOf(messageID)
+	if !ours && messageID != "" {
+		ref, ours, err = g.engine.Meant(messageID)
+	}
+	return ref, use, ours, err
 }
 
 // SenderOf returns the name that a MessageId holds, if the partner is a Relay and the id has the form of its own.

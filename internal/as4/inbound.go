@@ -183,10 +183,7 @@ func (g Gateway) envelope(p *Partner, m *ebms.Message) (hop.Envelope, error) {
 // also a sender behind the partner. So the partner must have been sent that message, unless it has
 // itself chosen that message's sender as the recipient.
 func (g Gateway) requestNamed(p *Partner, refTo, recipient string) (request engine.Ref, found bool, err error) {
-	request, _, ours := g.refOf(refTo)
-	if !ours && refTo != "" {
-		request, ours, err = g.engine.Meant(refTo)
-	}
+	request, _, ours, err := g.meantBy(refTo)
 	if !ours || p.DeliverTo == "" && request.From == recipient {
 		return request, ours, err
 	}

@@ -25,7 +25,7 @@ func (s *Settings) Admit(route *Route, e *hop.Envelope) error {
 
 // header returns a user message without its parts.
 func (s *Settings) header(route *Route, e *hop.Envelope, use string, storedAt time.Time) (*ebms.UserMessage, error) {
-	id, reversible := s.messageID(engine.Ref{From: e.From, ID: e.ID}, use)
+	id, _ := s.messageID(engine.Ref{From: e.From, ID: e.ID}, use)
 	u := s.address(route.Partner, route.Pulled())
 	u.Info, u.ConversationID = ebms.Info{ID: id, RefTo: e.InReplyTo, Timestamp: storedAt}, cmp.Or(e.Conversation, id)
 	u.Service, u.Action = route.Service, cmp.Or(e.Properties[actionProperty], route.Action, e.Type, ebms.DefaultAction)
@@ -36,8 +36,6 @@ func (s *Settings) header(route *Route, e *hop.Envelope, use string, storedAt ti
 		u.MPC = route.Channel
 	}
 	switch {
-	case !reversible && route.answersLater():
-		return nil, hop.Errorf(hop.InvalidEnvelope, "the id is too long for a MessageId that a later receipt can be matched with")
 	case len(e.InReplyTo) > ebms.MaxID:
 		return nil, hop.Errorf(hop.InvalidEnvelope, "in_reply_to has more than the %d bytes of a MessageId", ebms.MaxID)
 	case e.ContentEncoding != "" && !strings.EqualFold(e.ContentEncoding, "gzip"):

@@ -187,3 +187,25 @@ func TestRepeatMayDifferOnlyInWhatSaysNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestLongIDGetsItsLaterReceiptEachTimeThatItIsUsed(t *testing.T) {
+	for name, c := range map[string]struct{ east, route, west string }{
+		"callback": {east: "receipt: callback", west: "receipt: callback"},
+		"pull":     {route: "as4: {channel: c}", west: "pull: [c]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(t *testing.T, w world) {
+				shop := w.west(setup{agreement: "deliver_to: shop, " + c.west}).As("shop")
+				erp := w.east(setup{agreement: c.east, route: c.route, rest: shortWindow}).As("erp")
+				// The shorter id fits a MessageId only until it needs a suffix.
+				for _, length := range []int{220, 220, 250, 250} {
+					id := strings.Repeat("a", length)
+					erp.Send("west", id, "tea")
+					erp.Await(id, hop.Delivered)
+					wantBodies(t, shop.Collect(1), "tea")
+					time.Sleep(2 * time.Minute)
+				}
+			})
+		})
+	}
+}

@@ -83,8 +83,6 @@ type Route struct {
 // Pulled reports whether the route's messages wait for the partner to ask for them.
 func (r *Route) Pulled() bool { return r.Channel != "" }
 
-func (r *Route) answersLater() bool { return r.Pulled() || r.Partner.Callback }
-
 func (s *Settings) partnerWith(ids []ebms.Typed) *Partner {
 	for _, id := range ids {
 		for _, partner := range s.Partners {
