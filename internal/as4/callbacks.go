@@ -7,10 +7,12 @@ import (
 	"github.com/relay/relay/internal/memory"
 )
 
-// The signals that wait to be sent in requests of their own share so many places. A large one takes several.
+// The signals that are to be sent in requests of their own have so many places. A large one takes several.
 const (
-	callbackPlaces = 4096
-	bytesPerPlace  = 8 << 10
+	duePlaces     = 4096
+	waitingPlaces = 4096
+	sparePlaces   = 1024
+	bytesPerPlace = 8 << 10
 )
 
 // A callback may wait until ctx ends, and go on calling until calls does.
@@ -18,15 +20,22 @@ type callback func(ctx, calls context.Context)
 
 // callbacks are those of all partners, none of which can take the room or the connections of the others.
 type callbacks struct {
-	places *memory.Pool
-	due    chan callback
+	// due is for signals that wait only for a connection, and waiting for those that wait for a recipient.
+	// Partners share both.
+	due, waiting *memory.Pool
+	// spare takes over from waiting. Recipients share it, so that one who does not read leaves room for the others.
+	spare  *memory.Pool
+	queued chan callback
 
 	// calling keeps each partner's to its concurrency.
 	calling partnerSlots
 }
 
 func newCallbacks() *callbacks {
-	return &callbacks{places: memory.NewShares(callbackPlaces), due: make(chan callback, callbackPlaces)}
+	return &callbacks{
+		due: memory.NewShares(duePlaces), waiting: memory.NewShares(waitingPlaces), spare: memory.NewShares(sparePlaces),
+		queued: make(chan callback, duePlaces+waitingPlaces+sparePlaces),
+	}
 }
 
 // Run sends callbacks until ctx ends, and returns once those under way have ended.
@@ -37,21 +46,41 @@ func (c *callbacks) Run(ctx, calls context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case call := <-c.due:
+		case call := <-c.queued:
 			running.Go(func() { call(ctx, calls) })
 		}
 	}
 }
 
-// later reports whether there was room for a callback that holds size bytes. One that is lost is made up
-// for when its message comes again.
-func (c *callbacks) later(p *Partner, size int, call callback) bool {
-	room := c.places.Empty(p.Name)
-	if !room.Resize(int64(1 + size/bytesPerPlace)) {
+// roomFor returns the places for a receipt, or nil if there are none.
+func (c *callbacks) roomFor(owed *debt, isDue bool) *memory.Claim {
+	partner, places := owed.partner.Name, int64(1+owed.size()/bytesPerPlace)
+	if isDue {
+		return claim(c.due, partner, places)
+	}
+	if room := claim(c.waiting, partner, places); room != nil {
+		return room
+	}
+	return claim(c.spare, partner+"\x00"+owed.recipient, places)
+}
+
+func claim(pool *memory.Pool, holder string, places int64) *memory.Claim {
+	room := pool.Empty(holder)
+	if !room.Resize(places) {
 		room.Release()
+		return nil
+	}
+	return room
+}
+
+// later reports whether there was room for a receipt's callback. One that is lost is made up
+// for when its message comes again.
+func (c *callbacks) later(owed *debt, isDue bool, call callback) bool {
+	room := c.roomFor(owed, isDue)
+	if room == nil {
 		return false
 	}
-	c.due <- func(ctx, calls context.Context) {
+	c.queued <- func(ctx, calls context.Context) {
 		defer room.Release()
 		call(ctx, calls)
 	}

@@ -56,3 +56,35 @@ func TestReceiptsThatWaitForOnePartnerAreBoundedAndLeaveRoomForAnother(t *testin
 		}
 	})
 }
+
+func TestRecipientThatDoesNotReadLeavesRoomForOtherReceipts(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		west := w.standIn("west", accepting)
+		east := w.east(setup{party: "wait: delivered, token: " + lab.Token("west"), agreement: unsignedCallbacks})
+		// The receipt of a message that is not signed is a copy of its header, and a large one takes many places.
+		post := func(id, to string, size int) bool {
+			sent := pack(t, invoice(id, func(u *ebms.UserMessage) {
+				u.From.Role, u.Properties[0].Value = strings.Repeat("r", size), to
+			}), ebms.Security{})
+			return sent.post(east.Handler(), "Authorization", "Bearer "+lab.Token("west")).status == http.StatusAccepted
+		}
+		for size := 512 << 10; size > 0; size /= 8 {
+			for post("unread@west", "erp", size) {
+			}
+		}
+		if !post("1@west", "shop", 1) {
+			t.Fatal("another recipient's receipt has no room to wait")
+		}
+		east.As("shop").Collect(1)
+		w.Await("the receipt", func() bool { return len(west.seen()) == 1 })
+
+		for size := 512 << 10; size > 0; size /= 8 {
+			for post("2@west", "shop", size) {
+			}
+		}
+		if !post("1@west", "shop", 1) {
+			t.Fatal("a receipt that is due has no room")
+		}
+		w.Await("the repeat's receipt", func() bool { return len(west.seen()) == 2 })
+	})
+}

@@ -68,7 +68,7 @@ func (x *exchange) serve(ctx context.Context) error {
 		return x.lend(ctx)
 	case x.owed == nil:
 	case x.partner.Callback:
-		if !x.payLater(x.owed) {
+		if !x.payLater(ctx, x.owed) {
 			return ebms.Errorf(ebms.Other, "the message is stored, but too many receipts wait to be sent; send it again for its own")
 		}
 	default:

@@ -30,6 +30,8 @@ type debt struct {
 	receipt *ebms.Receipt
 	until   engine.Wait
 	test    bool
+	// recipient is whom the receipt may have to wait for.
+	recipient string
 	// says is the gist of the message's header.
 	says hop.Digest
 	// given is the receipt that the same message has had before, if that is kept.
@@ -95,6 +97,7 @@ func (g Gateway) take(ctx context.Context, p *Partner, r *ebms.Received) (*debt,
 	if err != nil {
 		return nil, err
 	}
+	owed.recipient = envelope.To
 	s := link.Submission{Envelope: envelope}
 	terms := g.engine.Terms(s.From, s.To)
 	if s.ReplyWanted = terms.Wait == engine.WaitReply; !s.ReplyWanted {
@@ -294,8 +297,9 @@ func (g Gateway) sendReceipt(ctx context.Context, c caller, owed *debt) error {
 }
 
 // payLater has a receipt sent by callback, and reports whether there was room for that.
-func (g Gateway) payLater(owed *debt) bool {
-	return g.later(owed.partner, owed.size(), func(ctx, calls context.Context) {
+func (g Gateway) payLater(ctx context.Context, owed *debt) bool {
+	isDue := !errors.Is(g.awaitDue(ctx, owed, 0), errNotYet)
+	return g.later(owed, isDue, func(ctx, calls context.Context) {
 		if err := g.callBack(ctx, calls, owed); err != nil && calls.Err() == nil {
 			g.Log.Warn().Err(err).Str("from", owed.partner.Name).Str("id", owed.id).Msg("an AS4 receipt was not sent; a repeat of the message will get it")
 		}

@@ -69,9 +69,9 @@ func (p puller) pullOnce(ctx context.Context) (found bool, err error) {
 		return true, p.caller.report(ctx, got.id, got.refusal)
 	case got.owed.until == engine.WaitStored:
 		return true, p.sendReceipt(ctx, p.caller, got.owed)
-	case !p.payLater(got.owed):
-		return true, errors.New("too many receipts wait for their messages to be delivered")
 	}
+	// Without room for its receipt the message is offered again. Pausing for that would hold up the channel's other recipients.
+	p.payLater(ctx, got.owed)
 	return true, nil
 }
 
