@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,7 +29,8 @@ func (s *Settings) newInfo(refTo string, now time.Time) ebms.Info {
 const useMark = "__"
 
 // messageID returns a message's MessageId, and whether refOf can undo it. It can unless the id is very long.
-func (s *Settings) messageID(ref engine.Ref, use string) (id string, reversible bool) {
+// crossed is how often the message has gone from gateway to gateway before.
+func (s *Settings) messageID(ref engine.Ref, use string, crossed int) (id string, reversible bool) {
 	if use != "" {
 		use = useMark + use
 	}
@@ -36,18 +38,21 @@ func (s *Settings) messageID(ref engine.Ref, use string) (id string, reversible 
 	if len(id) <= ebms.MaxID {
 		return id, true
 	}
-	return fmt.Sprintf("%x%s%s", sha256.Sum256([]byte(ref.Text())), use, s.domain()), false
+	id = fmt.Sprintf("%x", sha256.Sum256([]byte(ref.Text())))
+	if crossed > 0 {
+		id += countMark + strconv.Itoa(crossed)
+	}
+	return id + use + s.domain(), false
 }
 
 // refOf returns the message to which this gateway gives a MessageId. Of a hash it can tell only the use.
 func (s *Settings) refOf(messageID string) (ref engine.Ref, use string, ok bool) {
 	left, _, _ := strings.Cut(messageID, "@")
 	left, use, _ = strings.Cut(left, useMark)
-	from, id, _ := strings.Cut(strings.ReplaceAll(left, "_", "%"), ".")
+	from, id, _ := strings.Cut(left, ".")
 	// What cannot be unescaped comes out empty, and fails the comparison.
-	ref.From, _ = url.PathUnescape(from)
-	ref.ID, _ = url.PathUnescape(id)
-	again, reversible := s.messageID(ref, use)
+	ref = engine.Ref{From: unescape(from), ID: unescape(id)}
+	again, reversible := s.messageID(ref, use, 0)
 	return ref, use, reversible && again == messageID && ref.From != "" && ref.ID != ""
 }
 
@@ -80,4 +85,10 @@ func escape(text string, keepDots bool) string {
 		}
 	}
 	return escaped.String()
+}
+
+// unescape undoes escape, or returns "".
+func unescape(escaped string) string {
+	text, _ := url.PathUnescape(strings.ReplaceAll(escaped, "_", "%"))
+	return text
 }

@@ -119,7 +119,7 @@ func (g Gateway) take(ctx context.Context, p *Partner, r *ebms.Received) (*debt,
 	if s.To == "" {
 		return nil, ebms.Errorf(ebms.ProcessingModeMismatch, "the message has no property %s, and the agreement names no recipient", finalRecipient)
 	}
-	if err := g.checkCorners(p, u, s.To); err != nil {
+	if err := cmp.Or(checkCrossings(u.ID), g.checkCorners(p, u, s.To)); err != nil {
 		return nil, err
 	}
 	if err := g.engine.Admissible(&s.Envelope, -1); err != nil {

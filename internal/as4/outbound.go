@@ -25,7 +25,7 @@ func (s *Settings) Admit(route *Route, e *hop.Envelope) error {
 
 // header returns a user message without its parts.
 func (s *Settings) header(route *Route, e *hop.Envelope, use string, storedAt time.Time) (*ebms.UserMessage, error) {
-	id, _ := s.messageID(engine.Ref{From: e.From, ID: e.ID}, use)
+	id, _ := s.messageID(engine.Ref{From: e.From, ID: e.ID}, use, earlierCrossings(e))
 	u := s.address(route.Partner, route.Pulled())
 	u.Info, u.ConversationID = ebms.Info{ID: id, RefTo: e.InReplyTo, Timestamp: storedAt}, cmp.Or(e.Conversation, id)
 	u.Service, u.Action = route.Service, cmp.Or(e.Properties[actionProperty], route.Action, e.Type, ebms.DefaultAction)

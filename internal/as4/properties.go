@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf16"
 
@@ -21,6 +22,7 @@ const (
 	actionProperty         = "as4-action"
 	listProperty           = "as4-properties"
 	routingProperty        = "as4-routing-input"
+	crossingsProperty      = "as4-crossings"
 	contentIDProperty      = "as4-content-id"
 	filenameProperty       = "as4-filename"
 	partPropertiesProperty = "as4-part-properties"
@@ -89,6 +91,9 @@ func envelopeProperties(m *ebms.Message) map[string]string {
 	properties := map[string]string{
 		serviceProperty: u.Service.Value, serviceTypeProperty: u.Service.Type, actionProperty: u.Action,
 		listProperty: encodeProperties(u.Properties), routingProperty: describeRouting(m.Routing),
+	}
+	if count := crossings(u.ID); count > 0 {
+		properties[crossingsProperty] = strconv.Itoa(count)
 	}
 	for _, p := range u.Properties {
 		name := strings.ToLower(p.Name)
