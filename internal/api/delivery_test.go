@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -109,6 +111,18 @@ func TestLargePayloadStreamsOutWholeOrByRange(t *testing.T) {
 	c.get(m.BodyURL, "Range: bytes=9000000-").refused(416, rangeNotSatisfiable, "3145728")
 	c.ack("a%2Fb", lease.Lease)
 	c.get(m.BodyURL).refused(410, hop.LeaseUnknown, "")
+}
+
+func TestDamagedPayloadCannotBeFetchedInRanges(t *testing.T) {
+	dir := t.TempDir()
+	c, _ := startOnDisk(t, dir, 1)
+	c.post("/v1/to/erp", strings.Repeat("x", 2*link.MaxInline)).receipt()
+	files, err := filepath.Glob(filepath.Join(dir, "payloads", "*"))
+	must(t, err)
+	must(t, os.WriteFile(files[0], []byte("y"+strings.Repeat("x", 2*link.MaxInline-1)), 0o600))
+	url := c.pull("erp", "").Messages[0].BodyURL
+	equal(t, c.get(url, "Range: bytes=0-999").status, http.StatusPartialContent)
+	c.get(url, "Range: bytes=1000-").refused(500, hop.Damaged, "digest")
 }
 
 func checkInert(a answer) {

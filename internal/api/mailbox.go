@@ -192,5 +192,5 @@ func (p *partner) leasedBody(x *exchange, party string) error {
 	if err != nil {
 		return err
 	}
-	return x.servePayload(&m, &p.log)
+	return x.servePayload(p.engine, &m, &p.log)
 }

@@ -146,7 +146,7 @@ func (a *admin) payload(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return x.servePayload(&m, &a.log)
+	return x.servePayload(a.engine, &m, &a.log)
 }
 
 func (a *admin) onMessage(act func(context.Context, string, engine.Ref) error) handler {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/relay/relay/hop"
+	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/link"
 )
@@ -44,7 +46,7 @@ func (p *partner) writeReply(x *exchange, reply *link.Message) bool {
 
 // servePayload streams a payload, or one range of it. If reading fails half-way, the answer falls
 // short of its Content-Length, which the client sees.
-func (x *exchange) servePayload(m *link.Message, log *zerolog.Logger) error {
+func (x *exchange) servePayload(e *engine.Engine, m *link.Message, log *zerolog.Logger) error {
 	h := x.Header()
 	describePayload(h, m)
 	// These are the bytes that body_base64 would hold, so no client may decode them on the way.
@@ -59,15 +61,9 @@ func (x *exchange) servePayload(m *link.Message, log *zerolog.Logger) error {
 	}
 	body := &payloadReader{payload: m.Payload}
 	defer closePayload(body, m, log)
-	w := &refusalCatcher{ResponseWriter: x}
+	w := &payloadWriter{exchange: x, engine: e, payload: m.Payload}
 	http.ServeContent(w, x.request, "", time.Time{}, body)
-	switch w.refusal {
-	case 0:
-		return nil
-	case http.StatusRequestedRangeNotSatisfiable:
-		return hop.Errorf(rangeNotSatisfiable, "the payload has %d bytes", m.Payload.Size())
-	}
-	return hop.Errorf(hop.Conflict, "the payload does not meet the request's condition")
+	return w.refusal
 }
 
 func closePayload(body *payloadReader, m *link.Message, log *zerolog.Logger) {
@@ -77,25 +73,49 @@ func closePayload(body *payloadReader, m *link.Message, log *zerolog.Logger) {
 	}
 }
 
-// A refusalCatcher holds back the plain-text errors of http.ServeContent, for a problem to take their place.
-type refusalCatcher struct {
-	http.ResponseWriter
-	refusal int
+// A payloadWriter can still refuse once http.ServeContent has chosen its answer. It holds back that
+// function's plain-text errors, for a problem to take their place.
+type payloadWriter struct {
+	*exchange
+	engine  *engine.Engine
+	payload link.Payload
+	refusal error
 }
 
-func (w *refusalCatcher) WriteHeader(status int) {
-	if status >= http.StatusBadRequest {
-		w.refusal = status
-		return
+func (w *payloadWriter) WriteHeader(status int) {
+	size := w.payload.Size()
+	switch {
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		w.refusal = hop.Errorf(rangeNotSatisfiable, "the payload has %d bytes", size)
+	case status >= http.StatusBadRequest:
+		w.refusal = hop.Errorf(hop.Conflict, "the payload does not meet the request's condition")
+	case isLastPart(w.Header().Get("Content-Range"), size):
+		// A part cannot be checked against the digest, but every download in parts needs the last one.
+		if w.refusal = w.checkWhole(); w.refusal != nil {
+			w.Header().Del("Content-Range")
+			w.Header().Del("Content-Length")
+		}
 	}
-	w.ResponseWriter.WriteHeader(status)
+	if w.refusal == nil {
+		w.exchange.WriteHeader(status)
+	}
 }
 
-func (w *refusalCatcher) Write(p []byte) (int, error) {
-	if w.refusal != 0 {
-		return len(p), nil
+func isLastPart(contentRange string, size int64) bool {
+	return !strings.HasPrefix(contentRange, "bytes 0-") && strings.HasSuffix(contentRange, fmt.Sprintf("-%d/%d", size-1, size))
+}
+
+func (w *payloadWriter) checkWhole() error {
+	ctx, cancel := w.patience()
+	defer cancel()
+	return w.engine.CheckPayload(ctx, w.holder, w.payload)
+}
+
+func (w *payloadWriter) Write(p []byte) (int, error) {
+	if w.refusal != nil {
+		return 0, w.refusal
 	}
-	return w.ResponseWriter.Write(p)
+	return w.exchange.Write(p)
 }
 
 // A payloadReader is an io.ReadSeeker that opens its payload where it is first read.

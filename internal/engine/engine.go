@@ -58,7 +58,9 @@ type Engine struct {
 	// fanOut has the copies that the requests at the writer may make. One sender can have two full changes of them.
 	fanOut *memory.Pool
 	// dryRuns has the one turn that parties take at dry runs.
-	dryRuns    *memory.Pool
+	dryRuns *memory.Pool
+	// checks is the turn at CheckPayload.
+	checks     *memory.Pool
 	filterPace filterPace
 	// inWindows counts the messages that wait in the windows on all queues.
 	inWindows atomic.Int64
@@ -85,6 +87,7 @@ func Open(ctx context.Context, j *journal.Journal, config Config) (*Engine, erro
 		memory:     memory.NewBudget(),
 		fanOut:     memory.NewShares(3 * mostCopies),
 		dryRuns:    memory.NewTurn(),
+		checks:     memory.NewTurn(),
 		overdrafts: map[store.Counter]int64{},
 	}
 	if err := e.view(e.noteEarlierReleases); err != nil {

@@ -197,6 +197,23 @@ func (f *filePayload) Open(offset int64) (io.ReadCloser, error) {
 	return checked, nil
 }
 
+// CheckPayload reads a payload to its end, which fails if it is damaged. Holders take turns at that,
+// since a short request can ask for it. ctx bounds the wait for the turn.
+func (e *Engine) CheckPayload(ctx context.Context, holder string, payload link.Payload) error {
+	turn, err := e.checks.Claim(ctx, holder, 1)
+	if err != nil {
+		return err
+	}
+	defer turn.Release()
+	whole, err := payload.Open(0)
+	if err != nil {
+		return err
+	}
+	defer whole.Close()
+	_, err = io.Copy(io.Discard, whole)
+	return err
+}
+
 // spoil notes that the file is damaged. A mailbox's reader sees only a download that breaks off, and
 // would otherwise be offered it for ever.
 func (f *filePayload) spoil() { f.engine.spoilt.Store(f.name, nil) }
