@@ -59,6 +59,29 @@ func TestRetryAfterAndIncurableFaultsAreHeeded(t *testing.T) {
 	})
 }
 
+func TestNoWaitOutlastsTheTimeForRetries(t *testing.T) {
+	forAMinute := func(c *engine.Config) {
+		c.Routes[0].Retry = engine.RetryPolicy{For: time.Minute, Interval: time.Hour, MaxInterval: time.Hour, Probe: time.Second}
+	}
+	for _, c := range []struct {
+		retryAfter time.Duration
+		calls      int
+	}{{0, 2}, {time.Hour, 1}} {
+		run(t, routed(engine.Webhook, forAMinute), func(t *testing.T, n *node) {
+			r := &receiver{answer: func(*link.Message) link.Result { return link.Result{Verdict: link.Retry, RetryAfter: c.retryAfter} }}
+			n.send("1")
+			n.deliverTo(r, 55*time.Second)
+			n.want(n.deadLetters())
+			n.powerCut()
+			n.deliverTo(r, 10*time.Second)
+			n.want(n.deadLetters(), "1")
+			if r.calls != c.calls {
+				t.Errorf("%d calls with a Retry-After of %v", r.calls, c.retryAfter)
+			}
+		})
+	}
+}
+
 func TestLinkThatIsDownBacksOffAsOneAndParksNothing(t *testing.T) {
 	for verdict, mostHeld := range map[link.Verdict]int{link.Down: 0, link.Denied: 0, link.Unanswered: 0, link.Retry: 9} {
 		run(t, routed(engine.Webhook, threeAttempts), func(t *testing.T, n *node) {

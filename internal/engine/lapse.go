@@ -226,7 +226,8 @@ func (c *change) putOff(queue store.Queue, l *lease) bool {
 	m := c.takeFromQueue(queue.Place(e.number), e.Record)
 	m.RetryAt = l.Expires
 	if m.Failures > 0 {
-		m.RetryAt = l.Expires.Add(c.mailboxPolicy(queue, m.Record).delay(m.Failures))
+		policy := c.mailboxPolicy(queue, m.Record)
+		m.RetryAt = l.Expires.Add(min(policy.delay(m.Failures), policy.timeLeft(l.Expires.Sub(m.FirstFailure))))
 	}
 	c.park(m)
 	return true

@@ -33,7 +33,15 @@ func DefaultRetry(kind Kind) RetryPolicy {
 
 // exhausted reports whether a message that has failed so many times, the first so long ago, is given up.
 func (p RetryPolicy) exhausted(failures int, since time.Duration) bool {
-	return p.Attempts > 0 && failures >= p.Attempts || p.For > 0 && since >= p.For
+	return p.Attempts > 0 && failures >= p.Attempts || p.timeLeft(since) == 0
+}
+
+// timeLeft is how long a message that first failed so long ago may still be tried.
+func (p RetryPolicy) timeLeft(since time.Duration) time.Duration {
+	if p.For == 0 {
+		return math.MaxInt64
+	}
+	return max(p.For-since, 0)
 }
 
 // delay is the wait after so many failures. Up to a fifth is taken off at random, so that

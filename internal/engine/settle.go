@@ -103,20 +103,26 @@ func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, resu
 		return
 	}
 	c.countFailure(m)
-	if policy.exhausted(m.Failures, c.now.Sub(m.FirstFailure)) {
-		why := hop.Errorf(cmp.Or(result.Code, hop.RetriesExhausted), "given up after attempt %d: %s", m.Attempts(), result.Reason)
-		if result.Verdict != link.Sent {
-			c.fail(m, why)
-			return
+	failing := c.now.Sub(m.FirstFailure)
+	exhausted, left := policy.exhausted(m.Failures, failing), policy.timeLeft(failing)
+	givenUp := hop.Errorf(cmp.Or(result.Code, hop.RetriesExhausted), "given up after attempt %d: %s", m.Attempts(), result.Reason)
+	asked := min(result.RetryAfter, maxRetryAfter)
+	m.RetryAt = c.now.Add(max(min(policy.delay(m.Failures), left), asked))
+	switch {
+	case result.Verdict == link.Sent:
+		if exhausted {
+			m.LastChance = givenUp
 		}
-		m.LastChance = why
-	}
-	m.RetryAt = c.now.Add(max(policy.delay(m.Failures), min(result.RetryAfter, maxRetryAfter)))
-	if result.Verdict == link.Sent {
-		m.ReceiptDue = c.now.Add(min(result.RetryAfter, maxRetryAfter))
+		m.ReceiptDue = c.now.Add(asked)
 		c.note(m, c.event(eventSent, hop.Errorf("", "attempt %d", m.Attempts())))
 		c.park(m)
 		return
+	case exhausted:
+		c.fail(m, givenUp)
+		return
+	case asked > left:
+		// The receiver wants no further call within the time that is left.
+		m.RetryAt, m.LastChance = c.now.Add(left), givenUp
 	}
 	c.noteFailedAttempt(m, result.Reason)
 	c.park(m)
