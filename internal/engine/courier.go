@@ -9,6 +9,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/internal/wake"
 )
@@ -60,7 +61,7 @@ func (d *dispatcher) carryWithRoom(ctx, calls context.Context, p *parcel, why pu
 	defer claim.Release()
 	// A courier that a reload has stopped may have taken a message that is meant for its successor.
 	if mayGo && ctx.Err() == nil {
-		return d.carry(calls, p, why)
+		return d.carry(calls, p, why, claim)
 	}
 	d.with(func() {
 		if why == probe {
@@ -71,7 +72,7 @@ func (d *dispatcher) carryWithRoom(ctx, calls context.Context, p *parcel, why pu
 	return nil
 }
 
-func (d *dispatcher) carry(ctx context.Context, p *parcel, why purpose) error {
+func (d *dispatcher) carry(ctx context.Context, p *parcel, why purpose, claim *memory.Claim) error {
 	call := attempt{parcel: p, purpose: why, began: store.At(time.Now())}
 	switch refusal, cutOff := d.engine.convert(ctx, p); {
 	case cutOff != nil:
@@ -80,6 +81,7 @@ func (d *dispatcher) carry(ctx context.Context, p *parcel, why purpose) error {
 	case refusal != nil:
 		call.Result, call.local = link.Result{Verdict: link.Refuse, Code: refusal.Code, Reason: refusal.Detail}, true
 	default:
+		claim.Resize(p.heldMemory())
 		call.Result = d.courier.Carry(ctx, &p.message)
 	}
 	if reply := call.Reply; reply != nil && reply.Release != nil {

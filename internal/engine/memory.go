@@ -137,6 +137,18 @@ func (r *rules) callMemory(record *store.Record) int64 {
 	return int64(len(record.Data))
 }
 
+// heldMemory is what a call holds for its payload after any conversion, which callMemory had to guess.
+func (p *parcel) heldMemory() int64 {
+	size := int64(len(p.Data))
+	if p.message.Digest != p.Envelope.Digest {
+		size += MemoryOf(&p.message)
+	}
+	if size <= memory.Small {
+		return 0
+	}
+	return min(size, MessageMemory)
+}
+
 // callHolder is who a call counts against: its link, or the party that has subscribed, which may have many links.
 func (r *rules) callHolder(queue store.Queue, record *store.Record) string {
 	if record.Copy != nil {

@@ -19,10 +19,12 @@ import (
 // A hangingCourier answers once it is let go.
 type hangingCourier struct {
 	letGo chan struct{}
+	calls atomic.Int32
 	whole atomic.Int32
 }
 
 func (h *hangingCourier) Carry(ctx context.Context, m *link.Message) link.Result {
+	h.calls.Add(1)
 	select {
 	case <-h.letGo:
 	case <-ctx.Done():
@@ -73,6 +75,32 @@ func TestCallsThatHangHoldBoundedMemoryAndAllArriveLater(t *testing.T) {
 		synctest.Wait()
 		if got := courier.whole.Load(); got != count {
 			t.Errorf("%d arrived whole", got)
+		}
+	})
+}
+
+func TestCallsOfARouteThatConvertsHoldOnlyWhatTheyCarry(t *testing.T) {
+	const count = 100
+	converting := func(c *engine.Config) {
+		c.Routes[0].Convert = func(_ context.Context, m *link.Message) error {
+			m.Payload = link.Bytes([]byte("converted"))
+			m.Digest = m.Payload.Digest()
+			return nil
+		}
+	}
+	run(t, routed(engine.Webhook, converting), func(t *testing.T, n *node) {
+		for i := range count {
+			n.send(fmt.Sprint(i))
+		}
+		courier := &hangingCourier{letGo: make(chan struct{})}
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer cancel()
+		running.Go(func() { n.RunCourier(ctx, ctx, engine.Webhook, "b", courier, count) })
+		synctest.Wait()
+		if got := courier.calls.Load(); got != count {
+			t.Errorf("%d of %d calls are under way", got, count)
 		}
 	})
 }
