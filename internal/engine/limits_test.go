@@ -158,6 +158,21 @@ func TestOneCallersUncollectedRepliesLeaveRoomForAServicesOtherMessages(t *testi
 	})
 }
 
+func TestTwoLargeMessagesForOneRecipientLeaveRoomForAnother(t *testing.T) {
+	config := routed(engine.Mailbox, withQuota(100_000), func(c *engine.Config) {
+		c.Parties["a"] = engine.Party{MaySendTo: pattern.List{"b", "live"}, Terms: c.Parties["a"].Terms}
+		c.Parties["live"] = engine.Party{Terms: c.Defaults}
+		c.Routes = append(c.Routes, engine.Route{To: "live", Kind: engine.Mailbox, Name: "live"})
+	})
+	run(t, config, func(_ *testing.T, n *node) {
+		half := carrying(strings.Repeat("x", 49_000))
+		n.send("1", half)
+		_, err := n.try("2", half)
+		n.refused(err, hop.QuotaExceeded)
+		n.send("3", half, func(s *link.Submission) { s.To = "live" })
+	})
+}
+
 func TestMissingNumberLargerThanTheQuotaMustFitInTwiceTheQuota(t *testing.T) {
 	run(t, routed(engine.Mailbox, withQuota(10_000)), func(_ *testing.T, n *node) {
 		n.send("g/2", numbered(2), n.spool(5000))

@@ -220,7 +220,8 @@ func (a *arrival) checkQuota(held backlog, firstOfRequest bool) error {
 	if held.whole+charge > limit {
 		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, and the quota is %d", held.whole, a.quota)
 	}
-	return a.checkRecipientShare(held, a.quota-held.whole)
+	// The message takes from what is left, and adds to the recipient's backlog.
+	return a.checkRecipientShare(held, a.quota-held.whole-charge-charge/recipientShare)
 }
 
 func (a *arrival) checkDiskShare(held backlog, free int64) error {
@@ -236,15 +237,13 @@ func (a *arrival) checkDiskShare(held backlog, free int64) error {
 		return hop.Errorf(hop.QuotaExceeded, "%d bytes are not yet delivered, %d bytes of ids and signed receipts are kept, and more would exceed the sender's share of the node's disk",
 			held.whole, held.ids)
 	}
-	if held.recipient == 0 {
-		return nil
-	}
 	// The message takes from what is free, and adds to what is held.
 	return a.checkRecipientShare(held, free-taken-2*charge)
 }
 
+// checkRecipientShare lets a recipient's first message in whatever its size, since it could never go otherwise.
 func (a *arrival) checkRecipientShare(held backlog, left int64) error {
-	if !a.sharedByRecipients || held.recipient/recipientShare <= left {
+	if !a.sharedByRecipients || held.recipient == 0 || held.recipient/recipientShare <= left {
 		return nil
 	}
 	return hop.Errorf(hop.QuotaExceeded, "%d bytes for %.200q are not yet delivered, which is that recipient's share of the quota", held.recipient, a.record.Envelope.To)
