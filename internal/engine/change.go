@@ -105,7 +105,8 @@ var errRefused = errors.New("refused")
 func (c *change) wake() {
 	e := c.engine
 	c.publishCounts()
-	for _, queue := range c.grown {
+	slices.Sort(c.grown)
+	for _, queue := range slices.Compact(c.grown) {
 		e.wakeQueue(queue)
 	}
 	for peer := range c.outcomes {
@@ -123,7 +124,7 @@ func (c *change) wake() {
 }
 
 func (c *change) append(queue store.Queue, record *store.Record) store.Place {
-	if !slices.Contains(c.grown, queue) {
+	if len(c.grown) == 0 || c.grown[len(c.grown)-1] != queue {
 		c.grown = append(c.grown, queue)
 	}
 	place := c.Append(queue, record)
