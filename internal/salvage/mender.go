@@ -3,6 +3,7 @@ package salvage
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/relay/relay/internal/store"
 	"github.com/relay/relay/journal"
@@ -126,13 +127,14 @@ func (m *mender) walkRecords(area store.Area) func(store.Tx) bool {
 	}
 }
 
-func (m *mender) walkGroups() func(store.Tx) bool {
-	var after store.Lane
+// walk visits a step's worth of rows in each update. rows lists those after a key, and all for the zero key.
+func walk[Key, Row any](rows func(store.Tx, Key) iter.Seq2[Key, Row], visit func(store.Tx, Key, Row)) func(store.Tx) bool {
+	var after Key
 	return func(tx store.Tx) bool {
 		seen := 0
-		for lane, group := range tx.Groups(after) {
-			m.countCharge(&group.Charge)
-			after = lane
+		for key, row := range rows(tx, after) {
+			visit(tx, key, row)
+			after = key
 			seen++
 			if seen == step {
 				return true
@@ -140,50 +142,26 @@ func (m *mender) walkGroups() func(store.Tx) bool {
 		}
 		return false
 	}
+}
+
+func (m *mender) walkGroups() func(store.Tx) bool {
+	return walk(store.Tx.Groups, func(_ store.Tx, _ store.Lane, group *store.Group) { m.countCharge(&group.Charge) })
 }
 
 func (m *mender) walkEvidence() func(store.Tx) bool {
-	var after string
-	return func(tx store.Tx) bool {
-		seen := 0
-		for name, evidence := range tx.AllEvidence(store.Ref{}, after) {
-			m.countCharge(&evidence.Charge)
-			after = name
-			seen++
-			if seen == step {
-				return true
-			}
-		}
-		return false
+	all := func(tx store.Tx, after string) iter.Seq2[string, *store.Evidence] {
+		return tx.AllEvidence(store.Ref{}, after)
 	}
+	return walk(all, func(_ store.Tx, _ string, evidence *store.Evidence) { m.countCharge(&evidence.Charge) })
 }
 
 func (m *mender) walkUsedIDs() func(store.Tx) bool {
-	var after string
-	return func(tx store.Tx) bool {
-		seen := 0
-		for name, used := range tx.UsedIDs(after) {
-			m.countCharge(&used.Charge)
-			after = name
-			seen++
-			if seen == step {
-				return true
-			}
-		}
-		return false
-	}
+	return walk(store.Tx.UsedIDs, func(_ store.Tx, _ string, used *store.UsedID) { m.countCharge(&used.Charge) })
 }
 
 func (m *mender) walkIdentities(index store.Index, check func(store.Tx, store.Ref, *store.Identity)) func(store.Tx) bool {
-	var after store.Ref
-	return func(tx store.Tx) bool {
-		seen := 0
-		for ref, raw := range tx.Identities(index, "", after) {
-			check(tx, ref, tx.DecodeIdentity(raw))
-			if after, seen = ref, seen+1; seen == step {
-				return true
-			}
-		}
-		return false
+	listed := func(tx store.Tx, after store.Ref) iter.Seq2[store.Ref, store.RawIdentity] {
+		return tx.Identities(index, "", after)
 	}
+	return walk(listed, func(tx store.Tx, ref store.Ref, raw store.RawIdentity) { check(tx, ref, tx.DecodeIdentity(raw)) })
 }
