@@ -2,6 +2,7 @@ package relay_test
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -50,4 +51,39 @@ sources: [{kafka: {topic: events}, from: erp, to: {header: to}, may_send_to: ['*
 	if got, dead := hub.As("acme").Collect(1), hub.DeadLetters(); len(got) != 1 || string(got[0].Body) != "own" || len(dead) != earlier {
 		t.Errorf("the later party got %d records, and %d are dead letters", len(got), len(dead))
 	}
+}
+
+func TestLaterPartyGetsNoUnreadRecordThatIsDatedAhead(t *testing.T) {
+	inEachWayOfPassingOn(t, func(t *testing.T, l *lab.Lab, passOn func(*lab.Node, string)) {
+		l.Kafka(kfake.SeedTopics(1, "events"))
+		write := func(to, value string) {
+			produce(t, l, &kgo.Record{
+				Topic: "events", Key: []byte(value), Value: []byte(value), Headers: []kgo.RecordHeader{{Key: "to", Value: []byte(to)}},
+				Timestamp: time.Now().Add(30 * time.Minute),
+			})
+		}
+		hub := l.Start("hub", partiesOf("acme", "globex", "initech")+withKafka+`
+sources: [{kafka: {topic: events}, from: erp, to: {header: to}, may_send_to: ['*']}]`)
+		hub.As("admin").Call(http.MethodPost, "/v1/admin/links/source/events/pause", "")
+		write("acme", "earlier acme")
+		write("initech", "own")
+		passOn(hub, "acme")
+		write("acme", "own")
+		write("globex", "earlier globex")
+		passOn(hub, "globex")
+		write("globex", "own")
+
+		// By now no timestamp is ahead any more.
+		time.Sleep(time.Hour)
+		hub.Restart()
+		hub.As("admin").Call(http.MethodPost, "/v1/admin/links/source/events/resume", "")
+		for _, name := range []string{"acme", "globex", "initech"} {
+			if got := hub.As(name).Collect(1); len(got) != 1 || string(got[0].Body) != "own" {
+				t.Errorf("%s got %d records, of which the first is %q", name, len(got), got[0].Body)
+			}
+		}
+		if dead := hub.DeadLetters(); len(dead) != 2 {
+			t.Errorf("%d records are dead letters", len(dead))
+		}
+	})
 }

@@ -50,6 +50,13 @@ func (e *Engine) Holder(from, to string) (link.Holder, error) {
 	return holderSince(passedOn), err
 }
 
+// LatestHolder implements link.SourceIntake.
+func (e *Engine) LatestHolder() (latest link.Holder, outdated <-chan struct{}, err error) {
+	outdated = e.enacted.Wait()
+	err = e.view(func(r store.Reader) { latest = holderSince(r.LastRemoval()) })
+	return latest, outdated, err
+}
+
 func holderSince(passedOn store.Time) link.Holder { return link.FirstHolder + link.Holder(passedOn) }
 
 // Recognises implements link.SourceIntake.

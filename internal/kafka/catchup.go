@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -138,6 +139,10 @@ func (t *turn) goesOn() bool {
 
 // store has the records of spans accepted. A span moves only if the turn has seen all that it holds so far.
 func (t *turn) store(ctx context.Context, records []*kgo.Record) error {
+	notes, err := t.ends.current(ctx)
+	if err != nil {
+		return err
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	last := records[len(records)-1]
@@ -170,11 +175,11 @@ func (t *turn) store(ctx context.Context, records []*kgo.Record) error {
 			losses = append(losses, t.shortfall(s)...)
 			left.put(s)
 		}
-		request := t.source.request(t.located, offered)
+		request := t.source.request(t.located, notes, offered)
 		for i, r := range offered {
 			// A changed configuration may lead the record to another name, of which the span knows nothing.
-			if key := t.routing.keyOf(r); request.Messages[i].To == key.To {
-				request.Messages[i].Holder = t.spans[key].holderAt(r.Offset)
+			if key, m := t.routing.keyOf(r), &request.Messages[i]; m.To == key.To {
+				m.Holder = min(m.Holder, cmp.Or(t.spans[key].holderAt(r.Offset), m.Holder))
 			}
 		}
 		err := t.commit(ctx, request, left, losses)

@@ -27,7 +27,7 @@ func loadCheckpoint[T any](checkpoints link.Checkpoints, key string, value *T) (
 }
 
 // replacing returns the checkpoint that stores value in place of old.
-func replacing[T pin | progress | deferrals | reading | greeting | openUploads | map[string]int32 | []string | idNote | startNote](key string, old []byte, value T) link.Checkpoint {
+func replacing[T pin | progress | deferrals | reading | greeting | openUploads | map[string]int32 | []string | idNote | startNote | endNotes](key string, old []byte, value T) link.Checkpoint {
 	encoded, _ := json.Marshal(value) // These types hold only strings and numbers.
 	return link.Checkpoint{Key: key, Old: old, New: encoded}
 }

@@ -138,6 +138,7 @@ type deferrer struct {
 	source *Source
 	reader *reader
 	intake link.SourceIntake
+	ends   *endKeeper
 	// opened fires when there is a span where there was none.
 	opened wake.Signal
 

@@ -69,19 +69,32 @@ func listExtents(ctx context.Context, client *kgo.Client, t topic) ([]extent, er
 		{admin.ListCommittedOffsets, func(e *extent, offset int64) { e.stable = offset }},
 		{admin.ListEndOffsets, func(e *extent, offset int64) { e.end = offset }},
 	} {
-		listed, err := bound.list(ctx, t.name)
-		for partition := int32(0); err == nil && partition < t.partitions; partition++ {
-			found, ok := listed.Lookup(t.name, partition)
-			if err = found.Err; !ok || err == nil && found.Offset < 0 {
-				err = kerr.OffsetNotAvailable
-			}
-			bound.set(&extents[partition], found.Offset)
-		}
+		places, err := listPlaces(ctx, t, bound.list)
 		if err != nil {
-			return nil, fmt.Errorf("listing the offsets of topic %q: %w", t.name, err)
+			return nil, err
+		}
+		for partition, at := range places {
+			bound.set(&extents[partition], at.Offset)
 		}
 	}
 	return extents, nil
+}
+
+// listPlaces returns what a listing of offsets says of each partition, or fails if it leaves one out.
+func listPlaces(ctx context.Context, t topic, list func(context.Context, ...string) (kadm.ListedOffsets, error)) (map[int32]place, error) {
+	places := map[int32]place{}
+	listed, err := list(ctx, t.name)
+	for partition := int32(0); err == nil && partition < t.partitions; partition++ {
+		found, ok := listed.Lookup(t.name, partition)
+		if err = found.Err; !ok || err == nil && found.Offset < 0 {
+			err = kerr.OffsetNotAvailable
+		}
+		places[partition] = place{found.Offset, found.LeaderEpoch}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing the offsets of topic %q: %w", t.name, err)
+	}
+	return places, nil
 }
 
 // plan decides where to read each partition. stored is nil for a new source, and chosen is nil

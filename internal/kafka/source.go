@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -42,23 +43,34 @@ func (s *Source) Run(ctx context.Context, control link.Control, intake link.Sour
 	if r.start == link.Latest {
 		r.firstStart = &firstStart{key: "kafka/started/" + s.Topic + "/" + s.Name, checkpoints: checkpoints}
 	}
-	r.translate = func(_ context.Context, _ identity, records []*kgo.Record) (link.Request, error) {
-		return s.request(r.progress, records), nil
+	ends := &endKeeper{source: s, intake: intake, checkpoints: checkpoints, mu: wake.NewLock()}
+	r.translate = func(ctx context.Context, _ identity, records []*kgo.Record) (link.Request, error) {
+		notes, err := ends.current(ctx)
+		if err != nil {
+			return link.Request{}, err
+		}
+		return s.request(r.progress, notes, records), nil
 	}
-	r.deferrer = &deferrer{source: s, reader: r, intake: intake, mu: wake.NewLock(), retention: defaultRetention}
+	r.deferrer = &deferrer{source: s, reader: r, intake: intake, ends: ends, mu: wake.NewLock(), retention: defaultRetention}
 	// A source that is paused or down shows what it has left for later too. Each session loads it anew.
 	if err := r.deferrer.load(); err != nil {
 		control.Down(err)
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { ends.watch(ctx) })
+	defer watching.Wait()
+	defer cancel()
 	control.Run(ctx, r.sessionInTurns)
 }
 
 // request has one message for each record.
-func (s *Source) request(read progress, records []*kgo.Record) link.Request {
+func (s *Source) request(read progress, notes endNotes, records []*kgo.Record) link.Request {
 	request := link.Request{Way: link.FromSource, Name: s.Name, Messages: make([]link.Submission, len(records))}
 	for i, r := range records {
 		request.Messages[i] = s.submission(read, r)
 		request.Messages[i].WrittenAt = r.Timestamp
+		request.Messages[i].Holder = notes.holderOf(read.identity, r)
 	}
 	return request
 }

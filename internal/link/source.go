@@ -10,6 +10,8 @@ type SourceIntake interface {
 	HasRoom(source, from, to string) bool
 	// Holder returns who has a recipient's name now.
 	Holder(from, to string) (Holder, error)
+	// LatestHolder returns the highest Holder of any name, and a channel that is closed when that may have changed.
+	LatestHolder() (latest Holder, outdated <-chan struct{}, err error)
 	// Recognises reports whether a message's id is stored, and whether for the same payload and group.
 	Recognises(m *Submission) (known, same bool, err error)
 	// ShowDeferred tells operators what the source has left for later.

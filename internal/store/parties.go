@@ -89,5 +89,13 @@ func (r Reader) WasOutlasted(name string) bool {
 // It is zero if none was removed.
 func (r Reader) RemovedAt(name string) Time { return Time(r.Count(removedParties + Counter(name))) }
 
+// LastRemoval returns the latest RemovedAt of any name.
+func (r Reader) LastRemoval() (last Time) {
+	for name := range r.countersUnder(removedParties) {
+		last = max(last, r.RemovedAt(name))
+	}
+	return last
+}
+
 // SentBeforeRemoval is the highest number that a peer's queue had sent when a peer of that name was last removed.
 func (q Queue) SentBeforeRemoval() Counter { return Counter("removed-peer/" + q) }
