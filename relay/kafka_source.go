@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
@@ -76,6 +75,7 @@ func (p *plan) planSources(at settings.Field) {
 		p.planSource(at, name, s)
 	}
 	p.refuseLoops(at)
+	p.refuseNoticeLoops(at)
 }
 
 func (p *plan) planSource(at settings.Field, name string, s Source) {
@@ -143,51 +143,6 @@ func (p *plan) planSourceRecipients(at settings.Field, s Source) pattern.List {
 		p.checkSourceRecipient(at.Key("to"), s.To.Name, allowed)
 	}
 	return allowed
-}
-
-// refuseLoops refuses a source that would read its own messages, also by way of other sources.
-// Each round would give them new ids, and count their hops afresh.
-func (p *plan) refuseLoops(at settings.Field) {
-	sources := p.config.Sources
-	for first, s := range sources {
-		reached := []int{first}
-		for n := 0; n < len(reached); n++ {
-			// Such a source ends every loop, so it is refused only if all that it reads goes straight back.
-			if p.dropsOwnMessages(s) && (n > 0 || s.To.Header != "") {
-				break
-			}
-			recipients := p.sourceRecipients(sources[reached[n]])
-			if route := p.routeInto(s.Kafka.Topic, recipients); route >= 0 && s.Kafka.Topic != "" {
-				at.Index(first).Key("to").Fail("can lead by routes[%d] back to the topic that it reads, so a record would go round for ever", route)
-				break
-			}
-			for i, next := range sources {
-				if !slices.Contains(reached, i) && p.routeInto(next.Kafka.Topic, recipients) >= 0 {
-					reached = append(reached, i)
-				}
-			}
-		}
-	}
-}
-
-// dropsOwnMessages reports whether a source takes a message that comes round to it for a repeat.
-func (p *plan) dropsOwnMessages(s Source) bool {
-	all := []engine.Terms{p.engine.Defaults}
-	if party, known := p.engine.Parties[s.From]; known {
-		all[0] = party.Terms
-		for _, override := range party.Overrides {
-			all = append(all, override.Terms)
-		}
-	}
-	letsRepeatsIn := func(t engine.Terms) bool { return t.FlagDuplicates || t.Window.Time == 0 || t.Window.Count > 0 }
-	return strings.EqualFold(s.ID.Header, "relay-id") && !slices.ContainsFunc(all, letsRepeatsIn)
-}
-
-func (p *plan) sourceRecipients(s Source) pattern.List {
-	if s.To.Header == "" {
-		return pattern.List{s.To.Name}
-	}
-	return p.engine.Sources[cmp.Or(s.Name, s.Kafka.Topic)]
 }
 
 func (p *plan) isSourceSender(name string) bool {

@@ -58,3 +58,27 @@ func TestLoopThroughAPatternOrSeveralSourcesIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestSourceThatWouldReadItsOwnNoticesIsRefused(t *testing.T) {
+	const (
+		routes   = "routes: [{to: erp, kafka: {}}, {to: crm, kafka: {}}, {to: '*', mailbox: {}}]\n"
+		ownTopic = "sources: [{kafka: {topic: erp}, from: erp, to: acme, id: {header: relay-id}}]"
+		chain    = "sources: [{kafka: {topic: crm}, from: erp, to: acme}, {kafka: {topic: erp}, "
+	)
+	for text, loops := range map[string]bool{
+		ownTopic: false,
+		"defaults: {notify_delivery: true}\n" + ownTopic:                                          true,
+		"defaults: {notify_failure: true}\n" + ownTopic:                                           true,
+		"parties: {acme: {}, erp: {overrides: [{to: acme, notify_delivery: true}]}}\n" + ownTopic: true,
+		"parties: {acme: {notify_delivery: true}, erp: {}}\n" + ownTopic:                          false,
+
+		"defaults: {notify_delivery: true}\n" + chain + "from: bot, to: acme}]": false,
+		"defaults: {notify_delivery: true}\n" + chain + "from: bot, to: crm}]":  true,
+		"defaults: {notify_delivery: true}\n" + chain + "from: crm, to: acme}]": true,
+	} {
+		_, problems := loadText(t, "kafka: {brokers: 'k:1'}\n"+routes+text)
+		if (problems != "") != loops || loops && !strings.Contains(problems, "sources[0].from: gets notices") {
+			t.Errorf("%s\ngave %q", text, problems)
+		}
+	}
+}
