@@ -102,7 +102,7 @@ func (p *plan) refuseIgnoredClientCAs(at settings.Field) {
 	}
 }
 
-// refuseIgnoredRights is for rights to read and to subscribe that could never be used, or never be withheld.
+// refuseIgnoredRights is for rights that could never be used, or never be withheld.
 // An empty webhook_hosts passes, so that taking a party's webhooks away needs no other edit.
 func (p *plan) refuseIgnoredRights(at settings.Field) {
 	defaults := p.config.Subscriptions
@@ -111,6 +111,8 @@ func (p *plan) refuseIgnoredRights(at settings.Field) {
 		at, own := at.Key("parties").Key(name), party.Subscriptions
 		anyHosts = anyHosts || own.WebhookHosts != nil
 		own.refuseIgnoredNetworks(at.Key("subscriptions"), own.WebhookHosts != nil || defaults.WebhookHosts != nil)
+		p.warnOfIgnoredTopics(at.Key("subscriptions"), own)
+		p.refuseIgnoredRecipients(at, name)
 		if i := slices.Index(party.MayRead, "!"+name); i >= 0 {
 			at.Key("may_read").Index(i).Fail("has no effect, since a party may always read its own mailbox")
 		}
@@ -122,6 +124,44 @@ func (p *plan) refuseIgnoredRights(at settings.Field) {
 		}
 	}
 	defaults.refuseIgnoredNetworks(at.Key("subscriptions"), anyHosts)
+	p.warnOfIgnoredTopics(at.Key("subscriptions"), defaults)
+}
+
+// warnOfIgnoredTopics only warns, since such a right protects nothing, and nodes without Kafka have run with it.
+func (p *plan) warnOfIgnoredTopics(at settings.Field, s Subscriptions) {
+	if len(s.Topics) > 0 && p.kafka == nil {
+		at.Key("topics").Warn("has no effect without kafka")
+	}
+}
+
+// refuseIgnoredRecipients is for a party of a file that sends only through sources, if its may_send_to
+// seems to keep a record's header from naming a recipient. Only the source's own list does that.
+func (p *plan) refuseIgnoredRecipients(at settings.Field, name string) {
+	party, own := p.config.Parties[name], p.engine.Parties[name].MaySendTo
+	if p.config.file == nil || party.hasCredential() || party.AS4 != nil || len(own) == 0 {
+		return
+	}
+	for i, s := range p.config.Sources {
+		if s.From == name && s.To.Header != "" && !isWithin(p.sourceRecipients(s), own) {
+			at.Key("may_send_to").Fail("has no effect on sources[%d], whose own may_send_to allows more, and the party has no credential to send in another way", i)
+			return
+		}
+	}
+}
+
+// isWithin reports whether outer takes every name that inner takes.
+func isWithin(inner, outer pattern.List) bool {
+	for _, text := range inner {
+		if strings.HasPrefix(text, "!") {
+			continue
+		}
+		for _, name := range outer.Samples(pattern.Pattern(text)) {
+			if inner.Match(name) && !outer.Match(name) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (s Subscriptions) refuseIgnoredNetworks(at settings.Field, hasHosts bool) {

@@ -69,6 +69,8 @@ func TestSettingThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
 
 		{"parties: {a: {may_read: ['*', '!a']}}", "parties.a.may_read[1]"},
 		{"parties: {a: {subscriptions: {networks: [10.0.0.0/8]}}}", "parties.a.subscriptions.networks"},
+		{"KAFKA parties: {a: {may_send_to: [b]}}\nsources: [{kafka: {topic: t}, from: a, to: {header: to}, may_send_to: ['*']}]", "parties.a.may_send_to"},
+		{"KAFKA parties: {a: {may_send_to: ['*', '!hr']}}\nsources: [{kafka: {topic: t}, from: a, to: {header: to}, may_send_to: ['h*']}]", "parties.a.may_send_to"},
 		{"subscriptions: {networks: [10.0.0.0/8]}", "subscriptions.networks"},
 		{"subscriptions: {webhook_hosts: [h], networks: ['::ffff:10.0.0.0/104']}", "subscriptions.networks[0]"},
 		{"parties: {a: {may_read: [b], subscriptions: {mailboxes: [a, b, box]}}}", "parties.a.subscriptions.mailboxes[2]"},
@@ -119,6 +121,8 @@ func TestSettingIsAcceptedWhereItHasAnEffect(t *testing.T) {
 		"subscriptions: {networks: [10.0.0.0/8]}\nparties: {a: {subscriptions: {webhook_hosts: [h]}}}",
 		"subscriptions: {webhook_hosts: [h]}\nparties: {a: {subscriptions: {networks: [10.0.0.0/8]}}}",
 		"parties: {a: {may_read: ['*', '!a*'], subscriptions: {mailboxes: ['a*', 'box-*', '!ab'], topics: [], webhook_hosts: [], networks: [10.0.0.0/8]}}}",
+		"KAFKA parties: {a: {token: x, may_send_to: [b]}}\nsources: [{kafka: {topic: t}, from: a, to: {header: to}, may_send_to: ['*']}]",
+		"KAFKA parties: {a: {may_send_to: ['*', '!hr']}}\nsources: [{kafka: {topic: t}, from: a, to: {header: to}, may_send_to: ['h*', '!hr']}]",
 		// A party also sends as a source, through a peer, and in reply.
 		"KAFKA parties: {a: {may_send_to: [erp], overrides: [{to: b, group: g}]}, b: {}}\nsources: [{kafka: {topic: t}, from: a, to: b}]",
 		"parties: {a: {may_send_to: [erp], overrides: [{to: b, duplicate_window: 9d}]}}\npeers: {p: {token: x, may_send_as: [a], may_send_to: [b]}}",
@@ -133,6 +137,23 @@ func TestSettingIsAcceptedWhereItHasAnEffect(t *testing.T) {
 	// A program may serve Handler with TLS of its own.
 	if err := (Config{Parties: map[string]Party{"a": {Subjects: []string{"a"}}}}).Validate(); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestRightToTopicsWithoutKafkaIsWarnedOf(t *testing.T) {
+	for text, warned := range map[string]bool{
+		"subscriptions: {topics: [t]}":                          true,
+		"parties: {a: {subscriptions: {topics: ['a.*']}}}":      true,
+		"subscriptions: {topics: []}":                           false,
+		"kafka: {brokers: 'k:1'}\nsubscriptions: {topics: [t]}": false,
+	} {
+		config, problems := loadText(t, text)
+		if problems != "" {
+			t.Fatal(problems)
+		}
+		if got := strings.Join(config.Warnings(), "\n"); strings.Contains(got, "subscriptions.topics: has no effect") != warned {
+			t.Errorf("%s\ngave the warnings %q", text, got)
+		}
 	}
 }
 
