@@ -44,3 +44,25 @@ routes:
 		})
 	}
 }
+
+func TestSenderCannotNameATopicThatIsSetAsideForSubscriptions(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		l.Kafka(kfake.SeedTopics(1, "copies", "common", "invoices"))
+		hub := l.Start("hub", partiesOf("acme", "globex")+`  erp: {may_send_to: [common]}
+subscriptions: {topics: [copies, common, "*"]}
+`+withKafka+`
+routes: [{to: globex, mailbox: {}}, {to: "*", kafka: {}}]`)
+		for _, topic := range []string{"copies", "common", "invoices"} {
+			hub.As("globex").Call(http.MethodPut, "/v1/subscriptions/"+topic, `{"recipient":"globex","consumer":{"kafka":{"topic":"`+topic+`"}}}`)
+		}
+		acme := hub.As("acme")
+		if answer := acme.Try(http.MethodPost, "/v1/to/copies", "forged"); answer.Code != http.StatusNotFound {
+			t.Errorf("naming the topic got %d", answer.Code)
+		}
+		// The operator has made one a recipient too, and no party's subscription can close the other.
+		for _, topic := range []string{"common", "invoices"} {
+			acme.Send(topic, topic, "")
+			acme.Await(topic, hop.Delivered)
+		}
+	})
+}

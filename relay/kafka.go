@@ -135,7 +135,7 @@ func (k *KafkaLink) plan(p *plan, at settings.Field, route *engine.Route) {
 		spelled := p.spelledRecipients(route.To)
 		options.NamedByParty = func(topic string) bool { return !slices.Contains(spelled, topic) }
 		options.CreateForParties = k.CreateTopics
-		route.Barred = slices.DeleteFunc(p.guardedTopics(), func(topic string) bool { return !options.NamedByParty(topic) })
+		route.Barred = slices.DeleteFunc(slices.Concat(p.guardedTopics(), p.topicsForCopies()), func(topic string) bool { return !options.NamedByParty(topic) })
 		madeFrom = append(madeFrom, spelled, p.peerTopics())
 	}
 	p.kafkaNeeds.Links = append(p.kafkaNeeds.Links, needed)
@@ -157,6 +157,21 @@ func (p *plan) guardedTopics() (topics []string) {
 		}
 	}
 	return topics
+}
+
+// topicsForCopies returns those that the operator has spelled out for subscriptions. A sender who named one would
+// write among the copies of a recipient that it may not send to. Patterns and the subscriptions themselves do
+// not count, or a party could close any recipient to the other senders.
+func (p *plan) topicsForCopies() []string {
+	if p.config.isOpen() {
+		return nil
+	}
+	topics := slices.Clone(p.config.Subscriptions.Topics)
+	for _, party := range p.config.Parties {
+		topics = append(topics, party.Subscriptions.Topics...)
+	}
+	slices.Sort(topics)
+	return slices.DeleteFunc(topics, func(name string) bool { return kafka.CheckTopic(name) != nil })
 }
 
 // spelledRecipients returns those of a route's recipients whose whole names the operator has written down.

@@ -31,7 +31,9 @@ func (p *plan) routesToTopic(topic string) (found []int) {
 		if route.Kafka == nil {
 			continue
 		}
-		byName := route.Kafka.Topic == "" && i == ofName && !slices.Contains(p.engine.Routes[i].Barred, topic)
+		// A topic that is barred only for its copies still has the route's pin, which its subscriptions follow.
+		guarded := slices.Contains(p.engine.Routes[i].Barred, topic) && slices.Contains(p.guardedTopics(), topic)
+		byName := route.Kafka.Topic == "" && i == ofName && !guarded
 		if byName || route.Kafka.Topic == topic {
 			found = append(found, i)
 		}

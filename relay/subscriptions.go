@@ -160,7 +160,7 @@ func (p *plan) mayCopyTo(party, topic string) bool {
 	allowed := p.rightsOf(party).topics
 	ofRoute := slices.ContainsFunc(p.config.Routes, func(r Route) bool { return r.Kafka != nil && cmp.Or(r.Kafka.Topic, r.To) == topic })
 	// A route with a pattern has the topics of all its recipients, but for those to which the party may send itself.
-	if !p.engine.Parties[party].MaySendTo.Match(topic) && p.routeInto(topic, pattern.List{"*"}) >= 0 {
+	if !p.engine.Parties[party].MaySendTo.Match(topic) && len(p.routesToTopic(topic)) > 0 {
 		ofRoute = true
 	}
 	return allowed.Match(topic) && (!ofRoute || p.config.isOpen() || slices.Contains(allowed, topic))
