@@ -18,6 +18,8 @@ const (
 	leastPayloadRoom = 2 << 20
 	// smallPayload is the size up to which a message waits only with its flow.
 	smallPayload = 16 << 10
+	// maxListedGaps bounds the groups that a node lists for its peer.
+	maxListedGaps = 256
 )
 
 // quotaLimit is the backlog that a peer with shares never passes. A payload may be larger than the whole quota,
@@ -70,7 +72,33 @@ func (e *Engine) mayLackNumber(r store.Reader, peer string) bool {
 	for range r.Gaps("") {
 		return true
 	}
-	return slices.ContainsFunc(e.rules().Routes, func(route Route) bool { return route.Kind == PeerLink && route.Name != peer })
+	return e.rules().leadsOnFrom(peer)
+}
+
+// leadsOnFrom reports whether a peer's messages may go on to another, where this node sees no gaps.
+func (r *rules) leadsOnFrom(peer string) bool {
+	return slices.ContainsFunc(r.Routes, func(route Route) bool { return route.Kind == PeerLink && route.Name != peer })
+}
+
+// Gaps never returns part of a list: a group that it lacked could wait for ever.
+func (p *peerRoom) Gaps() (groups []link.Group) {
+	e := p.link.engine
+	_, peer := splitQueue(store.Queue(p.link.name))
+	if e.rules().leadsOnFrom(peer) {
+		return nil
+	}
+	err := e.view(func(r store.Reader) {
+		for lane := range r.Gaps("") {
+			groups = append(groups, link.GroupOf(lane.Group()))
+			if len(groups) > maxListedGaps {
+				return
+			}
+		}
+	})
+	if err != nil || len(groups) > maxListedGaps {
+		return nil
+	}
+	return groups
 }
 
 // A farSpace is what the peer last said of its room for payloads, less what was sent since. A nil one sets no limit.
@@ -103,7 +131,12 @@ func (f *farSpace) fits(e *hop.Envelope, ahead int64) bool {
 		return true
 	}
 	needed := ahead + f.rest(e)
-	return needed <= f.Payloads || e.Sequence != 0 && needed <= f.Numbered
+	return needed <= f.Payloads || needed <= f.Numbered && f.mayAwait(e)
+}
+
+// mayAwait reports whether the peer's backlog could be waiting for a message, or for one behind it in its group.
+func (f *farSpace) mayAwait(e *hop.Envelope) bool {
+	return e.Sequence != 0 && (len(f.Gaps) == 0 || slices.Contains(f.Gaps, link.GroupOf(e.From, e.To, e.Group)))
 }
 
 func (p *peerRoom) errNoSpace(e *hop.Envelope) *hop.Error {

@@ -68,8 +68,9 @@ type greeting struct {
 	// NeedsReport asks for a greeting whenever the reader has read more.
 	NeedsReport bool `cbor:"8,keyasint,omitempty" json:"needs_report,omitempty"`
 	// These are the writer's link.Space after Read. An older node leaves them zero.
-	Numbered int64 `cbor:"9,keyasint,omitempty" json:"numbered,omitempty"`
-	Payloads int64 `cbor:"10,keyasint,omitempty" json:"payloads,omitempty"`
+	Numbered int64        `cbor:"9,keyasint,omitempty" json:"numbered,omitempty"`
+	Payloads int64        `cbor:"10,keyasint,omitempty" json:"payloads,omitempty"`
+	Gaps     []link.Group `cbor:"11,keyasint,omitempty" json:"gaps,omitempty"`
 }
 
 func (g greeting) equals(other greeting) bool {

@@ -170,6 +170,9 @@ func (s *peerSender) ownGreeting() (own greeting, err error) {
 	own.Full, own.HoldsBack = s.peer.room.Full(), true
 	space := s.peer.space()
 	own.Payloads, own.Numbered = space.Payloads, space.Numbered
+	if own.Numbered > own.Payloads {
+		own.Gaps = s.peer.room.Gaps()
+	}
 	// A quota may be passed, but the room on the disk may not.
 	own.Room = min(max(s.peer.room.Left(), leastPeerRoom), space.Payloads)
 	return own, nil

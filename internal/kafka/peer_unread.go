@@ -134,7 +134,7 @@ func (s *peerSender) holdBack() {
 		sent += u.Offset
 		begun[u.Digest] = u.Offset
 	}
-	s.peer.room.KeepWithin(link.Space{Payloads: s.far.Payloads, Numbered: s.far.Numbered}, sent, begun)
+	s.peer.room.KeepWithin(link.Space{Payloads: s.far.Payloads, Numbered: s.far.Numbered, Gaps: s.far.Gaps}, sent, begun)
 }
 
 // needsReport reports whether the writer would soon hold flows or payloads back, unless its peer says how far it has read.

@@ -26,7 +26,16 @@ type Space struct {
 	Payloads int64 `cbor:"1,keyasint,omitempty"`
 	// Numbered is the same for numbered messages, if that is more. A backlog that waits for a number cannot drain without it.
 	Numbered int64 `cbor:"2,keyasint,omitempty"`
+	// Gaps, unless it is empty, lists the only groups that Numbered is for. Only Kafka needs it, where a
+	// payload that is refused stays ahead of all others.
+	Gaps []Group `cbor:"-"`
 }
+
+// A Group stands for one group of a flow. It is a hash, like a Flow.
+type Group uint64
+
+// GroupOf returns a sender's group for a recipient.
+func GroupOf(from, to, group string) Group { return Group(FlowOf(from, to+"\x00"+group)) }
 
 // Room lets two peers tell each other which flows and payloads they have no room for, so that the others go on.
 // A list that is late or lost costs only time. The methods are safe for concurrent use.
@@ -37,6 +46,8 @@ type Room interface {
 	Left() int64
 	// Space returns the room for the peer's payloads, which have up to largest bytes. The keys of their Fragments begin with uploads.
 	Space(uploads string, largest int64) Space
+	// Gaps returns every group in which the peer's backlog could be waiting for a number, or nil if it cannot list them all.
+	Gaps() []Group
 	// KeepWithin takes the peer's Space. A message that is too large for it waits on the Siding. sent is what the link
 	// has written that the Space does not count yet, and begun how much of some payloads is in that.
 	KeepWithin(space Space, sent int64, begun map[hop.Digest]int64)

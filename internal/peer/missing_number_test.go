@@ -30,7 +30,7 @@ func TestMissingNumberArrivesWhileThePeerIsBeyondItsShareOfTheDisk(t *testing.T)
 func TestMissingNumberMayExceedThePeersShareOfTheDisk(t *testing.T) {
 	overEachLink(t, "", func(t *testing.T, _ *lab.Lab, s slowLine) {
 		// However many other groups have a gap.
-		for i := range 130 {
+		for i := range 260 {
 			group := "g" + strconv.Itoa(i)
 			s.acme.Send("crm", group, "x", "Relay-Group", group, "Relay-Sequence", "2")
 		}
@@ -71,5 +71,20 @@ func TestRepeatWithoutRoomDoesNotHoldUpTheMissingNumber(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.sendNumber(1, 10)
 		expectIDs(t, s.erp, "1", "2")
+	})
+}
+
+func TestAnotherGroupsGapLetsNoPayloadWithoutRoomStopTheLink(t *testing.T) {
+	overEachLink(t, "", func(t *testing.T, _ *lab.Lab, s slowLine) {
+		s.acme.Send("erp", "waiting", "x", "Relay-Group", "other", "Relay-Sequence", "2")
+		s.acme.Await("waiting", hop.Forwarded)
+		s.leaveRoom(150 << 10)
+		s.sendNumber(1, 100<<10)
+		s.expectOthersToPass(t, 2)
+		if state := s.acme.Status("1").State; state == hop.Forwarded {
+			t.Error("the payload was written where the peer cannot read past it")
+		}
+		s.leaveRoom(1 << 30)
+		expectIDs(t, s.erp, "1")
 	})
 }
