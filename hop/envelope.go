@@ -50,6 +50,7 @@ type Envelope struct {
 	Resent bool `json:"-" cbor:"25,keyasint,omitempty"`
 
 	// Stamp is when the first hop stored the message, in microseconds since 1970, and rises with each message there.
+	// The replay of a range has the time of its original instead.
 	// Forgotten is the stamp up to which that hop had let this sender's ids go, so that they could be used again.
 	// Both pass from node to node, and are zero if the first hop set none.
 	Stamp     uint64 `json:"-" cbor:"26,keyasint,omitempty"`

@@ -196,8 +196,11 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 }
 
 // create stores a message of the engine's own making, unless it has done so before.
-func (c *change) create(record store.Record) hop.Receipt {
-	a := &arrival{origin: origin{way: fromNode}, record: record, terms: c.rules.terms(record.Envelope.From, record.Envelope.To)}
+func (c *change) create(record store.Record) hop.Receipt { return c.createAsOf(record, 0) }
+
+// createAsOf is create for a message that every hop is to take as written at an earlier time.
+func (c *change) createAsOf(record store.Record, writtenAt store.Time) hop.Receipt {
+	a := &arrival{origin: origin{way: fromNode}, record: record, writtenAt: writtenAt, terms: c.rules.terms(record.Envelope.From, record.Envelope.To)}
 	receipt, _ := c.admit(a, true) // only a lack of room is returned, and it needs none
 	return receipt
 }

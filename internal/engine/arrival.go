@@ -45,6 +45,7 @@ type arrival struct {
 	// author and authorLane are link.Submission's.
 	author, authorLane string
 	// writtenAt is when a peer's first hop stored the message, or a source's record was written. It is zero if that is not known.
+	// For the replay of a range, it is when this node stored the original.
 	writtenAt store.Time
 	// holder is link.Submission's.
 	holder link.Holder

@@ -32,7 +32,7 @@ func (e *Engine) replayOnce(ctx context.Context, actor string, ref Ref, key stri
 		if record == nil {
 			return errNotKept(ref)
 		}
-		if receipt, err = c.replay(record, fmt.Sprint(key, " ", record.Position)); err == nil && !receipt.Duplicate {
+		if receipt, err = c.replay(record, fmt.Sprint(key, " ", record.Position), 0); err == nil && !receipt.Duplicate {
 			c.logAction(actor, "replay", Action{From: ref.From, ID: ref.ID, To: identity.To, Detail: "as " + receipt.ID})
 		}
 		return err
@@ -40,7 +40,8 @@ func (e *Engine) replayOnce(ctx context.Context, actor string, ref Ref, key stri
 	return receipt, err
 }
 
-func (c *change) replay(record *store.Record, occasion string) (hop.Receipt, error) {
+// replay makes a message for whoever had its recipient's name at writtenAt or, if that is zero, has it now.
+func (c *change) replay(record *store.Record, occasion string, writtenAt store.Time) (hop.Receipt, error) {
 	if c.engine.journal.Headroom() < 0 {
 		return hop.Receipt{}, errDiskFull()
 	}
@@ -57,7 +58,7 @@ func (c *change) replay(record *store.Record, occasion string) (hop.Receipt, err
 		return hop.Receipt{}, errSubscriptionGone()
 	}
 	again.SenderRemoved = record.SenderRemoved || c.rules.wasEarlierParty(c.Reader, record.Envelope.From, record.StoredAt)
-	receipt := c.create(again)
+	receipt := c.createAsOf(again, writtenAt)
 	if again.SenderRemoved {
 		identity := c.Identity(again.Ref())
 		if identity != nil {
@@ -237,7 +238,7 @@ func (e *Engine) replayAll(ctx context.Context, all []selected, key string, coun
 					break
 				}
 				// Retention can outlast the duplicate window, so two records may have one id.
-				receipt, err := c.replay(record, fmt.Sprint(key, " ", record.Position))
+				receipt, err := c.replay(record, fmt.Sprint(key, " ", record.Position), record.StoredAt)
 				if err != nil {
 					return err
 				}

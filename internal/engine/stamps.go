@@ -26,6 +26,10 @@ func (c *change) stamp(a *arrival) {
 	}
 	e.Stamp = max(uint64(max(c.now, 0)), c.Count(store.LastStamp)+1)
 	c.SetCount(store.LastStamp, e.Stamp)
+	if a.way == fromNode && a.writtenAt > 0 {
+		// Only a later hop knows whether the recipient's name has passed on since, and it goes by the stamp.
+		e.Stamp = min(e.Stamp, uint64(a.writtenAt))
+	}
 	if !a.placeID {
 		whole, own := c.rules.forgottenCounters(e.From, e.To)
 		e.Forgotten = max(c.Count(whole), c.Count(own))
@@ -72,7 +76,7 @@ func (c *change) takenID(a *arrival) (*store.Identity, error) {
 	return nil, nil
 }
 
-// checkWrittenFor refuses a peer's or a source's message that was written before its recipient's name passed to another party.
+// checkWrittenFor refuses a peer's, a source's or a replayed message that was written before its recipient's name passed to another party.
 // One whose link outlasts the party is only marked.
 func (c *change) checkWrittenFor(a *arrival) error {
 	if a.writtenAt <= 0 && a.holder == 0 {
