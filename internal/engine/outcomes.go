@@ -53,7 +53,11 @@ func (c *change) takeOutcome(m message, outcome hop.Outcome, recordAt func(numbe
 		if !settled {
 			if record := recordAt(identity.Place.Number); record != nil {
 				c.settle(identity.Place.Queue(), entry{identity.Place.Number, record})
+				c.SetHoldsBeyond(identity, record.Grouped() && record.Back == "" && mayBeRetried(outcome))
 			}
+		}
+		if identity.HoldsBeyond && !mayBeRetried(outcome) {
+			c.SetHoldsBeyond(identity, false)
 		}
 	} else if slices.ContainsFunc(identity.Beyond, func(e hop.Event) bool { return e.Event == eventOverdue }) {
 		identity.Overdue = true
@@ -63,6 +67,13 @@ func (c *change) takeOutcome(m message, outcome hop.Outcome, recordAt func(numbe
 	}
 	c.PutIdentity(m.Ref(), identity)
 	c.reportState(m)
+}
+
+// mayBeRetried reports whether an outcome tells of a dead letter that an operator can still have delivered.
+// No retry delivers one that came round a loop, and mending that loop takes a change of routes.
+func mayBeRetried(outcome hop.Outcome) bool {
+	isOver := func(e hop.Event) bool { return e.Event == eventDiscarded || e.Code == hop.RoutingLoop }
+	return outcome.State == hop.Failed && !slices.ContainsFunc(outcome.Trail, isOver)
 }
 
 const (

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/store"
 )
@@ -142,6 +143,9 @@ func (r *rules) checkUnfinished(in store.Reader) error {
 
 // checkBacklog reports whether any of a queue's backlog belongs elsewhere. What a peer has confirmed takes no other way.
 func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (strays bool, err error) {
+	if err := r.checkHeldBeyond(in, queue); err != nil {
+		return false, err
+	}
 	marks := readMarks(in, queue)
 	strays, err = r.checkForwarded(in, queue, first, marks.highest)
 	if err != nil {
@@ -195,6 +199,35 @@ func (r *rules) checkForwarded(in store.Reader, queue store.Queue, first, last u
 			"keep the old route until the peer has settled it, or remove the peer if it is gone for good", peer, record.Envelope.ID, record.Envelope.To)}
 	}
 	return false, nil
+}
+
+// checkHeldBeyond is checkForwarded for what has failed beyond a peer, where an operator may yet retry it.
+// That is settled here, so only its identity tells of it. No wait ends this refusal.
+func (r *rules) checkHeldBeyond(in store.Reader, queue store.Queue) error {
+	kind, peer := splitQueue(queue)
+	if kind != PeerLink || !r.hasPeer(peer) {
+		return nil
+	}
+	leaving := map[string]bool{}
+	for to := range in.HeldBeyond(queue) {
+		if r.wouldBeOvertaken(&store.Record{Envelope: hop.Envelope{To: to, Group: "any"}}, peer) {
+			leaving[to] = true
+		}
+	}
+	if len(leaving) == 0 {
+		return nil
+	}
+	for ref, raw := range in.Identities(store.TroubledIndex, "", Ref{}) {
+		identity := in.DecodeIdentity(raw)
+		if !identity.HoldsBeyond || !leaving[identity.To] || identity.Place.Queue() != queue {
+			continue
+		}
+		if identity.Place.Number > in.Count(queue.SentBeforeRemoval()) {
+			return fmt.Errorf("dead letter %q from %q to %q lies at peer %q or beyond, and the rest of its group would overtake it: "+
+				"retry or discard it there, or remove the peer if it is gone for good", ref.ID, ref.From, identity.To, peer)
+		}
+	}
+	return nil
 }
 
 // wouldBeOvertaken reports whether the rest of a forwarded record's group no longer goes to the peer that has it.

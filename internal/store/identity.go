@@ -61,6 +61,8 @@ type Identity struct {
 	Tenure Tenure `cbor:"80,keyasint,omitempty"`
 	// Use is the record's.
 	Use string `cbor:"95,keyasint,omitempty"`
+	// HoldsBeyond says that the message is a dead letter at a later hop, where it holds its group. See SetHoldsBeyond.
+	HoldsBeyond bool `cbor:"96,keyasint,omitempty"`
 	// ExpiryTimer is when the timer is due that was set for the message's expiry as it came, or zero.
 	ExpiryTimer Time `cbor:"57,keyasint,omitempty"`
 }
@@ -151,6 +153,7 @@ func (t Tx) PutIdentity(ref Ref, identity *Identity) {
 func (t Tx) Forget(ref Ref, identity *Identity) {
 	t.tx.Delete(ref.key(tableIdentities))
 	t.recharge(&identity.Charge, 0)
+	t.SetHoldsBeyond(identity, false)
 	if identity.ExpiryTimer != 0 {
 		t.DeleteTimer(Timer{Due: identity.ExpiryTimer, Kind: ExpiryTimer, Subject: ref.Text()})
 	}
