@@ -56,7 +56,7 @@ func (p *peerRoom) whyWaiting(e *hop.Envelope) *hop.Error {
 	return p.errNoSpace(e)
 }
 
-// waitsForRoom reports whether a parked record is held back, or waits for its turn or for the siding, and if so makes a waiter of its lane.
+// waitsForRoom reports whether a parked record is held back, or waits for a reload, its turn or the siding, and if so makes a waiter of its lane.
 func (c *change) waitsForRoom(record *store.Record) bool {
 	route, e := c.rules.routeOf(record), &record.Envelope
 	if route == nil || route.Kind != PeerLink {
@@ -68,7 +68,7 @@ func (c *change) waitsForRoom(record *store.Record) bool {
 		return false
 	}
 	large := c.engine.sidings.turnsAway(queue, record, room.far.Load())
-	if !large && !room.isHeldBack(e.From, e.To) && !room.waitsForTurn(record) {
+	if !large && !room.isHeldBack(e.From, e.To) && !room.isLeaving(e.To) && !room.waitsForTurn(record) {
 		return false
 	}
 	tied := !c.rules.match(e.To).leadsToPeer(route.Name)
@@ -106,7 +106,7 @@ func (c *change) wakeWaiters(queue store.Queue) {
 		anyWaiter, cursor = true, w.BeyondFlow()
 		switch rerouted := !w.Tied && !c.rules.match(w.To).leadsToPeer(peer); {
 		case gone || rerouted:
-		case !keepsUp || room.isHeldBack("", w.To):
+		case !keepsUp || room.isHeldBack("", w.To) || room.isLeaving(w.To):
 			cursor = w.BeyondRecipient()
 			continue
 		case room.isHeldBack(w.From, w.To), w.Large && c.engine.sidings.isFullFor(queue, w.From):

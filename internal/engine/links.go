@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/relay/relay/internal/store"
 )
@@ -15,6 +16,8 @@ type links struct {
 	byName map[string]*control
 	// frozen queues give out nothing, because their backlog is about to move.
 	frozen map[store.Queue]bool
+	// coming holds the rules of a reload while that waits for a peer to deliver.
+	coming atomic.Pointer[rules]
 }
 
 // get returns a control, or nil.

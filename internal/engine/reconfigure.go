@@ -36,10 +36,9 @@ func (e *Engine) Reconfigure(ctx context.Context, actor, summary string, config 
 	for deadline := time.Now().Add(patience); isInDoubt(err) && time.Now().Before(deadline) && wake.Sleep(ctx, settlePoll, nil); {
 		err = m.trySwitch(ctx, actor, summary)
 	}
+	e.links.coming.Store(nil)
 	if err != nil {
-		for queue := range m.strayed {
-			e.freeze(queue, false)
-		}
+		m.thaw()
 		if hop.CodeOf(err) != hop.Unavailable {
 			err = hop.Errorf(hop.Conflict, "%v", err)
 		}

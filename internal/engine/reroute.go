@@ -86,6 +86,12 @@ func (m *move) check(r store.Reader) (froze bool, err error) {
 			continue
 		}
 		strays, err := m.to.checkBacklog(r, queue, m.checked[queue]+1)
+		if _, waits := errors.AsType[undelivered](err); waits {
+			// The peer's reader may take long, so no link stands still for it. Only the recipients that leave a peer wait.
+			m.engine.links.coming.Store(m.to)
+			m.thaw()
+			return false, err
+		}
 		if strays && !m.strayed[queue] {
 			// Its link may have taken a stray since this reading began, so it is read again.
 			m.strayed[queue], froze = true, true
@@ -98,6 +104,31 @@ func (m *move) check(r store.Reader) (froze bool, err error) {
 		}
 	}
 	return froze, nil
+}
+
+// thaw lets all links go on. They may then take strays, so their queues have to be read again.
+func (m *move) thaw() {
+	for queue := range m.strayed {
+		delete(m.strayed, queue)
+		delete(m.checked, queue)
+		m.engine.freeze(queue, false)
+	}
+}
+
+// isLeaving reports whether a reload waits to lead a recipient away from this peer. Its messages are parked
+// meanwhile, or the peer might never have delivered all that it has. They go by the route that is in force afterwards.
+func (p *peerRoom) isLeaving(to string) bool {
+	coming := p.link.engine.links.coming.Load()
+	if coming == nil {
+		return false
+	}
+	_, peer := splitQueue(store.Queue(p.link.name))
+	route := coming.match(to)
+	// A message that would be stranded stays in the queue, where the check sees it.
+	if route == nil || route.Kind == Mailbox && !coming.hasReader(to) {
+		return false
+	}
+	return !route.leadsToPeer(peer) && p.link.engine.rules().match(to).leadsToPeer(peer)
 }
 
 // affected tells, from the routes alone, which queues may hold strays.
@@ -125,10 +156,15 @@ func (m *move) affected() func(store.Queue) bool {
 // An inDoubt is a refusal that ends once messages under way have come to rest.
 type inDoubt struct{ error }
 
+func (d inDoubt) Unwrap() error { return d.error }
+
 func isInDoubt(err error) bool {
 	_, ok := errors.AsType[inDoubt](err)
 	return ok
 }
+
+// An undelivered is a doubt that only a peer's outcomes can end.
+type undelivered struct{ error }
 
 // checkUnfinished refuses to remove a link that has left something at its far end which only it can put right.
 func (r *rules) checkUnfinished(in store.Reader) error {
@@ -195,8 +231,8 @@ func (r *rules) checkForwarded(in store.Reader, queue store.Queue, first, last u
 		if !r.hasPeer(peer) {
 			return true, nil
 		}
-		return true, inDoubt{fmt.Errorf("peer %q has yet to deliver message %q to %q, and the rest of its group would overtake it: "+
-			"keep the old route until the peer has settled it, or remove the peer if it is gone for good", peer, record.Envelope.ID, record.Envelope.To)}
+		return true, inDoubt{undelivered{fmt.Errorf("peer %q has yet to deliver message %q to %q, and the rest of its group would overtake it: "+
+			"keep the old route until the peer has settled it, or remove the peer if it is gone for good", peer, record.Envelope.ID, record.Envelope.To)}}
 	}
 	return false, nil
 }

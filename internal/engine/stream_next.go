@@ -192,6 +192,7 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		}
 		mayPostpone := before == unsent || s.postponesResent()
 		p.diverted = p.diverted || mayPostpone && s.room.isHeldBack(record.Envelope.From, record.Envelope.To)
+		p.diverted = p.diverted || before == unsent && s.kind == PeerLink && s.room.isLeaving(record.Envelope.To)
 		p.diverted = p.diverted || s.postponesResent() && s.engine.sidings.turnsAway(s.queue, record, far)
 		aside := !p.diverted && mayPostpone && s.stepsAside(record, tail-number+1, limit.Large, far, pending+bytes)
 		p.diverted = p.diverted || !aside && mayPostpone && s.givesWay(p.entry, tail)
