@@ -109,6 +109,7 @@ func (c *change) makeCopy(by copier, original *store.Record, shared uint64) {
 	if lacksTurn(original) {
 		keepNumber(&record, original)
 	}
+	record.Use = original.Use
 	record.Shared = shared
 	c.KeepShared(shared)
 	by.way.bind(&record)

@@ -22,8 +22,8 @@ const (
 	usedIDsSweptAt store.Counter = "swept-used-ids"
 )
 
-// usedIDsSweepInterval is long, since those rows last for months.
-const usedIDsSweepInterval = 7 * 24 * time.Hour
+// usedIDsSweepInterval is long, since those rows last for a week or for months.
+const usedIDsSweepInterval = 24 * time.Hour
 
 // The checkpoints at which a sweep goes on.
 const (
@@ -46,7 +46,7 @@ func (r *rules) sweepInterval() time.Duration {
 func (e *Engine) sweep(ctx context.Context) {
 	for wake.Sleep(ctx, min(e.rules().sweepInterval(), time.Minute), nil) {
 		e.warn(ctx, e.sweepIfDue(ctx, sweptAt, e.rules().sweepInterval(), e.sweepIdentities, e.sweepGroups), "forgetting old ids")
-		e.warn(ctx, e.sweepIfDue(ctx, usedIDsSweptAt, usedIDsSweepInterval, e.sweepUsedIDs), "forgetting the ids that went to gateways")
+		e.warn(ctx, e.sweepIfDue(ctx, usedIDsSweptAt, usedIDsSweepInterval, e.sweepUsedIDs), "forgetting the ids that went to gateways and webhooks")
 	}
 }
 

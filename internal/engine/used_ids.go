@@ -3,31 +3,59 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
+	"slices"
 	"time"
 
 	"github.com/relay/relay/internal/store"
 )
 
-// A gateway knows a repeat by its MessageId alone, and may remember that for longer than the duplicate window.
-// So an id that went to a gateway leaves a row behind, and the next message under that id gets a Use, which goes
-// into its MessageId. A Use follows from that row and the payload, and not from a clock or a counter. So a
-// sender's retry gets the same one after a restore.
+// A gateway knows a repeat by its MessageId alone, and a webhook's receiver by its webhook-id. Both may remember
+// that for longer than the duplicate window. So an id that went to either leaves a row behind, and the next message
+// under that id gets a Use, which goes into its MessageId or webhook-id. A Use follows from that row and the payload,
+// and not from a clock or a counter. So a sender's retry gets the same one after a restore.
 
-// leastUsedIDMemory is how long a row is kept, unless the partner's receipts are kept longer.
-const leastUsedIDMemory = 90 * 24 * time.Hour
+const (
+	// leastUsedIDMemory is how long a row is kept for a gateway, unless the partner's receipts are kept longer.
+	leastUsedIDMemory = 90 * 24 * time.Hour
+	// webhookIDMemory is that for a webhook, which may get far more messages.
+	webhookIDMemory = 7 * 24 * time.Hour
+	// webhookIDShare is the part of the free space from which a sender's ids leave no more rows for webhooks.
+	webhookIDShare = 8
+)
 
-// useOf returns the Use of a new message. It is empty unless a gateway may know another message under its id.
+// feedsWebhook reports whether a recipient's messages, or copies of them, go to a webhook.
+func (r *rules) feedsWebhook(to string) bool {
+	if route := r.match(to); route != nil && route.Kind == Webhook {
+		return true
+	}
+	return slices.ContainsFunc(r.subscribers.byRecipient[to], func(s *subscriber) bool { return s.present().Kind == Webhook })
+}
+
+// useOf returns the Use of a new message. It is empty unless a far end may know another message under its id.
 func (c *change) useOf(a *arrival) string {
+	// A copy has its original's, since its id follows from that one's.
+	if a.record.Copy != nil {
+		return a.record.Use
+	}
 	// An id that no sender has chosen always stands for the same message.
-	if len(c.rules.behind) == 0 || a.fresh || a.placeID || a.way == fromNode {
+	if a.fresh || a.placeID || a.way == fromNode {
 		return ""
 	}
-	e, used := &a.record.Envelope, c.UsedID(a.record.Ref())
+	e := &a.record.Envelope
+	if len(c.rules.behind) == 0 && !c.rules.feedsWebhook(e.To) {
+		return ""
+	}
+	used := c.UsedID(a.record.Ref())
 	if used == nil {
 		return ""
 	}
 	// A peer may send a message again after this node's window has ended.
 	if e.Stamp != 0 && e.Stamp == used.Stamp {
+		return used.Use
+	}
+	// Without both stamps nothing shows that it is not doing so, and a webhook must know a repeat.
+	unproven := a.record.Via != "" && (e.Stamp == 0 || used.Stamp == 0)
+	if route := c.rules.match(e.To); unproven && (route == nil || route.Kind != AS4) {
 		return used.Use
 	}
 	// The payload keeps two messages apart if a restore has taken away the row of the first.
@@ -39,21 +67,35 @@ func (c *change) useOf(a *arrival) string {
 func (c *change) freeID(ref Ref, identity *store.Identity) {
 	c.Forget(ref, identity)
 	c.dropDeadlines(ref, identity)
-	if len(c.rules.behind) == 0 || identity.Copy {
-		return
-	}
-	kind, _ := splitQueue(identity.Place.Queue())
-	keep := leastUsedIDMemory
-	if route := c.rules.match(identity.To); route != nil && route.Kind == AS4 {
-		kind = AS4
-		if receipts := c.rules.Parties[route.Party].KeepReceipts; receipts != nil {
-			keep = max(keep, *receipts)
-		}
-	}
-	if kind == AS4 {
+	if keep := c.usedIDMemory(identity); keep > 0 {
 		charge := store.IDCharge{Account: identity.Charge.Account}
 		c.PutUsedID(ref, &store.UsedID{Use: identity.Use, Stamp: identity.Stamp, Until: c.now.Add(keep), Charge: charge})
 	}
+}
+
+// usedIDMemory returns how long a forgotten id's row is kept, or zero if it leaves none.
+func (c *change) usedIDMemory(identity *store.Identity) time.Duration {
+	if identity.Copy {
+		return 0
+	}
+	if route := c.rules.match(identity.To); route != nil && route.Kind == AS4 {
+		if receipts := c.rules.Parties[route.Party].KeepReceipts; receipts != nil {
+			return max(leastUsedIDMemory, *receipts)
+		}
+		return leastUsedIDMemory
+	}
+	kind, _ := splitQueue(identity.Place.Queue())
+	if kind == AS4 && len(c.rules.behind) > 0 {
+		return leastUsedIDMemory
+	}
+	if kind != Webhook && !c.rules.feedsWebhook(identity.To) {
+		return 0
+	}
+	// A sender with a short window must not be refused for rows that outlast it.
+	if ids := c.Count(identity.Charge.ChargedTo()[0]); int64(ids) > c.engine.freeSpace(c.Reader)/webhookIDShare {
+		return 0
+	}
+	return webhookIDMemory
 }
 
 // KeepStandIn remembers which message a MessageId is for that does not spell its id, so that an answer can find it.

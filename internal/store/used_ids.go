@@ -2,7 +2,7 @@ package store
 
 import "iter"
 
-// A UsedID is what is left of an id that went to a gateway, once its duplicate window has ended.
+// A UsedID is what is left of an id that went to a gateway or a webhook, once its duplicate window has ended.
 type UsedID struct {
 	// Use and Stamp are those of the last message that had the id.
 	Use   string `cbor:"1,keyasint,omitempty"`
@@ -29,9 +29,12 @@ func (r Reader) Meant(messageID string) (ref Ref, found bool) {
 // UsedID returns what is left of an id, or nil.
 func (t Tx) UsedID(ref Ref) *UsedID { return probe[UsedID](t, ref.key(tableUsedIDs)) }
 
-// PutUsedID replaces what is left of an id, and charges its account.
+// PutUsedID replaces what is left of an id, and charges its account. The row lasts at least as long as the one before.
 func (t Tx) PutUsedID(ref Ref, used *UsedID) {
-	t.DeleteUsedID(ref)
+	if old := t.UsedID(ref); old != nil {
+		t.recharge(&old.Charge, 0)
+		used.Until = max(used.Until, old.Until)
+	}
 	t.recharge(&used.Charge, int64(leastIDCharge+len(ref.From)+len(ref.ID)+len(used.Meant.From)+len(used.Meant.ID)))
 	put(t, ref.key(tableUsedIDs), used)
 }

@@ -43,6 +43,14 @@ func ID(from, id string) string {
 	return "msg_" + hex.EncodeToString(sum[:20])
 }
 
+// idOf is ID for a message whose id may have been used before.
+func idOf(m *link.Message) string {
+	if m.Use == "" {
+		return ID(m.From, m.ID)
+	}
+	return ID(m.From, m.ID+"\x00"+m.Use)
+}
+
 // sign adds the timestamp and the signatures to a header that has the id.
 func sign(ctx context.Context, header http.Header, keys []Key, payload link.Payload) error {
 	header.Set(timestampHeader, strconv.FormatInt(time.Now().Unix(), 10))

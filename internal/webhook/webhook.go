@@ -78,7 +78,7 @@ func (c *Courier) Carry(ctx context.Context, m *link.Message) link.Result {
 func (c *Courier) header(ctx context.Context, m *link.Message) (http.Header, error) {
 	header := c.client.Header()
 	envelope.Write(header, &m.Envelope)
-	id := ID(m.From, m.ID)
+	id := idOf(m)
 	header.Set(idHeader, id)
 	// This also lets the transport repeat a call that met a connection just as the receiver closed it.
 	header.Set(envelope.IdempotencyKey, id)

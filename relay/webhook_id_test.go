@@ -1,0 +1,65 @@
+package relay_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/relay/relay/internal/testkit/lab"
+	"github.com/relay/relay/internal/webhook"
+)
+
+func TestIDThatIsUsedAgainGetsAWebhookIDOfItsOwn(t *testing.T) {
+	const consumer = `{"recipient":"erp","consumer":{"webhook":{"url":"http://erp"}}}`
+	for _, way := range []string{"route", "subscription"} {
+		t.Run(way, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				calls := make(chan string, 100)
+				l.Serve("erp", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					calls <- r.Header.Get("Webhook-Id")
+					if r.Header.Get("Relay-Attempt") == "1" {
+						w.WriteHeader(http.StatusInternalServerError)
+					}
+				}))
+				config := partiesOf("a") + "defaults: {duplicate_window: 1m}\n"
+				if way == "route" {
+					config += `routes: [{to: erp, webhook: {url: "http://erp", proxy: none}}]`
+				}
+				hub := l.Start("hub", config)
+				if way == "subscription" {
+					hub.As("admin").Call(http.MethodPut, "/v1/admin/subscriptions/relay:operator/all", consumer)
+				}
+				deliver := func() string {
+					hub.As("a").Send("erp", "same", "tea")
+					first := <-calls
+					time.Sleep(time.Millisecond)
+					hub.Restart()
+					time.Sleep(3 * time.Minute)
+					if len(calls) == 0 {
+						t.Fatal("the call was not repeated")
+					}
+					for len(calls) > 0 {
+						if retry := <-calls; retry != first {
+							t.Errorf("%s was tried again as %s", first, retry)
+						}
+					}
+					return first
+				}
+
+				first := deliver()
+				if way == "route" && first != webhook.ID("a", "same") {
+					t.Errorf("the first use is %s", first)
+				}
+				backup := hub.Copy()
+				second := deliver()
+				hub.RollBack(backup)
+				if again := deliver(); again != second {
+					t.Errorf("after a restore, %s was sent as %s", second, again)
+				}
+				if third := deliver(); first == second || second == third || first == third {
+					t.Errorf("the three uses are %s, %s and %s", first, second, third)
+				}
+			})
+		})
+	}
+}
