@@ -39,8 +39,8 @@ type arrival struct {
 	fresh bool
 	// placeID is link.Submission's PlaceID.
 	placeID bool
-	// copyID is link.Submission's, and judged is set if the recipient has subscriptions.
-	copyID string
+	// callID is link.Submission's, and judged is set if the recipient has subscriptions.
+	callID string
 	judged *judgement
 	// author and authorLane are link.Submission's.
 	author, authorLane string
@@ -52,7 +52,7 @@ type arrival struct {
 }
 
 func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) {
-	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, copyID: s.CopyID, placeID: s.PlaceID}
+	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, callID: s.CallID, placeID: s.PlaceID}
 	a.author, a.authorLane = s.Author, s.AuthorLane
 	a.writtenAt, a.holder = store.At(s.WrittenAt), s.Holder
 	if err := attach(&a.record, s.Payload); err != nil {
@@ -124,13 +124,17 @@ func (r *rules) validate(way link.Way, envelope *hop.Envelope) error {
 	case envelope.ID == "":
 		return hop.Errorf(hop.InvalidEnvelope, "a message from a peer needs an id")
 	case envelope.Hops > maxHops:
-		return hop.Errorf(hop.RoutingLoop, "the message has crossed more than %d hops", maxHops)
+		return errTooManyHops()
 	case envelope.Size > r.MaxPayload:
 		return r.errTooLarge()
 	case way != link.FromPeer && strings.HasPrefix(envelope.From, reservedPrefix):
 		return hop.Errorf(hop.Forbidden, "names that begin with %q are the nodes' own", reservedPrefix)
 	}
 	return envelope.Validate()
+}
+
+func errTooManyHops() error {
+	return hop.Errorf(hop.RoutingLoop, "the message has crossed more than %d hops", maxHops)
 }
 
 func (r *rules) errTooLarge() *hop.Error {

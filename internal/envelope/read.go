@@ -36,6 +36,7 @@ const (
 	Attempt     = "Relay-Attempt"
 
 	ContentDigest = "Content-Digest"
+	WebhookID     = "Webhook-Id"
 
 	// Prefix begins every header of Relay's own, and EventPrefix every attribute of a CloudEvent.
 	Prefix      = "Relay-"
@@ -57,12 +58,13 @@ func Read(h http.Header) (link.Submission, error) {
 			}
 		}
 	}
-	if h[Subscription] != nil {
-		s.CopyID = s.ID
-	}
 	key, err := Key(h)
 	if err != nil {
 		return s, err
+	}
+	// Every call of a webhook has its id as its key.
+	if h[Subscription] != nil || key != "" && key == h.Get(WebhookID) {
+		s.CallID = s.ID
 	}
 	if key != "" {
 		s.ID = key

@@ -67,8 +67,8 @@ type Submission struct {
 	AskedIdempotent *bool
 	// Fault, from a source or peer, has the message kept as failed for a reason that only the transport knows.
 	Fault *hop.Error
-	// CopyID is the id under which the message left a node as a subscription's copy, if it says so.
-	CopyID string
+	// CallID is the id under which the message left a node in a webhook's call, if it says so.
+	CallID string
 	// PlaceID says that the id names the place from which a source read the message, and so never names another.
 	PlaceID bool
 	// Author, from a source, is who the record says has chosen its id, and AuthorLane the partition that it

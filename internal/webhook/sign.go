@@ -14,11 +14,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/link"
 )
 
 const (
-	idHeader        = "Webhook-Id"
+	idHeader        = envelope.WebhookID
 	timestampHeader = "Webhook-Timestamp"
 	signatureHeader = "Webhook-Signature"
 )
