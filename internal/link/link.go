@@ -19,7 +19,7 @@ type Message struct {
 	// Number is its place in the link's queue. Numbers rise, with gaps.
 	Number   uint64
 	StoredAt time.Time
-	// Use tells the message from earlier ones that a gateway may know under the same id. It is usually empty.
+	// Use tells the message from earlier ones that a gateway or webhook may know under the same id. It is usually empty.
 	Use string
 	// Attempt counts from 1. Attempts made while the link was down do not count.
 	Attempt int
