@@ -85,9 +85,14 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 	c.takenBy = l.Reader
 	held, heldGroups := map[*lane]bool{}, map[shownGroup]bool{}
 	for _, p := range l.parcels {
-		x, excepted := exceptions[p.Ref()]
-		delete(exceptions, p.Ref())
-		group := shownGroup{p.Envelope.From, p.Envelope.To, p.Envelope.Group, p.Envelope.Subscription}
+		e := p.entry
+		// A lapse has changed the record since it was lent.
+		if e.Record == nil || l.Lapsed || l.extended {
+			e = c.reload(queue, p.number)
+		}
+		x, excepted := exceptions[e.Ref()]
+		delete(exceptions, e.Ref())
+		group := shownGroup{e.Envelope.From, e.Envelope.To, e.Envelope.Group, e.Envelope.Subscription}
 		switch {
 		case excepted && x.later:
 			ack.Later++
@@ -100,27 +105,25 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 			held[p.lane] = true
 			ack.Held++
 			c.divert(queue, c.reload(queue, p.number), nil)
-		// A lapse has changed the record since it was lent.
-		case l.Lapsed || l.extended:
-			ack.Delivered++
-			c.deliver(queue, c.reload(queue, p.number))
 		default:
 			ack.Delivered++
-			c.deliver(queue, p.entry)
+			c.deliver(queue, e)
 		}
 		// A reader sees no group in a source's records without a key, and so has taken their followers.
-		if excepted && p.Envelope.Group != "" {
+		if excepted && e.Envelope.Group != "" {
 			held[p.lane], heldGroups[group] = true, true
 		}
 	}
 	for ref := range exceptions {
 		return Ack{}, hop.Errorf(hop.InvalidRequest, "message %.200q from %.200q is not in this lease; nothing was settled", ref.ID, ref.From)
 	}
-	if ack.Delivered+ack.Failed > 0 {
-		c.SetCount(queue.LastAck(), uint64(c.now))
-	}
 	key := queue.Lease(l.id)
 	c.DeleteLease(key)
+	// A reader can hand the same message back without end. A repeat is told that the messages come again, which is true.
+	if ack.Delivered+ack.Failed == 0 {
+		return ack, nil
+	}
+	c.SetCount(queue.LastAck(), uint64(c.now))
 	c.PutAck(key, &ack)
 	c.setTimer(c.now.Add(ackMemory), store.AckTimer, string(key))
 	return ack, nil

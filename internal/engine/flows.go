@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/relay/relay/internal/store"
@@ -64,6 +65,8 @@ func (f *flows) whole() *window { return f.turns[0] }
 
 // open adds a window for a flow that has nothing up to a number.
 func (f *flows) open(key flowKey, scanned uint64) *window {
+	// The names may be part of one string with all the text of a record.
+	key = flowKey{strings.Clone(key.from), strings.Clone(key.to)}
 	if f.first == (flowKey{}) {
 		f.first = key
 	}

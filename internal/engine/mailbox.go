@@ -37,7 +37,8 @@ type mailbox struct {
 
 type lease struct {
 	store.Lease
-	id      string
+	id string
+	// parcels have no message, and a record only if keepsRecord has let them.
 	parcels []*parcel
 	// extended says that the lease may have lapsed before.
 	extended bool
@@ -103,7 +104,11 @@ func (m *mailbox) grant(ctx context.Context, reader string, parcels []*parcel, d
 	spans := make([]store.Span, len(parcels))
 	for i, p := range parcels {
 		granted.Messages[i], spans[i] = p.message, store.Span{First: p.number, Last: p.number}
+		keep := m.keepsRecord(p.Record)
 		p.slim()
+		if !keep {
+			p.Record = nil
+		}
 	}
 	l.Spans = store.Join(spans)
 	err := m.engine.updateForCaller(ctx, func(c *change) error {

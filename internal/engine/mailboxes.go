@@ -23,6 +23,10 @@ const (
 	fewLeased  = 100
 	// mostLeased bounds the leased messages in memory. Beyond it a mailbox reads its leases from the disk for each request.
 	mostLeased = 60_000
+
+	// A lease keeps records of up to smallEnvelope bytes of text, while all mailboxes have lent less than maxKeptRecords.
+	smallEnvelope  = 512
+	maxKeptRecords = 10_000
 )
 
 // mailboxes holds those that are being read. The others, however many, are only on disk.
@@ -41,6 +45,11 @@ func (m *mailbox) room() int {
 		return fewLeased - len(m.flows.lent)
 	}
 	return maxLeased - len(m.flows.lent)
+}
+
+// keepsRecord reports whether a lease may keep a record in memory, which spares its acknowledgement a read on the writer.
+func (m *mailbox) keepsRecord(record *store.Record) bool {
+	return store.EnvelopeSize(&record.Envelope) <= smallEnvelope && m.engine.mailboxes.leased.Load() < maxKeptRecords
 }
 
 // countLeased notes that the mailbox's leases have so many more messages.
@@ -118,8 +127,7 @@ func (m *mailbox) restoreLeases(r store.Reader) {
 				if number > span.Last {
 					break
 				}
-				p := &parcel{entry: entry{number, r.Decode(raw)}}
-				p.slim()
+				p := &parcel{entry: entry{number: number}}
 				w.lend(p, w.lane(r.LaneOf(raw)))
 				l.parcels = append(l.parcels, p)
 			}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"container/heap"
+	"crypto/sha256"
 	"slices"
 	"time"
 
@@ -92,8 +93,19 @@ func (w *window) canReadAhead(tail uint64) bool {
 	return !w.isFull() && (w.scanned < w.flows.scanned || w.flows.canDiscover(tail))
 }
 
-// lane returns the lane of a group, or a new one for an empty key.
-func (w *window) lane(key []byte) *lane {
+// shortKey returns the key of a group's lane in a window. A long name is hashed, since windows are bounded by count.
+func shortKey(name []byte) []byte {
+	const longest = 96
+	if len(name) <= longest {
+		return name
+	}
+	sum := sha256.Sum256(name)
+	return sum[:]
+}
+
+// lane returns the lane of a group, or a new one for an empty name.
+func (w *window) lane(name []byte) *lane {
+	key := shortKey(name)
 	l := w.groups[string(key)]
 	if l == nil {
 		l = &lane{window: w, key: string(key), index: -1}
@@ -166,7 +178,7 @@ func (w *window) catchUp(r store.Reader, from uint64) {
 			through = min(number-1, w.scanned)
 			break
 		}
-		l := w.groups[string(r.LaneOf(raw))]
+		l := w.groups[string(shortKey(r.LaneOf(raw)))]
 		if _, lent := w.flows.lent[number]; lent || l == nil || l.resume < from || l.resume > number || full[l] {
 			continue
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"strings"
 	"sync/atomic"
 	"testing"
 )
@@ -51,3 +52,29 @@ func TestWindowsOfManyWebhooksAreBoundedTogether(t *testing.T) {
 
 // LeasedInMemory is for the tests outside the package.
 func (e *Engine) LeasedInMemory() int64 { return e.mailboxes.leased.Load() }
+
+// CloseMailboxes takes the mailboxes out of memory, as if they had been idle. None may be in use.
+func (e *Engine) CloseMailboxes() {
+	e.mailboxes.mu.Lock()
+	defer e.mailboxes.mu.Unlock()
+	for _, m := range e.mailboxes.open {
+		e.mailboxes.close(m)
+	}
+}
+
+func TestWindowKeepsLittleOfLongGroupsAndTellsThemApart(t *testing.T) {
+	var inNode atomic.Int64
+	w := newFlows("mailbox/m", &inNode).whole()
+	long := strings.Repeat("g", 700)
+	for i, group := range []string{long + "1", long + "2", long + "1"} {
+		w.sort(uint64(i+1), []byte(group))
+	}
+	if len(w.groups) != 2 {
+		t.Errorf("two groups have %d lanes", len(w.groups))
+	}
+	for key := range w.groups {
+		if len(key) > 100 {
+			t.Errorf("a lane keeps %d bytes of its name", len(key))
+		}
+	}
+}
