@@ -85,6 +85,7 @@ func (c *change) publish(m message) {
 	copyWeight, worthSharing := weight(m.Record), len(m.Data) >= sharedFrom
 	judged := c.judged // storing a copy replaces it
 	severalMatch := judged.severalMatch(m.Record, audience)
+	beyondQuota := onTopic && c.mustExceedQuotas(m.Record, audience)
 	for i, s := range audience {
 		v := judged.verdictOf(m.Record, i, s)
 		p := c.progressOf(s)
@@ -104,7 +105,7 @@ func (c *change) publish(m message) {
 		case now && !v.matches:
 			c.noteNotCopied(m, c.serve(by, m.Record, v, 0))
 		// A topic's arrears wait while the subscription is full, whoever sent them.
-		case now && s.isFullFor(c.Reader, m.Envelope.From), !now && onTopic && v.matches && s.isFull(c.Reader):
+		case !beyondQuota && (now && s.isFullFor(c.Reader, m.Envelope.From) || !now && onTopic && v.matches && s.isFull(c.Reader)):
 			c.missForQuota(by, m.Record)
 			c.noteNotCopied(m, errMissedForRoom)
 			lackedRoom = true
@@ -134,6 +135,22 @@ func (c *change) publish(m message) {
 	m.Shared = shared
 	c.KeepShared(shared)
 	c.addToArrears(later, m.Record)
+}
+
+// mustExceedQuotas reports whether only full subscriptions want a topic's message, while the topic has others too.
+// As a dead letter it would stop its group for those others, and as a miss it would reach nobody. The disk
+// holds it either way, so the full ones take it within their parties' shares.
+func (c *change) mustExceedQuotas(record *store.Record, audience []*subscriber) bool {
+	var hasOthers bool
+	for i, s := range audience {
+		switch v := c.judged.verdictOf(record, i, s); {
+		case v.known && !v.matches:
+			hasOthers = true
+		case !v.known || !s.isFull(c.Reader):
+			return false
+		}
+	}
+	return hasOthers
 }
 
 // unfitForTopic returns why a topic's message must fail instead of being copied, or nil.

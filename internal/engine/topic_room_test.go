@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -47,5 +48,37 @@ func TestTopicsMessageThatWasKeptForASubscriptionWaitsUntilThatHasRoom(t *testin
 			n.t.Fatalf("%d copied, %d unjudged and %d missed", s.Copied, s.Unjudged, s.OverQuota.Count)
 		}
 		n.want(versions(n.collect("x", 6)), series("%d@1", 6)...)
+	})
+}
+
+func TestFullSubscriberOfATopicStopsNoOtherAndMissesNothingThatOnlyItWants(t *testing.T) {
+	run(t, unrouted(withRoomForTwoCopies), func(_ *testing.T, n *node) {
+		n.subscribe("idle", filtered(into("x"), `envelope.id.startsWith("x")`))
+		n.subscribe("reads", filtered(into("y"), `envelope.id.startsWith("y")`))
+		n.sendAll("g/x1", "g/x2", "g/x3", "g/y1", "g/x4")
+		n.send("g/y2")
+		n.powerCut()
+		n.wantCopies("y", "y1@1", "y2@1")
+		n.want(n.deadLetters())
+		n.wantCopies("x", "x1@1", "x2@1", "x3@1", "x4@1")
+		n.verify()
+	})
+}
+
+func TestFullSubscriberOfATopicIsStillKeptToItsShareOfTheDisk(t *testing.T) {
+	adjust := func(c *engine.Config) {
+		c.Routes, c.Defaults.QuotaIsSet = c.Routes[1:], true
+		withRoomForTwoCopies(c)
+	}
+	onTinyDisk(t, adjust, func(_ *testing.T, n *node) {
+		n.subscribe("idle", into("x"))
+		n.subscribe("reads", filtered(into("y"), `envelope.id.startsWith("y")`))
+		for _, text := range series("g/x%d", 12) {
+			n.send(text, carrying(strings.Repeat("x", tinyRoom/8)))
+			time.Sleep(2 * time.Second)
+		}
+		if s := n.subscription("idle"); s.Copied+s.Unjudged > 9 || len(n.deadLetters()) != 1 {
+			n.t.Fatalf("%d copied and %d unjudged, with the dead letters %q", s.Copied, s.Unjudged, n.deadLetters())
+		}
 	})
 }
