@@ -15,7 +15,7 @@ import (
 // About what some work takes in memory, in bytes.
 const (
 	pageWork = 2 << 20
-	// subscriptionWork is for any change of one, since each has the journal's writer index them all anew.
+	// subscriptionWork is for any change of one, since each has the journal's writer copy their index.
 	subscriptionWork = 2 << 20
 )
 

@@ -24,3 +24,32 @@ func TestPartyCannotLeadItsCopiesRoundALinkThatAnOperatorHasPaused(t *testing.T)
 		n.check(err)
 	})
 }
+
+func TestPartyCannotDeleteWhatAnOperatorHasPaused(t *testing.T) {
+	run(t, unrouted(), func(t *testing.T, n *node) {
+		const name = "webhook/relay:subscription.1.1"
+		n.subscribe("s", hooked("http://h/"))
+		byParty := named("s")
+		byParty.ByParty = true
+		wantRefusal := func() {
+			for _, discard := range []bool{false, true} {
+				_, err := n.Unsubscribe(t.Context(), byParty, discard)
+				n.refused(err, hop.Forbidden)
+			}
+		}
+		_, err := n.PauseSubscription(t.Context(), named("s"), true)
+		n.check(err)
+		wantRefusal()
+		_, err = n.PauseSubscription(t.Context(), named("s"), false)
+		n.check(err)
+
+		n.check(n.Pause(t.Context(), "op", name))
+		wantRefusal()
+		n.check(n.Resume(t.Context(), "op", name, nil))
+
+		_, err = n.PauseSubscription(t.Context(), byParty, true)
+		n.check(err)
+		_, err = n.Unsubscribe(t.Context(), byParty, false)
+		n.check(err)
+	})
+}

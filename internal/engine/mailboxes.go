@@ -77,7 +77,7 @@ func (r *rules) mailboxRoute(reader, name string) (*Route, error) {
 		return nil, hop.Errorf(hop.Unavailable, "the mailbox of %.200q is being emptied, since its party was removed", name)
 	}
 	route := r.mailboxOf(name)
-	if route == &unroutedMailbox && !r.subscribers.mailboxes[name] || (&hop.Envelope{From: "-", To: name}).Validate() != nil {
+	if route == &unroutedMailbox && r.subscribers.mailboxes[name] == 0 || (&hop.Envelope{From: "-", To: name}).Validate() != nil {
 		return nil, hop.Errorf(hop.NotFound, "no route leads %.200q to a mailbox", name)
 	}
 	return route, nil

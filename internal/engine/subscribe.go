@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -70,15 +69,14 @@ func (c *change) subscriberOf(asked SubscriptionChange) (found *subscriber, err 
 
 // putSubscription stores a subscription and puts it in force, or forgets one that is deleted and has no copy left.
 func (c *change) putSubscription(stored *store.Subscription, filter *filter) *subscriber {
-	s, all := c.rules.newSubscriber(prune(c.Reader, stored), filter), maps.Clone(c.rules.subscribers.byNumber)
+	s := c.rules.newSubscriber(prune(c.Reader, stored), filter)
 	if s.isSpent(c.Reader) {
 		c.DeleteSubscription(stored)
-		delete(all, s.Number)
+		c.rules = c.rules.replacing(s.Number, nil)
 	} else {
 		c.PutSubscription(s.Subscription)
-		all[s.Number] = s
+		c.rules = c.rules.replacing(s.Number, s)
 	}
-	c.rules = c.rules.with(all)
 	return s
 }
 
@@ -187,8 +185,8 @@ func (c *change) subscribe(asked SubscriptionChange, before *subscriber, d Defin
 // checkCount counts the deleted subscriptions whose copies still wait, or deleting would lift the quota.
 func (r *rules) checkCount(in store.Reader, party string) error {
 	own := 0
-	for _, s := range r.subscribers.byNumber {
-		if s.Party == party && !r.isLeftOver(in, s.Subscription) {
+	for _, s := range r.subscribers.byParty[party] {
+		if !r.isLeftOver(in, s.Subscription) {
 			own++
 		}
 	}
@@ -269,7 +267,9 @@ func (c *change) setPaused(asked SubscriptionChange, s *subscriber, paused bool)
 	next := *s.Subscription
 	next.Paused = paused
 	next.PausedByOperator = paused && (s.PausedByOperator || !asked.ByParty)
-	s = c.putSubscription(&next, s.filter)
+	if next.Paused != s.Paused || next.PausedByOperator != s.PausedByOperator {
+		s = c.putSubscription(&next, s.filter)
+	}
 	if paused {
 		c.logSubscription(asked, "pause", s, "")
 	} else {
@@ -312,8 +312,13 @@ type Deletion struct {
 func (e *Engine) Unsubscribe(ctx context.Context, asked SubscriptionChange, discard bool) (deletion Deletion, err error) {
 	var ended []*subscriber
 	err = e.updateForCaller(ctx, func(c *change) error {
-		if _, err := c.subscriberOf(asked); err != nil {
+		present, err := c.subscriberOf(asked)
+		if err != nil {
 			return err
+		}
+		// The party could put it again at once, and that one would run.
+		if asked.ByParty && present != nil && (present.PausedByOperator || c.hasPausedWebhook(present)) {
+			return hop.Errorf(hop.Forbidden, "an operator has paused this subscription or its webhook, and until that ends only an operator can delete it")
 		}
 		deletion.CutOver = store.CutOver{Position: c.Add(store.Positions, 1), At: c.now.Time()}
 		for _, stored := range c.Subscriptions("", asked.Party, asked.Name) {
@@ -374,11 +379,21 @@ func (e *Engine) ConsumerLinks() (links []ConsumerLink, changed <-chan struct{})
 // CloseConsumerLinks forgets the links that no subscription needs, other than those that still run.
 func (e *Engine) CloseConsumerLinks(ctx context.Context, running []ConsumerLink) error {
 	return e.update(ctx, func(c *change) error {
+		var closed []string
 		e.closeLinks(func(name string) bool {
-			_, needed := c.rules.subscribers.links[name]
-			return isConsumerLink(name) && !needed &&
+			unused := isConsumerLink(name) && c.rules.subscribers.links[name] == 0 &&
 				!slices.ContainsFunc(running, func(l ConsumerLink) bool { return linkName(l.Kind, l.Name) == name })
+			if unused {
+				closed = append(closed, name)
+			}
+			return unused
 		})
+		for _, name := range closed {
+			// Only the link of the mailboxes can come back, and an operator's pause with it.
+			if name != linkName(Mailbox, subscriptionLinks) {
+				c.DeleteLink(name)
+			}
+		}
 		return nil
 	})
 }

@@ -2,9 +2,7 @@ package engine
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/relay/relay/hop"
@@ -55,19 +53,6 @@ type way struct {
 
 // accountOf returns the part of the era's account that is charged for the copies of one sender's messages.
 func (w *way) accountOf(sender string) string { return store.RecipientAccount(w.account, sender) }
-
-// subscribers indexes the subscriptions. It does not change.
-type subscribers struct {
-	byNumber map[uint64]*subscriber
-	// byRecipient holds those that make copies, oldest first.
-	byRecipient map[string][]*subscriber
-	byParty     map[string][]*subscriber
-	// mailboxes are those that copies go to, and links those that the copies need.
-	mailboxes map[string]bool
-	links     map[string]linkTerms
-	// surplus holds the numbers of those that a lowered max has no room for.
-	surplus map[uint64]bool
-}
 
 func (r *rules) newSubscriber(stored *store.Subscription, filter *filter) *subscriber {
 	terms := r.subscriberTerms(stored.Party)
@@ -142,51 +127,6 @@ func retryOf(retry store.Retry, kind Kind) RetryPolicy {
 	return policy
 }
 
-// with returns the rules with other subscribers, and takes over the map.
-func (r *rules) with(byNumber map[uint64]*subscriber) *rules {
-	next := *r
-	next.subscribers = subscribers{byNumber, map[string][]*subscriber{}, map[string][]*subscriber{}, map[string]bool{}, map[string]linkTerms{}, r.findSurplus(byNumber)}
-	index := &next.subscribers
-	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-		s := byNumber[number]
-		if s.surplus != index.surplus[number] {
-			s = next.newSubscriber(s.Subscription, s.filter)
-			byNumber[number] = s
-		}
-		index.byParty[s.Party] = append(index.byParty[s.Party], s)
-		if !s.Deleted && s.forbidden == nil {
-			index.byRecipient[s.Recipient] = append(index.byRecipient[s.Recipient], s)
-		}
-		for _, outlet := range s.Outlets {
-			kind, name := splitQueue(outlet.Queue)
-			if kind == Mailbox {
-				index.mailboxes[name], name = true, r.mailboxOf(name).Name
-			}
-			if strings.HasPrefix(name, subscriptionLinks) && outlet.Consumer != (link.Consumer{}) {
-				index.links[linkName(kind, name)] = linkTerms{kind, DefaultRetry(kind)}
-			}
-		}
-	}
-	return &next
-}
-
-// findSurplus returns each party's newest subscriptions beyond its max. A cluster has none, since
-// moving a recipient can bring a member more than the max without any change of rights.
-func (r *rules) findSurplus(byNumber map[uint64]*subscriber) map[uint64]bool {
-	surplus, counts := map[uint64]bool{}, map[string]int{}
-	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-		s := byNumber[number]
-		if s.Deleted || s.Party == Operator || r.role != alone {
-			continue
-		}
-		counts[s.Party]++
-		if counts[s.Party] > r.subscriberTerms(s.Party).Max {
-			surplus[number] = true
-		}
-	}
-	return surplus
-}
-
 // withSubscribersOf takes over what other rules have from the journal, and judges the subscriptions anew.
 func (r *rules) withSubscribersOf(other *rules) *rules {
 	all := map[uint64]*subscriber{}
@@ -212,8 +152,9 @@ func (e *Engine) loadSubscriptions() error {
 
 // enact puts rules in force. Their links come first: a queue without one is moved without a lock.
 func (e *Engine) enact(r store.Reader, rules *rules) {
-	for name, terms := range rules.subscribers.links {
-		e.openLink(r, name, terms)
+	for name := range rules.subscribers.links {
+		kind, _ := splitQueue(store.Queue(name))
+		e.openLink(r, name, linkTerms{kind, DefaultRetry(kind)})
 	}
 	e.current.Store(rules)
 }

@@ -36,6 +36,9 @@ func (r Reader) Link(name string) Link {
 // PutLink stores the state of a link.
 func (t Tx) PutLink(name string, state Link) { put(t, tableLinks.key().name(name), &state) }
 
+// DeleteLink forgets the state of a link.
+func (t Tx) DeleteLink(name string) { t.tx.Delete(tableLinks.key().name(name)) }
+
 // Checkpoint returns a value of a transport's or the engine's own, or nil.
 func (r Reader) Checkpoint(name string) []byte { return r.raw.Get(tableCheckpoints.key().name(name)) }
 
