@@ -165,6 +165,8 @@ func (c *change) trim(shelf store.Shelf, by store.Time, enough int64) (t trimmed
 	type target struct {
 		queue store.Queue
 		stage store.Stage
+		// window is how long the records' senders can ask about them.
+		window time.Duration
 	}
 	joined := map[target]*store.Retained{}
 	var last *store.Retained
@@ -179,23 +181,36 @@ func (c *change) trim(shelf store.Shelf, by store.Time, enough int64) (t trimmed
 		}
 		last, rows = retained, rows+1
 		bytes += retained.Bytes
-		if into := joined[target{retained.Queue, retained.Stage}]; into != nil {
+		key := target{retained.Queue, retained.Stage, c.rules.longestWindowOf(retained.Sender)}
+		if into := joined[key]; into != nil {
 			into.Absorb(retained)
 		} else {
-			joined[target{retained.Queue, retained.Stage}] = retained
+			joined[key] = retained
 		}
 	}
 	if last == nil {
 		return t
 	}
 	c.Unshelve(last)
-	for _, retained := range joined {
+	for key, retained := range joined {
 		retained.Spans = store.Join(retained.Spans)
 		c.Trim(retained)
 		if shelf == store.RecordShelf {
 			// The runs say when a message was delivered, for as long as its sender can ask.
-			c.Retain(&store.Retained{Queue: retained.Queue, Spans: retained.Spans, Stage: store.Settled, Due: c.now.Add(c.rules.longestWindow)})
+			c.Retain(&store.Retained{Queue: retained.Queue, Spans: retained.Spans, Stage: store.Settled, Due: c.now.Add(key.window)})
 		}
 	}
 	return t
+}
+
+// longestWindowOf is how long a sender may still ask about a message. An empty name stands for any sender.
+func (r *rules) longestWindowOf(sender string) (longest time.Duration) {
+	if sender == "" {
+		return r.longestWindow
+	}
+	terms := r.agreement(sender)
+	for i := range terms {
+		longest = max(longest, terms[i].Window.Time)
+	}
+	return longest
 }

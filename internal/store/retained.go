@@ -17,6 +17,8 @@ type Retained struct {
 	Stage Stage `cbor:"4,keyasint,omitempty"`
 	// Bytes is the entry's part of RetainedBytes.
 	Bytes int64 `cbor:"20,keyasint,omitempty"`
+	// Sender has sent all the records. It is empty if they are from several, or if that is not known.
+	Sender string `cbor:"21,keyasint,omitempty"`
 
 	Due Time `cbor:"-"`
 	key key
@@ -24,6 +26,11 @@ type Retained struct {
 
 // Add takes a settled record, and its reference to its payload.
 func (r *Retained) Add(number uint64, record *Record) {
+	if from := record.Ref().From; len(r.Spans) == 0 {
+		r.Sender = from
+	} else if from != r.Sender {
+		r.Sender = ""
+	}
 	r.Spans = append(r.Spans, Span{First: number, Last: number})
 	// A copy's payload is usually its original's.
 	if record.Copy == nil {
@@ -45,6 +52,9 @@ func (r *Retained) Add(number uint64, record *Record) {
 func (r *Retained) Absorb(other *Retained) {
 	r.Spans, r.Files, r.Shared = append(r.Spans, other.Spans...), append(r.Files, other.Files...), append(r.Shared, other.Shared...)
 	r.Bytes += other.Bytes
+	if other.Sender != r.Sender {
+		r.Sender = ""
+	}
 }
 
 // A Shelf holds Retained entries in the order in which they fall due.

@@ -1,0 +1,76 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/relay/relay/internal/engine"
+	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/store"
+)
+
+const mailboxB = store.Queue("mailbox/b")
+
+func TestAckThatOnlyHandsBackLeavesNoRow(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		n.sendAll("g/1", "g/2")
+		lease := n.pull("b", 2)
+		_, err := n.Ack(t.Context(), "b", "b", lease.ID, nil, engine.HandBack{Ref: ref("1")})
+		n.check(err)
+		n.check(n.ReadStore(func(r store.Reader) {
+			if r.Ack(mailboxB.Lease(lease.ID)) != nil {
+				t.Error("the acknowledgement is kept, though a reader can make any number of them")
+			}
+		}))
+		time.Sleep(time.Minute)
+		n.want(ids(n.drain("b")), "1", "2")
+	})
+}
+
+func TestTimeOfDeliveryIsKeptForTheWindowOfItsOwnSender(t *testing.T) {
+	config := routed(engine.Mailbox, func(c *engine.Config) {
+		brief := engine.DefaultTerms()
+		brief.Window.Time = time.Minute
+		c.Routes[0].Retention = time.Second
+		c.Parties = map[string]engine.Party{
+			"a": {Terms: brief, MaySendTo: pattern.List{"b"}},
+			"b": {Terms: engine.DefaultTerms(), MaySendTo: pattern.List{"b"}},
+		}
+	})
+	run(t, config, func(t *testing.T, n *node) {
+		n.send("alone")
+		n.drain("b")
+		n.send("before")
+		n.send("lasting", func(s *link.Submission) { s.From = "b" })
+		n.send("after")
+		n.drain("b")
+		time.Sleep(2 * time.Minute)
+		n.check(n.ReadStore(func(r store.Reader) {
+			if r.Run(mailboxB, store.Settled, 1) != nil {
+				t.Error("a run has outlived its sender's window")
+			}
+			if r.Run(mailboxB, store.Settled, 3) == nil {
+				t.Error("a run has gone within the window of one of its senders")
+			}
+		}))
+	})
+}
+
+func TestStateOfASubscriptionsLinkGoesWithTheLink(t *testing.T) {
+	run(t, unrouted(), func(t *testing.T, n *node) {
+		const earlier, present = "webhook/relay:subscription.1.1", "webhook/relay:subscription.1.2"
+		for _, url := range []string{"http://h/1", "http://h/2"} {
+			n.subscribe("s", hooked(url))
+			_, err := n.PauseSubscription(t.Context(), named("s"), false)
+			n.check(err)
+		}
+		n.check(n.Pause(t.Context(), "op", present))
+		n.check(n.CloseConsumerLinks(t.Context(), nil))
+		n.check(n.ReadStore(func(r store.Reader) {
+			if r.Link(earlier).Since != 0 || !r.Link(present).Paused {
+				t.Errorf("the earlier link has the state %+v, and the present one %+v", r.Link(earlier), r.Link(present))
+			}
+		}))
+	})
+}
