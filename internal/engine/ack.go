@@ -84,6 +84,8 @@ type shownGroup struct{ from, to, group, subscription string }
 func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exception) (ack Ack, err error) {
 	c.takenBy = l.Reader
 	held, heldGroups := map[*lane]bool{}, map[shownGroup]bool{}
+	// last is the last message that was delivered or refused. Its ids' account is charged for remembering the ack.
+	var last *store.Record
 	for _, p := range l.parcels {
 		e := p.entry
 		// A lapse has changed the record since it was lent.
@@ -99,6 +101,7 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 			c.handBack(queue, c.reload(queue, p.number), x)
 		case excepted:
 			ack.Failed++
+			last = e.Record
 			c.divert(queue, c.reload(queue, p.number), hop.Errorf(hop.Refused, "%s", c.inReadersName(x.reason)))
 		// A reader that made an exception may have passed over its followers: losing one is worse than a repeat.
 		case held[p.lane] || heldGroups[group]:
@@ -107,6 +110,7 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 			c.divert(queue, c.reload(queue, p.number), nil)
 		default:
 			ack.Delivered++
+			last = e.Record
 			c.deliver(queue, e)
 		}
 		// A reader sees no group in a source's records without a key, and so has taken their followers.
@@ -120,11 +124,11 @@ func (c *change) acknowledge(queue store.Queue, l *lease, exceptions map[Ref]exc
 	key := queue.Lease(l.id)
 	c.DeleteLease(key)
 	// A reader can hand the same message back without end. A repeat is told that the messages come again, which is true.
-	if ack.Delivered+ack.Failed == 0 {
+	if last == nil {
 		return ack, nil
 	}
 	c.SetCount(queue.LastAck(), uint64(c.now))
-	c.PutAck(key, &ack)
+	c.PutAck(key, &ack, c.rules.idAccount(last))
 	c.setTimer(c.now.Add(ackMemory), store.AckTimer, string(key))
 	return ack, nil
 }

@@ -74,3 +74,23 @@ func TestStateOfASubscriptionsLinkGoesWithTheLink(t *testing.T) {
 		}))
 	})
 }
+
+func TestAckCountsWithItsSendersIDsUntilItIsForgotten(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		remembered := func() (bytes uint64) {
+			n.check(n.ReadStore(func(r store.Reader) { bytes = r.Count(store.Remembered("sender/a")) }))
+			return bytes
+		}
+		n.send("1")
+		before := remembered()
+		n.drain("b")
+		if remembered() <= before {
+			t.Error("the acknowledgement counts against nobody")
+		}
+		n.verify()
+		time.Sleep(time.Hour + time.Minute)
+		if after := remembered(); after != before {
+			t.Errorf("%d bytes count once it is forgotten, and %d did before it", after, before)
+		}
+	})
+}

@@ -86,7 +86,7 @@ func (m *mender) mend(ctx context.Context) error {
 	for _, next := range []func(store.Tx) bool{
 		m.readShelf, m.walkRecords(store.Queued), m.walkRecords(store.Parked), m.walkRecords(store.Waiting), m.walkUncopied(),
 		m.walkIdentities(store.FullIndex, m.checkIdentity), m.walkIdentities(store.DeadIndex, checkDead), m.walkGroups(), m.walkEvidence(),
-		m.walkUsedIDs(), m.walkShared(), m.conclude,
+		m.walkUsedIDs(), m.walkAcks(), m.walkShared(), m.conclude,
 	} {
 		if err := m.repeat(ctx, next); err != nil {
 			return err
@@ -153,6 +153,22 @@ func (m *mender) walkEvidence() func(store.Tx) bool {
 		return tx.AllEvidence(store.Ref{}, after)
 	}
 	return walk(all, func(_ store.Tx, _ string, evidence *store.Evidence) { m.countCharge(&evidence.Charge) })
+}
+
+func (m *mender) walkAcks() func(store.Tx) bool {
+	var after store.LeaseKey
+	return func(tx store.Tx) bool {
+		seen := 0
+		for key, charge := range tx.AckCharges(after) {
+			m.countCharge(&charge)
+			after = key
+			seen++
+			if seen == step {
+				return true
+			}
+		}
+		return false
+	}
 }
 
 func (m *mender) walkUsedIDs() func(store.Tx) bool {

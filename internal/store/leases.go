@@ -70,11 +70,42 @@ func (t Tx) PutLease(k LeaseKey, lease *Lease) { put(t, k.key(tableLeases), leas
 // DeleteLease ends a lease.
 func (t Tx) DeleteLease(k LeaseKey) { t.tx.Delete(k.key(tableLeases)) }
 
+type storedAck struct {
+	Ack
+	Account string `cbor:"5,keyasint,omitempty"`
+	Charge  int64  `cbor:"6,keyasint,omitempty"`
+}
+
 // Ack returns how a lease was acknowledged, or nil.
-func (r Reader) Ack(k LeaseKey) *Ack { return get[Ack](r, k.key(tableAcks)) }
+func (r Reader) Ack(k LeaseKey) *Ack {
+	if stored := get[storedAck](r, k.key(tableAcks)); stored != nil {
+		return &stored.Ack
+	}
+	return nil
+}
 
-// PutAck remembers how a lease was acknowledged.
-func (t Tx) PutAck(k LeaseKey, ack *Ack) { put(t, k.key(tableAcks), ack) }
+// PutAck remembers how a lease was acknowledged, and charges an account for that, if there is one.
+func (t Tx) PutAck(k LeaseKey, ack *Ack, account string) {
+	charge := IDCharge{Account: account}
+	t.recharge(&charge, int64(leastIDCharge+2*len(k))) // its timer spells the key again
+	put(t, k.key(tableAcks), &storedAck{*ack, charge.Account, charge.Bytes})
+}
 
-// DeleteAck forgets that.
-func (t Tx) DeleteAck(k LeaseKey) { t.tx.Delete(k.key(tableAcks)) }
+// DeleteAck undoes PutAck.
+func (t Tx) DeleteAck(k LeaseKey) {
+	if stored := get[storedAck](t.Reader, k.key(tableAcks)); stored != nil {
+		t.recharge(&IDCharge{stored.Account, stored.Charge}, 0)
+	}
+	t.tx.Delete(k.key(tableAcks))
+}
+
+// AckCharges yields what PutAck has charged, for the leases beyond a key.
+func (r Reader) AckCharges(after LeaseKey) iter.Seq2[LeaseKey, IDCharge] {
+	return func(yield func(LeaseKey, IDCharge) bool) {
+		for k, stored := range named[LeaseKey, storedAck](r, tableAcks.key(), after) {
+			if !yield(k, IDCharge{stored.Account, stored.Charge}) {
+				return
+			}
+		}
+	}
+}
