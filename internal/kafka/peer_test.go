@@ -61,7 +61,7 @@ func keepsIdentityOrderAndTrail(t *testing.T, k *testCluster) {
 	must(t, edge.offer(full))
 	want := full.Envelope
 	want.Size, want.Digest, want.Hops = full.Payload.Size(), full.Payload.Digest(), 1
-	want.Stamp = uint64(edge.await("full", hop.Stored).Trail[0].At.UnixMicro())
+	want.Stamp = uint64(edge.status("full").Trail[0].At.UnixMicro())
 	if got := hub.start().pull(1)[0].Envelope; !reflect.DeepEqual(got, want) {
 		t.Errorf("the envelope came as\n%+v, want\n%+v", got, want)
 	}
