@@ -94,3 +94,29 @@ func TestAckCountsWithItsSendersIDsUntilItIsForgotten(t *testing.T) {
 		}
 	})
 }
+
+func TestTimeOfForwardingIsKeptForTheWindowOfItsOwnSender(t *testing.T) {
+	config := routed(engine.PeerLink, withPeers, func(c *engine.Config) {
+		brief := engine.DefaultTerms()
+		brief.Window.Time = time.Minute
+		c.Parties["a"] = engine.Party{Terms: brief, MaySendTo: pattern.List{"b"}}
+		c.Parties["c"] = engine.Party{Terms: engine.DefaultTerms(), MaySendTo: pattern.List{"b"}}
+	})
+	run(t, config, func(t *testing.T, n *node) {
+		s := n.resume(engine.PeerLink, 0)
+		n.send("alone")
+		n.flush(s)
+		n.send("lasting", func(s *link.Submission) { s.From = "c" })
+		n.send("after")
+		n.flush(s)
+		time.Sleep(2 * time.Minute)
+		n.check(n.ReadStore(func(r store.Reader) {
+			if r.Run("peer/b", store.Forwarded, 1) != nil {
+				t.Error("a run has outlived its sender's window")
+			}
+			if r.Run("peer/b", store.Forwarded, 2) == nil {
+				t.Error("a run has gone within the window of one of its senders")
+			}
+		}))
+	})
+}

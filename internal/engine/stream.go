@@ -222,9 +222,22 @@ func (s *stream) confirm(ctx context.Context, through uint64, held []entry) erro
 		if s.kind == PeerLink && through > s.highest {
 			span := store.Span{First: s.highest + 1, Last: through}
 			c.PutRun(s.queue, store.Forwarded, store.Run{Span: span, At: c.now})
-			c.Retain(&store.Retained{Queue: s.queue, Spans: []store.Span{span}, Stage: store.Forwarded, Due: c.now.Add(c.rules.longestWindow)})
+			due := c.now.Add(c.rules.longestWindowOf(onlySender(held)))
+			c.Retain(&store.Retained{Queue: s.queue, Spans: []store.Span{span}, Stage: store.Forwarded, Due: due})
 		}
 	})
+}
+
+// onlySender returns who has sent all the entries, or "" if there is no such sender.
+func onlySender(entries []entry) string {
+	if len(entries) == 0 {
+		return ""
+	}
+	first := entries[0].Ref().From
+	if slices.ContainsFunc(entries, func(e entry) bool { return e.Ref().From != first }) {
+		return ""
+	}
+	return first
 }
 
 func (s *stream) Ready() <-chan struct{} {
