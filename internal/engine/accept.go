@@ -76,7 +76,7 @@ func (e *Engine) admitAll(ctx context.Context, request link.Request, arrivals []
 		c.shareAmongFlows(&request, arrivals)
 		for i := range arrivals {
 			if receipts[i], err = c.admit(&arrivals[i], i == 0); err != nil {
-				return &link.MessageError{Index: i, Err: err}
+				return &link.MessageError{Index: i, Err: err, AlsoFull: c.alsoFull(arrivals, i, err)}
 			}
 		}
 		for _, key := range request.Assembled {

@@ -24,6 +24,34 @@ func DeferringSources(j *journal.Journal) (all []DeferringSource, err error) {
 	return all, unavailable(err)
 }
 
+// alsoFull tries the rest of a source's request once a message has exceeded a quota, and returns the first message
+// of each further recipient without room. The source would otherwise offer it all again for each of them.
+// The refusal undoes what is stored here.
+func (c *change) alsoFull(arrivals []arrival, refused int, why error) (firsts []int) {
+	if arrivals[refused].way != link.FromSource || hop.CodeOf(why) != hop.QuotaExceeded {
+		return nil
+	}
+	full := map[string]bool{arrivals[refused].record.Envelope.To: true}
+	anyTaken := refused > 0
+	for i := refused + 1; i < len(arrivals); i++ {
+		to := arrivals[i].record.Envelope.To
+		if full[to] {
+			continue
+		}
+		_, err := c.admit(&arrivals[i], !anyTaken)
+		switch {
+		case err == nil:
+			anyTaken = true
+		case hop.CodeOf(err) == hop.QuotaExceeded:
+			full[to] = true
+			firsts = append(firsts, i)
+		default:
+			return firsts
+		}
+	}
+	return firsts
+}
+
 // ShowDeferred implements link.SourceIntake.
 func (e *Engine) ShowDeferred(source string, deferred []link.Deferred) {
 	c := e.links.get(linkName(Source, source))

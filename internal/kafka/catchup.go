@@ -183,13 +183,15 @@ func (t *turn) store(ctx context.Context, records []*kgo.Record) error {
 			}
 		}
 		err := t.commit(ctx, request, left, losses)
-		index, full := overQuotaAt(err)
-		if !full {
+		refusal := overQuota(err)
+		if refusal == nil {
 			t.cursor = last.Offset + 1
 			return err
 		}
-		key := t.routing.keyOf(offered[index])
-		stopAt[key], t.roomy[key.To] = offered[index], false
+		for _, index := range lastFirst(refusal) {
+			key := t.routing.keyOf(offered[index])
+			stopAt[key], t.roomy[key.To] = offered[index], false
+		}
 	}
 }
 

@@ -245,20 +245,24 @@ func (d *deferrer) commit(ctx context.Context, request link.Request, left spans,
 }
 
 // accept stores the reader's request, which has a message for each record, without those that have to wait.
+// It refuses the first record for which no span is left.
 func (d *deferrer) accept(ctx context.Context, request link.Request, records []*kgo.Record) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	all := request.Messages
 	// refusedAt gives the first record of each recipient that had no room.
 	refusedAt := map[string]int{}
+	var refusal *link.MessageError
 	if len(d.spans) == 0 {
 		d.routing = routing{d.source.ToHeader, d.source.To}
 		_, err := d.intake.Accept(ctx, request)
-		index, full := overQuotaAt(err)
-		if !full || d.source.ToHeader == "" {
+		refusal = overQuota(err)
+		if refusal == nil || d.source.ToHeader == "" {
 			return err
 		}
-		refusedAt[d.routing.keyOf(records[index]).To] = index
+		for _, index := range lastFirst(refusal) {
+			refusedAt[d.routing.keyOf(records[index]).To] = index
+		}
 	}
 	holders, err := d.holdersOf(records)
 	if err != nil {
@@ -272,6 +276,9 @@ func (d *deferrer) accept(ctx context.Context, request link.Request, records []*
 			key := d.routing.keyOf(r)
 			_, waits := left[key]
 			if first, refused := refusedAt[key.To]; waits || refused && i >= first {
+				if !waits && len(left) >= maxSpans {
+					return &link.MessageError{Index: i, Err: refusal.Err}
+				}
 				left.add(key, r, d.reader.progress.Histories[r.Partition], holders[key.To])
 				continue
 			}
@@ -279,11 +286,13 @@ func (d *deferrer) accept(ctx context.Context, request link.Request, records []*
 			request.Messages = append(request.Messages, all[i])
 		}
 		err := d.commit(ctx, request, left, d.losses)
-		index, full := overQuotaAt(err)
-		if !full || len(left) >= maxSpans {
+		refusal = overQuota(err)
+		if refusal == nil {
 			return err
 		}
-		refusedAt[d.routing.keyOf(records[offered[index]]).To] = offered[index]
+		for _, index := range lastFirst(refusal) {
+			refusedAt[d.routing.keyOf(records[offered[index]]).To] = offered[index]
+		}
 	}
 }
 
@@ -301,13 +310,20 @@ func (d *deferrer) holdersOf(records []*kgo.Record) (holders map[string]link.Hol
 	return holders, nil
 }
 
-// overQuotaAt returns the message that had a request refused for its quota, if one did.
-func overQuotaAt(err error) (index int, refused bool) {
+// overQuota returns nil unless a message had a request refused for its quota.
+func overQuota(err error) *link.MessageError {
 	which, ok := errors.AsType[*link.MessageError](err)
 	if !ok || hop.CodeOf(err) != hop.QuotaExceeded {
-		return 0, false
+		return nil
 	}
-	return which.Index, true
+	return which
+}
+
+// lastFirst returns the messages that had no room. In that order, the earliest of a span is the one that stays noted.
+func lastFirst(refusal *link.MessageError) []int {
+	indexes := append([]int{refusal.Index}, refusal.AlsoFull...)
+	slices.Reverse(indexes)
+	return indexes
 }
 
 func (d *deferrer) show() {

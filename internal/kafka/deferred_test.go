@@ -13,6 +13,8 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/testkit"
 )
 
 // byHeader returns a node whose source routes by the header "to", under a quota of about 40 records.
@@ -213,5 +215,37 @@ func TestPositionSkipsTheRecordsOfADeferredRecipientToo(t *testing.T) {
 		}
 		n.disk = n.snapshot()
 		n.start().expectAll("dead", values...)
+	})
+}
+
+func TestManyFullRecipientsCostFewRefusalsAndLoseNothing(t *testing.T) {
+	testkit.Bulky(t)
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic := k.topic(1)
+		recipients := numbered("r", maxSpans+10)
+		// Once the quota is full, the first record is all that a recipient has room for.
+		var all []*kgo.Record
+		for _, to := range recipients {
+			all = append(all, addressedTo(topic, to, strings.Repeat("x", 1500), "second")...)
+		}
+		k.produce(all...)
+		n := k.byHeader(topic)
+		n.parties["reader"] = engine.Party{MayRead: pattern.List{"r*"}}
+		n.start()
+		time.Sleep(10 * time.Second)
+		ways := n.engine.WaysIn()
+		source := slices.IndexFunc(ways, func(w engine.WayIn) bool { return w.Kind == string(engine.Source) })
+		if got := ways[source].Counts; got.Accepted < maxSpans || got.Refused > 50 {
+			t.Errorf("%d records were accepted, after %d refusals", got.Accepted, got.Refused)
+		}
+
+		terms := n.parties[sender].Terms
+		terms.Quota = 0
+		n.parties[sender] = engine.Party{Terms: terms}
+		n.start()
+		time.Sleep(10 * time.Second)
+		for offset := range all {
+			n.expectStored(k.offsetID(topic, offset))
+		}
 	})
 }

@@ -83,7 +83,7 @@ func (d *deferrer) reportLosses(ctx context.Context) error {
 		}
 		others := slices.DeleteFunc(slices.Clone(d.losses), func(other loss) bool { return other.ID == lost.ID })
 		err := d.commit(ctx, link.Request{Way: link.FromSource, Name: d.source.Name, Messages: []link.Submission{letter}}, d.spans, others)
-		if _, full := overQuotaAt(err); err != nil && !full {
+		if err != nil && overQuota(err) == nil {
 			return err
 		}
 	}

@@ -295,8 +295,8 @@ func (r *reader) store(ctx context.Context, records []*kgo.Record, patience int)
 		batch := withinBytes(records)
 		err := r.accept(ctx, batch)
 		// A source's batch may be larger than a recipient's whole share.
-		if index, full := overQuotaAt(err); full && index > 0 && r.deferrer != nil {
-			batch = batch[:index]
+		if refusal := overQuota(err); refusal != nil && refusal.Index > 0 && r.deferrer != nil {
+			batch = batch[:refusal.Index]
 			err = r.accept(ctx, batch)
 		}
 		switch {

@@ -86,6 +86,8 @@ type Submission struct {
 type MessageError struct {
 	Index int
 	Err   error
+	// AlsoFull, if a source's message exceeds a quota, has the first message of each further recipient that would.
+	AlsoFull []int
 }
 
 func (e *MessageError) Error() string { return fmt.Sprintf("message %d: %v", e.Index+1, e.Err) }
