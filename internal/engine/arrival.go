@@ -116,6 +116,10 @@ func (r *rules) examine(a *arrival) {
 		a.fault = r.checkSettledIn(envelope.From)
 	}
 	a.forbidden = r.authorise(a.origin, envelope)
+	a.record.Cleared = r.clearance(envelope)
+	if a.way == link.FromSource && mayNameOthers(envelope) {
+		a.record.Source = a.name
+	}
 	r.allow(a)
 }
 
@@ -162,5 +166,8 @@ func derive(original *store.Record, why hop.Derivation, occasion string) store.R
 	envelope.Derived, envelope.Original = why, envelope.ID
 	envelope.ID = derivedID(string(why)+"-"+kinOf(&envelope), envelope.From, envelope.ID, occasion)
 	envelope.Sequence, envelope.Last, envelope.ReplyWanted, envelope.Hops, envelope.Resent = 0, false, false, 0, false
-	return store.Record{Envelope: envelope, Data: original.Data, File: original.File, Account: original.Account, Back: original.Back, Tenure: original.Tenure}
+	return store.Record{
+		Envelope: envelope, Data: original.Data, File: original.File, Account: original.Account, Back: original.Back, Tenure: original.Tenure,
+		Source: original.Source, Cleared: original.Cleared,
+	}
 }

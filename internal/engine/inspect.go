@@ -70,6 +70,9 @@ func (i *inspector) inspect(e entry, before exposure) *parcel {
 	default:
 		hold := i.holdOf(e.Record)
 		p.diverted = hold != nil && !hold.Passes(e.Position)
+		if !p.diverted {
+			p.why = i.rules.checkUncleared(i.reader, e.Record)
+		}
 	}
 	p.diverted = p.diverted || p.why != nil
 	return p

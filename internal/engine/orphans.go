@@ -334,8 +334,8 @@ func (c *change) lostAsker(record *store.Record) error {
 
 // wasAskedOfEarlierParty reports whether a party answers a request that was for an earlier party of its name.
 // One that an operator has retried since is the later party's.
-func (c *change) wasAskedOfEarlierParty(r request, answer *arrival) bool {
-	return answer.way == link.FromParty && c.rules.wasEarlierParty(c.Reader, r.To, storedOrRetriedAt(r.Identity))
+func (r *rules) wasAskedOfEarlierParty(in store.Reader, asked *store.Identity, answerer origin) bool {
+	return answerer.way == link.FromParty && r.wasEarlierParty(in, asked.To, storedOrRetriedAt(asked))
 }
 
 func storedOrRetriedAt(identity *store.Identity) store.Time {

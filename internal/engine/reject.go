@@ -80,14 +80,6 @@ func (r *rules) canHoldGroup(e *hop.Envelope) bool {
 	return names.Validate() == nil && (e.Group != "" || e.Lane != "") && r.role != home
 }
 
-// originOf returns where a dead letter came from that was kept under an alias.
-func originOf(letter *store.Record) origin {
-	if letter.Via != "" {
-		return origin{link.FromPeer, peerOf(letter.Via)}
-	}
-	return origin{link.FromSource, letter.Source}
-}
-
 // replaceRejected lets a peer's sound message take the place of a copy that failed at the door, such as
 // one that was damaged on its way. It would otherwise wait behind itself.
 func (c *change) replaceRejected(a *arrival) {

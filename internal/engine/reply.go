@@ -104,6 +104,8 @@ func (c *change) answer(to *store.Record, reply *link.Reply) error {
 	if err := attach(&record, reply.Payload); err != nil {
 		return err
 	}
+	// The request gives the right to this answer.
+	record.Cleared = c.rules.clearance(&record.Envelope)
 	c.create(record)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/pattern"
+	"github.com/relay/relay/internal/store"
 )
 
 // authorise checks the right to reach everyone whom a message may reach. It needs no journal, and so
@@ -19,8 +20,8 @@ func (r *rules) authorise(from origin, e *hop.Envelope) error {
 // the right to reach its own sender, and nobody else.
 func (c *change) authoriseAnswer(a *arrival, asked request) error {
 	r, e := c.rules, &a.record.Envelope
-	invited := asked.invites(a) && !c.wasAskedOfEarlierParty(asked, a)
-	askedByGateway := c.wasAskedByGateway(a)
+	invited := asked.invites(a) && !r.wasAskedOfEarlierParty(c.Reader, asked.Identity, a.origin)
+	askedByGateway := r.wasAskedByGateway(c.Reader, a.origin, e)
 	if !invited && !askedByGateway {
 		return a.forbidden
 	}
@@ -35,14 +36,13 @@ func (c *change) authoriseAnswer(a *arrival, asked request) error {
 }
 
 // wasAskedByGateway reports whether a message answers one that its sender got from the gateway to which it goes.
-func (c *change) wasAskedByGateway(a *arrival) bool {
-	r, e := c.rules, &a.record.Envelope
+func (r *rules) wasAskedByGateway(in store.Reader, from origin, e *hop.Envelope) bool {
 	route := r.match(e.To)
 	if e.InReplyTo == "" || route == nil || route.Party == "" {
 		return false
 	}
-	asked := c.Identity(Ref{From: route.Party, ID: e.InReplyTo})
-	if asked == nil || c.wasAskedOfEarlierParty(request{asked}, a) {
+	asked := in.Identity(Ref{From: route.Party, ID: e.InReplyTo})
+	if asked == nil || r.wasAskedOfEarlierParty(in, asked, from) {
 		return false
 	}
 	return asked.To == e.From || r.mayRead(e.From, asked.To) || r.isBehind(asked.To, e.From)

@@ -87,8 +87,10 @@ type Record struct {
 	Apart bool `cbor:"16,keyasint,omitempty"`
 	// Alias is set on a dead letter that had no right to its own identity.
 	Alias *Ref `cbor:"17,keyasint,omitempty"`
-	// Source names the source of such a dead letter, if it came from one.
+	// Source names the source that the message came from, if its rights may have to be checked again.
 	Source string `cbor:"18,keyasint,omitempty"`
+	// Cleared is what the door has checked for a gateway.
+	Cleared *Clearance `cbor:"110,keyasint,omitempty"`
 	// Copy is set on a subscription's copy, which goes where that says and not by the routes.
 	Copy *Copy `cbor:"30,keyasint,omitempty"`
 	// Unjudged marks a message that has not had its turn, and so is still to be shown to the subscriptions.
@@ -107,6 +109,12 @@ type Record struct {
 	Tenure Tenure `cbor:"80,keyasint,omitempty"`
 	// Use is link.Message's.
 	Use string `cbor:"95,keyasint,omitempty"`
+}
+
+// A Clearance says that a message may go to a party's gateway with its reference, and with these final recipients.
+type Clearance struct {
+	Gateway string   `cbor:"1,keyasint"`
+	Names   []string `cbor:"2,keyasint,omitempty"`
 }
 
 // Attempts is how many have been made without settling the record.
