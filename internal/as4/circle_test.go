@@ -43,3 +43,29 @@ func TestMessageThatGoesRoundBetweenGatewaysBecomesADeadLetter(t *testing.T) {
 		})
 	}
 }
+
+func TestNoticeFromAnotherGatewayBringsNoNotice(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		notifying := setup{agreement: "deliver_to: shop", party: "notify_delivery: true"}
+		east, west := w.east(notifying), w.west(notifying)
+		east.As("erp").Send("west", "m", "tea")
+		wantBodies(t, west.As("shop").Collect(1), "tea")
+		if got := east.As("shop").Collect(1); len(got) != 1 || got[0].Type != "relay.delivered" {
+			t.Fatalf("got %+v, want the notice", got)
+		}
+		wantBodies(t, west.As("shop").Collect(0))
+	})
+}
+
+func TestNoticeOfACircleStartsNoEndlessOne(t *testing.T) {
+	run(t, func(t *testing.T, w world) {
+		// Each gateway sends back whatever it gets.
+		east := brake(w.east(setup{agreement: "deliver_to: west", party: "notify_failure: true"}))
+		west := w.west(setup{agreement: "deliver_to: east", party: "notify_failure: true"})
+		east.As("erp").Send("west", "m", "tea")
+		time.Sleep(20 * time.Second)
+		if dead := len(east.DeadLetters()) + len(west.DeadLetters()); dead != 2 {
+			t.Errorf("there are %d dead letters, want the message and its notice", dead)
+		}
+	})
+}

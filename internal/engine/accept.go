@@ -326,6 +326,8 @@ func (c *change) newMessage(a *arrival) message {
 	m.identity.Tenure = m.Tenure
 	m.Use = c.useOf(a)
 	m.identity.Use = m.Use
+	m.GatewayNotice = isGatewayNotice(&m.Envelope)
+	m.identity.GatewayNotice = m.GatewayNotice
 	m.Unjudged = true
 	m.identity.Charge.Account = c.rules.idAccount(m.Record)
 	if expires := c.rules.deadline(m.Record); !expires.IsZero() {

@@ -73,8 +73,15 @@ func hasLocalSender(record *store.Record) bool {
 	return record.Via == "" && record.Copy == nil && !record.SenderRemoved && !strings.HasPrefix(record.Envelope.From, reservedPrefix)
 }
 
+// isGatewayNotice reports whether a message is another node's notice that came by AS4. Its sender is then
+// the partner, and only the corner that every gateway passes on still names the node.
+func isGatewayNotice(e *hop.Envelope) bool {
+	return strings.HasPrefix(e.Properties["originalsender"], reservedPrefix)
+}
+
+// wantsNotice is never true of a notice, or two nodes would trade them for ever.
 func (c *change) wantsNotice(record *store.Record, kind string) bool {
-	if !hasLocalSender(record) || c.rules.role == home {
+	if !hasLocalSender(record) || record.GatewayNotice || c.rules.role == home {
 		return false
 	}
 	terms := c.rules.terms(record.Envelope.From, record.Envelope.To)
@@ -132,5 +139,5 @@ func (c *change) markOverdue(m message, why *hop.Error) {
 // standIn is as much of a record as its identity tells, which is enough to report on it.
 func standIn(ref Ref, identity *store.Identity) message {
 	envelope := hop.Envelope{From: ref.From, ID: ref.ID, To: identity.To, Group: identity.Group}
-	return message{&store.Record{Envelope: envelope, Via: identity.Via, SenderRemoved: identity.SenderRemoved}, identity}
+	return message{&store.Record{Envelope: envelope, Via: identity.Via, SenderRemoved: identity.SenderRemoved, GatewayNotice: identity.GatewayNotice}, identity}
 }

@@ -57,6 +57,8 @@ type Identity struct {
 	AuthorLane string `cbor:"71,keyasint,omitempty"`
 	// SenderRemoved is the record's.
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
+	// GatewayNotice is the record's.
+	GatewayNotice bool `cbor:"111,keyasint,omitempty"`
 	// Tenure is the record's.
 	Tenure Tenure `cbor:"80,keyasint,omitempty"`
 	// Use is the record's.

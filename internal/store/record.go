@@ -105,6 +105,8 @@ type Record struct {
 	SenderRemoved bool `cbor:"56,keyasint,omitempty"`
 	// ForEarlierParty marks a message that came after its recipient's name had passed on, and may be meant for the earlier party.
 	ForEarlierParty bool `cbor:"57,keyasint,omitempty"`
+	// GatewayNotice marks another node's notice that came by AS4.
+	GatewayNotice bool `cbor:"111,keyasint,omitempty"`
 	// Tenure is its sender's.
 	Tenure Tenure `cbor:"80,keyasint,omitempty"`
 	// Use is link.Message's.
