@@ -49,10 +49,10 @@ func fill(v reflect.Value, random *rand.Rand, rarity int) {
 
 func checkPacking[T packable](t *testing.T) (packedOnes int) {
 	t.Helper()
-	for seed := range uint64(2000) {
+	for seed := range uint64(3000) {
 		var value, before T
 		for _, v := range []*T{&value, &before} {
-			fill(reflect.ValueOf(v).Elem(), rand.New(rand.NewPCG(seed, 0)), 1+int(seed%20))
+			fill(reflect.ValueOf(v).Elem(), rand.New(rand.NewPCG(seed, 0)), 1+int(seed%30))
 		}
 		data := pack(Reader{}, nil, &value)
 		if data[0] == packed || data[0] == packedWithStamps {
