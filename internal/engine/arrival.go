@@ -33,6 +33,8 @@ type arrival struct {
 	allowance
 	// fault is why it cannot even be looked up, and forbidden why its origin may not send it.
 	fault, forbidden error
+	// faultID is link.Submission's.
+	faultID string
 	// refusal is why it was kept as failed.
 	refusal error
 	// fresh says that this node made the id up, so that no look-up can find it.
@@ -72,7 +74,7 @@ func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) 
 	}
 	switch digest := s.Payload.Digest(); {
 	case s.Fault != nil:
-		a.fault = s.Fault
+		a.fault, a.faultID = s.Fault, s.FaultID
 	case s.Digest != hop.Digest{} && s.Digest != digest:
 		a.fault = hop.Errorf(hop.DigestMismatch, "the payload has the digest %s, not %s", digest, s.Digest)
 	}

@@ -34,7 +34,12 @@ func (c *change) keepUnderAlias(a *arrival, why *hop.Error) hop.Receipt {
 		alias.From, a.record.Source = e.From, a.name
 		own := Ref{From: e.From, ID: e.ID}
 		if (&hop.Envelope{From: "-", To: "-", ID: e.ID}).Validate() == nil {
-			if known := c.remembered(own); known == nil || wasReadBefore(e, known) {
+			known := c.remembered(own)
+			if a.faultID != "" && (known == nil || !wasReadBefore(e, known)) {
+				own.ID = a.faultID
+				known = c.remembered(own)
+			}
+			if known == nil || wasReadBefore(e, known) {
 				alias = own
 			}
 		}
@@ -112,6 +117,10 @@ func (c *change) readmit(m message) error {
 		a.record.Account = m.Account
 	}
 	c.makeWayFor(a, m)
+	// Another author may have taken the id meanwhile. The retry is the operator's decision on any conflict.
+	fault := a.fault
+	c.separateAuthors(a)
+	a.fault = fault
 	receipt, _, err := c.store(a, true)
 	if m.Via != "" && receipt.Duplicate && receipt.State == hop.Failed {
 		// Dropping it as a repeat would let its group go on as if the retry had worked.

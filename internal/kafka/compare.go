@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -90,6 +91,7 @@ func (s *cutSearch) compareFrom(ctx context.Context, from int64) (comparison, er
 // compare notes what one record shows.
 func (s *cutSearch) compare(found *comparison, r *kgo.Record) (isNew bool, err error) {
 	m := s.source.submission(s.read, r)
+	m.ID = cmp.Or(m.FaultID, m.ID)
 	known, same, err := s.intake.Recognises(&m)
 	if err != nil {
 		return false, err

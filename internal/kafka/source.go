@@ -116,18 +116,22 @@ func (s *Source) submission(read progress, r *kgo.Record) link.Submission {
 	if e.To == "" {
 		problem, code = fmt.Errorf("no header %q names its recipient", s.ToHeader), hop.UnknownRecipient
 	}
-	if problem == nil {
-		m := link.Submission{Envelope: e, Payload: link.Bytes(r.Value), PlaceID: e.ID == placeID}
-		// A route writes each sender's own id, which is unique only together with that sender.
-		if !m.PlaceID && strings.EqualFold(s.IDHeader, headerID) {
-			m.Author, m.AuthorLane = groupOf(header(r, headerFrom)), laneOf(r)
+	m := link.Submission{Envelope: e, Payload: link.Bytes(r.Value)}
+	if problem != nil {
+		// The retry keeps the producer's id if it can, so that it is known for a repeat.
+		if kept.To == "" || kept.Validate() != nil {
+			kept.ID, kept.To = placeID, validName(kept.To)
 		}
-		return m
+		readHeaders(&kept, withValidHeaders(r))
+		m.Envelope, m.FaultID = kept, placeID
+		m.Fault = hop.Errorf(code, "%s: %s", describeRecord(r), strings.TrimPrefix(problem.Error(), string(code)+": "))
 	}
-	kept.ID, kept.To = placeID, validName(kept.To)
-	readHeaders(&kept, withValidHeaders(r))
-	fault := hop.Errorf(code, "%s: %s", describeRecord(r), strings.TrimPrefix(problem.Error(), string(code)+": "))
-	return link.Submission{Envelope: kept, Payload: link.Bytes(r.Value), PlaceID: true, Fault: fault}
+	m.PlaceID = m.ID == placeID
+	// A route writes each sender's own id, which is unique only together with that sender.
+	if !m.PlaceID && strings.EqualFold(s.IDHeader, headerID) {
+		m.Author, m.AuthorLane = groupOf(header(r, headerFrom)), laneOf(r)
+	}
+	return m
 }
 
 // laneOf names a record's partition, within the length of a lane.

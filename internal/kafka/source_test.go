@@ -275,3 +275,37 @@ func TestKeylessRecordsOfAPartitionStayInOnePartitionWithoutAKey(t *testing.T) {
 		}
 	})
 }
+
+func TestRepeatsOfARecordWithAnInvalidHeaderAreDeliveredOnce(t *testing.T) {
+	withFake(t, func(t *testing.T, k *testCluster) {
+		topic := k.topic(1)
+		n := k.reading(topic)
+		n.source.IDHeader = headerID
+		invalid := func(value, id string) *kgo.Record {
+			return withHeaders(topic, value, headerID, id, headerFrom, "erp", headerType, "\x00")
+		}
+		retry := func(offset int) {
+			t.Helper()
+			must(t, n.engine.Retry(t.Context(), "operator", engine.Ref{From: sender, ID: k.offsetID(topic, offset)}))
+		}
+		k.produce(invalid("a", "1"), invalid("a", "1"), withHeaders(topic, "b"))
+		n.start()
+		time.Sleep(time.Second)
+		retry(0)
+		retry(1)
+		n.expectAll(inbox, "a", "b")
+
+		// A late repeat holds nothing up.
+		k.produce(invalid("a", "1"), withHeaders(topic, "c"))
+		n.expectAll(inbox, "c")
+
+		// A dead letter does not take its id from a corrected record, or from another sender's.
+		k.produce(invalid("d", "2"), invalid("e", "3"))
+		k.produce(withHeaders(topic, "d", headerID, "2", headerFrom, "erp"), withHeaders(topic, "e", headerID, "3", headerFrom, "crm"))
+		time.Sleep(time.Second)
+		must(t, n.engine.Discard(t.Context(), "operator", engine.Ref{From: sender, ID: k.offsetID(topic, 5)}))
+		retry(6)
+		n.expectAll(inbox, "e", "d", "e")
+		n.expectNoDeadLetter()
+	})
+}

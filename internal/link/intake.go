@@ -67,6 +67,8 @@ type Submission struct {
 	AskedIdempotent *bool
 	// Fault, from a source or peer, has the message kept as failed for a reason that only the transport knows.
 	Fault *hop.Error
+	// FaultID, if set, is the id of that dead letter. The message takes its own id only once it is retried.
+	FaultID string
 	// CallID is the id under which the message left a node in a webhook's call, if it says so.
 	CallID string
 	// PlaceID says that the id names the place from which a source read the message, and so never names another.
@@ -76,7 +78,7 @@ type Submission struct {
 	Author, AuthorLane string
 	// WrittenAt, from a source, is the record's timestamp, if it has one.
 	WrittenAt time.Time
-	// Holder, for a record that a source had deferred, is who had its recipient's name when it was first read.
+	// Holder, from a source, is the latest that the record can have been written for.
 	Holder Holder
 	// Node, from a peer that stands for several, is the one that sent the message and is owed its outcome.
 	Node string
