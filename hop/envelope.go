@@ -72,7 +72,7 @@ type Envelope struct {
 	SubscriptionVersion uint64 `json:"subscription_version,omitempty" cbor:"31,keyasint,omitempty"`
 
 	// Hops counts the peer links that the message has crossed. The receiving node adds one.
-	// A webhook that posts the message back to its node counts as one too.
+	// A webhook's call from one node to another counts as one too.
 	Hops int `json:"hops,omitempty" cbor:"23,keyasint,omitempty"`
 }
 

@@ -11,21 +11,24 @@ import (
 	"github.com/relay/relay/internal/testkit/lab"
 )
 
-// postsBack is a route whose webhook sends as a to a recipient at the node "hub" itself.
-func postsBack(to, next string) string {
-	return fmt.Sprintf(`{to: %s, retry: {attempts: 1}, webhook: {url: "http://hub/v1/to/%s", proxy: none, headers: {Authorization: "Bearer %s"}}}`, to, next, lab.Token("a"))
+// postsTo is a route whose webhook sends as a to a recipient at a node.
+func postsTo(to, node, next string) string {
+	return fmt.Sprintf(`{to: %s, retry: {attempts: 1}, webhook: {url: "http://%s/v1/to/%s", proxy: none, headers: {Authorization: "Bearer %s"}}}`,
+		to, node, next, lab.Token("a"))
 }
 
-func TestWebhookThatLeadsBackToItsNodeEndsInADeadLetter(t *testing.T) {
+func TestWebhooksThatLeadInACircleEndInADeadLetter(t *testing.T) {
 	for name, c := range map[string]struct {
 		routes       string
 		wantMessages int
 	}{
-		"straight back":   {postsBack("x", "x"), 1},
-		"through another": {postsBack("x", "y") + "," + postsBack("y", "x"), 17},
+		"straight back":             {postsTo("x", "hub", "x"), 17},
+		"through another recipient": {postsTo("x", "hub", "y") + "," + postsTo("y", "hub", "x"), 17},
+		"through another node":      {postsTo("x", "far", "x"), 9},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				l.Start("far", partiesOf("a", "b")+"routes: ["+postsTo("x", "hub", "x")+"]")
 				hub := l.Start("hub", partiesOf("a", "b")+"routes: ["+c.routes+"]")
 				// A loop that takes no time would never let the clock go on.
 				hub.Throttle(10_000)
@@ -46,7 +49,7 @@ func TestWebhookThatLeadsBackToItsNodeEndsInADeadLetter(t *testing.T) {
 
 func TestWebhookMayPassAMessageToAnotherRecipientOfItsNode(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
-		hub := l.Start("hub", partiesOf("a", "b")+"routes: ["+postsBack("x", "b")+", {to: b, mailbox: {}}]")
+		hub := l.Start("hub", partiesOf("a", "b")+"routes: ["+postsTo("x", "hub", "b")+", {to: b, mailbox: {}}]")
 		hub.As("a").Send("x", "m", "tea")
 		hub.As("a").Await("m", hop.Delivered)
 		if got := hub.As("b").Collect(1); len(got) != 1 {

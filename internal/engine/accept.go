@@ -152,9 +152,9 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	if a.forbidden != nil && a.way == link.FromPeer {
 		return receipt, false, a.forbidden
 	}
-	if a.callID != "" && a.forbidden == nil {
-		if err := c.checkPostedBack(a); err != nil {
-			return receipt, false, err
+	if a.copyID != "" && a.forbidden == nil {
+		if known := c.Identity(Ref{From: record.Envelope.From, ID: a.copyID}); known != nil && known.Copy {
+			return receipt, false, hop.Errorf(hop.RoutingLoop, "the message is a copy that this node has made, and would be copied for ever")
 		}
 	}
 	if !a.fresh {
@@ -193,28 +193,6 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	c.noteReply(record, request)
 	c.setDeadlines(a)
 	return receiptOf(record.Ref(), m.identity, hop.Stored), true, nil
-}
-
-// checkPostedBack refuses the call of one of this node's own webhooks if it would go round for ever.
-// One that brings a message to another recipient counts as a hop, which ends a longer circle.
-func (c *change) checkPostedBack(a *arrival) error {
-	e := &a.record.Envelope
-	known := c.Identity(Ref{From: e.From, ID: a.callID})
-	switch {
-	case known == nil:
-		return nil
-	case known.Copy:
-		return hop.Errorf(hop.RoutingLoop, "the message is a copy that this node has made, and would be copied for ever")
-	case e.ID == a.callID || isSettled(c.Reader, known):
-		// It is a repeat, or no call is under way.
-		return nil
-	case known.To == e.To && known.Digest == e.Digest:
-		return hop.Errorf(hop.RoutingLoop, "the message is the call of a webhook of this node, and would be posted for ever")
-	case known.Hops >= maxHops:
-		return errTooManyHops()
-	}
-	e.Hops = known.Hops + 1
-	return nil
 }
 
 // create stores a message of the engine's own making, unless it has done so before.

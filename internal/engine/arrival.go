@@ -41,8 +41,8 @@ type arrival struct {
 	fresh bool
 	// placeID is link.Submission's PlaceID.
 	placeID bool
-	// callID is link.Submission's, and judged is set if the recipient has subscriptions.
-	callID string
+	// copyID is link.Submission's, and judged is set if the recipient has subscriptions.
+	copyID string
 	judged *judgement
 	// author and authorLane are link.Submission's.
 	author, authorLane string
@@ -54,7 +54,7 @@ type arrival struct {
 }
 
 func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) {
-	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, callID: s.CallID, placeID: s.PlaceID}
+	a = arrival{origin: from, record: store.Record{Envelope: s.Envelope}, copyID: s.CopyID, placeID: s.PlaceID}
 	a.author, a.authorLane = s.Author, s.AuthorLane
 	a.writtenAt, a.holder = store.At(s.WrittenAt), s.Holder
 	if err := attach(&a.record, s.Payload); err != nil {
@@ -87,7 +87,7 @@ func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) 
 
 func (a *arrival) completeAtFirstHop(askedIdempotent *bool) (err error) {
 	envelope := &a.record.Envelope
-	envelope.Hops, envelope.Derived, envelope.Original, envelope.Resent = 0, "", "", false
+	envelope.Derived, envelope.Original, envelope.Resent = "", "", false
 	if envelope.Group == "" {
 		envelope.Group = a.terms.Group
 	}
@@ -130,17 +130,13 @@ func (r *rules) validate(way link.Way, envelope *hop.Envelope) error {
 	case envelope.ID == "":
 		return hop.Errorf(hop.InvalidEnvelope, "a message from a peer needs an id")
 	case envelope.Hops > maxHops:
-		return errTooManyHops()
+		return hop.Errorf(hop.RoutingLoop, "the message has crossed more than %d hops", maxHops)
 	case envelope.Size > r.MaxPayload:
 		return r.errTooLarge()
 	case way != link.FromPeer && strings.HasPrefix(envelope.From, reservedPrefix):
 		return hop.Errorf(hop.Forbidden, "names that begin with %q are the nodes' own", reservedPrefix)
 	}
 	return envelope.Validate()
-}
-
-func errTooManyHops() error {
-	return hop.Errorf(hop.RoutingLoop, "the message has crossed more than %d hops", maxHops)
 }
 
 func (r *rules) errTooLarge() *hop.Error {

@@ -110,6 +110,8 @@ func (c *change) makeCopy(by copier, original *store.Record, shared uint64) {
 		keepNumber(&record, original)
 	}
 	record.Use = original.Use
+	// A circle can lead through a subscription's webhook.
+	record.Envelope.Hops = original.Envelope.Hops
 	record.Shared = shared
 	c.KeepShared(shared)
 	by.way.bind(&record)

@@ -68,7 +68,7 @@ func TestMessageUnderACopysIDIsNoRepeatOfTheCopy(t *testing.T) {
 			t.Errorf("a peer is told %+v", receipts[0])
 		}
 
-		again.CallID = again.ID
+		again.CopyID = again.ID
 		_, err = n.Accept(t.Context(), link.Request{Way: link.FromParty, Messages: []link.Submission{again}})
 		n.refused(err, hop.RoutingLoop)
 		n.verify()

@@ -358,9 +358,9 @@ func TestCopyThatComesBackIsRefused(t *testing.T) {
 	run(t, unrouted(), func(t *testing.T, n *node) {
 		n.subscribe("s", into("x"))
 		n.send("1")
-		_, err := n.try("2", func(s *link.Submission) { s.CallID = n.drain("x")[0].ID })
+		_, err := n.try("2", func(s *link.Submission) { s.CopyID = n.drain("x")[0].ID })
 		n.refused(err, hop.RoutingLoop)
-		n.send("3", func(s *link.Submission) { s.CallID = "the copy of another node" })
+		n.send("3", func(s *link.Submission) { s.CopyID = "the copy of another node" })
 	})
 }
 

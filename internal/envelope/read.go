@@ -3,6 +3,7 @@ package envelope
 
 import (
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/relay/relay/hop"
@@ -36,7 +37,8 @@ const (
 	Attempt     = "Relay-Attempt"
 
 	ContentDigest = "Content-Digest"
-	WebhookID     = "Webhook-Id"
+	// Hops is on a webhook's call. It lacks the Prefix, since the first release refuses such a header that it does not know.
+	Hops = "Webhook-Hops"
 
 	// Prefix begins every header of Relay's own, and EventPrefix every attribute of a CloudEvent.
 	Prefix      = "Relay-"
@@ -58,19 +60,22 @@ func Read(h http.Header) (link.Submission, error) {
 			}
 		}
 	}
+	if h[Subscription] != nil {
+		s.CopyID = s.ID
+	}
 	key, err := Key(h)
 	if err != nil {
 		return s, err
-	}
-	// Every call of a webhook has its id as its key.
-	if h[Subscription] != nil || key != "" && key == h.Get(WebhookID) {
-		s.CallID = s.ID
 	}
 	if key != "" {
 		s.ID = key
 	}
 	if s.ContentType, err = Single(h, "Content-Type"); err != nil {
 		return s, err
+	}
+	if hops := h[Hops]; hops != nil {
+		count, _ := strconv.ParseUint(hops[0], 10, 8) // what is no number counts as none
+		s.Hops = int(count)
 	}
 	s.ContentEncoding = strings.Join(h["Content-Encoding"], ", ")
 	s.TraceParent, s.TraceState = Trace(h)

@@ -69,8 +69,8 @@ type Submission struct {
 	Fault *hop.Error
 	// FaultID, if set, is the id of that dead letter. The message takes its own id only once it is retried.
 	FaultID string
-	// CallID is the id under which the message left a node in a webhook's call, if it says so.
-	CallID string
+	// CopyID is the id under which the message left a node as a subscription's copy, if it says so.
+	CopyID string
 	// PlaceID says that the id names the place from which a source read the message, and so never names another.
 	PlaceID bool
 	// Author, from a source, is who the record says has chosen its id, and AuthorLane the partition that it

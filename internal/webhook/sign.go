@@ -14,12 +14,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relay/relay/internal/envelope"
 	"github.com/relay/relay/internal/link"
 )
 
 const (
-	idHeader        = envelope.WebhookID
+	idHeader        = "Webhook-Id"
 	timestampHeader = "Webhook-Timestamp"
 	signatureHeader = "Webhook-Signature"
 )

@@ -83,6 +83,7 @@ func (c *Courier) header(ctx context.Context, m *link.Message) (http.Header, err
 	// This also lets the transport repeat a call that met a connection just as the receiver closed it.
 	header.Set(envelope.IdempotencyKey, id)
 	header.Set(envelope.Attempt, strconv.Itoa(m.Attempt))
+	header.Set(envelope.Hops, strconv.Itoa(m.Hops+1))
 	return header, sign(ctx, header, c.options.Keys, m.Payload)
 }
 

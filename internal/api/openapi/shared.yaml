@@ -102,7 +102,7 @@ components:
         original: {type: string}
         subscription: {type: string}
         subscription_version: {type: integer}
-        hops: {type: integer, description: The peer links that it has crossed.}
+        hops: {type: integer, description: The peer links and the webhook calls between Relays that it has crossed.}
     Definition:
       type: object
       properties:
