@@ -19,7 +19,7 @@ func takeERPHome(edge *lab.Node) {
 }
 
 func TestRouteDoesNotLeaveAPeerThatKeepsADeadLetterOfAGroup(t *testing.T) {
-	for _, ending := range []string{"retry", "discard"} {
+	for _, ending := range []string{"retry", "discard", "wipe"} {
 		t.Run(ending, func(t *testing.T) {
 			lab.Run(t, func(t *testing.T, l *lab.Lab) {
 				edge, hub := startEdgeAndHub(l)
@@ -42,7 +42,12 @@ func TestRouteDoesNotLeaveAPeerThatKeepsADeadLetterOfAGroup(t *testing.T) {
 				edge.Config.Routes = before
 				edge.Start()
 
-				hub.As("admin").Call(http.MethodPost, "/v1/admin/messages/a/erp/"+ending, "")
+				if ending == "wipe" {
+					hub.Wipe()
+					edge.As("admin").Call(http.MethodPost, "/v1/admin/messages/a/erp/discard", "")
+				} else {
+					hub.As("admin").Call(http.MethodPost, "/v1/admin/messages/a/erp/"+ending, "")
+				}
 				hub.As("erp").Collect(0)
 				takeERPHome(edge)
 				waysToChange["reload"](t, edge)

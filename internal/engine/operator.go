@@ -98,7 +98,12 @@ func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
 	queue := place.Queue()
 	return e.withPartOfQueue(ctx, queue, holding(place.Number), func(c *change, isOut func(uint64) bool) error {
 		why := hop.Errorf(hop.Refused, "an operator discarded it")
-		if identity := c.Identity(ref); identity != nil && identity.Place.Area == store.Queued && !isSettled(c.Reader, identity) {
+		identity := c.Identity(ref)
+		if identity != nil && identity.HoldsBeyond {
+			c.giveUpBeyond(actor, ref, identity)
+			return nil
+		}
+		if identity != nil && identity.Place.Area == store.Queued && !isSettled(c.Reader, identity) {
 			if identity.Place.Queue() != queue || isOut(identity.Place.Number) {
 				return hop.Errorf(hop.Conflict, "message %q is under way, and its recipient may have it: pause the link, and let the call, lease or batch end", ref.ID)
 			}
@@ -127,6 +132,14 @@ func (e *Engine) Discard(ctx context.Context, actor string, ref Ref) error {
 		}
 		return nil
 	})
+}
+
+// giveUpBeyond lets a route leave a peer although a message has failed there. After a wipe or a restore,
+// no outcome may ever say that its dead letter is gone.
+func (c *change) giveUpBeyond(actor string, ref Ref, identity *store.Identity) {
+	c.logAction(actor, "discard", Action{From: ref.From, ID: ref.ID, To: identity.To, Group: identity.Group, Detail: "on this node only; a later hop may keep its dead letter"})
+	c.SetHoldsBeyond(identity, false)
+	c.PutIdentity(ref, identity)
 }
 
 // discard deletes a parked message, which stays failed.

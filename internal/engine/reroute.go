@@ -260,7 +260,7 @@ func (r *rules) checkHeldBeyond(in store.Reader, queue store.Queue) error {
 		}
 		if identity.Place.Number > in.Count(queue.SentBeforeRemoval()) {
 			return fmt.Errorf("dead letter %q from %q to %q lies at peer %q or beyond, and the rest of its group would overtake it: "+
-				"retry or discard it there, or remove the peer if it is gone for good", ref.ID, ref.From, identity.To, peer)
+				"retry or discard it there, or discard it here if it is gone", ref.ID, ref.From, identity.To, peer)
 		}
 	}
 	return nil
