@@ -42,7 +42,9 @@ type change struct {
 	settlements []*settlement
 	outcomes    map[string][]hop.Outcome
 
-	grown      []store.Queue
+	grown []store.Queue
+	// wereIdle holds the recipients' accounts that were next to empty when the change began, and are not now.
+	wereIdle   map[string]bool
 	news       []Ref
 	nextTimer  store.Time
 	failures   []failure

@@ -158,13 +158,28 @@ func TestOneCallersUncollectedRepliesLeaveRoomForAServicesOtherMessages(t *testi
 	})
 }
 
-func TestTwoLargeMessagesForOneRecipientLeaveRoomForAnother(t *testing.T) {
-	config := routed(engine.Mailbox, withQuota(100_000), func(c *engine.Config) {
+func withTwoRecipients() engine.Config {
+	return routed(engine.Mailbox, withQuota(100_000), func(c *engine.Config) {
 		c.Parties["a"] = engine.Party{MaySendTo: pattern.List{"b", "live"}, Terms: c.Parties["a"].Terms}
 		c.Parties["live"] = engine.Party{Terms: c.Defaults}
 		c.Routes = append(c.Routes, engine.Route{To: "live", Kind: engine.Mailbox, Name: "live"})
 	})
-	run(t, config, func(_ *testing.T, n *node) {
+}
+
+func TestBatchWithinTheQuotaIsTakenForARecipientThatKeepsUp(t *testing.T) {
+	run(t, withTwoRecipients(), func(t *testing.T, n *node) {
+		n.send("small")
+		large := carrying(strings.Repeat("x", 30_000))
+		batch := []link.Submission{submission("1", large), submission("2", large), submission("3", large)}
+		_, err := n.Accept(t.Context(), link.Request{Way: link.FromParty, Messages: batch})
+		n.check(err)
+		_, err = n.try("4")
+		n.refused(err, hop.QuotaExceeded)
+	})
+}
+
+func TestTwoLargeMessagesForOneRecipientLeaveRoomForAnother(t *testing.T) {
+	run(t, withTwoRecipients(), func(_ *testing.T, n *node) {
 		half := carrying(strings.Repeat("x", 49_000))
 		n.send("1", half)
 		_, err := n.try("2", half)

@@ -12,6 +12,8 @@ import (
 const (
 	// recipientShare is how many times what is left of its sender's room one recipient's backlog may be.
 	recipientShare = 3
+	// idleShare is the part of its sender's quota up to which a recipient's backlog is next to nothing.
+	idleShare = 16
 	// replyShare is how many times the free space, or its quota, a sender's backlog may be with the replies that it asked for.
 	replyShare = 3
 	// maxQuotaOverrun is more than any one batch holds before its last message.
@@ -140,12 +142,35 @@ func (c *change) lackOfRoom(a *arrival, held backlog, firstOfRequest bool) error
 		// Its flow is stopped for its sender's own replies. A refusal here would stop all flows.
 		held.whole -= excused(held.ownReplies)
 	}
-	if err := a.checkQuota(held, firstOfRequest); err != nil {
+	inQuota := held
+	if c.foundRecipientIdle(a, held) {
+		inQuota.recipient = 0
+	}
+	if err := a.checkQuota(inQuota, firstOfRequest); err != nil {
 		return err
 	}
 	// A payload in a file is on the disk already. The rest of this change is not.
 	c.unwritten += int64(len(a.record.Data))
 	return a.checkDiskShare(held, c.engine.freeSpace(c.Reader)-c.unwritten)
+}
+
+// foundRecipientIdle reports whether a party's request began with next to nothing waiting for the recipient.
+// Such a request is not held to the recipient's share, since it could never go if it is larger than that.
+func (c *change) foundRecipientIdle(a *arrival, held backlog) bool {
+	if a.way != link.FromParty || !a.sharedByRecipients {
+		return false
+	}
+	idle := a.quota / idleShare
+	if held.recipient > idle {
+		return c.wereIdle[a.record.Account]
+	}
+	if held.recipient+a.record.Charge() > idle {
+		if c.wereIdle == nil {
+			c.wereIdle = map[string]bool{}
+		}
+		c.wereIdle[a.record.Account] = true
+	}
+	return true
 }
 
 // A backlog is the unsettled bytes of an account, as one record's sender and recipient see them.
