@@ -63,3 +63,25 @@ func TestIDThatIsUsedAgainGetsAWebhookIDOfItsOwn(t *testing.T) {
 		})
 	}
 }
+
+func TestRetryAfterARestoreOfTheFirstHopKeepsItsWebhookID(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		calls := make(chan string, 100)
+		l.Serve("erp", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { calls <- r.Header.Get("Webhook-Id") }))
+		const token = "0123456789abcdef"
+		l.Start("hub", `peers: {edge: {token: `+token+`, may_send_as: [a], may_send_to: [erp]}}
+defaults: {duplicate_window: 1h}
+routes: [{to: erp, webhook: {url: "http://erp", proxy: none}}]`)
+		edge := l.Start("edge", partiesOf("a")+`peers: {hub: {url: "http://hub", token: `+token+`}}
+routes: [{to: erp, peer: hub}]`)
+		backup := edge.Copy()
+		edge.As("a").Send("erp", "m", "tea")
+		first := <-calls
+		time.Sleep(2 * time.Hour)
+		edge.RollBack(backup)
+		edge.As("a").Send("erp", "m", "tea")
+		if again := <-calls; again != first {
+			t.Errorf("%s came again as %s", first, again)
+		}
+	})
+}

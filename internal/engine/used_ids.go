@@ -53,8 +53,8 @@ func (c *change) useOf(a *arrival) string {
 	if e.Stamp != 0 && e.Stamp == used.Stamp {
 		return used.Use
 	}
-	// Without both stamps nothing shows that it is not doing so, and a webhook must know a repeat.
-	unproven := a.record.Via != "" && (e.Stamp == 0 || used.Stamp == 0)
+	// A webhook must know a repeat, and only the first hop's word shows that this is none.
+	unproven := a.record.Via != "" && !isEarlierUse(used.Stamp, e.Stamp, e.Forgotten)
 	if route := c.rules.match(e.To); unproven && (route == nil || route.Kind != AS4) {
 		return used.Use
 	}
