@@ -21,7 +21,7 @@ func TestRangeReplayAtAnEarlierHopGivesALaterPartyOnlyItsOwnMessages(t *testing.
 	inEachWayOfPassingOn(t, func(t *testing.T, l *lab.Lab, passOn func(*lab.Node, string)) {
 		edge, hub := startEdgeAndHub(l)
 		deliver := func(id string) {
-			edge.As("a").Send("erp", id, id, "Relay-Group", id)
+			edge.As("a").Send("erp", id, id, "Relay-Group", "one")
 			hub.As("erp").Collect(1)
 			edge.As("a").Await(id, hop.Delivered)
 		}

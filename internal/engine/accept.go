@@ -176,6 +176,8 @@ func (c *change) store(a *arrival, firstOfRequest bool) (receipt hop.Receipt, ow
 	}
 	c.directReply(record, request)
 	if err := c.checkWrittenFor(a); err != nil {
+		// The earlier party has had the original, so nothing in its group need wait for a replay.
+		record.Apart = record.Envelope.Derived == hop.Replay
 		return receipt, true, err
 	}
 	m := c.newMessage(a)
