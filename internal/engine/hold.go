@@ -151,6 +151,9 @@ func (c *change) release(lane store.Lane, h *heldLane, step *budget) bool {
 		m := c.load(record)
 		m.Lent, m.RetryAt = false, 0
 		route, err := c.rules.wayOn(record)
+		if err == nil && c.hasTimeAgain(record, route) {
+			m.LastChance = nil
+		}
 		if record.LastChance != nil {
 			err = record.LastChance
 		}

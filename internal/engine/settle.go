@@ -129,6 +129,11 @@ func (c *change) retryLater(queue store.Queue, e entry, policy RetryPolicy, resu
 	c.reportAttempt(m)
 }
 
+// hasTimeAgain reports whether a reload has given more retries to a record that waited only for the end of them.
+func (c *change) hasTimeAgain(record *store.Record, route *Route) bool {
+	return record.LastChance != nil && record.ReceiptDue == 0 && !route.Retry.exhausted(record.Failures, c.now.Sub(record.FirstFailure))
+}
+
 // countFailure counts an attempt against the retry policy.
 func (c *change) countFailure(m message) {
 	m.Failures++
