@@ -87,3 +87,21 @@ sources: [{kafka: {topic: events}, from: erp, to: {header: to}, may_send_to: ['*
 		}
 	})
 }
+
+func TestNewSourceBelievesAFastClockLongAfterANamePassedOn(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		l.Kafka(kfake.SeedTopics(1, "events"))
+		hub := l.Start("hub", partiesOf("acme")+withKafka+"\nsources: [{kafka: {topic: events}, from: erp, to: acme}]")
+		sources := hub.Config.Sources
+		hub.Config.Sources = nil
+		setGeneration(hub, "acme", 1)
+		hub.Restart()
+		time.Sleep(time.Hour)
+		produce(t, l, &kgo.Record{Topic: "events", Value: []byte("own"), Timestamp: time.Now().Add(5 * time.Second)})
+		hub.Config.Sources = sources
+		hub.Restart()
+		if got := hub.As("acme").Collect(1); len(got) != 1 {
+			t.Errorf("acme got %v; the dead letters are %v", idsOf(got), hub.DeadLetters())
+		}
+	})
+}

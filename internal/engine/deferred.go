@@ -85,7 +85,7 @@ func (e *Engine) LatestHolder() (latest link.Holder, outdated <-chan struct{}, e
 	return latest, outdated, err
 }
 
-func holderSince(passedOn store.Time) link.Holder { return link.FirstHolder + link.Holder(passedOn) }
+func holderSince(passedOn store.Time) link.Holder { return link.HolderSince(int64(passedOn)) }
 
 // Recognises implements link.SourceIntake.
 func (e *Engine) Recognises(m *link.Submission) (known, same bool, err error) {

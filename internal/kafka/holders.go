@@ -19,6 +19,9 @@ import (
 // party. So a source notes the end of each partition whenever a name passes on. A record that lies before such an
 // end, and yet is dated after the note, may be of any age. It counts as written before the name passed on.
 
+// usualClockError is how far ahead a producer's clock may be without anyone noticing.
+const usualClockError = 5 * time.Minute
+
 // endNotes are those of one topic, oldest first. Their JSON is a stored format. A value does not change.
 type endNotes struct {
 	identity
@@ -30,7 +33,7 @@ type endNotes struct {
 type endNote struct {
 	// Before was the node's latest holder before the names passed on that this note was made for.
 	Before link.Holder `json:"before"`
-	// At is when Kafka had told the ends. It is in milliseconds, like a record's timestamp.
+	// At is the latest timestamp that is believed, in milliseconds: when Kafka had told the ends, or a little after.
 	At   int64           `json:"at"`
 	Ends map[int32]place `json:"ends"`
 }
@@ -149,7 +152,10 @@ func (k *endKeeper) withPresentEnds(ctx context.Context, old endNotes, latest li
 	if err != nil {
 		return endNotes{}, err
 	}
-	note := endNote{Before: old.Latest, At: host.From(ctx).Now().UnixMilli(), Ends: ends}
+	now := host.From(ctx).Now()
+	// A note may be made long after the name passed on, as for a new source. A clock that is a little fast explains more then.
+	believed := now.Add(min(max(now.Sub(latest.Since()), 0), usualClockError))
+	note := endNote{Before: old.Latest, At: believed.UnixMilli(), Ends: ends}
 	starts, err := listPlaces(step, t, kadm.NewClient(client).ListStartOffsets)
 	if err != nil {
 		return endNotes{}, err

@@ -25,6 +25,12 @@ type Holder int64
 // FirstHolder had a name before it ever passed on.
 const FirstHolder Holder = 1
 
+// HolderSince returns the Holder who got a name at some time, in microseconds since 1970.
+func HolderSince(passedOn int64) Holder { return FirstHolder + Holder(passedOn) }
+
+// Since undoes HolderSince.
+func (h Holder) Since() time.Time { return time.UnixMicro(int64(h - FirstHolder)) }
+
 // Deferred is the records for one recipient that a source has left in Kafka.
 type Deferred struct {
 	To string `json:"to"`
