@@ -85,3 +85,25 @@ routes: [{to: erp, peer: hub}]`)
 		}
 	})
 }
+
+func TestIDThatIsUsedAgainWhileTheRouteLeadsElsewhereGetsAWebhookIDOfItsOwn(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		calls := make(chan string, 100)
+		l.Serve("erp", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { calls <- r.Header.Get("Webhook-Id") }))
+		hub := l.Start("hub", partiesOf("a", "erp")+`defaults: {duplicate_window: 1m}
+routes: [{to: erp, webhook: {url: "http://erp", proxy: none}}]`)
+		hub.As("a").Send("erp", "stock", "monday")
+		first := <-calls
+		time.Sleep(3 * time.Minute)
+
+		toWebhook := hub.Config.Routes
+		hub.Config.Routes = nil
+		hub.Restart()
+		hub.As("a").Send("erp", "stock", "tuesday")
+		hub.Config.Routes = toWebhook
+		hub.Restart()
+		if second := <-calls; second == first {
+			t.Errorf("both came as %s", first)
+		}
+	})
+}

@@ -41,11 +41,8 @@ func (c *change) useOf(a *arrival) string {
 	if a.fresh || a.placeID || a.way == fromNode {
 		return ""
 	}
-	e := &a.record.Envelope
-	if len(c.rules.behind) == 0 && !c.rules.feedsWebhook(e.To) {
-		return ""
-	}
-	used := c.UsedID(a.record.Ref())
+	// The route does not matter, since it may have changed by the time that the message leaves.
+	e, used := &a.record.Envelope, c.UsedID(a.record.Ref())
 	if used == nil {
 		return ""
 	}
