@@ -40,6 +40,7 @@ type change struct {
 	holds       map[store.Lane]*heldLane
 	stirred     []store.Lane
 	settlements []*settlement
+	turns       []queuedTurn
 	outcomes    map[string][]hop.Outcome
 
 	grown []store.Queue
@@ -69,6 +70,7 @@ func (e *Engine) update(ctx context.Context, decide func(*change) error) error {
 			return errRefused
 		}
 		c.releaseHolds()
+		c.writeQueuedTurns()
 		c.writeSettlements()
 		c.writeProgress()
 		for peer, outcomes := range c.outcomes {

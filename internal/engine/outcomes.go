@@ -50,11 +50,13 @@ func (c *change) takeOutcome(m message, outcome hop.Outcome, recordAt func(numbe
 	identity.Beyond = c.tame(outcome.Trail)
 	if outcome.State.Final() {
 		identity.State = outcome.State
-		if !settled {
-			if record := recordAt(identity.Place.Number); record != nil {
-				c.settle(identity.Place.Queue(), entry{identity.Place.Number, record})
-				c.SetHoldsBeyond(identity, record.Grouped() && record.Back == "" && mayBeRetried(outcome))
-			}
+		record := recordAt(identity.Place.Number)
+		if record != nil && !settled {
+			c.settle(identity.Place.Queue(), entry{identity.Place.Number, record})
+			c.SetHoldsBeyond(identity, record.Grouped() && record.Back == "" && mayBeRetried(outcome))
+		}
+		if record != nil && outcome.State == hop.Delivered {
+			c.noteDelivered(record, identity)
 		}
 		if identity.HoldsBeyond && !mayBeRetried(outcome) {
 			c.SetHoldsBeyond(identity, false)

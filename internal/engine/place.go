@@ -81,6 +81,7 @@ func (c *change) putInQueue(m message, route *Route) {
 		c.fail(m, cmp.Or(c.unfitForTopic(m), errNobodyHasRoom))
 		return
 	}
+	c.noteQueued(m.Record, route)
 	c.putIn(c.engine.moving.detour(m.Record, route.queue(m.Envelope.To)), m)
 	if route.Kind == topic {
 		c.deliver(m.identity.Place.Queue(), entry{m.identity.Place.Number, m.Record})

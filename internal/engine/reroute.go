@@ -356,6 +356,7 @@ func (c *change) reroute(queue store.Queue, from uint64) (next uint64) {
 		if m := c.takeFromQueue(queue.Place(number), record); c.mustSequence(record, route) {
 			c.park(m)
 		} else {
+			c.noteQueued(record, route)
 			c.putIn(route.queue(m.Envelope.To), m)
 		}
 	}

@@ -34,6 +34,7 @@ func (c *change) sequence(m message, route *Route) error {
 func (c *change) arrive(record *store.Record) (g numberedGroup, turn bool, err error) {
 	e := &record.Envelope
 	g = c.numberedGroup(record.Tenure.Lane(store.GroupLane(e.From, e.To, e.Group)))
+	c.takePlace(g, e)
 	taken := g.Waiting > 0 && c.Record(g.lane.Place(store.Waiting, e.Sequence)) != nil
 	limits := g.terms.Sequencing
 	releasing := c.isReleasing(g.lane, g.Group)

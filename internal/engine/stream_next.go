@@ -199,6 +199,9 @@ func (s *stream) readBatch(r store.Reader, limit link.Limit) batch {
 		if before != unsent && s.kind == PeerLink && !record.Envelope.Expires.IsZero() {
 			p.message.Resent = true
 		}
+		if s.kind == PeerLink && !limit.InSequence {
+			s.engine.tellPlace(r, record, s.queue, &p.message.Envelope)
+		}
 		if !p.diverted && !aside {
 			b.parcels, bytes = append(b.parcels, p), bytes+size
 			continue

@@ -16,7 +16,7 @@ func TestEveryFieldOfAnEnvelopeThatCanGrowIsCharged(t *testing.T) {
 		record := Record{Account: RecipientAccount("party/a", "b")}
 		value := reflect.ValueOf(&record.Envelope).Elem().FieldByIndex(field.Index)
 		switch value.Interface().(type) {
-		case bool, int, int64, uint64, time.Time, hop.Digest:
+		case bool, int, int64, uint64, [2]uint64, time.Time, hop.Digest:
 			continue
 		case string, hop.Derivation:
 			value.SetString(text)

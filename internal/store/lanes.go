@@ -95,22 +95,28 @@ type Group struct {
 	Charge IDCharge
 	// Position is that of the last message that had its turn.
 	Position uint64
+	// Peer has delivered the group's latest message. It is empty if one has had its turn here since.
+	Peer string
+	// FirstUnderWay is the lowest number that had its turn here, and that a peer has yet to deliver. It may be zero.
+	FirstUnderWay uint64
 	// listed says that the group is stored as having a gap.
 	listed bool
 }
 
 type storedGroup struct {
-	Passed      uint64 `cbor:"1,keyasint,omitempty"`
-	Highest     uint64 `cbor:"2,keyasint,omitempty"`
-	Ended       bool   `cbor:"3,keyasint,omitempty"`
-	Waiting     int    `cbor:"4,keyasint,omitempty"`
-	Active      Time   `cbor:"5,keyasint,omitempty"`
-	GapSince    Time   `cbor:"6,keyasint,omitempty"`
-	GapReported bool   `cbor:"7,keyasint,omitempty"`
-	Timed       bool   `cbor:"8,keyasint,omitempty"`
-	Account     string `cbor:"9,keyasint,omitempty"`
-	Charge      int64  `cbor:"10,keyasint,omitempty"`
-	Position    uint64 `cbor:"11,keyasint,omitempty"`
+	Passed        uint64 `cbor:"1,keyasint,omitempty"`
+	Highest       uint64 `cbor:"2,keyasint,omitempty"`
+	Ended         bool   `cbor:"3,keyasint,omitempty"`
+	Waiting       int    `cbor:"4,keyasint,omitempty"`
+	Active        Time   `cbor:"5,keyasint,omitempty"`
+	GapSince      Time   `cbor:"6,keyasint,omitempty"`
+	GapReported   bool   `cbor:"7,keyasint,omitempty"`
+	Timed         bool   `cbor:"8,keyasint,omitempty"`
+	Account       string `cbor:"9,keyasint,omitempty"`
+	Charge        int64  `cbor:"10,keyasint,omitempty"`
+	Position      uint64 `cbor:"11,keyasint,omitempty"`
+	Peer          string `cbor:"12,keyasint,omitempty"`
+	FirstUnderWay uint64 `cbor:"13,keyasint,omitempty"`
 }
 
 func (s *storedGroup) group() *Group {
@@ -123,6 +129,7 @@ func (s *storedGroup) group() *Group {
 			Active: s.Active.Time(), GapSince: s.GapSince.Time(), GapReported: s.GapReported,
 		},
 		Timed: s.Timed, Position: s.Position, Charge: IDCharge{s.Account, s.Charge}, listed: s.Waiting > 0,
+		Peer: s.Peer, FirstUnderWay: s.FirstUnderWay,
 	}
 }
 
@@ -134,6 +141,7 @@ func (t Tx) PutGroup(lane Lane, g *Group) {
 	t.recharge(&g.Charge, int64(leastIDCharge+len(lane)))
 	put(t, lane.key(tableGroups), &storedGroup{
 		g.Passed, g.Highest, g.Ended, g.Waiting, At(g.Active), At(g.GapSince), g.GapReported, g.Timed, g.Charge.Account, g.Charge.Bytes, g.Position,
+		g.Peer, g.FirstUnderWay,
 	})
 	switch gap := g.Waiting > 0; {
 	case gap && !g.listed:
