@@ -22,9 +22,10 @@ type Envelope struct {
 	Sequence uint64 `json:"sequence,omitempty" cbor:"5,keyasint,omitempty"`
 	// Last closes a numbered group.
 	Last bool `json:"last,omitempty" cbor:"6,keyasint,omitempty"`
-	// Passed tells a new last hop where a numbered group stands: the number up to which it has gone another way,
-	// and when, in microseconds since 1970. Only a node sets it, after a change of routes.
-	Passed [2]uint64 `json:"-" cbor:"28,keyasint,omitzero"`
+	// Passed tells a new last hop up to which number a group has gone another way, and PassedAt when it was
+	// last active, in microseconds since 1970. Only a node sets them, after a change of routes.
+	Passed   uint64 `json:"-" cbor:"28,keyasint,omitempty"`
+	PassedAt uint64 `json:"-" cbor:"29,keyasint,omitempty"`
 
 	// Lane keeps messages without a group in order, as if it were their group. A source sets it to its
 	// partition. It passes from node to node, and no recipient sees it.

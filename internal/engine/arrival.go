@@ -88,7 +88,7 @@ func (r *rules) prepare(from origin, s *link.Submission) (a arrival, err error) 
 func (a *arrival) completeAtFirstHop(askedIdempotent *bool) (err error) {
 	envelope := &a.record.Envelope
 	envelope.Derived, envelope.Original, envelope.Resent = "", "", false
-	envelope.Passed = [2]uint64{}
+	envelope.Passed, envelope.PassedAt = 0, 0
 	if envelope.Group == "" {
 		envelope.Group = a.terms.Group
 	}
@@ -165,7 +165,7 @@ func derive(original *store.Record, why hop.Derivation, occasion string) store.R
 	envelope.Derived, envelope.Original = why, envelope.ID
 	envelope.ID = derivedID(string(why)+"-"+kinOf(&envelope), envelope.From, envelope.ID, occasion)
 	envelope.Sequence, envelope.Last, envelope.ReplyWanted, envelope.Hops, envelope.Resent = 0, false, false, 0, false
-	envelope.Passed = [2]uint64{}
+	envelope.Passed, envelope.PassedAt = 0, 0
 	return store.Record{
 		Envelope: envelope, Data: original.Data, File: original.File, Account: original.Account, Back: original.Back, Tenure: original.Tenure,
 		Source: original.Source, Cleared: original.Cleared,

@@ -42,7 +42,7 @@ func TestNumberThatAProgramTookOutOfTurnPassesNoEarlierOne(t *testing.T) {
 
 func TestPartyCannotSayWhereItsGroupStands(t *testing.T) {
 	run(t, routed(engine.Mailbox), func(_ *testing.T, n *node) {
-		n.send("g/2", numbered(2), func(s *link.Submission) { s.Passed = [2]uint64{1, uint64(time.Now().UnixMicro())} })
+		n.send("g/2", numbered(2), func(s *link.Submission) { s.Passed, s.PassedAt = 1, uint64(time.Now().UnixMicro()) })
 		n.send("g/1", numbered(1))
 		n.want(ids(n.drain("b")), "1", "2")
 	})

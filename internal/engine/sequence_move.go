@@ -95,18 +95,18 @@ func (e *Engine) tellPlace(r store.Reader, record *store.Record, queue store.Que
 		at = store.At(e.now())
 	}
 	// What comes after a group's end belongs to a new use of its name. An earlier hop may have told a later place.
-	if g.Peer != peer && (record.Sequenced || !g.Ended) && sent.Passed[0] < passed && passed < sent.Sequence {
-		sent.Passed = [2]uint64{passed, uint64(at)}
+	if g.Peer != peer && (record.Sequenced || !g.Ended) && sent.Passed < passed && passed < sent.Sequence {
+		sent.Passed, sent.PassedAt = passed, uint64(at)
 	}
 }
 
 // takePlace goes on from where an envelope says that the group stands, unless this node's terms would have forgotten that.
 func (c *change) takePlace(g numberedGroup, e *hop.Envelope) {
-	passed, limits, now := e.Passed[0], g.terms.Sequencing, c.now.Time()
+	passed, limits, now := e.Passed, g.terms.Sequencing, c.now.Time()
 	if passed == 0 || passed >= e.Sequence || g.Waiting > 0 {
 		return
 	}
-	told := ordering.Group{Passed: passed, Highest: passed, Active: store.Time(min(e.Passed[1], uint64(c.now))).Time()}
+	told := ordering.Group{Passed: passed, Highest: passed, Active: store.Time(min(e.PassedAt, uint64(c.now))).Time()}
 	if !told.Forgotten(limits, now) && (passed > g.Passed || g.Forgotten(limits, now)) {
 		g.Group.Group = told
 	}

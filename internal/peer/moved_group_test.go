@@ -190,7 +190,7 @@ func TestGroupsNameIsUsedAgainByTheTermsOfItsLastHop(t *testing.T) {
 
 func tellsOfAMove(call *lab.Call) bool {
 	for _, m := range call.Body.Messages {
-		if m.Passed != [2]uint64{} {
+		if m.Passed != 0 {
 			return true
 		}
 	}
