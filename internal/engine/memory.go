@@ -156,5 +156,5 @@ func (r *rules) callHolder(queue store.Queue, record *store.Record) string {
 			return s.Party
 		}
 	}
-	return reservedPrefix + string(queue)
+	return memory.CallsOf(string(queue))
 }

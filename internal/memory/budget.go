@@ -52,7 +52,7 @@ func NewBudget() Budget {
 	return Budget{
 		gauge:      g,
 		Requests:   g.newPool(limits{share: 48 << 20, common: 54 << 20, allowance: 1 << 20, total: 62 << 20}),
-		Transfers:  g.newPool(limits{share: Share, common: 48 << 20, allowance: 1280 << 10, total: 60 << 20}),
+		Transfers:  g.newPool(limits{share: Share, common: 48 << 20, allowance: 1280 << 10, total: 60 << 20, keptFromLinks: 4 << 20}),
 		Work:       g.newPool(limits{share: 32 << 20, common: 32 << 20, allowance: 2 << 20, total: 36 << 20, brief: true}),
 		Filters:    g.newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 1 << 20, total: 18 << 20, brief: true}),
 		Calls:      g.newPool(limits{share: 6 << 20, common: 8 << 20, allowance: 512 << 10, total: 10 << 20}),

@@ -23,3 +23,14 @@ func TestAllPoolsTogetherHaveOneBound(t *testing.T) {
 		t.Errorf("%d MiB could be claimed", claimed>>20)
 	}
 }
+
+func TestCallsOfManyLinksLeaveRoomForAParty(t *testing.T) {
+	transfers := NewBudget().Transfers
+	for link := range 100 {
+		for transfers.Empty(CallsOf(fmt.Sprint(link))).Resize(1_000_000) {
+		}
+	}
+	if !transfers.Empty("reader").Resize(1280 << 10) {
+		t.Error("a party has no room")
+	}
+}

@@ -3,6 +3,7 @@ package memory
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/relay/relay/hop"
@@ -14,6 +15,8 @@ type limits struct {
 	share, common int64
 	// A holder may have its allowance for as long as total is not reached, whatever the large ones do.
 	allowance, total int64
+	// keptFromLinks is the part of total that the allowances of links' calls leave, since one receiver can hang behind many links.
+	keptFromLinks int64
 	// brief says that no holder waits for the network, so small ones can be kept waiting for the sake of a large one.
 	brief bool
 }
@@ -46,6 +49,12 @@ type holder struct {
 	claims  int
 	waiting []*Claim
 }
+
+// linkPrefix begins no party's name.
+const linkPrefix = "relay:link/"
+
+// CallsOf returns the holder of a link's calls.
+func CallsOf(link string) string { return linkPrefix + link }
 
 // A Claim is part of a pool. A nil one holds nothing, and has room for anything.
 type Claim struct {
@@ -142,7 +151,11 @@ func (p *Pool) grantOrQueue(c *Claim) (granted bool) {
 
 // room is how much more a holder may have now.
 func (p *Pool) room(h *holder) int64 {
-	room := max(0, min(p.allowance-h.held, p.total-p.used-p.reserved))
+	left := p.total - p.used - p.reserved
+	if strings.HasPrefix(h.name, linkPrefix) {
+		left -= p.keptFromLinks
+	}
+	room := max(0, min(p.allowance-h.held, left))
 	if p.saving {
 		return room
 	}
