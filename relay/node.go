@@ -62,6 +62,10 @@ type serving struct {
 // The node goes on reading config's maps, slices and pointers, so do not change what they hold.
 func Open(ctx context.Context, config Config) (*Node, error) {
 	p := newPlan(config, config.Log.logger(config.withDefaults().Node))
+	// A check leaves this out, since it runs in another environment than the node.
+	if config.file != nil {
+		p.report.Problems = append(p.report.Problems, config.file.variables.CheckInForce()...)
+	}
 	if err := p.err(); err != nil {
 		return nil, err
 	}

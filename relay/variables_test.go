@@ -83,3 +83,27 @@ func TestLineOfRelayEnvThatSetsNothingIsNamedWithoutShowingIt(t *testing.T) {
 		}
 	}
 }
+
+func TestVariableThatOnlyTheEnvironmentCanSetIsNotIgnored(t *testing.T) {
+	dir := t.TempDir()
+	saveIn(t, dir, "relay.yaml", "listen: 127.0.0.1:0\nadmin: {listen: 127.0.0.1:0}\nlog: {level: 'off'}")
+	saveIn(t, dir, "relay.env", "NO_PROXY=erp.example\n")
+	open := func() error {
+		config, err := LoadConfig(filepath.Join(dir, "relay.yaml"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		node, err := Open(t.Context(), config)
+		if err != nil {
+			return err
+		}
+		return node.Close()
+	}
+	if err := open(); err == nil || !strings.Contains(err.Error(), "NO_PROXY: has no effect") {
+		t.Errorf("without the variable: %v", err)
+	}
+	t.Setenv("NO_PROXY", "erp.example")
+	if err := open(); err != nil {
+		t.Errorf("with the variable: %v", err)
+	}
+}

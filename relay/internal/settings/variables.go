@@ -68,6 +68,17 @@ func (v Variables) blindness() []Problem {
 // readByProcess matches the variables that Go itself reads, once.
 var readByProcess = regexp.MustCompile(`(?i)^(https?_proxy|no_proxy|ssl_cert_(file|dir)|tmpdir|gomemlimit|gogc|gomaxprocs|godebug)$`)
 
+// CheckInForce lists the variables that only the process's environment can put in force, and that it lacks.
+func (v Variables) CheckInForce() (problems []Problem) {
+	for _, name := range slices.Sorted(maps.Keys(v.inFile)) {
+		if readByProcess.MatchString(name) && v.inFile[name] != os.Getenv(name) {
+			problems = append(problems, Problem{At: Position{File: v.path}, Path: name,
+				Text: "has no effect, since it counts only in the environment: export it before the start, as the systemd unit does, or remove it"})
+		}
+	}
+	return problems
+}
+
 // CheckReplaces lists the changes since old that a running process cannot follow.
 func (v Variables) CheckReplaces(old Variables) []Problem {
 	if v.unreadable != nil {
