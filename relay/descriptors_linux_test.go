@@ -306,6 +306,24 @@ func TestBodiesThatNobodyReadsHoldNoConnectionForLong(t *testing.T) {
 	}
 }
 
+func TestAnswersThatStrangersDoNotReadMakeWayForRequests(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		delivered := serveHooks(t, l)
+		n := startRationed(t, l, 512, healthyRoute)
+		for range 120 {
+			go func() {
+				if conn := n.connect(partnerAddress); conn != nil {
+					_, _ = io.WriteString(conn, strings.Repeat("GET /openapi.json HTTP/1.1\r\nHost: localhost\r\n\r\n", 1000))
+				}
+			}()
+			// Once connections are short, each answer ends its own, so this one must stall before the next comes.
+			synctest.Wait()
+		}
+		time.Sleep(5 * time.Second)
+		n.expectService(delivered)
+	})
+}
+
 func TestBodyMayBeginLaterThanAnUnreadOneIsWaitedFor(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		serveHooks(t, l)

@@ -79,7 +79,7 @@ type listener struct {
 	address net.Addr
 	server  *http.Server
 	served  chan struct{}
-	// quiet holds a quietSpell for each connection that has no request under way.
+	// quiet holds a quietSpell for each connection that has no request of a known caller under way.
 	quiet sync.Map
 }
 
@@ -101,7 +101,7 @@ func (n *Node) serve(of func(*plan) endpoint, callers host.Callers, bound net.Li
 		l.server.TLSConfig = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return of(n.plan()).tls, nil }}
 		verifyClients(l.server, func() *x509.CertPool { return of(n.plan()).clientCA })
 	}
-	api.ShareConnections(l.server, n.host.Connections(callers))
+	api.ShareConnections(l.server, n.host.Connections(callers), l.keep)
 	bounded := api.BoundHeads(l.server, socket)
 	go func() {
 		defer close(l.served)
@@ -125,12 +125,15 @@ func (n *Node) serve(of func(*plan) endpoint, callers host.Callers, bound net.Li
 }
 
 func (l *listener) track(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew || state == http.StateIdle {
-		l.quiet.Store(conn, quietSpell{since: time.Now(), silent: state == http.StateNew})
-	} else {
+	if state == http.StateClosed || state == http.StateHijacked {
 		l.quiet.Delete(conn)
+		return
 	}
+	// An active one stays here until its caller is known, or a stranger could hold it by not reading an answer.
+	l.quiet.Store(conn, quietSpell{since: time.Now(), silent: state == http.StateNew})
 }
+
+func (l *listener) keep(conn net.Conn) { l.quiet.Delete(conn) }
 
 // closeQuiet makes room for a new connection, at the cost of one that has not been used for a while.
 func (l *listener) closeQuiet() {

@@ -32,8 +32,11 @@ type account struct {
 	visitor *visitor
 }
 
-func (a *account) chargeTo(budget *memory.Budget, holder string) {
-	a.budget, a.holder = budget, holder
+func (x *exchange) chargeTo(budget *memory.Budget, holder string) {
+	x.budget, x.holder = budget, holder
+	if c := x.connection(); c != nil && c.keep != nil {
+		c.keep(c.conn)
+	}
 }
 
 func (a *account) release() {

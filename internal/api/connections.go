@@ -17,6 +17,7 @@ type connection struct {
 	// These are nil on a server of the program's own.
 	conn  net.Conn
 	lobby *lobby
+	keep  func(net.Conn)
 }
 
 // connection returns nil on a server that does not share its connections.
@@ -27,14 +28,14 @@ func (x *exchange) connection() *connection {
 
 // ShareConnections has the parties of a server share the number of connections that it can have. One counts against a
 // party while it has a request under way. Without that, one party's long polls or slow uploads could take them all.
-// An idle one needs no counting, since it can be closed.
-func ShareConnections(server *http.Server, count int) {
+// The others need no counting, since they can be closed: keep is called when a request begins to count.
+func ShareConnections(server *http.Server, count int, keep func(net.Conn)) {
 	shares, unknown, earlier := memory.NewShares(int64(count)), &lobby{}, server.ConnContext
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		if earlier != nil {
 			ctx = earlier(ctx, conn)
 		}
-		return context.WithValue(ctx, connectionKey{}, &connection{shares, conn, unknown})
+		return context.WithValue(ctx, connectionKey{}, &connection{shares, conn, unknown, keep})
 	}
 }
 
