@@ -17,9 +17,8 @@ import (
 const (
 	// stepCost is the cost of filters beyond which a step begins no more. That takes about filterStep.
 	stepCost = 50_000
-	// lastFew is how short arrears must be for the writer to finish them, and lastFewCost what it spends on that.
-	lastFew     = 200
-	lastFewCost = 2 * costlyFrom
+	// lastFew is how short arrears must be for the writer to finish them.
+	lastFew = 200
 )
 
 // A portion is the first messages of an arrear, with the verdicts on those that the step could afford.
@@ -110,7 +109,7 @@ func (k *catcher) step(ctx context.Context, subscribers []*subscriber) (moved bo
 			if cost >= stepCost {
 				break
 			}
-			v, spent := k.judge(s, p.arrear, record, 0)
+			v, spent := k.judge(s, p.arrear, record)
 			p.verdicts = append(p.verdicts, v)
 			cost += spent
 		}
@@ -125,7 +124,7 @@ func (k *catcher) step(ctx context.Context, subscribers []*subscriber) (moved bo
 		for _, p := range portions {
 			moved = c.workOff(p) || moved
 		}
-		cost += k.finish(c, portions)
+		c.finishArrears(portions)
 		return nil
 	})
 	if cost >= stepCost {
@@ -135,32 +134,26 @@ func (k *catcher) step(ctx context.Context, subscribers []*subscriber) (moved bo
 	return moved, err
 }
 
-// finish has the writer judge the few messages that came during a step, if that is cheap, and returns the cost.
+// finishArrears serves the few messages that came during a step, as far as their requests have judged them.
 // Under a steady load some always come, and the subscription would otherwise stay behind for good.
-func (k *catcher) finish(c *change, done []portion) (cost int) {
+// It runs no filter, because everybody waits for the writer and no filter's time is known beforehand.
+func (c *change) finishArrears(done []portion) {
 	var size budget
 	for _, p := range done {
 		s := c.rules.subscribers.byNumber[p.arrear.Subscription]
-		if c.Count(store.Unjudged(s.Number)) > lastFew || p.arrear.Version != s.Version || !size.spend(0) {
+		if c.Count(store.Unjudged(s.Number)) > lastFew || !size.spend(0) {
 			continue
 		}
-		rest := k.engine.readPortion(c.Reader, s, &size)
-		for _, record := range rest.records {
-			if cost >= lastFewCost || rest.arrear.Filter != s.Filter || record == nil || !s.filter.isCheapOn(record) {
-				break
-			}
-			v, spent := k.judge(s, rest.arrear, record, filterPatience)
-			cost += spent
-			if !v.known && !s.Discarding {
-				break
-			}
-			rest.verdicts = append(rest.verdicts, v)
+		verdicts := c.engine.keptVerdicts.of(s, c.FirstArrear(s.Number))
+		if len(verdicts) == 0 {
+			continue
 		}
+		rest := c.engine.readPortion(c.Reader, s, &size)
+		rest.verdicts = verdicts[:min(len(verdicts), len(rest.records))]
 		if len(rest.verdicts) > 0 {
 			c.workOff(rest)
 		}
 	}
-	return cost
 }
 
 func (e *Engine) readPortion(r store.Reader, s *subscriber, size *budget) (p portion) {
@@ -189,7 +182,7 @@ func (e *Engine) readPortion(r store.Reader, s *subscriber, size *budget) (p por
 }
 
 // judge runs the filter of the version that was in force when the message had its turn.
-func (k *catcher) judge(s *subscriber, arrear *store.Arrear, record *store.Record, patience time.Duration) (v verdict, cost int) {
+func (k *catcher) judge(s *subscriber, arrear *store.Arrear, record *store.Record) (v verdict, cost int) {
 	if record == nil || s.Discarding {
 		return verdict{}, 0
 	}
@@ -201,7 +194,7 @@ func (k *catcher) judge(s *subscriber, arrear *store.Arrear, record *store.Recor
 			k.earlier[s.Number] = f
 		}
 	}
-	return k.engine.judgeKept(f, record, patience)
+	return k.engine.judgeKept(f, record)
 }
 
 // workOff acts on a portion's verdicts, and reports whether it came to any.

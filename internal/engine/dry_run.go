@@ -98,7 +98,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 			}
 			hidden := kept.StoredAt <= hiddenUntil || kept.ForEarlierParty && party == recipient
 			if after = kept.number; kept.Envelope.To == recipient && !hidden && rules.isCopied(kept.Record) {
-				v, _ := e.judgeKept(filter, kept.Record, 0)
+				v, _ := e.judgeKept(filter, kept.Record)
 				bytes += run.add(kept.Record, v)
 			}
 			if time.Since(workingSince) >= filterStep {

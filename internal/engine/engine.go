@@ -39,6 +39,8 @@ type Engine struct {
 	moving *move
 	// fellBehind fires when a subscription's arrears have grown.
 	fellBehind wake.Signal
+	// keptVerdicts belongs to the writer.
+	keptVerdicts keptVerdicts
 	// overdrafts holds what an account had when the disk first had room only for its missing numbers. It belongs to the writer.
 	overdrafts map[store.Counter]int64
 

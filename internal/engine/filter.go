@@ -11,7 +11,6 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
-	"github.com/relay/relay/internal/store"
 )
 
 // A filter is a subscription's. It is compiled when it is first needed, so that no stored one delays a start.
@@ -100,14 +99,6 @@ func (e *Engine) compileFilters(ctx context.Context) {
 
 // usualBody is the decoded size up to which a body needs no claim on memory.
 const usualBody = 128 << 10
-
-// isCheapOn reports whether a run on a record is likely to be short, and needs no wait for memory.
-func (f *filter) isCheapOn(record *store.Record) bool {
-	if f == nil {
-		return true
-	}
-	return !f.costly.Load() && (!f.mayReadBody || record.File == "" && decodedSize(link.Bytes(record.Data)) <= usualBody)
-}
 
 // roomForBody waits until a candidate's body may be decoded, which makes it many times its size.
 // That wait is short, because filters do bounded work.

@@ -20,7 +20,7 @@ const (
 	maxRequestCost = 500_000
 	// costlyFrom is the cost of a run after which no request runs that filter, until it has been cheaper again.
 	costlyFrom = 5000
-	// filterPatience is how long a request or the writer waits for one filter, before it leaves that to catchUp.
+	// filterPatience is how long a request waits for one filter, before it leaves that to catchUp.
 	filterPatience = 10 * time.Millisecond
 )
 
@@ -108,10 +108,10 @@ func (e *Engine) runCheapFilters(j *judgement, payload link.Payload, mostCost in
 }
 
 // judgeKept runs one filter on a stored record, and returns the cost too, with that of compiling it and decoding the body.
-// With a patience of zero the verdict is always known.
-func (e *Engine) judgeKept(f *filter, record *store.Record, patience time.Duration) (v verdict, cost int) {
+// The verdict is always known.
+func (e *Engine) judgeKept(f *filter, record *store.Record) (v verdict, cost int) {
 	const bytesPerCost = 16
-	candidate := &link.Candidate{Envelope: &record.Envelope, Payload: e.outbound(entry{Record: record}).Payload, Patience: patience}
+	candidate := &link.Candidate{Envelope: &record.Envelope, Payload: e.outbound(entry{Record: record}).Payload}
 	if f != nil && f.mayReadBody {
 		release := e.roomForBody(candidate)
 		defer release()

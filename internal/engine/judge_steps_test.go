@@ -127,3 +127,55 @@ func TestRequestThatIsGivenUpRunsNoFurtherFilters(t *testing.T) {
 		}
 	})
 }
+
+func TestNoFilterRunsOnTheWriterForASubscriptionThatCatchesUp(t *testing.T) {
+	var meanwhile func()
+	run(t, routed(engine.Mailbox, pricedFilters(func(int) { meanwhile() })), func(t *testing.T, n *node) {
+		meanwhile = func() {}
+		n.subscribe("s", filtered(into("x"), "10"))
+		n.send("g/2", numbered(2))
+		var sent atomic.Bool
+		meanwhile = func() {
+			// This message comes during a step, and so is left for the step's end.
+			if n.subscription("s").Unjudged > 0 && !sent.Swap(true) {
+				_, _ = n.try("h/3")
+			}
+			written := make(chan struct{})
+			go func() {
+				defer close(written)
+				_, _ = n.PauseSubscription(t.Context(), named("s"), false)
+			}()
+			select {
+			case <-written:
+			case <-time.After(time.Second):
+				t.Error("a filter held up the writer")
+			}
+		}
+		n.send("g/1", numbered(1))
+		n.want(versions(n.collect("x", 3)), "1@1", "2@1", "3@1")
+	})
+}
+
+func TestVerdictOnARefusedMessageIsNotTakenForTheNextOne(t *testing.T) {
+	var meanwhile func()
+	run(t, routed(engine.Mailbox, countingRuns(func() { meanwhile() })), func(t *testing.T, n *node) {
+		meanwhile = func() {}
+		n.subscribe("s", filtered(into("x"), `envelope.id != "unwanted"`))
+		n.send("g/2", numbered(2))
+		n.send("h/4", numbered(2))
+		var sent atomic.Bool
+		meanwhile = func() {
+			if n.subscription("s").Unjudged == 0 || sent.Swap(true) {
+				return
+			}
+			// The second message conflicts with an earlier one, so the whole batch is refused.
+			if n.sendBatch("i/first", "i/unwanted", "i/2") == nil {
+				t.Error("the batch was accepted")
+			}
+			// This releases a message that no request has judged, at the place that "unwanted" had.
+			_, _ = n.try("h/3", numbered(1))
+		}
+		n.send("g/1", numbered(1))
+		n.want(versions(n.collect("x", 4)), "1@1", "2@1", "3@1", "4@1")
+	})
+}

@@ -79,7 +79,7 @@ func (c *change) publish(m message) {
 		return
 	}
 	forEarlierParty := c.wasForEarlierParty(m)
-	var later []*progress
+	var later []putOffCopy
 	var shared uint64
 	var copied, lackedRoom bool
 	copyWeight, worthSharing := weight(m.Record), len(m.Data) >= sharedFrom
@@ -116,7 +116,7 @@ func (c *change) publish(m message) {
 			c.makeCopy(by, m.Record, shared)
 			copied = true
 		case c.mayFallBehind(p):
-			later = append(later, p)
+			later = append(later, putOffCopy{p, v})
 		case v.known && !v.matches && v.err == nil:
 		default:
 			c.miss(by, store.OverQuota, m.Record, beyondDiskShare)
@@ -183,7 +183,13 @@ func (c *change) mayFallBehind(p *progress) bool {
 	return p.hasRoom
 }
 
-func (c *change) addToArrears(all []*progress, record *store.Record) {
+// A putOffCopy is a subscription whose arrears a message joins, with what is known of its filter's verdict.
+type putOffCopy struct {
+	*progress
+	verdict verdict
+}
+
+func (c *change) addToArrears(all []putOffCopy, record *store.Record) {
 	number, charge := c.KeepUncopied(record, len(all)), unjudgedCharge(record)
 	for _, p := range all {
 		s, last := p.subscriber, p.grown
@@ -200,6 +206,7 @@ func (c *change) addToArrears(all []*progress, record *store.Record) {
 				To: record.Envelope.To, First: number, Bytes: int64(len(s.Filter)),
 			}
 		}
+		c.engine.keptVerdicts.keep(s, number, p.verdict)
 		last.Last = number
 		last.Bytes += charge
 		p.grown, p.behind = last, true

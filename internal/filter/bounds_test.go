@@ -188,3 +188,34 @@ func TestZoneCostsAsMuchAsReadingItsFile(t *testing.T) {
 		}
 	}
 }
+
+func TestRegularExpressionThatCouldOutlastThePatienceIsNotBegun(t *testing.T) {
+	long, short := strings.Repeat("a", 2000), strings.Repeat("a", 500)
+	for _, c := range []struct {
+		filter, text string
+		givesUp      bool
+	}{
+		{`body.matches('\\pL{900}#') || true`, short, false},
+		{`body.matches('\\pL{900}#') || true`, long, true},
+		{`body.matches('\\pL{900}#') || body.matches('\\pL{900}!') || body.matches('\\pL{900}=') || true`, short, true},
+		{`[body].exists(x, x.matches('\\pL{900}#')) || true`, long, true},
+		{`body.matches(envelope.id)`, long, true},
+		{`body.matches('^a+$')`, long, false},
+	} {
+		filter, err := Compile(c.filter)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The clock stands still, so that no loop is stopped by its time.
+		synctest.Test(t, func(t *testing.T) {
+			candidate := &link.Candidate{Envelope: &hop.Envelope{}, Payload: link.Bytes([]byte(`"` + c.text + `"`)), Patience: 10 * time.Millisecond}
+			if _, err := filter(candidate); errors.Is(err, link.ErrGaveUp) != c.givesUp {
+				t.Errorf("%s on %d bytes: got %v", c.filter, len(c.text), err)
+			}
+			candidate.Patience = 0
+			if matches, err := filter(candidate); !matches {
+				t.Errorf("%s does not match when it has time: %v", c.filter, err)
+			}
+		})
+	}
+}

@@ -92,7 +92,7 @@ func Compile(text string) (link.Filter, error) {
 	if kind := tree.OutputType(); kind.Kind() != types.BoolKind && kind.Kind() != types.DynKind {
 		return nil, fmt.Errorf("line 1, column 1: the result is of type %s, not true or false", kind)
 	}
-	options := []cel.ProgramOption{cel.InterruptCheckFrequency(1), cel.EvalOptions(cel.OptOptimize)}
+	options := []cel.ProgramOption{cel.InterruptCheckFrequency(1), cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(guardScans)}
 	nodes := ast.NavigateAST(tree.NativeRep())
 	loops := len(ast.MatchDescendants(nodes, ast.KindMatcher(ast.ComprehensionKind))) > 0
 	// Adding up the cost takes longer than a usual filter, which no message can make expensive.
@@ -106,7 +106,7 @@ func Compile(text string) (link.Filter, error) {
 	size := len(ast.MatchDescendants(nodes, ast.AllMatcher()))
 	if !loops {
 		return func(c *link.Candidate) (bool, error) {
-			result, details, err := program.Eval(variables{c})
+			result, details, err := program.Eval(&variables{Candidate: c})
 			c.Cost += costOf(details, size)
 			return verdict(result, err)
 		}, nil
@@ -114,7 +114,7 @@ func Compile(text string) (link.Filter, error) {
 	return func(c *link.Candidate) (bool, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(c.Patience, maxLoopTime))
 		defer cancel()
-		result, details, err := program.ContextEval(ctx, variables{c})
+		result, details, err := program.ContextEval(ctx, &variables{Candidate: c})
 		c.Cost += costOf(details, size)
 		// Any result is dropped, since an operator such as || can hide that a loop was stopped.
 		if ctx.Err() != nil && c.Patience > 0 {
@@ -161,6 +161,9 @@ func explain(fault *cel.Error) error {
 }
 
 func verdict(result ref.Val, err error) (bool, error) {
+	if errors.Is(err, errTooLongAScan) {
+		return false, link.ErrGaveUp
+	}
 	if cut, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && cut.Cause == interpreter.CostLimitExceeded {
 		return false, fmt.Errorf("the filter's cost is over the limit of %d", maxCost)
 	} else if err != nil {
@@ -174,13 +177,20 @@ func verdict(result ref.Val, err error) (bool, error) {
 }
 
 // variables decodes the body only if a filter reads it.
-type variables struct{ *link.Candidate }
+type variables struct {
+	*link.Candidate
+	// scanning is the longest that the run's regular expressions can have taken so far.
+	scanning time.Duration
+}
 
-func (variables) Parent() interpreter.Activation { return nil }
+func (*variables) Parent() interpreter.Activation { return nil }
 
-func (v variables) ResolveName(name string) (any, bool) {
+func (v *variables) ResolveName(name string) (any, bool) {
 	if f, known := fields[name]; known {
 		return f.of(v.Envelope), true
+	}
+	if name == ownVariables {
+		return v, true
 	}
 	if name != "body" {
 		return nil, false

@@ -42,6 +42,6 @@ type Candidate struct {
 	Cost int
 	// Decoding is how long it took to make Body, which is no one filter's doing.
 	Decoding time.Duration
-	// Patience, unless it is zero, is the time after which a filter with loops returns ErrGaveUp.
+	// Patience, unless it is zero, is how long a filter's loops and regular expressions may take. Beyond that it returns ErrGaveUp.
 	Patience time.Duration
 }
