@@ -74,7 +74,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 		return run, errBadPage()
 	}
 	// What an earlier party of the name could read, under any recipient's name, is not this one's to see.
-	if rules.removed[party] == lostParty {
+	if rules.isPassing(party) {
 		return DryRun{Items: []Trial{}}, nil
 	}
 	var hiddenUntil store.Time

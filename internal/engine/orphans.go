@@ -95,6 +95,7 @@ func (r *rules) findRemovedParties(in store.Reader) {
 			r.successors[name] = true
 		}
 	}
+	r.findTakenNames(in, known)
 }
 
 // findLostConsumers notes the mailboxes that subscriptions lead to, and that only successors may read.
@@ -289,7 +290,17 @@ func (r *rules) wayOn(record *store.Record) (*Route, error) {
 
 // wasEarlierParty reports whether a name belonged, at some time, to a party that has been removed since.
 func (r *rules) wasEarlierParty(in store.Reader, name string, at store.Time) bool {
-	return r.removed[name] == lostParty || at <= in.RemovedAt(name)
+	return r.isPassing(name) || at <= in.RemovedAt(name)
+}
+
+// isPassing reports whether these rules take a name from its holder, and the journal does not say so yet.
+func (r *rules) isPassing(name string) bool {
+	return r.removed[name] == lostParty || r.successors[name]
+}
+
+// hadEarlierParty reports whether a name has ever been taken from its holder.
+func (r *rules) hadEarlierParty(in store.Reader, name string) bool {
+	return r.isPassing(name) || in.RemovedAt(name) != 0
 }
 
 // wasEarlierSender reports whether a message is from a party that has been removed, even if it was stored after that.
@@ -301,25 +312,45 @@ func (r *rules) wasEarlierSender(in store.Reader, from string, identity *store.I
 // One whose link outlasts the party is only marked.
 func (c *change) checkAsker(record *store.Record) error {
 	err := c.lostAsker(record)
-	if err != nil && c.rules.takerOf(record) != record.Envelope.To {
+	if err != nil && c.rules.takerOf(record) != record.Envelope.To && !c.leadsAwayFromAsker(record) {
 		record.ForEarlierParty = true
 		return nil
 	}
 	return err
 }
 
+// leadsAwayFromAsker reports whether a reply or notice would take another link than the one that served its removed asker.
+func (c *change) leadsAwayFromAsker(record *store.Record) bool {
+	to := record.Envelope.To
+	asked := c.Identity(Ref{From: to, ID: subjectOf(&record.Envelope)})
+	switch {
+	case asked == nil:
+		return false
+	case asked.Via != "":
+		return !c.rules.Peers[peerOf(asked.Via)].MaySendAs.Match(to)
+	case c.rules.removed[to] == lostParty:
+		return c.rules.rerouted[to]
+	}
+	return c.LeftOtherQueue(to, c.rules.queueFor(to))
+}
+
+// subjectOf returns the id of the message that a reply or notice is about, or "".
+func subjectOf(e *hop.Envelope) string {
+	if e.Derived == hop.Notice {
+		return e.Original
+	}
+	return e.InReplyTo
+}
+
 // lostAsker returns why a reply or notice may be about a message of a removed party, or nil.
 // Once an id is forgotten, nothing shows which party of the name sent it.
 func (c *change) lostAsker(record *store.Record) error {
 	e := &record.Envelope
-	about := e.InReplyTo
-	if e.Derived == hop.Notice {
-		about = e.Original
-	}
+	about := subjectOf(e)
 	if about == "" || record.Copy != nil || e.Derived == hop.Replay {
 		return nil
 	}
-	if c.rules.removed[e.To] != lostParty && c.RemovedAt(e.To) == 0 {
+	if !c.rules.hadEarlierParty(c.Reader, e.To) {
 		return nil
 	}
 	asked := c.Identity(Ref{From: e.To, ID: about})

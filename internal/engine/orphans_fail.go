@@ -50,6 +50,12 @@ func (e *Engine) followParties(ctx context.Context) error {
 			c.KnowParty(name, party.Generation, c.rules.queueFor(name))
 			c.SetTenure(name, c.rules.tenures[name], party.Generation)
 		}
+		// Anyone may send under any name at an open node, so there a name is nobody's own.
+		if !c.rules.open {
+			for _, name := range c.rules.SourceSenders {
+				c.SetCount(store.HadSource(name), 1)
+			}
+		}
 		for _, queue := range peerQueues {
 			c.SetCount(queue.SentBeforeRemoval(), c.Count(queue.HighestMark()))
 		}

@@ -48,7 +48,7 @@ func search[T any](e *Engine, from string, query *Query, forSender bool, pick fu
 	return page(e, query.Paging, func(r store.Reader, after string) iter.Seq2[string, *T] {
 		return func(yield func(string, *T) bool) {
 			rules := e.rules()
-			hides := forSender && (rules.removed[from] == lostParty || r.RemovedAt(from) != 0)
+			hides := forSender && rules.hadEarlierParty(r, from)
 			for ref, raw := range r.IdentitiesAround(query.index(), from, query.idStart(), store.ParseRef(after)) {
 				if hides && rules.wasEarlierSender(r, from, r.DecodeIdentity(raw)) {
 					continue

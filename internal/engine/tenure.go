@@ -38,6 +38,33 @@ func (r *rules) othersSendAs(name string) bool {
 	return slices.Contains(r.SourceSenders, name)
 }
 
+// findTakenNames treats a sender behind a peer, or a source, as a removed party once a new party has its name alone.
+// As after any removal, a party of the same generation may be the same sender, so what is queued for the name follows its route.
+func (r *rules) findTakenNames(in store.Reader, known map[string]int) {
+	for name, party := range r.Parties {
+		if _, present := known[name]; present || r.othersSendAs(name) || !othersSentAs(in, name) {
+			continue
+		}
+		r.successors[name] = true
+		if party.Generation != in.LastGeneration(name) {
+			r.removed[name] = lostParty
+		}
+	}
+}
+
+// othersSentAs reports whether a source has had a name, or a message is remembered that a peer brought under it.
+func othersSentAs(in store.Reader, name string) bool {
+	if in.Count(store.HadSource(name)) != 0 {
+		return true
+	}
+	for _, raw := range in.Identities(store.FullIndex, name, Ref{}) {
+		if in.DecodeIdentity(raw).Via != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // checkSettledIn has a successor wait until the reload is done. Until then the earlier party's state is being cleared.
 func (r *rules) checkSettledIn(party string) error {
 	if r.successors[party] {

@@ -9,6 +9,7 @@ const (
 	knownParties   Counter = "known-party/"
 	removedParties Counter = "removed-party/"
 	partyQueues    Counter = "party-queue/"
+	lastQueues     Counter = "last-party-queue/"
 )
 
 // ReadersFollowed is the checkpoint that the engine writes with the list of parties, even if that is empty.
@@ -74,10 +75,19 @@ func (t Tx) RemoveParty(name string, at Time, lasting Queue) {
 	if lasting != "" {
 		hash = lasting.hash()
 	}
+	if t.Count(knownParties+Counter(name)) != 0 {
+		t.SetCount(lastQueues+Counter(name), t.Count(partyQueues+Counter(name)))
+	}
 	t.SetCount(knownParties+Counter(name), 0)
 	t.tx.Delete(spareParties().name(name))
 	t.SetCount(partyQueues+Counter(name), hash)
 	t.SetCount(removedParties+Counter(name), uint64(at))
+}
+
+// LeftOtherQueue reports whether the route of a name's last removed party led to another queue than this one.
+func (r Reader) LeftOtherQueue(name string, queue Queue) bool {
+	left := r.Count(lastQueues + Counter(name))
+	return left != 0 && left != queue.hash()
 }
 
 // WasOutlasted reports whether a name is no party's now, and a queue went on delivering when its last party was removed.
@@ -96,6 +106,9 @@ func (r Reader) LastRemoval() (last Time) {
 	}
 	return last
 }
+
+// HadSource is 1 once a source has had the right to send under a name.
+func HadSource(name string) Counter { return Counter("had-source/" + name) }
 
 // SentBeforeRemoval is the highest number that a peer's queue had sent when a peer of that name was last removed.
 func (q Queue) SentBeforeRemoval() Counter { return Counter("removed-peer/" + q) }
