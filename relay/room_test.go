@@ -74,18 +74,49 @@ func TestOnePartysBacklogLeavesTheDiskToTheOthers(t *testing.T) {
 	}
 }
 
+// settleAtOnce is Collect without its wait, in which a node with a small disk would give up what it retains.
+func settleAtOnce(reader lab.Party, mailbox string, count int) {
+	for count > 0 {
+		lease := reader.Pull(time.Minute)
+		reader.Call(http.MethodPost, "/v1/mailboxes/"+mailbox+"/ack", `{"lease":"`+lease.Lease+`"}`)
+		count -= len(lease.Messages)
+	}
+}
+
 func TestRetainedMessagesTakeNothingFromAShareOfTheDisk(t *testing.T) {
 	testkit.Bulky(t)
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		n := startSmall(l, "hub", twoSenders)
 		for i := range 4 {
 			n.As("quiet").Send("live", fmt.Sprint(i), strings.Repeat("x", 2<<20))
-			n.As("live").Collect(1)
+			settleAtOnce(n.As("live"), "live", 1)
 		}
 		if stored, _ := sendUntilRefused(t, n.As("flood"), "dead", 256<<10); stored < 36 {
 			t.Errorf("only %d messages were taken", stored)
 		}
 	})
+}
+
+func TestRetainedEnvelopesAndCopiesTakeNothingFromAShareOfTheDisk(t *testing.T) {
+	testkit.Bulky(t)
+	for name, subscriptions := range map[string]int{"envelopes": 0, "copies": 19} {
+		t.Run(name, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				const records = 1000
+				n := startSmall(l, "hub", twoSenders)
+				for i := range subscriptions {
+					n.As("live").Call(http.MethodPut, fmt.Sprint("/v1/subscriptions/s", i), `{"recipient": "live", "consumer": {"mailbox": "live"}}`, "Content-Type", "application/json")
+				}
+				for i := range records / (subscriptions + 1) {
+					n.As("quiet").Send("live", fmt.Sprint(i), "x", "Relay-Property-Note", strings.Repeat("x", 8000))
+				}
+				settleAtOnce(n.As("live"), "live", records)
+				if stored, _ := sendUntilRefused(t, n.As("flood"), "dead", 256<<10); stored < 32 {
+					t.Errorf("only %d messages were taken", stored)
+				}
+			})
+		})
+	}
 }
 
 func TestQuotaThatIsSetMayUseTheWholeDisk(t *testing.T) {

@@ -148,5 +148,7 @@ func (t Tx) recharge(charge *IDCharge, bytes int64) {
 // Slim drops the payload and the attributes from a record in memory. It can then be settled, but not stored again.
 func (r *Record) Slim() {
 	r.slimCharge = r.Charge()
+	before := EnvelopeSize(&r.Envelope)
 	r.Data, r.Envelope.Properties, r.Envelope.CloudEvent = nil, nil, nil
+	r.slimmedText += before - EnvelopeSize(&r.Envelope)
 }

@@ -57,6 +57,8 @@ type Record struct {
 	Shared uint64 `cbor:"-"`
 	// slimCharge is what Charge was before Slim.
 	slimCharge int64
+	// slimmedText is how much of the envelope's text Slim has dropped.
+	slimmedText int
 	// Account is charged for the message until it is settled.
 	Account string `cbor:"5,keyasint,omitempty"`
 	// Via is the peer that the message came from, and is owed its outcome.

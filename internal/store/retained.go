@@ -32,10 +32,7 @@ func (r *Retained) Add(number uint64, record *Record) {
 		r.Sender = ""
 	}
 	r.Spans = append(r.Spans, Span{First: number, Last: number})
-	// A copy's payload is usually its original's.
-	if record.Copy == nil {
-		r.Bytes += record.Envelope.Size
-	}
+	r.Bytes += record.ownSpace()
 	if record.File != "" {
 		r.Files = append(r.Files, record.File)
 	}
@@ -46,6 +43,19 @@ func (r *Retained) Add(number uint64, record *Record) {
 	default:
 		r.Shared = append(r.Shared, Span{First: record.Shared, Last: record.Shared})
 	}
+}
+
+// leastRecordSpace is less than what the key, the digest and the numbers of any record take.
+const leastRecordSpace = 64
+
+// ownSpace is about what deleting a record gives back; the journal does not compress. It errs on the low side,
+// since a backlog may grow into that space. So a payload that lies apart counts for the original, and for none of its copies.
+func (r *Record) ownSpace() int64 {
+	space := int64(leastRecordSpace + EnvelopeSize(&r.Envelope) + r.slimmedText)
+	if r.Copy != nil && (r.File != "" || r.Shared != 0) {
+		return space
+	}
+	return space + r.Envelope.Size
 }
 
 // Absorb takes all of another entry of the same queue and stage.
