@@ -184,7 +184,9 @@ func (p *partner) leasedBody(x *exchange, party string) error {
 		return notFound(x)
 	}
 	m, err := x.holdMessage(func() (link.Message, error) {
-		return p.engine.Leased(x.request.Context(), party, x.pathValue("name"), p.leaseID(x.pathValue("lease")), number)
+		patient, cancel := x.patience()
+		defer cancel()
+		return p.engine.Leased(x.request.Context(), patient, x.holder, party, x.pathValue("name"), p.leaseID(x.pathValue("lease")), number)
 	})
 	if err == nil {
 		err = x.checkCaller()

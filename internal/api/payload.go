@@ -61,7 +61,7 @@ func (x *exchange) servePayload(e *engine.Engine, m *link.Message, log *zerolog.
 	}
 	body := &payloadReader{payload: m.Payload}
 	defer closePayload(body, m, log)
-	w := &payloadWriter{exchange: x, engine: e, payload: m.Payload}
+	w := &payloadWriter{exchange: x, engine: e, body: body}
 	http.ServeContent(w, x.request, "", time.Time{}, body)
 	return w.refusal
 }
@@ -78,37 +78,49 @@ func closePayload(body *payloadReader, m *link.Message, log *zerolog.Logger) {
 type payloadWriter struct {
 	*exchange
 	engine  *engine.Engine
-	payload link.Payload
+	body    *payloadReader
 	refusal error
 }
 
 func (w *payloadWriter) WriteHeader(status int) {
-	size := w.payload.Size()
+	size := w.body.payload.Size()
 	switch {
 	case status == http.StatusRequestedRangeNotSatisfiable:
 		w.refusal = hop.Errorf(rangeNotSatisfiable, "the payload has %d bytes", size)
 	case status >= http.StatusBadRequest:
 		w.refusal = hop.Errorf(hop.Conflict, "the payload does not meet the request's condition")
-	case isLastPart(w.Header().Get("Content-Range"), size):
-		// A part cannot be checked against the digest, but every download in parts needs the last one.
-		if w.refusal = w.checkWhole(); w.refusal != nil {
+	case status == http.StatusPartialContent:
+		if w.refusal = w.openPart(); w.refusal != nil {
 			w.Header().Del("Content-Range")
 			w.Header().Del("Content-Length")
 		}
 	}
-	if w.refusal == nil {
-		w.exchange.WriteHeader(status)
+	if w.refusal != nil {
+		// ServeContent goes on to read, which would convert all that precedes the range.
+		w.body.refusal = w.refusal
+		return
 	}
+	w.exchange.WriteHeader(status)
 }
 
 func isLastPart(contentRange string, size int64) bool {
 	return !strings.HasPrefix(contentRange, "bytes 0-") && strings.HasSuffix(contentRange, fmt.Sprintf("-%d/%d", size-1, size))
 }
 
-func (w *payloadWriter) checkWhole() error {
+// openPart does the work for a range that may have to wait for a turn, while the request can still be refused.
+// ServeContent has moved the body to the range's beginning.
+func (w *payloadWriter) openPart() (err error) {
 	ctx, cancel := w.patience()
 	defer cancel()
-	return w.engine.CheckPayload(ctx, w.holder, w.payload)
+	payload := w.body.payload
+	// A part cannot be checked against the digest, but every download in parts needs the last one.
+	if isLastPart(w.Header().Get("Content-Range"), payload.Size()) {
+		if err := w.engine.CheckPayload(ctx, w.holder, payload); err != nil {
+			return err
+		}
+	}
+	w.body.open, err = w.engine.OpenPayload(ctx, w.holder, payload, w.body.offset)
+	return err
 }
 
 func (w *payloadWriter) Write(p []byte) (int, error) {
@@ -124,9 +136,14 @@ type payloadReader struct {
 	offset  int64
 	open    io.ReadCloser
 	err     error
+	// refusal, if set, keeps the payload from being read.
+	refusal error
 }
 
 func (r *payloadReader) Read(p []byte) (int, error) {
+	if r.refusal != nil {
+		return 0, r.refusal
+	}
 	if r.open == nil {
 		open, err := r.payload.Open(r.offset)
 		if err != nil {

@@ -50,7 +50,7 @@ func GrowthLimit(size int64) int64 { return max(smallResult, maxGrowth*size) }
 func New(options Options) link.Converter {
 	return func(ctx context.Context, m *link.Message) error {
 		c := &conversion{Options: options, ctx: ctx, source: m.Payload, contentType: m.ContentType, encodings: encodingsOf(m.ContentEncoding)}
-		payload, err := c.run(m.MaxSize)
+		payload, err := c.run(m.MaxSize, m.Converted)
 		if unread, ok := errors.AsType[sourceError](err); ok {
 			return unread.error
 		} else if hop.CodeOf(err) == hop.TooLarge {
@@ -99,8 +99,8 @@ type conversion struct {
 
 type step func(io.Reader) (io.Reader, error)
 
-// run returns nil if there is nothing to do. linkLimit is link.Message.MaxSize.
-func (c *conversion) run(linkLimit int64) (link.Payload, error) {
+// run returns nil if there is nothing to do. linkLimit is link.Message.MaxSize, and known its Converted.
+func (c *conversion) run(linkLimit int64, known *link.Measure) (link.Payload, error) {
 	if c.Gunzip {
 		c.planGunzip()
 		c.layers = len(c.steps)
@@ -112,6 +112,9 @@ func (c *conversion) run(linkLimit int64) (link.Payload, error) {
 	}
 	if len(c.steps) == 0 {
 		return nil, nil
+	}
+	if known != nil {
+		return &streamed{c, known.Size, known.Digest}, nil
 	}
 	converted, err := c.open()
 	if err != nil {

@@ -68,7 +68,7 @@ func (e *Engine) Unsettled(ctx context.Context, ref Ref) (*link.Message, error) 
 		return nil, err
 	}
 	p.message = e.outbound(p.entry)
-	m, err := e.converted(ctx, &p)
+	m, err := p.converted(ctx, e.rules().routeOf(p.Record))
 	if err != nil {
 		return nil, err
 	}

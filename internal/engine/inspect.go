@@ -18,6 +18,14 @@ type parcel struct {
 	why      *hop.Error
 	// lane is set by a lender.
 	lane *lane
+	// result is set if the route's conversion gave a payload that is not in memory. In a lease, the lender's gate guards it.
+	result *conversionResult
+}
+
+// A conversionResult describes what a route has made of a payload.
+type conversionResult struct {
+	link.Measure
+	route *Route
 }
 
 // An inspector decides, within one view, which queued records may go out. Streams and leases share it.
@@ -101,15 +109,30 @@ func (r *rules) errExpired(record *store.Record) *hop.Error {
 	return hop.Errorf(hop.Expired, "it was not delivered by %s", r.deadline(record).UTC().Format(time.RFC3339))
 }
 
+func (r *Route) converts() bool { return r != nil && r.Convert != nil }
+
+// isOf is false after a reload, which may have changed the conversion.
+func (c *conversionResult) isOf(route *Route) bool { return c != nil && c.route == route }
+
 // convert applies the route's conversion, if it has one. It can take long, so no lock may be held.
 // why is what the message fails for. An error says only that ctx has ended, which is no fault of the message.
 func (e *Engine) convert(ctx context.Context, p *parcel) (why *hop.Error, err error) {
-	route := e.rules().routeOf(p.Record)
-	if route == nil || route.Convert == nil {
+	return p.convertBy(ctx, e.rules().routeOf(p.Record))
+}
+
+// convertBy is convert by a given route. If the parcel has a result of that route, the payload is not measured again.
+func (p *parcel) convertBy(ctx context.Context, route *Route) (why *hop.Error, err error) {
+	if !route.converts() {
 		return nil, nil
+	}
+	if p.result.isOf(route) {
+		p.message.Converted = &p.result.Measure
 	}
 	switch err := route.Convert(ctx, &p.message); {
 	case err == nil:
+		if _, inMemory := p.message.Payload.Bytes(); !inMemory {
+			p.result = &conversionResult{link.Measure{Size: p.message.Size, Digest: p.message.Digest}, route}
+		}
 		return nil, nil
 	case ctx.Err() != nil:
 		return nil, hop.Errorf(hop.Unavailable, "the conversion was cut off")
@@ -121,8 +144,8 @@ func (e *Engine) convert(ctx context.Context, p *parcel) (why *hop.Error, err er
 }
 
 // converted returns a parcel's message for a request that only reads it.
-func (e *Engine) converted(ctx context.Context, p *parcel) (link.Message, error) {
-	why, err := e.convert(ctx, p)
+func (p *parcel) converted(ctx context.Context, route *Route) (link.Message, error) {
+	why, err := p.convertBy(ctx, route)
 	if why != nil {
 		return link.Message{}, why
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -188,33 +187,4 @@ func (m *mailbox) end(l *lease, each func(*window, *parcel)) {
 
 func errLeaseUnknown() error {
 	return hop.Errorf(hop.LeaseUnknown, "this lease has run out or never existed; its messages will be pulled again, with the same ids")
-}
-
-// Leased returns one message of a live lease, as the pull did.
-func (e *Engine) Leased(ctx context.Context, reader, name, leaseID string, number uint64) (link.Message, error) {
-	m, err := e.openMailbox(reader, name)
-	if err != nil {
-		return link.Message{}, err
-	}
-	defer e.mailboxes.release(m)
-	m.gate.Lock()
-	l := m.leases[leaseID]
-	m.gate.Unlock()
-	if l == nil {
-		return link.Message{}, errLeaseUnknown()
-	}
-	var record *store.Record
-	if slices.ContainsFunc(l.parcels, func(p *parcel) bool { return p.number == number }) {
-		if err := e.view(func(r store.Reader) { record = r.Record(m.queue.Place(number)) }); err != nil {
-			return link.Message{}, err
-		}
-	}
-	if record == nil {
-		return link.Message{}, hop.Errorf(hop.NotFound, "this lease holds no message numbered %d", number)
-	}
-	if e.isSpoilt(record.File) {
-		return link.Message{}, errDamaged()
-	}
-	p := &parcel{entry: entry{number, record}, message: e.outbound(entry{number, record})}
-	return e.converted(ctx, p)
 }

@@ -214,6 +214,21 @@ func (e *Engine) CheckPayload(ctx context.Context, holder string, payload link.P
 	return err
 }
 
+// OpenPayload opens a payload at an offset. One that is converted as it is read must be read up to there,
+// so holders take turns at that too. ctx bounds the wait for the turn.
+func (e *Engine) OpenPayload(ctx context.Context, holder string, payload link.Payload, offset int64) (io.ReadCloser, error) {
+	_, inMemory := payload.Bytes()
+	_, inFile := payload.(*filePayload)
+	if offset > 0 && !inMemory && !inFile {
+		turn, err := e.checks.Claim(ctx, holder, 1)
+		if err != nil {
+			return nil, err
+		}
+		defer turn.Release()
+	}
+	return payload.Open(offset)
+}
+
 // spoil notes that the file is damaged. A mailbox's reader sees only a download that breaks off, and
 // would otherwise be offered it for ever.
 func (f *filePayload) spoil() { f.engine.spoilt.Store(f.name, nil) }

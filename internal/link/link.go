@@ -25,6 +25,14 @@ type Message struct {
 	Attempt int
 	// MaxSize, unless zero, is the size beyond which a Converter gives up with hop.TooLarge.
 	MaxSize int64
+	// Converted, if set, is what the same Converter has made of the message before. It spares it a pass over a large payload.
+	Converted *Measure
+}
+
+// A Measure is the size and the digest of a payload.
+type Measure struct {
+	Size   int64
+	Digest hop.Digest
 }
 
 // Control is how the engine runs a stream link or a source, and shows its health.
