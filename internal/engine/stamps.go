@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/store"
 )
@@ -17,11 +15,12 @@ func isEarlierUse(other, stamp, forgotten uint64) bool {
 }
 
 // stamp marks a message of which this node is the first hop. Stamps rise even if the clock goes back, so that
-// no message in a backup has a higher one than a message that came after it.
+// no message in a backup has a higher one than a message that came after it. A node without peers stamps too,
+// since a reload may lead its backlog to one.
 func (c *change) stamp(a *arrival) {
 	e := &a.record.Envelope
 	e.Stamp, e.Forgotten = 0, 0
-	if len(c.rules.Peers) == 0 || c.rules.role != alone {
+	if c.rules.role != alone {
 		return
 	}
 	e.Stamp = max(uint64(max(c.now, 0)), c.Count(store.LastStamp)+1)
@@ -30,35 +29,17 @@ func (c *change) stamp(a *arrival) {
 		// Only a later hop knows whether the recipient's name has passed on since, and it goes by the stamp.
 		e.Stamp = min(e.Stamp, uint64(a.writtenAt))
 	}
-	if !a.placeID {
-		whole, own := c.rules.forgottenCounters(e.From, e.To)
-		e.Forgotten = max(c.Count(whole), c.Count(own))
+	if !a.placeID && c.mayBeKnownBeyond() {
+		e.Forgotten = c.forgotten(e.From, e.To)
 	}
 }
 
 // endWindow forgets an id whose time is up.
 func (c *change) endWindow(ref Ref, identity *store.Identity) {
 	c.freeID(ref, identity)
-	if identity.Via != "" || identity.Stamp == 0 {
-		return
+	if identity.Via == "" && identity.Stamp != 0 && c.mayBeKnownBeyond() {
+		c.noteForgotten(ref.From, identity.To, identity.Stamp)
 	}
-	_, own := c.rules.forgottenCounters(ref.From, identity.To)
-	c.SetCount(own, max(c.Count(own), identity.Stamp))
-}
-
-// forgottenCounters returns the counter for all of a sender's ids, and the one that its ids for a recipient raise.
-// They differ if its terms have several windows, since a short one says nothing of the ids in a long one.
-func (r *rules) forgottenCounters(from, to string) (whole, own store.Counter) {
-	terms, clauses := r.terms(from, to), r.agreement(from)
-	if r.agreements[from] == nil && terms.Window.Count == 0 {
-		// There is no bound on such senders, and their ids all last equally long.
-		from = ""
-	}
-	whole = store.Forgotten(from, "")
-	if slices.ContainsFunc(clauses, func(other clause) bool { return other.Window != terms.Window }) {
-		return whole, store.Forgotten(from, string(terms.to))
-	}
-	return whole, whole
 }
 
 // takenID returns the known message that an arrival repeats, or nil if it is new. It forgets an earlier use of the id.

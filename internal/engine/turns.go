@@ -59,6 +59,7 @@ func (c *change) noteFlow(place store.Place, record *store.Record) {
 	if !place.Queue().LeadsToPeer() {
 		return
 	}
+	c.SetCount(store.QueuedForPeer, 1)
 	room, flow := c.engine.roomOf(place.Queue()), flowKey{record.Envelope.From, record.Envelope.To}
 	if room != nil && room.turns.last != flow {
 		room.turns.last = flow

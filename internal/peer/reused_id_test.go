@@ -185,3 +185,82 @@ func TestSourceThatReadsAgainAfterItsWindowIsNotDoubled(t *testing.T) {
 		expect(t, erp, nil)
 	})
 }
+
+// changeEdge starts the first node again with other terms for acme, and with or without its peer.
+func (p *path) changeEdge(l *lab.Lab, terms string, hasPeer bool) {
+	config := fmt.Sprintf("parties: {erp: {token: %s}, acme: {token: %s, may_send_to: ['*'], %s}}\n", lab.Token("erp"), lab.Token("acme"), terms)
+	if hasPeer {
+		config += "peers: {hub: {url: 'http://hub', token: " + lab.Token("hub") + ", may_send_to: ['*']}}\nroutes: [{to: erp, peer: hub}, {to: acme, mailbox: {}}]"
+	}
+	p.first.Stop()
+	p.first = l.StartOn(p.first.Disk, "edge", config)
+}
+
+func TestIDIsNewAgainThoughItWasUsedOrForgottenWhileTheFirstHopHadNoPeer(t *testing.T) {
+	const terms = "duplicate_window: 30s"
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		p := startPath(l, []string{"edge", "hub"}, false, terms)
+		p.changeEdge(l, terms, false)
+		for range 2 {
+			p.acme().Send("erp", "1", payloadOf("1"))
+			p.changeEdge(l, terms, true)
+			expect(t, p.erp(), []string{"1"})
+			p.changeEdge(l, terms, false)
+			time.Sleep(time.Minute)
+		}
+		p.changeEdge(l, terms, true)
+		p.deliver(t, "1")
+	})
+}
+
+func TestBacklogFromBeforeThePeerIsNotDoubledAfterARestore(t *testing.T) {
+	const terms = "duplicate_window: 1h"
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		p := startPath(l, []string{"edge", "hub"}, false, terms)
+		p.changeEdge(l, terms, false)
+		p.acme().Send("erp", "kept", payloadOf("kept"))
+		backup := p.first.Copy()
+		time.Sleep(30 * time.Minute)
+		p.acme().Send("erp", "lost", payloadOf("lost"))
+		p.changeEdge(l, terms, true)
+		expect(t, p.erp(), []string{"kept", "lost"})
+		p.first.RollBack(backup)
+		// The first id is forgotten by then, and the second would still be remembered.
+		time.Sleep(50 * time.Minute)
+		p.retry(t, "lost")
+	})
+}
+
+func TestIDStaysForgottenWhenOverridesChange(t *testing.T) {
+	const short, long = "duplicate_window: 30s", "duplicate_window: 1h"
+	for name, terms := range map[string][2]string{
+		"moved to the party":    {"overrides: [{to: erp, " + short + "}]", short},
+		"removed":               {"overrides: [{to: 'e*', " + short + "}]", long},
+		"given another pattern": {"overrides: [{to: 'e*', " + short + "}]", "overrides: [{to: erp, " + short + "}]"},
+		"another one removed":   {short + ", overrides: [{to: acme, " + long + "}]", short},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lab.Run(t, func(t *testing.T, l *lab.Lab) {
+				p := startPath(l, []string{"edge", "hub"}, false, terms[0])
+				p.deliver(t, "1")
+				time.Sleep(time.Minute)
+				p.changeEdge(l, terms[1], true)
+				p.deliver(t, "1")
+			})
+		})
+	}
+}
+
+func TestWhatWasForgottenForOtherRecipientsMakesNoRetryNewWhenOverridesChange(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		p := startPath(l, []string{"edge", "hub"}, false, "duplicate_window: 1s, overrides: [{to: erp, duplicate_window: 1h}]")
+		backup := p.first.Copy()
+		p.deliver(t, "1")
+		p.first.RollBack(backup)
+		p.acme().Send("acme", "note", "")
+		p.acme().Collect(1)
+		time.Sleep(time.Minute)
+		p.changeEdge(l, "duplicate_window: 1h", true)
+		p.retry(t, "1")
+	})
+}
