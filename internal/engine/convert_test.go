@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,5 +65,52 @@ func TestConversionThatIsCutOffFailsNoMessage(t *testing.T) {
 			n.powerCut()
 			n.want(ids(n.drain("b")), "first", "slow", "next")
 		})
+	})
+}
+
+// slowToFail has the conversion of each message from "a" take a while, and then fail.
+func slowToFail(c *engine.Config) {
+	c.Routes[0].Convert = func(_ context.Context, m *link.Message) error {
+		if m.From != "a" {
+			return nil
+		}
+		time.Sleep(20 * time.Millisecond)
+		return hop.Errorf(hop.ConversionFailed, "too large")
+	}
+}
+
+func fromOther(s *link.Submission) { s.From = "other" }
+
+func TestSendersTakeTurnsAtAMailboxThatConverts(t *testing.T) {
+	// The first backlog fits into one pull together with the other sender's message.
+	for _, backlog := range []int{90, 300} {
+		run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+			n.pull("b", 1)
+			config := routed(engine.Mailbox, slowToFail)
+			config.MaxPayload = 1 << 20
+			n.check(n.reloadWith(config))
+			n.sendAll(series("bad%d", backlog)...)
+			n.send("good", fromOther)
+			n.want(ids(n.pull("b", 100).Messages), "good")
+		})
+	}
+}
+
+func TestMailboxThatConvertsFillsAPullFromAllSendersAndKeepsGroupsOverARestart(t *testing.T) {
+	asItIs := func(c *engine.Config) {
+		c.Routes[0].Convert = func(context.Context, *link.Message) error { return nil }
+	}
+	run(t, routed(engine.Mailbox, asItIs), func(t *testing.T, n *node) {
+		n.send("g/1")
+		n.send("g/2", fromOther)
+		first := n.pull("b", 10)
+		n.want(ids(first.Messages), "1", "2")
+		n.send("g/3")
+		n.send("g/4", fromOther)
+		n.send("free", fromOther)
+		n.powerCut()
+		n.want(ids(n.pull("b", 10).Messages), "free")
+		n.ack("b", first)
+		n.want(slices.Sorted(slices.Values(ids(n.drain("b")))), "3", "4")
 	})
 }

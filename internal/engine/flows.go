@@ -22,7 +22,7 @@ type senderLoad struct{ windows, out int }
 // thus hides no other's messages.
 type flows struct {
 	queue store.Queue
-	// divided is false for a mailbox, which has one window for all and lends its oldest messages first.
+	// divided is false for a mailbox that does not convert, which has one window for all and lends its oldest messages first.
 	divided bool
 	// scanned is the number up to which every flow of the queue is known. A window may be behind it.
 	scanned uint64
@@ -40,12 +40,10 @@ type flows struct {
 	inNode  *atomic.Int64
 }
 
-func newFlows(queue store.Queue, inNode *atomic.Int64) *flows {
-	f := &flows{queue: queue, inNode: inNode, byKey: map[flowKey]*window{}, senders: map[string]*senderLoad{}, lent: map[uint64]struct{}{}}
-	if kind, _ := splitQueue(queue); kind == Mailbox {
+func newFlows(queue store.Queue, divided bool, inNode *atomic.Int64) *flows {
+	f := &flows{queue: queue, divided: divided, inNode: inNode, byKey: map[flowKey]*window{}, senders: map[string]*senderLoad{}, lent: map[uint64]struct{}{}}
+	if !divided {
 		f.open(flowKey{}, 0)
-	} else {
-		f.divided = true
 	}
 	return f
 }
@@ -57,7 +55,11 @@ func (f *flows) forget() { f.inNode.Add(-f.numbers.Swap(0)) }
 // subscriptions, whose number is up to parties, give way first. So they cannot take from a route's link its reach past a run of bad messages.
 func (f *flows) isCrowded() bool {
 	held := f.inNode.Load()
-	return held >= 2*manyNumbers || held >= manyNumbers && (!f.divided || isConsumerLink(string(f.queue)))
+	if held < manyNumbers {
+		return false
+	}
+	kind, _ := splitQueue(f.queue)
+	return held >= 2*manyNumbers || kind == Mailbox || isConsumerLink(string(f.queue))
 }
 
 // whole returns the one window of a queue that is not divided.
@@ -129,6 +131,15 @@ func (f *flows) keyOf(r store.Reader, raw store.RawRecord) (key flowKey) {
 	return key
 }
 
+// windowOf returns the window for a record that was lent before the queue is read. It opens one if need be.
+func (f *flows) windowOf(r store.Reader, raw store.RawRecord) *window {
+	key := f.keyOf(r, raw)
+	if w := f.byKey[key]; w != nil {
+		return w
+	}
+	return f.open(key, 0)
+}
+
 // canDiscover reports whether reading on may show another flow.
 func (f *flows) canDiscover(tail uint64) bool { return f.scanned < tail && len(f.turns) < maxFlows }
 
@@ -140,7 +151,7 @@ func (f *flows) readAfter(r store.Reader, after, tail uint64) {
 		key := f.keyOf(r, raw)
 		w := f.byKey[key]
 		isNew := w == nil && number > f.scanned
-		if read > scanStep || isNew && len(f.turns) == maxFlows {
+		if read > scanStep || isNew && len(f.turns) >= maxFlows {
 			through = number - 1
 			break
 		}

@@ -14,6 +14,8 @@ const (
 	maxTakeBytes    = 8 << 20
 	maxTakeDiverted = 256
 	maxTakeScans    = 8
+	// failurePatience is how long conversions that fail may hold up the messages behind them.
+	failurePatience = 100 * time.Millisecond
 )
 
 // A lender is the engine's half of the lease contract. It lends a flow's messages, oldest first,
@@ -28,7 +30,8 @@ type lender struct {
 }
 
 func newLender(e *Engine, queue store.Queue) *lender {
-	return &lender{engine: e, queue: queue, gate: wake.NewLock(), flows: newFlows(queue, &e.inWindows)}
+	kind, _ := splitQueue(queue)
+	return &lender{engine: e, queue: queue, gate: wake.NewLock(), flows: newFlows(queue, kind != Mailbox, &e.inWindows)}
 }
 
 // A loan is what one take got. Each parcel must come back through retire or takeBack.
@@ -40,7 +43,7 @@ type loan struct {
 
 func (l *loan) isEmpty() bool { return len(l.parcels)+len(l.diverted) == 0 }
 
-// take lends up to count messages, from the first flow in line that has any. It stops once they take so many bytes.
+// take lends up to count messages, from the flows that are first in line. It stops once they take so many bytes.
 func (l *lender) take(count, bytes int) (loan, error) {
 	l.gate.Lock()
 	defer l.gate.Unlock()
@@ -50,12 +53,8 @@ func (l *lender) take(count, bytes int) (loan, error) {
 	l.flows.closeEmpty(func(*window) bool { return false })
 	return l.borrow(func(t *taking) {
 		undiscovered := t.discover()
-		for _, w := range l.flows.turns {
-			t.takeUpTo(w, count, bytes, false)
-			if t.more || !t.isEmpty() {
-				l.flows.served(w)
-				break
-			}
+		for _, w := range t.takeInTurn(count, bytes) {
+			l.flows.served(w)
 		}
 		t.more = t.more || undiscovered
 	})
@@ -89,13 +88,17 @@ func (l *lender) takeConverted(ctx context.Context, count, bytes int) (loan, err
 	}
 	var converted, returned, refused []*parcel
 	var failed []*lane
+	var last *parcel
+	var wasted time.Duration
 	size, began := 0, time.Now()
 	for _, p := range taken.parcels {
 		// A few bytes of gzip can take seconds, and a reader that gives up waiting would never get anything.
-		if size >= bytes || time.Since(began) > pullPatience || slices.Contains(failed, p.lane) {
+		if size >= bytes || time.Since(began) > pullPatience || wasted > failurePatience || slices.Contains(failed, p.lane) {
 			returned = append(returned, p)
 			continue
 		}
+		last = p
+		spent := time.Since(began)
 		// This outlasts the request, or a message that takes longer than its reader waits would never fail or be lent.
 		if p.why, err = l.engine.convert(l.engine.life, p); err != nil {
 			l.giveBack(slices.Concat(taken.parcels, taken.diverted))
@@ -103,9 +106,14 @@ func (l *lender) takeConverted(ctx context.Context, count, bytes int) (loan, err
 		}
 		if p.why != nil {
 			refused, failed = append(refused, p), append(failed, p.lane)
+			wasted += time.Since(began) - spent
 		} else {
 			converted, size = append(converted, p), size+p.inMemory()
 		}
+	}
+	if len(returned) > 0 && last != nil {
+		// The flows behind it have had nothing of their turn, so they go before it next time.
+		l.with(func() { l.flows.served(last.lane.window) })
 	}
 	taken.diverted = append(taken.diverted, refused...)
 	if err = l.divert(ctx, taken.diverted); err != nil {

@@ -113,12 +113,22 @@ func (all *mailboxes) acquire(e *Engine, queue store.Queue) (*mailbox, error) {
 			return nil, err
 		}
 	}
+	// A reload may have added or removed the conversion. What is lent belongs to the present windows.
+	if converts := m.converts(); converts != m.flows.divided && len(m.flows.lent) == 0 {
+		m.flows.forget()
+		m.flows = newFlows(m.queue, converts, &e.inWindows)
+	}
 	return m, nil
 }
 
+// converts reports whether a message can cost a pull much time. The mailbox's senders then take turns.
+func (m *mailbox) converts() bool {
+	_, name := splitQueue(m.queue)
+	return m.engine.rules().mailboxOf(name).Convert != nil
+}
+
 func (m *mailbox) restoreLeases(r store.Reader) {
-	m.flows = newFlows(m.queue, &m.engine.inWindows)
-	w := m.flows.whole()
+	m.flows = newFlows(m.queue, m.converts(), &m.engine.inWindows)
 	leases := map[string]*lease{}
 	for id, stored := range r.Leases(m.queue) {
 		l := &lease{id: id, Lease: *stored}
@@ -128,6 +138,7 @@ func (m *mailbox) restoreLeases(r store.Reader) {
 					break
 				}
 				p := &parcel{entry: entry{number: number}}
+				w := m.flows.windowOf(r, raw)
 				w.lend(p, w.lane(r.LaneOf(raw)))
 				l.parcels = append(l.parcels, p)
 			}

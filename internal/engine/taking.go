@@ -33,9 +33,29 @@ func (t *taking) discover() bool {
 // takeUpTo takes messages from one window. With useBench it falls back on the lanes that were tried before.
 func (t *taking) takeUpTo(w *window, count, bytes int, useBench bool) {
 	t.most = count
-	for len(t.parcels) < t.most && len(t.diverted) < maxTakeDiverted && t.bytes < bytes && t.fill(w, useBench) {
+	for !t.hasEnough(bytes) && t.fill(w, useBench) {
 		t.takeFirst(w)
 	}
+}
+
+// takeInTurn takes from one window after another until it has enough, and returns those that have had their turn.
+func (t *taking) takeInTurn(count, bytes int) (served []*window) {
+	t.most = count
+	for _, w := range t.flows.turns {
+		before := len(t.parcels) + len(t.diverted)
+		t.takeUpTo(w, t.most, bytes, false)
+		if t.more || len(t.parcels)+len(t.diverted) > before {
+			served = append(served, w)
+		}
+		if t.more || t.hasEnough(bytes) {
+			break
+		}
+	}
+	return served
+}
+
+func (t *taking) hasEnough(bytes int) bool {
+	return len(t.parcels) >= t.most || len(t.diverted) >= maxTakeDiverted || t.bytes >= bytes
 }
 
 // promoteNewest reads as far ahead as the window allows, and puts the lane that is last in line first.

@@ -12,7 +12,7 @@ func TestWindowsOfManyQueuesAreBoundedTogether(t *testing.T) {
 	var all []*flows
 	total := 0
 	for range queues {
-		f := newFlows("mailbox/m", &inNode)
+		f := newFlows("mailbox/m", false, &inNode)
 		w := f.whole()
 		for number := uint64(1); !w.isFull(); number++ {
 			w.sort(number, nil)
@@ -37,7 +37,7 @@ func TestWindowsOfManyQueuesAreBoundedTogether(t *testing.T) {
 func TestWindowsOfManyWebhooksAreBoundedTogether(t *testing.T) {
 	var inNode atomic.Int64
 	for range 200 {
-		w := newFlows("webhook/w", &inNode).open(flowKey{"a", "b"}, 0)
+		w := newFlows("webhook/w", true, &inNode).open(flowKey{"a", "b"}, 0)
 		for number := uint64(1); !w.isFull(); number++ {
 			w.sort(number, nil)
 		}
@@ -64,7 +64,7 @@ func (e *Engine) CloseMailboxes() {
 
 func TestWindowKeepsLittleOfLongGroupsAndTellsThemApart(t *testing.T) {
 	var inNode atomic.Int64
-	w := newFlows("mailbox/m", &inNode).whole()
+	w := newFlows("mailbox/m", false, &inNode).whole()
 	long := strings.Repeat("g", 700)
 	for i, group := range []string{long + "1", long + "2", long + "1"} {
 		w.sort(uint64(i+1), []byte(group))
