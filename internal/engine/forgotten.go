@@ -18,10 +18,9 @@ const maxWildScopes = 64
 // A scope is a set of recipients: a pattern, and then the patterns that are excepted from it.
 type scope string
 
-const (
-	allRecipients  scope = ""
-	scopeSeparator       = "\x00"
-)
+const allRecipients scope = ""
+
+const scopeSeparator = "\x00"
 
 func (s scope) isWild() bool { return strings.Contains(string(s), "*") }
 
