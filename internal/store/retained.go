@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"iter"
 	"slices"
+
+	"github.com/relay/relay/hop"
 )
 
 // Retained is what to delete at some time: settled records, or later the runs that tell of them.
@@ -49,10 +51,11 @@ func (r *Retained) Add(number uint64, record *Record) {
 const leastRecordSpace = 64
 
 // ownSpace is about what deleting a record gives back; the journal does not compress. It errs on the low side,
-// since a backlog may grow into that space. So a payload that lies apart counts for the original, and for none of its copies.
+// since a backlog may grow into that space. So a payload that lies apart counts for the original, and for none of its copies or replays.
 func (r *Record) ownSpace() int64 {
 	space := int64(leastRecordSpace + EnvelopeSize(&r.Envelope) + r.slimmedText)
-	if r.Copy != nil && (r.File != "" || r.Shared != 0) {
+	replayedHere := r.Envelope.Derived == hop.Replay && r.Via == ""
+	if r.Copy != nil && (r.File != "" || r.Shared != 0) || replayedHere && r.File != "" {
 		return space
 	}
 	return space + r.Envelope.Size

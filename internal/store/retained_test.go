@@ -19,8 +19,10 @@ func TestRetainedBytesHaveEveryEnvelopeAndNoPayloadTwice(t *testing.T) {
 		"a copy with its own payload":   {Record{Copy: &Copy{}}, note + payload},
 		"a copy of a message in a file": {Record{Copy: &Copy{}, File: "f"}, note},
 		"a copy that shares":            {Record{Copy: &Copy{}, Shared: 1}, note},
+		"a replay of a file":            {Record{Envelope: hop.Envelope{Derived: hop.Replay}, File: "f"}, note},
+		"a peer's replay":               {Record{Envelope: hop.Envelope{Derived: hop.Replay}, File: "f", Via: "edge"}, note + payload},
 	} {
-		c.record.Envelope = hop.Envelope{Size: payload, Properties: map[string]string{"note": strings.Repeat("x", note)}}
+		c.record.Envelope.Size, c.record.Envelope.Properties = payload, map[string]string{"note": strings.Repeat("x", note)}
 		// A record is slimmed while it is out, perhaps more than once.
 		for slimmed := range 3 {
 			var retained Retained
