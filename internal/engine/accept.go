@@ -106,7 +106,7 @@ func (e *Engine) Admissible(asked *hop.Envelope, size int64) error {
 		}
 	}
 	// A reply may have been asked for, and a repeat gets its receipt whatever has changed since.
-	if refusal == nil || envelope.InReplyTo != "" {
+	if refusal == nil || envelope.InReplyTo != "" && e.mayBeAskedFor(envelope) {
 		return nil
 	}
 	if _, err := e.Status(Ref{From: envelope.From, ID: envelope.ID}); err == nil {

@@ -222,3 +222,14 @@ func TestMissingNumberGetsInBehindMoreThanALoweredQuota(t *testing.T) {
 		n.want(ids(n.drain("b")), "1", "2")
 	})
 }
+
+func TestReplyThatNobodyAskedForIsRefusedBeforeItsUpload(t *testing.T) {
+	config := routed(engine.Mailbox, withQuota(10_000), func(c *engine.Config) {
+		c.Routes = append(c.Routes, engine.Route{To: "a", Kind: engine.Mailbox, Name: "a"})
+	})
+	run(t, config, func(_ *testing.T, n *node) {
+		n.send("question", wantingReply)
+		n.check(n.Admissible(&hop.Envelope{From: "b", To: "a", InReplyTo: "question"}, -1))
+		n.refused(n.Admissible(&hop.Envelope{From: "b", To: "a", InReplyTo: "never asked"}, -1), hop.Forbidden)
+	})
+}

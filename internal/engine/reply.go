@@ -41,6 +41,19 @@ func (c *change) requestAnsweredBy(a *arrival) request {
 	return request{identity}
 }
 
+// mayBeAskedFor reports whether a party's message answers a request that could give it rights or a way.
+func (e *Engine) mayBeAskedFor(reply hop.Envelope) (asked bool) {
+	rules := e.rules()
+	if rules.role != alone {
+		return true // Another member may have the request.
+	}
+	err := e.view(func(r store.Reader) {
+		request := r.Identity(Ref{From: reply.To, ID: reply.InReplyTo})
+		asked = request != nil && request.To == reply.From || rules.wasAskedByGateway(r, origin{way: link.FromParty}, &reply)
+	})
+	return asked || err != nil
+}
+
 // invites reports whether the request gives its recipient the right to send this one reply.
 func (r request) invites(a *arrival) bool {
 	if r.Identity == nil || !r.ReplyWanted || r.Reply != "" && r.Reply != a.record.Envelope.ID {
