@@ -64,8 +64,8 @@ type Engine struct {
 	// checks is the turn at CheckPayload.
 	checks     *memory.Pool
 	filterPace filterPace
-	// inWindows counts the messages that wait in the windows on all queues.
-	inWindows atomic.Int64
+	// inWindows counts the windows on all queues, and what waits in them.
+	inWindows windowLoad
 	// spoilt holds the names of payload files that a read has found damaged.
 	spoilt sync.Map
 	// backingUp keeps housekeeping from removing payload files.

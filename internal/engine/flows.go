@@ -8,8 +8,18 @@ import (
 	"github.com/relay/relay/internal/store"
 )
 
-// maxFlows bounds the windows on one queue. Further flows wait until one of those is empty.
-const maxFlows = 4096
+const (
+	// maxFlows bounds the windows on one queue. Further flows wait until one of those is empty.
+	maxFlows = 4096
+	// Once the node has manyFlows, a mailbox or subscription may have only fewFlows. A route's link, which gives way
+	// at twice as many, keeps fewRouteFlows.
+	manyFlows     = 32 << 10
+	fewFlows      = 8
+	fewRouteFlows = 256
+)
+
+// A windowLoad counts windows, and the messages that wait in them.
+type windowLoad struct{ windows, numbers atomic.Int64 }
 
 // A flowKey names a flow: what one sender sends to one recipient.
 // Without a recipient, it stands for all of that sender's recipients that have no window of their own.
@@ -35,12 +45,12 @@ type flows struct {
 	// first is the flow that was seen first, and mixed says that there has been another since.
 	first flowKey
 	mixed bool
-	// numbers counts the messages that wait in its windows, and inNode those in all of the node's.
-	numbers atomic.Int64
-	inNode  *atomic.Int64
+	// load is its own part of inNode.
+	load   windowLoad
+	inNode *windowLoad
 }
 
-func newFlows(queue store.Queue, divided bool, inNode *atomic.Int64) *flows {
+func newFlows(queue store.Queue, divided bool, inNode *windowLoad) *flows {
 	f := &flows{queue: queue, divided: divided, inNode: inNode, byKey: map[flowKey]*window{}, senders: map[string]*senderLoad{}, lent: map[uint64]struct{}{}}
 	if !divided {
 		f.open(flowKey{}, 0)
@@ -49,17 +59,38 @@ func newFlows(queue store.Queue, divided bool, inNode *atomic.Int64) *flows {
 }
 
 // forget gives back the share of a queue that leaves memory.
-func (f *flows) forget() { f.inNode.Add(-f.numbers.Swap(0)) }
+func (f *flows) forget() {
+	f.inNode.windows.Add(-f.load.windows.Swap(0))
+	f.inNode.numbers.Add(-f.load.numbers.Swap(0))
+}
+
+func (f *flows) countWindows(more int64) {
+	f.load.windows.Add(more)
+	f.inNode.windows.Add(more)
+}
 
 // isCrowded reports whether the node's windows hold so much that each may have only a little. Mailboxes and
 // subscriptions, whose number is up to parties, give way first. So they cannot take from a route's link its reach past a run of bad messages.
 func (f *flows) isCrowded() bool {
-	held := f.inNode.Load()
-	if held < manyNumbers {
-		return false
-	}
+	held := f.inNode.numbers.Load()
+	return held >= 2*manyNumbers || held >= manyNumbers && f.isUpToParties()
+}
+
+func (f *flows) isUpToParties() bool {
 	kind, _ := splitQueue(f.queue)
-	return held >= 2*manyNumbers || kind == Mailbox || isConsumerLink(string(f.queue))
+	return kind == Mailbox || isConsumerLink(string(f.queue))
+}
+
+// room is how many more windows the queue may have. It can be negative.
+func (f *flows) room() int {
+	most := maxFlows
+	switch open := f.inNode.windows.Load(); {
+	case open >= manyFlows && f.isUpToParties():
+		most = fewFlows
+	case open >= 2*manyFlows:
+		most = fewRouteFlows
+	}
+	return most - len(f.turns)
 }
 
 // whole returns the one window of a queue that is not divided.
@@ -79,6 +110,7 @@ func (f *flows) open(key flowKey, scanned uint64) *window {
 		f.senders[key.from] = sender
 	}
 	sender.windows++
+	f.countWindows(1)
 	w := &window{flows: f, key: key, sender: sender, scanned: scanned, groups: map[string]*lane{}, behind: map[*lane]struct{}{}}
 	f.byKey[key] = w
 	f.turns = append(f.turns, w)
@@ -93,6 +125,7 @@ func (f *flows) closeEmpty(spare func(*window) bool) {
 		}
 		delete(f.byKey, w.key)
 		w.sender.windows--
+		f.countWindows(-1)
 		if w.sender.windows == 0 {
 			delete(f.senders, w.key.from)
 		}
@@ -125,7 +158,7 @@ func (f *flows) keyOf(r store.Reader, raw store.RawRecord) (key flowKey) {
 		return key
 	}
 	rest, sender := flowKey{from: key.from}, f.senders[key.from]
-	if f.byKey[rest] != nil || sender != nil && sender.windows >= maxFlows-len(f.turns) {
+	if f.byKey[rest] != nil || sender != nil && sender.windows >= f.room() {
 		return rest
 	}
 	return key
@@ -141,7 +174,7 @@ func (f *flows) windowOf(r store.Reader, raw store.RawRecord) *window {
 }
 
 // canDiscover reports whether reading on may show another flow.
-func (f *flows) canDiscover(tail uint64) bool { return f.scanned < tail && len(f.turns) < maxFlows }
+func (f *flows) canDiscover(tail uint64) bool { return f.scanned < tail && f.room() > 0 }
 
 // readAfter reads one step of the queue, for every window that has come as far and has room.
 func (f *flows) readAfter(r store.Reader, after, tail uint64) {
@@ -151,7 +184,7 @@ func (f *flows) readAfter(r store.Reader, after, tail uint64) {
 		key := f.keyOf(r, raw)
 		w := f.byKey[key]
 		isNew := w == nil && number > f.scanned
-		if read > scanStep || isNew && len(f.turns) >= maxFlows {
+		if read > scanStep || isNew && f.room() <= 0 {
 			through = number - 1
 			break
 		}

@@ -75,8 +75,8 @@ func (w *window) isFull() bool {
 // count notes that so many more messages wait in its lanes.
 func (w *window) count(more int) {
 	w.numbers += more
-	w.flows.numbers.Add(int64(more))
-	w.flows.inNode.Add(int64(more))
+	w.flows.load.numbers.Add(int64(more))
+	w.flows.inNode.numbers.Add(int64(more))
 }
 
 func (w *window) waitUntil(at time.Time) {

@@ -1,14 +1,16 @@
 package engine
 
 import (
+	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
+
+	"github.com/relay/relay/internal/store"
 )
 
 func TestWindowsOfManyQueuesAreBoundedTogether(t *testing.T) {
 	const queues = 300
-	var inNode atomic.Int64
+	var inNode windowLoad
 	var all []*flows
 	total := 0
 	for range queues {
@@ -29,13 +31,13 @@ func TestWindowsOfManyQueuesAreBoundedTogether(t *testing.T) {
 	for _, f := range all {
 		f.forget()
 	}
-	if left := inNode.Load(); left != 0 {
+	if left := inNode.numbers.Load(); left != 0 {
 		t.Errorf("%d messages still count once their queues are closed", left)
 	}
 }
 
 func TestWindowsOfManyWebhooksAreBoundedTogether(t *testing.T) {
-	var inNode atomic.Int64
+	var inNode windowLoad
 	for range 200 {
 		w := newFlows("webhook/w", true, &inNode).open(flowKey{"a", "b"}, 0)
 		for number := uint64(1); !w.isFull(); number++ {
@@ -45,8 +47,36 @@ func TestWindowsOfManyWebhooksAreBoundedTogether(t *testing.T) {
 			t.Fatal("a queue has no room for any message")
 		}
 	}
-	if total := inNode.Load(); total > 600_000 {
+	if total := inNode.numbers.Load(); total > 600_000 {
 		t.Errorf("the windows hold %d messages", total)
+	}
+}
+
+func TestFlowsOfManySubscriptionsAreBoundedTogetherAndLeaveARouteItsOwn(t *testing.T) {
+	var inNode windowLoad
+	fill := func(queue store.Queue) *flows {
+		f := newFlows(queue, true, &inNode)
+		for sender := 0; f.canDiscover(1); sender++ {
+			f.open(flowKey{strconv.Itoa(sender), "b"}, 0)
+		}
+		return f
+	}
+	for range 100 {
+		if f := fill("webhook/" + subscriptionLinks + "/1"); len(f.turns) == 0 {
+			t.Fatal("a subscription has no room for any flow")
+		}
+	}
+	before := inNode.windows.Load()
+	if before > 40_000 {
+		t.Errorf("the subscriptions have %d windows", before)
+	}
+	route := fill("webhook/w")
+	if len(route.turns) != maxFlows {
+		t.Errorf("a route has room for %d flows", len(route.turns))
+	}
+	route.closeEmpty(func(*window) bool { return false })
+	if after := inNode.windows.Load(); after != before {
+		t.Errorf("%d closed windows still count", after-before)
 	}
 }
 
@@ -63,7 +93,7 @@ func (e *Engine) CloseMailboxes() {
 }
 
 func TestWindowKeepsLittleOfLongGroupsAndTellsThemApart(t *testing.T) {
-	var inNode atomic.Int64
+	var inNode windowLoad
 	w := newFlows("mailbox/m", false, &inNode).whole()
 	long := strings.Repeat("g", 700)
 	for i, group := range []string{long + "1", long + "2", long + "1"} {
