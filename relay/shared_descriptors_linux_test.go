@@ -159,6 +159,33 @@ func TestCallsOfHangingSubscriptionsAreBoundedForTheNode(t *testing.T) {
 	})
 }
 
+func TestFirstCallsOfHangingSubscriptionsAreBoundedAndLeaveRoomForAnotherParty(t *testing.T) {
+	testkit.Bulky(t)
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		var hanging, answered atomic.Int64
+		l.Serve("10.0.0.1", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/healthy" {
+				answered.Add(1)
+				return
+			}
+			hanging.Add(1)
+			<-t.Context().Done()
+		}))
+		parties := []string{"a", "b", "c", "d", "e", "f", "g"}
+		n := startRationed(t, l, 1<<16, partiesOf(append(parties, "other")...)+mayUseHooks)
+		for _, party := range parties {
+			n.subscribeMany(party, 100, `{"webhook":{"url":"http://10.0.0.1"}}`)
+			n.call(party, http.MethodPost, "/v1/to/"+party, "x")
+		}
+		n.subscribeMany("other", 1, `{"webhook":{"url":"http://10.0.0.1/healthy"}}`)
+		n.call("other", http.MethodPost, "/v1/to/other", "x")
+		time.Sleep(time.Second)
+		if hanging.Load() > 600 || answered.Load() != 1 {
+			t.Errorf("%d calls hang, and the other party has had %d", hanging.Load(), answered.Load())
+		}
+	})
+}
+
 func TestPartysSubscriptionsTakeTurnsWithinItsShareOfConnections(t *testing.T) {
 	lab.Run(t, func(t *testing.T, l *lab.Lab) {
 		var calls atomic.Int64

@@ -39,7 +39,7 @@ func (e *Engine) RunCourierWithin(ctx, calls context.Context, kind Kind, route s
 			defer d.end(found)
 			err := d.divert(calls, found.diverted)
 			for _, p := range found.parcels {
-				err = errors.Join(err, d.carryWithRoom(ctx, calls, p, found.purpose))
+				err = errors.Join(err, d.carryWithRoom(ctx, calls, p, found.purpose, found.room == nil))
 			}
 			if err != nil {
 				e.warn(ctx, err, "settling a message")
@@ -56,12 +56,12 @@ func (d *dispatcher) unbenchAll() {
 }
 
 // carryWithRoom makes a call once there is memory for it. A message that may no longer go by then is put back.
-func (d *dispatcher) carryWithRoom(ctx, calls context.Context, p *parcel, why purpose) error {
-	claim, mayGo := d.holdForCall(ctx, p)
-	defer claim.Release()
+func (d *dispatcher) carryWithRoom(ctx, calls context.Context, p *parcel, why purpose, isFirst bool) error {
+	room, mayGo := d.holdForCall(ctx, p, isFirst)
+	defer room.release()
 	// A courier that a reload has stopped may have taken a message that is meant for its successor.
 	if mayGo && ctx.Err() == nil {
-		return d.carry(calls, p, why, claim)
+		return d.carry(calls, p, why, room.payload)
 	}
 	d.with(func() {
 		if why == probe {

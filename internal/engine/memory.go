@@ -15,6 +15,8 @@ const (
 	MessageMemory = link.MaxInline + streamMemory
 	// streamMemory is for the buffers through which a payload is sent.
 	streamMemory = 64 << 10
+	// usualCall is for a call's goroutines, its connection's buffers and a small payload.
+	usualCall = 48 << 10
 	// roomPatience is how long even a pull that does not wait may wait for memory.
 	roomPatience = 2 * time.Second
 )
@@ -76,24 +78,42 @@ func (l *lender) takeWithin(ctx, waiting context.Context, holder string, count i
 	return taken, claim, err
 }
 
+// A callRoom is the memory that a call has waited for. Either claim may be nil.
+type callRoom struct{ itself, payload *memory.Claim }
+
+func (r callRoom) release() {
+	r.payload.Release()
+	r.itself.Release()
+}
+
 // holdForCall waits until there is room for a parcel during a call to its recipient. If it has to wait,
 // it lets go of the payload meanwhile, and then looks anew at whether the message may go.
-func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.Claim, mayGo bool) {
+// isFirst says that roomForCall has claimed nothing for the call itself.
+func (d *dispatcher) holdForCall(ctx context.Context, p *parcel, isFirst bool) (room callRoom, mayGo bool) {
 	e := d.engine
-	size := e.rules().callMemory(p.Record)
-	if size == 0 {
-		return nil, true
+	payload, waited := e.rules().callMemory(p.Record), false
+	claim := func(pool *memory.Pool, size int64) (*memory.Claim, error) {
+		holder := e.rules().callHolder(d.queue, p.Record)
+		if claim := pool.ClaimNow(holder, size, size); claim != nil {
+			return claim, nil
+		}
+		p.slim()
+		waited = true
+		return pool.Claim(ctx, holder, size)
 	}
-	holder := e.rules().callHolder(d.queue, p.Record)
-	claim = e.memory.Transfers.Empty(holder)
-	if claim.Resize(size) {
-		return claim, true
+	var err error
+	// The operator chooses how many routes there are, but parties how many subscriptions.
+	if isFirst && isConsumerLink(string(d.queue)) {
+		room.itself, err = claim(e.memory.FirstCalls, usualCall)
 	}
-	claim.Release()
-	p.slim()
-	claim, err := e.memory.Transfers.Claim(ctx, holder, size)
+	if err == nil && payload > 0 {
+		room.payload, err = claim(e.memory.Transfers, payload)
+	}
+	if !waited {
+		return room, true
+	}
 	if err != nil || d.control.paused() {
-		return claim, false
+		return room, false
 	}
 	err = e.view(func(r store.Reader) {
 		if record := r.Record(d.queue.Place(p.number)); record != nil {
@@ -101,7 +121,7 @@ func (d *dispatcher) holdForCall(ctx context.Context, p *parcel) (claim *memory.
 			p.entry, p.message, mayGo = again.entry, again.message, !again.diverted
 		}
 	})
-	return claim, mayGo && err == nil
+	return room, mayGo && err == nil
 }
 
 // roomForCall claims memory for a further call of a link, of which a node can have thousands.
@@ -110,8 +130,7 @@ func (d *dispatcher) roomForCall() (room *memory.Claim, ok bool) {
 	if d.running == 0 {
 		return nil, true
 	}
-	// This is for its goroutines, its connection's buffers and a small payload.
-	perCall := int64(48 << 10)
+	perCall := int64(usualCall)
 	if d.subscriber != "" {
 		room = d.engine.memory.Calls.Empty(d.subscriber)
 	} else {

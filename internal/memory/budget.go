@@ -25,6 +25,8 @@ const RouteShare = 24 << 20
 type Budget struct {
 	// Requests are the requests themselves, with their headers and buffers. None waits for room.
 	Requests *Pool
+	// FirstCalls are the first call of each subscription's webhook. Those wait for room.
+	FirstCalls *Pool
 	// Transfers are the bodies and answers that wait for the network, for as long as the far end likes.
 	Transfers *Pool
 	// Work is what parsing a request or making a list takes. It never waits for the network.
@@ -45,13 +47,14 @@ type Budget struct {
 	gauge *gauge
 }
 
-// NewBudget returns a node's budget. Its pools have 260 MiB besides LargeFetch, since the journal's caches and the
+// NewBudget returns a node's budget. Its pools have 292 MiB besides LargeFetch, since the journal's caches and the
 // garbage collector's slack take nearly as much again. No pool borrows from another, so one that is full stops no other stage.
 func NewBudget() Budget {
 	g := &gauge{moved: make(chan struct{}, 1)}
 	return Budget{
 		gauge:      g,
 		Requests:   g.newPool(limits{share: 48 << 20, common: 54 << 20, allowance: 1 << 20, total: 62 << 20}),
+		FirstCalls: g.newPool(limits{share: 8 << 20, common: 24 << 20, allowance: 96 << 10, total: 32 << 20}),
 		Transfers:  g.newPool(limits{share: Share, common: 48 << 20, allowance: 1280 << 10, total: 60 << 20, keptFromLinks: 4 << 20}),
 		Work:       g.newPool(limits{share: 32 << 20, common: 32 << 20, allowance: 2 << 20, total: 36 << 20, brief: true}),
 		Filters:    g.newPool(limits{share: 16 << 20, common: 16 << 20, allowance: 1 << 20, total: 18 << 20, brief: true}),

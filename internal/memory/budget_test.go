@@ -19,7 +19,7 @@ func TestAllPoolsTogetherHaveOneBound(t *testing.T) {
 			}
 		}
 	}
-	if claimed > 260<<20+LargeFetch {
+	if claimed > 292<<20+LargeFetch {
 		t.Errorf("%d MiB could be claimed", claimed>>20)
 	}
 }
