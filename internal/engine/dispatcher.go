@@ -70,9 +70,11 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 	if !ok {
 		return found, time.Hour, nil
 	}
-	// A flow whose messages have all failed lately is remembered, since they will come back. So is one that was told to wait.
+	// A flow whose messages have all failed lately is remembered, since they will come back, unless that keeps new flows out.
+	// So is one that was told to wait.
+	hasRoom := d.flows.room() > 0
 	d.flows.closeEmpty(func(w *window) bool {
-		return store.At(now).Sub(w.health.failedAt) < proofLifetime || now.Before(w.denial.notBefore) || now.Before(w.notBefore)
+		return hasRoom && store.At(now).Sub(w.health.failedAt) < proofLifetime || now.Before(w.denial.notBefore) || now.Before(w.notBefore)
 	})
 	gone := d.control.state().Gone
 	wait = time.Hour
