@@ -42,6 +42,10 @@ func (r *rules) checkUncleared(in store.Reader, record *store.Record) *hop.Error
 		return nil
 	}
 	e, from := &record.Envelope, originOf(record)
+	// The first release set no stamp, and did not note which source's rights had let a message in.
+	if e.Stamp == 0 && from.way == link.FromParty && slices.Contains(r.SourceSenders, e.From) {
+		return nil
+	}
 	cleared := record.Cleared != nil && record.Cleared.Gateway == route.Party
 	for _, name := range route.FinalRecipients(e) {
 		if cleared && slices.Contains(record.Cleared.Names, name) {
