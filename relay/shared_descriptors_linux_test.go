@@ -172,7 +172,7 @@ func TestFirstCallsOfHangingSubscriptionsAreBoundedAndLeaveRoomForAnotherParty(t
 			<-t.Context().Done()
 		}))
 		parties := []string{"a", "b", "c", "d", "e", "f", "g"}
-		n := startRationed(t, l, 1<<16, partiesOf(append(parties, "other")...)+mayUseHooks)
+		n := startRationed(t, l, 8192, partiesOf(append(parties, "other")...)+mayUseHooks)
 		for _, party := range parties {
 			n.subscribeMany(party, 100, `{"webhook":{"url":"http://10.0.0.1"}}`)
 			n.call(party, http.MethodPost, "/v1/to/"+party, "x")
