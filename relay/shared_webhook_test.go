@@ -151,7 +151,8 @@ func TestOnlyMessageThatKeepsFailingShowsItsAttemptsAndItsError(t *testing.T) {
 			hub := l.Start("hub", partiesOf("a")+sharedWebhook)
 			hub.As("a").Send("shop", "bad", "")
 			time.Sleep(3 * time.Minute)
-			hub.Restart()
+			// The copy comes first, or the node might still write down that its call was cut off with the power.
+			hub.RollBack(hub.Copy())
 			s := summaryOf(hub)
 			if s.Failing != 1 || len(s.MostTried) != 1 {
 				t.Fatalf("%s: the summary is %+v, and the trail ends with %q", cause, s, lastReason(hub.As("a"), "bad"))
