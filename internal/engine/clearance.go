@@ -42,8 +42,9 @@ func (r *rules) checkUncleared(in store.Reader, record *store.Record) *hop.Error
 		return nil
 	}
 	e, from := &record.Envelope, originOf(record)
-	// The first release set no stamp, and did not note which source's rights had let a message in.
-	if e.Stamp == 0 && from.way == link.FromParty && slices.Contains(r.SourceSenders, e.From) {
+	// The first release set no stamp. It did not note which source had let a message in, or which request an answer.
+	fromFirstRelease := e.Stamp == 0 && from.way == link.FromParty
+	if fromFirstRelease && slices.Contains(r.SourceSenders, e.From) {
 		return nil
 	}
 	cleared := record.Cleared != nil && record.Cleared.Gateway == route.Party
@@ -55,7 +56,7 @@ func (r *rules) checkUncleared(in store.Reader, record *store.Record) *hop.Error
 			return asError(err)
 		}
 	}
-	if cleared || r.wasAskedByGateway(in, from, e) {
+	if cleared || fromFirstRelease || r.wasAskedByGateway(in, from, e) {
 		return nil
 	}
 	if err := r.checkReference(from, e); err != nil {
