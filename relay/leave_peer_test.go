@@ -99,3 +99,21 @@ func TestReloadThatWaitsForAPeersReaderHoldsUpNoOtherRecipient(t *testing.T) {
 		})
 	}
 }
+
+func TestRouteDoesNotLeaveAPeerToWhichAGroupWaitsToBeSentAgain(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		edge, hub := startEdgeAndHub(l)
+		sendMany(edge.As("a"), "erp", "filler", 1000, nil)
+		edge.As("a").Send("erp", "1", "", "Relay-Group", "g", "Relay-Wait", "forwarded")
+		peer := hub.Config.Peers["edge"]
+		peer.Quota = 100 << 10
+		hub.Config.Peers["edge"] = peer
+		hub.Wipe()
+		time.Sleep(time.Minute)
+
+		takeERPHome(edge)
+		if _, err := edge.Reconfigure(t.Context(), edge.Config); err == nil || !strings.Contains(err.Error(), `has yet to deliver message "1"`) {
+			t.Errorf("the reload: %v", err)
+		}
+	})
+}

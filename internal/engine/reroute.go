@@ -231,10 +231,33 @@ func (r *rules) checkForwarded(in store.Reader, queue store.Queue, first, last u
 		if !r.hasPeer(peer) {
 			return true, nil
 		}
-		return true, inDoubt{undelivered{fmt.Errorf("peer %q has yet to deliver message %q to %q, and the rest of its group would overtake it: "+
-			"keep the old route until the peer has settled it, or remove the peer if it is gone for good", peer, record.Envelope.ID, record.Envelope.To)}}
+		return true, errUndelivered(peer, record)
 	}
-	return false, nil
+	return false, r.checkPostponed(in, peer)
+}
+
+// checkPostponed is checkForwarded for what is parked until it can be sent to the peer again.
+func (r *rules) checkPostponed(in store.Reader, peer string) error {
+	if !r.hasPeer(peer) {
+		return nil
+	}
+	for lane, hold := range in.Holds("") {
+		if !hold.Resending {
+			continue
+		}
+		for _, raw := range in.Parked(lane, 0) {
+			if first := in.Decode(raw); first.SentTo == peer && r.wouldBeOvertaken(first, peer) {
+				return errUndelivered(peer, first)
+			}
+			break
+		}
+	}
+	return nil
+}
+
+func errUndelivered(peer string, record *store.Record) error {
+	return inDoubt{undelivered{fmt.Errorf("peer %q has yet to deliver message %q to %q, and the rest of its group would overtake it: "+
+		"keep the old route until the peer has settled it, or remove the peer if it is gone for good", peer, record.Envelope.ID, record.Envelope.To)}}
 }
 
 // checkHeldBeyond is checkForwarded for what has failed beyond a peer, where an operator may yet retry it.
