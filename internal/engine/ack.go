@@ -40,10 +40,10 @@ func (e *Engine) Ack(ctx context.Context, reader, name, leaseID string, refusals
 // so a write must first show that the disk is still this node's: a replacement may have settled the lease.
 func (m *mailbox) earlierAck(ctx context.Context, id string) (Ack, error) {
 	var ack *Ack
-	key := m.queue.Lease(id)
 	err := m.engine.updateForCaller(ctx, func(c *change) error {
-		if ack = c.Ack(key); ack == nil {
-			c.DeleteLease(key)
+		if ack = c.Ack(m.queue.Lease(id)); ack == nil {
+			// Any write will do. The caller's id stays out of it, since that may be megabytes long.
+			c.DeleteLease(m.queue.Lease(""))
 		}
 		return nil
 	})

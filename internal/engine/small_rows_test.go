@@ -1,9 +1,12 @@
 package engine_test
 
 import (
+	"bytes"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/link"
 	"github.com/relay/relay/internal/pattern"
@@ -25,6 +28,30 @@ func TestAckThatOnlyHandsBackLeavesNoRow(t *testing.T) {
 		}))
 		time.Sleep(time.Minute)
 		n.want(ids(n.drain("b")), "1", "2")
+	})
+}
+
+func TestMadeUpLeaseIDIsNotWrittenToTheJournal(t *testing.T) {
+	run(t, routed(engine.Mailbox), func(t *testing.T, n *node) {
+		_, err := n.Ack(t.Context(), "b", "b", strings.Repeat("made up ", 10_000), nil)
+		n.refused(err, hop.LeaseUnknown)
+		logs := 0
+		names, err := n.Disk.List("/data/journal")
+		n.check(err)
+		for _, name := range names {
+			if !strings.HasSuffix(name, ".log") {
+				continue
+			}
+			logs++
+			data, err := n.Disk.UnsafeGetFileDataBuffer("/data/journal/" + name)
+			n.check(err)
+			if bytes.Contains(data, []byte("made up")) {
+				t.Errorf("%s has the id", name)
+			}
+		}
+		if logs == 0 {
+			t.Errorf("there is no log among %q", names)
+		}
 	})
 }
 
