@@ -85,15 +85,17 @@ routes: [{to: bank, webhook: {url: "http://bank", proxy: none}}, {to: "*", mailb
 
 func TestDryRunShowsALaterPartyNothingOfTheEarlierOnesMessages(t *testing.T) {
 	inEachWayOfPassingOn(t, func(t *testing.T, l *lab.Lab, passOn func(*lab.Node, string)) {
-		hub := l.Start("hub", partiesOf("a", "erp"))
+		hub := l.Start("hub", partiesOf("a", "erp")+"  agent: {token: "+lab.Token("agent")+", may_read: [erp]}\n")
 		hub.As("a").Send("erp", "earlier", `{"pin":"secret"}`)
 		hub.As("erp").Collect(1)
 		passOn(hub, "erp")
 		hub.As("a").Send("erp", "later", `{"pin":"own"}`)
 		const trial = `{"recipient":"erp","filter":"body[body.pin] == 1"}`
-		run := string(hub.As("erp").Call(http.MethodPost, "/v1/subscriptions/x/dry-run", trial))
-		if strings.Contains(run, "earlier") || !strings.Contains(run, "later") {
-			t.Errorf("the later party is shown %s", run)
+		for _, reader := range []string{"erp", "agent"} {
+			run := string(hub.As(reader).Call(http.MethodPost, "/v1/subscriptions/x/dry-run", trial))
+			if strings.Contains(run, "earlier") || !strings.Contains(run, "later") {
+				t.Errorf("%s is shown %s", reader, run)
+			}
 		}
 		if run := string(hub.As("admin").Call(http.MethodPost, "/v1/admin/subscriptions/relay:operator/x/dry-run", trial)); !strings.Contains(run, "earlier") {
 			t.Errorf("an operator is shown %s", run)

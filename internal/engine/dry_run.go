@@ -74,12 +74,16 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 		return run, errBadPage()
 	}
 	// What an earlier party of the name could read, under any recipient's name, is not this one's to see.
-	if rules.isPassing(party) {
+	// Nor is what an earlier recipient was sent, since a reader may have come with the later one.
+	isParty := party != Operator
+	if rules.isPassing(party) || isParty && rules.isPassing(recipient) {
 		return DryRun{Items: []Trial{}}, nil
 	}
 	var hiddenUntil store.Time
-	if err := e.view(func(r store.Reader) { hiddenUntil = r.RemovedAt(party) }); err != nil {
-		return run, err
+	if isParty {
+		if err := e.view(func(r store.Reader) { hiddenUntil = max(r.RemovedAt(party), r.RemovedAt(recipient)) }); err != nil {
+			return run, err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxDryRunTime)
 	defer cancel()
@@ -96,7 +100,7 @@ func (e *Engine) DryRun(ctx context.Context, party, recipient, text string, pagi
 				run.Next = strconv.FormatUint(after, 10)
 				return run, nil
 			}
-			hidden := kept.StoredAt <= hiddenUntil || kept.ForEarlierParty && party == recipient
+			hidden := kept.StoredAt <= hiddenUntil || kept.ForEarlierParty && isParty
 			if after = kept.number; kept.Envelope.To == recipient && !hidden && rules.isCopied(kept.Record) {
 				v, _ := e.judgeKept(filter, kept.Record)
 				bytes += run.add(kept.Record, v)
