@@ -304,6 +304,8 @@ func (c *change) newMessage(a *arrival) message {
 	m.StoredAt, m.identity.StoredAt, m.identity.Via = c.now, c.now, m.Via
 	m.identity.Author, m.identity.AuthorLane = a.author, a.authorLane
 	m.identity.Tenure = m.Tenure
+	// Two parties without rights could otherwise invite each other without end.
+	m.identity.ReplyWanted = m.identity.ReplyWanted && !a.onlyInvited
 	m.Use = c.useOf(a)
 	m.identity.Use = m.Use
 	m.GatewayNotice = isGatewayNotice(&m.Envelope)

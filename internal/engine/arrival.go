@@ -39,6 +39,8 @@ type arrival struct {
 	refusal error
 	// fresh says that this node made the id up, so that no look-up can find it.
 	fresh bool
+	// onlyInvited says that a reply has no right but the one that its request gave.
+	onlyInvited bool
 	// placeID is link.Submission's PlaceID.
 	placeID bool
 	// copyID is link.Submission's, and judged is set if the recipient has subscriptions.

@@ -233,3 +233,18 @@ func TestReplyThatNobodyAskedForIsRefusedBeforeItsUpload(t *testing.T) {
 		n.refused(n.Admissible(&hop.Envelope{From: "b", To: "a", InReplyTo: "never asked"}, -1), hop.Forbidden)
 	})
 }
+
+func TestReplyThatWasOnlyInvitedInvitesNoOther(t *testing.T) {
+	config := routed(engine.Mailbox, withQuota(10_000), func(c *engine.Config) {
+		c.Routes = append(c.Routes, engine.Route{To: "a", Kind: engine.Mailbox, Name: "a"})
+	})
+	run(t, config, func(_ *testing.T, n *node) {
+		n.send("question", wantingReply)
+		n.send("answer", wantingReply, func(s *link.Submission) { s.From, s.To, s.InReplyTo = "b", "a", "question" })
+		withoutRight := config
+		withoutRight.Parties = map[string]engine.Party{"a": {Terms: config.Defaults}, "b": {}}
+		n.reloadWith(withoutRight)
+		_, err := n.try("next", func(s *link.Submission) { s.InReplyTo = "answer" })
+		n.refused(err, hop.Forbidden)
+	})
+}

@@ -29,6 +29,7 @@ func (c *change) authoriseAnswer(a *arrival, asked request) error {
 	if !invited {
 		ends = r.checkEnds(a.origin, e)
 	}
+	a.onlyInvited = invited && a.way == link.FromParty && r.checkEnds(a.origin, e) != nil
 	if !askedByGateway {
 		reference = r.checkReference(a.origin, e)
 	}
