@@ -243,7 +243,7 @@ func TestReplyThatWasOnlyInvitedInvitesNoOther(t *testing.T) {
 		n.send("answer", wantingReply, func(s *link.Submission) { s.From, s.To, s.InReplyTo = "b", "a", "question" })
 		withoutRight := config
 		withoutRight.Parties = map[string]engine.Party{"a": {Terms: config.Defaults}, "b": {}}
-		n.reloadWith(withoutRight)
+		n.check(n.reloadWith(withoutRight))
 		_, err := n.try("next", func(s *link.Submission) { s.InReplyTo = "answer" })
 		n.refused(err, hop.Forbidden)
 	})
