@@ -156,19 +156,7 @@ func (m *mender) walkEvidence() func(store.Tx) bool {
 }
 
 func (m *mender) walkAcks() func(store.Tx) bool {
-	var after store.LeaseKey
-	return func(tx store.Tx) bool {
-		seen := 0
-		for key, charge := range tx.AckCharges(after) {
-			m.countCharge(&charge)
-			after = key
-			seen++
-			if seen == step {
-				return true
-			}
-		}
-		return false
-	}
+	return walk(store.Tx.AckCharges, func(_ store.Tx, _ store.LeaseKey, charge store.IDCharge) { m.countCharge(&charge) })
 }
 
 func (m *mender) walkUsedIDs() func(store.Tx) bool {
