@@ -100,20 +100,49 @@ func TestReloadThatWaitsForAPeersReaderHoldsUpNoOtherRecipient(t *testing.T) {
 	}
 }
 
-func TestRouteDoesNotLeaveAPeerToWhichAGroupWaitsToBeSentAgain(t *testing.T) {
-	lab.Run(t, func(t *testing.T, l *lab.Lab) {
-		edge, hub := startEdgeAndHub(l)
-		sendMany(edge.As("a"), "erp", "filler", 1000, nil)
-		edge.As("a").Send("erp", "1", "", "Relay-Group", "g", "Relay-Wait", "forwarded")
-		peer := hub.Config.Peers["edge"]
-		peer.Quota = 100 << 10
-		hub.Config.Peers["edge"] = peer
-		hub.Wipe()
-		time.Sleep(time.Minute)
+// startWithPostponedMessage has message "1" of a group wait at the edge until the hub has room to take it again.
+func startWithPostponedMessage(l *lab.Lab) (edge, hub *lab.Node) {
+	edge, hub = startEdgeAndHub(l)
+	sendMany(edge.As("a"), "erp", "filler", 1000, nil)
+	edge.As("a").Send("erp", "1", "", "Relay-Group", "g", "Relay-Wait", "forwarded")
+	peer := hub.Config.Peers["edge"]
+	peer.Quota = 100 << 10
+	hub.Config.Peers["edge"] = peer
+	hub.Wipe()
+	time.Sleep(time.Minute)
+	return edge, hub
+}
 
+func TestRouteDoesNotLeaveAPeerToWhichAGroupWaitsToBeSentAgain(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		lab.Run(t, func(t *testing.T, l *lab.Lab) {
+			edge, hub := startWithPostponedMessage(l)
+			if restarts {
+				hub.Stop()
+				edge.Restart()
+				time.Sleep(time.Minute)
+			}
+			takeERPHome(edge)
+			if _, err := edge.Reconfigure(t.Context(), edge.Config); err == nil || !strings.Contains(err.Error(), `has yet to deliver message "1"`) {
+				t.Errorf("the reload, with a restart %v: %v", restarts, err)
+			}
+		})
+	}
+}
+
+func TestReloadLetsTheMessageGoThatItWaitsFor(t *testing.T) {
+	lab.Run(t, func(t *testing.T, l *lab.Lab) {
+		edge, hub := startWithPostponedMessage(l)
 		takeERPHome(edge)
-		if _, err := edge.Reconfigure(t.Context(), edge.Config); err == nil || !strings.Contains(err.Error(), `has yet to deliver message "1"`) {
-			t.Errorf("the reload: %v", err)
+		reloaded := make(chan error, 1)
+		go func() {
+			_, err := edge.Reconfigure(t.Context(), edge.Config)
+			reloaded <- err
+		}()
+		time.Sleep(time.Second)
+		hub.As("erp").Collect(1001)
+		if err := <-reloaded; err != nil {
+			t.Error(err)
 		}
 	})
 }

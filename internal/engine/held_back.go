@@ -68,7 +68,9 @@ func (c *change) waitsForRoom(record *store.Record) bool {
 		return false
 	}
 	large := c.engine.sidings.turnsAway(queue, record, room.far.Load())
-	if !large && !room.isHeldBack(e.From, e.To) && !room.isLeaving(e.To) && !room.waitsForTurn(record) {
+	// What the peer may have already must reach it, since the reload waits for just that.
+	leaving := record.SentTo == "" && room.isLeaving(e.To)
+	if !large && !room.isHeldBack(e.From, e.To) && !leaving && !room.waitsForTurn(record) {
 		return false
 	}
 	tied := !c.rules.match(e.To).leadsToPeer(route.Name)
@@ -106,7 +108,7 @@ func (c *change) wakeWaiters(queue store.Queue) {
 		anyWaiter, cursor = true, w.BeyondFlow()
 		switch rerouted := !w.Tied && !c.rules.match(w.To).leadsToPeer(peer); {
 		case gone || rerouted:
-		case !keepsUp || room.isHeldBack("", w.To) || room.isLeaving(w.To):
+		case !keepsUp || room.isHeldBack("", w.To):
 			cursor = w.BeyondRecipient()
 			continue
 		case room.isHeldBack(w.From, w.To), w.Large && c.engine.sidings.isFullFor(queue, w.From):

@@ -194,6 +194,8 @@ func (r *rules) checkBacklog(in store.Reader, queue store.Queue, first uint64) (
 			continue
 		}
 		switch route, orphaned := r.routeOf(record), r.orphanedIn(queue, record) != nil; {
+		case r.hasPeer(record.SentTo) && r.wouldBeOvertaken(record, record.SentTo):
+			return true, errUndelivered(record.SentTo, record)
 		case orphaned && kind == Mailbox: // followParties empties it
 		case route == nil && !orphaned:
 			return false, errStranded(record, string(queue))
