@@ -81,6 +81,8 @@ func (d *dispatcher) choose() (found turn, wait time.Duration, err error) {
 	_, err = d.borrow(func(t *taking) {
 		if t.discover() {
 			wait = 0
+		} else if d.flows.scanned < t.tail {
+			wait = flowRecheck
 		}
 		for _, w := range d.breaker.inTurn(d.flows.turns) {
 			why, until := d.breaker.permit(w, now)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/relay/relay/internal/store"
 )
@@ -11,15 +12,25 @@ import (
 const (
 	// maxFlows bounds the windows on one queue. Further flows wait until one of those is empty.
 	maxFlows = 4096
-	// Once the node has manyFlows, a mailbox or subscription may have only fewFlows. A route's link, which gives way
-	// at twice as many, keeps fewRouteFlows.
-	manyFlows     = 32 << 10
-	fewFlows      = 8
-	fewRouteFlows = 256
+	// Once all routes, or all mailboxes and subscriptions, have manyFlows, each of them may have only
+	// an equal part of half as many, or else fewFlows.
+	manyFlows = 32 << 10
+	fewFlows  = 8
 )
 
-// A windowLoad counts windows, and the messages that wait in them.
-type windowLoad struct{ windows, numbers atomic.Int64 }
+// flowRecheck is how often a link without room for a further flow looks again, since nothing tells it when the node has room.
+const flowRecheck = 5 * time.Second
+
+// A windowLoad is what the windows on all of a node's queues have.
+type windowLoad struct {
+	// numbers counts the messages that wait in them.
+	numbers atomic.Int64
+	// The routes' windows are counted apart, so that no party's subscriptions can take them.
+	ofRoutes, ofParties windowCount
+}
+
+// A windowCount counts windows, and the queues that have several.
+type windowCount struct{ windows, queues atomic.Int64 }
 
 // A flowKey names a flow: what one sender sends to one recipient.
 // Without a recipient, it stands for all of that sender's recipients that have no window of their own.
@@ -45,13 +56,19 @@ type flows struct {
 	// first is the flow that was seen first, and mixed says that there has been another since.
 	first flowKey
 	mixed bool
-	// load is its own part of inNode.
-	load   windowLoad
-	inNode *windowLoad
+	// numbers is its own part of inNode, and own that of ofKind.
+	numbers atomic.Int64
+	inNode  *windowLoad
+	own     windowCount
+	ofKind  *windowCount
 }
 
 func newFlows(queue store.Queue, divided bool, inNode *windowLoad) *flows {
 	f := &flows{queue: queue, divided: divided, inNode: inNode, byKey: map[flowKey]*window{}, senders: map[string]*senderLoad{}, lent: map[uint64]struct{}{}}
+	f.ofKind = &inNode.ofRoutes
+	if f.isUpToParties() {
+		f.ofKind = &inNode.ofParties
+	}
 	if !divided {
 		f.open(flowKey{}, 0)
 	}
@@ -60,13 +77,18 @@ func newFlows(queue store.Queue, divided bool, inNode *windowLoad) *flows {
 
 // forget gives back the share of a queue that leaves memory.
 func (f *flows) forget() {
-	f.inNode.windows.Add(-f.load.windows.Swap(0))
-	f.inNode.numbers.Add(-f.load.numbers.Swap(0))
+	f.ofKind.windows.Add(-f.own.windows.Swap(0))
+	f.ofKind.queues.Add(-f.own.queues.Swap(0))
+	f.inNode.numbers.Add(-f.numbers.Swap(0))
 }
 
 func (f *flows) countWindows(more int64) {
-	f.load.windows.Add(more)
-	f.inNode.windows.Add(more)
+	var several int64
+	if f.own.windows.Add(more) > 1 {
+		several = 1
+	}
+	f.ofKind.windows.Add(more)
+	f.ofKind.queues.Add(several - f.own.queues.Swap(several))
 }
 
 // isCrowded reports whether the node's windows hold so much that each may have only a little. Mailboxes and
@@ -84,11 +106,9 @@ func (f *flows) isUpToParties() bool {
 // room is how many more windows the queue may have. It can be negative.
 func (f *flows) room() int {
 	most := maxFlows
-	switch open := f.inNode.windows.Load(); {
-	case open >= manyFlows && f.isUpToParties():
-		most = fewFlows
-	case open >= 2*manyFlows:
-		most = fewRouteFlows
+	if f.ofKind.windows.Load() >= manyFlows {
+		part := manyFlows / 2 / max(f.ofKind.queues.Load(), 1)
+		most = min(max(int(part), fewFlows), maxFlows)
 	}
 	return most - len(f.turns)
 }

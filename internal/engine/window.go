@@ -75,7 +75,7 @@ func (w *window) isFull() bool {
 // count notes that so many more messages wait in its lanes.
 func (w *window) count(more int) {
 	w.numbers += more
-	w.flows.load.numbers.Add(int64(more))
+	w.flows.numbers.Add(int64(more))
 	w.flows.inNode.numbers.Add(int64(more))
 }
 

@@ -62,21 +62,21 @@ func TestFlowsOfManySubscriptionsAreBoundedTogetherAndLeaveARouteItsOwn(t *testi
 		return f
 	}
 	for range 100 {
-		if f := fill("webhook/" + subscriptionLinks + "/1"); len(f.turns) == 0 {
-			t.Fatal("a subscription has no room for any flow")
+		// A link remembers up to a hundred flows that were stopped, and needs room beside them.
+		if f := fill("webhook/" + subscriptionLinks + "/1"); len(f.turns) <= 100 {
+			t.Fatalf("a subscription has room for %d flows", len(f.turns))
 		}
 	}
-	before := inNode.windows.Load()
-	if before > 40_000 {
-		t.Errorf("the subscriptions have %d windows", before)
+	if open := inNode.ofParties.windows.Load(); open > 80_000 {
+		t.Errorf("the subscriptions have %d windows", open)
 	}
 	route := fill("webhook/w")
 	if len(route.turns) != maxFlows {
 		t.Errorf("a route has room for %d flows", len(route.turns))
 	}
 	route.closeEmpty(func(*window) bool { return false })
-	if after := inNode.windows.Load(); after != before {
-		t.Errorf("%d closed windows still count", after-before)
+	if left := inNode.ofRoutes.windows.Load() + inNode.ofRoutes.queues.Load(); left != 0 {
+		t.Errorf("%d closed windows and queues still count", left)
 	}
 }
 
