@@ -106,7 +106,12 @@ func (e *Engine) Admissible(asked *hop.Envelope, size int64) error {
 		}
 	}
 	// A reply may have been asked for, and a repeat gets its receipt whatever has changed since.
-	if refusal == nil || envelope.InReplyTo != "" && e.mayBeAskedFor(envelope) {
+	if refusal == nil {
+		return nil
+	}
+	// A repeat's id may be in its payload. A small one needs no file, and so can wait for the real check.
+	isSmall := 0 <= size && size <= link.MaxInline
+	if envelope.InReplyTo != "" && (isSmall || e.mayBeAskedFor(envelope)) {
 		return nil
 	}
 	if _, err := e.Status(Ref{From: envelope.From, ID: envelope.ID}); err == nil {

@@ -231,6 +231,7 @@ func TestReplyThatNobodyAskedForIsRefusedBeforeItsUpload(t *testing.T) {
 		n.send("question", wantingReply)
 		n.check(n.Admissible(&hop.Envelope{From: "b", To: "a", InReplyTo: "question"}, -1))
 		n.refused(n.Admissible(&hop.Envelope{From: "b", To: "a", InReplyTo: "never asked"}, -1), hop.Forbidden)
+		n.check(n.Admissible(&hop.Envelope{From: "b", To: "a", InReplyTo: "perhaps forgotten"}, 100))
 	})
 }
 
