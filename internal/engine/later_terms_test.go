@@ -88,6 +88,23 @@ func TestChangedExpiryReachesCopiesThatNobodyPulls(t *testing.T) {
 	}
 }
 
+func TestChangesOfExpiryLeaveEachCopyOneTimer(t *testing.T) {
+	run(t, unrouted(), func(t *testing.T, n *node) {
+		d := into("x")
+		n.subscribe("s", d)
+		n.sendAll("g/1", "g/2", "3")
+		for hours := 10; hours > 0; hours-- {
+			d.Policy.Expiry = store.Duration(time.Duration(hours) * time.Hour)
+			n.subscribe("s", d)
+			time.Sleep(time.Second)
+		}
+		if timers := n.countTimers(store.ExpiryTimer); timers != 3 {
+			t.Errorf("three copies have %d timers", timers)
+		}
+		n.verify()
+	})
+}
+
 func TestChangedExpiryReachesCopiesBehindADeadLetter(t *testing.T) {
 	run(t, unrouted(), func(t *testing.T, n *node) {
 		d := into("x")

@@ -90,9 +90,9 @@ func (c *change) putInQueue(m message, route *Route) {
 
 func (c *change) putIn(queue store.Queue, m message) {
 	m.identity.Place = c.append(queue, m.Record)
+	c.retimeCopy(m)
 	c.PutIdentity(m.Ref(), m.identity)
 	c.countCopyIn(m.identity.Place, m.Record)
-	c.retimeCopy(m.Record)
 }
 
 // takeFromQueue removes an unsettled record from its queue, to be put elsewhere in the same change.

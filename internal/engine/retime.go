@@ -67,7 +67,7 @@ func (e *Engine) retimeCopies(ctx context.Context, s *subscriber) error {
 				reached[lane] = position
 				return false
 			}
-			c.retimeCopy(c.Decode(raw))
+			c.retimeStored(c.Decode(raw))
 		}
 		return true
 	})
@@ -102,7 +102,7 @@ func (e *Engine) retimeQueue(ctx context.Context, s *subscriber, queue store.Que
 					return nil
 				}
 				if record := c.Decode(raw); record.Copy != nil && record.Copy.Subscription == s.Number {
-					c.retimeCopy(record)
+					c.retimeStored(record)
 				}
 			}
 			next = 0
@@ -112,15 +112,34 @@ func (e *Engine) retimeQueue(ctx context.Context, s *subscriber, queue store.Que
 	return err
 }
 
-// retimeCopy sets the expiry timer of a copy whose subscription is being retimed. It passes over any other record.
-func (c *change) retimeCopy(record *store.Record) {
-	if record.Copy == nil || record.Dead {
-		return
+// retimeStored is retimeCopy for a record that stays in its place.
+func (c *change) retimeStored(record *store.Record) {
+	m := c.load(record)
+	if c.retimeCopy(m) {
+		c.PutIdentity(m.Ref(), m.identity)
 	}
-	if s, _ := c.rules.wayOf(record.Copy); s == nil || !s.Retiming {
-		return
+}
+
+// retimeCopy moves the expiry timer of a copy whose subscription is being retimed, and passes over any other record.
+// It reports whether it has changed the identity, which the caller stores.
+func (c *change) retimeCopy(m message) bool {
+	if m.Copy == nil || m.Dead {
+		return false
 	}
-	if deadline := c.rules.deadline(record); !deadline.IsZero() {
-		c.setTimer(store.At(deadline), store.ExpiryTimer, record.Ref().Text())
+	if s, _ := c.rules.wayOf(m.Copy); s == nil || !s.Retiming || c.rules.deadline(m.Record).IsZero() {
+		return false
 	}
+	c.moveExpiryTimer(m)
+	return true
+}
+
+// moveExpiryTimer replaces a message's timer, since a party could otherwise pile them up by changing its terms.
+// The caller stores the identity.
+func (c *change) moveExpiryTimer(m message) {
+	subject := m.Ref().Text()
+	if m.identity.ExpiryTimer != 0 {
+		c.DeleteTimer(store.Timer{Due: m.identity.ExpiryTimer, Kind: store.ExpiryTimer, Subject: subject})
+	}
+	m.identity.ExpiryTimer = c.timerDue(store.At(c.rules.deadline(m.Record)), store.ExpiryTimer)
+	c.setTimer(m.identity.ExpiryTimer, store.ExpiryTimer, subject)
 }

@@ -185,7 +185,8 @@ func (c *change) expire(ref Ref, stillQueue store.Queue, isOut func(uint64) bool
 	switch {
 	case record == nil || record.Dead || c.rules.deadline(record).IsZero():
 	case !c.rules.expired(record, c.now.Time()):
-		c.setTimer(store.At(c.rules.deadline(record)), store.ExpiryTimer, ref.Text())
+		c.moveExpiryTimer(message{record, identity})
+		c.PutIdentity(ref, identity)
 	case place.Area == store.Queued && readMarks(c.Reader, queue).exposure(place.Number) != unsent:
 	case c.leavesExpiryToPeer(message{record, identity}):
 	case place.Area == store.Parked && record.ReceiptDue > c.now:

@@ -65,7 +65,7 @@ type Identity struct {
 	Use string `cbor:"95,keyasint,omitempty"`
 	// HoldsBeyond says that the message is a dead letter at a later hop, where it holds its group. See SetHoldsBeyond.
 	HoldsBeyond bool `cbor:"96,keyasint,omitempty"`
-	// ExpiryTimer is when the timer is due that was set for the message's expiry as it came, or zero.
+	// ExpiryTimer is when the timer for the message's expiry is due, or zero.
 	ExpiryTimer Time `cbor:"57,keyasint,omitempty"`
 }
 
