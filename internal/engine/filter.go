@@ -11,6 +11,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 )
 
 // A filter is a subscription's. It is compiled when it is first needed, so that no stored one delays a start.
@@ -101,14 +102,19 @@ func (e *Engine) compileFilters(ctx context.Context) {
 const usualBody = 128 << 10
 
 // roomForBody waits until a candidate's body may be decoded, which makes it many times its size.
-// That wait is short, because filters do bounded work.
-func (e *Engine) roomForBody(candidate *link.Candidate) (release func()) {
+// It fails once the candidate's patience is over, if that has one.
+func (e *Engine) roomForBody(candidate *link.Candidate) (*memory.Claim, error) {
 	size := decodedSize(candidate.Payload)
 	if size <= usualBody {
-		return func() {}
+		return nil, nil
 	}
-	claim, _ := e.memory.Filters.Claim(context.Background(), candidate.Envelope.To, size) // only a context can make it fail
-	return claim.Release
+	ctx := context.Background()
+	if candidate.Patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, candidate.Patience)
+		defer cancel()
+	}
+	return e.memory.Filters.Claim(ctx, candidate.Envelope.To, size)
 }
 
 // decodedSize is about the most that a payload takes as decoded JSON.

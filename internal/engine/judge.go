@@ -6,6 +6,7 @@ import (
 
 	"github.com/relay/relay/hop"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 	"github.com/relay/relay/internal/store"
 )
 
@@ -91,19 +92,24 @@ func (e *Engine) judgeAhead(ctx context.Context, arrivals []arrival, submissions
 // runCheapFilters begins no filter once they have cost so much, and returns what they have cost.
 func (e *Engine) runCheapFilters(j *judgement, payload link.Payload, mostCost int) int {
 	candidate := &link.Candidate{Envelope: &j.record.Envelope, Payload: payload, Patience: filterPatience}
-	var release func()
+	var room *memory.Claim
+	var asked bool
+	var noRoom error
 	for i, s := range j.audience {
 		if s.filter == nil || s.filter.costly.Load() || candidate.Cost >= mostCost {
 			continue
 		}
-		if s.filter.mayReadBody && release == nil {
-			release = e.roomForBody(candidate)
+		if s.filter.mayReadBody && !asked {
+			asked = true
+			room, noRoom = e.roomForBody(candidate)
+		}
+		// Another party's slow filter may have the memory, and the sender is not to wait for that.
+		if s.filter.mayReadBody && noRoom != nil {
+			continue
 		}
 		j.verdicts[i] = s.filter.judge(candidate)
 	}
-	if release != nil {
-		release()
-	}
+	room.Release()
 	return candidate.Cost
 }
 
@@ -113,8 +119,8 @@ func (e *Engine) judgeKept(f *filter, record *store.Record) (v verdict, cost int
 	const bytesPerCost = 16
 	candidate := &link.Candidate{Envelope: &record.Envelope, Payload: e.outbound(entry{Record: record}).Payload}
 	if f != nil && f.mayReadBody {
-		release := e.roomForBody(candidate)
-		defer release()
+		room, _ := e.roomForBody(candidate) // only a patience can make it fail
+		defer room.Release()
 		cost = int(min(record.Envelope.Size, link.MaxInline)) / bytesPerCost
 	}
 	began := time.Now()

@@ -12,6 +12,7 @@ import (
 	"github.com/relay/relay/internal/engine"
 	"github.com/relay/relay/internal/filter"
 	"github.com/relay/relay/internal/link"
+	"github.com/relay/relay/internal/memory"
 )
 
 // costlyFilter takes every message, for about a third of the most that a filter may cost.
@@ -177,5 +178,32 @@ func TestVerdictOnARefusedMessageIsNotTakenForTheNextOne(t *testing.T) {
 		}
 		n.send("g/1", numbered(1))
 		n.want(versions(n.collect("x", 4)), "1@1", "2@1", "3@1", "4@1")
+	})
+}
+
+func TestSenderDoesNotWaitForTheMemoryOfFilters(t *testing.T) {
+	run(t, unrouted(countingRuns(func() {})), func(t *testing.T, n *node) {
+		d := into("x")
+		d.Filter = "body.size() > 0"
+		n.subscribe("s", d)
+		var held []*memory.Claim
+		for _, holder := range []string{"slow", "b"} {
+			held = append(held, n.Memory().Filters.ClaimNow(holder, 1, 1<<30))
+		}
+		release := time.AfterFunc(time.Minute, func() {
+			for _, claim := range held {
+				claim.Release()
+			}
+		})
+		defer release.Stop()
+		began := time.Now()
+		n.send("1", carrying("["+strings.Repeat("1,", 50_000)+"1]"), func(s *link.Submission) { s.ContentType = "application/json" })
+		if waited := time.Since(began); waited > time.Second {
+			t.Errorf("the sender waited %v", waited)
+		}
+		time.Sleep(2 * time.Minute)
+		if got := n.drain("x"); len(got) != 1 {
+			t.Errorf("the subscriber got %d copies", len(got))
+		}
 	})
 }
