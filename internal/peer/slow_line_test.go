@@ -260,10 +260,13 @@ func TestPayloadThatIsSentAgainStaysWithItsPeerWhenTheRouteChanges(t *testing.T)
 		s.loseWhatTheLastNodeHas(l, noise(1, 1_500_000))
 		config := s.first.Config
 		config.Routes = s.last.Config.Routes
+		if _, err := s.first.Reconfigure(t.Context(), config); hop.CodeOf(err) != hop.Conflict {
+			t.Fatalf("while the rest of its group could overtake it, the reload gives %v", err)
+		}
+		expectIDs(t, s.erp, "large", "follower")
 		if _, err := s.first.Reconfigure(t.Context(), config); err != nil {
 			t.Fatal(err)
 		}
-		expectIDs(t, s.erp, "large", "follower")
 		expectIDs(t, s.first.As("erp"))
 	})
 }
