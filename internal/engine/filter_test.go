@@ -77,6 +77,8 @@ func TestFewLargeBodiesAreDecodedForFiltersAtOnce(t *testing.T) {
 			senders.Go(func() { n.send(fmt.Sprint(i), carrying("["+strings.Repeat(`{"a":0},`, 30_000)+"0]")) })
 		}
 		senders.Wait()
+		// What found no room is judged in the background.
+		time.Sleep(time.Minute)
 		if copied := n.subscription("s").Copied; crowded.Load() > 0 || copied != 20 {
 			t.Errorf("%d bodies were decoded beside two others, and %d copied", crowded.Load(), copied)
 		}
