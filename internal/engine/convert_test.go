@@ -114,3 +114,22 @@ func TestMailboxThatConvertsFillsAPullFromAllSendersAndKeepsGroupsOverARestart(t
 		n.want(slices.Sorted(slices.Values(ids(n.drain("b")))), "3", "4")
 	})
 }
+
+func TestConversionThatOutlastsItsReaderCountsAsAnAttempt(t *testing.T) {
+	slow := func(c *engine.Config) {
+		c.Routes[0].Convert = func(context.Context, *link.Message) error {
+			time.Sleep(11 * time.Second)
+			return nil
+		}
+	}
+	run(t, routed(engine.Mailbox, slow), func(t *testing.T, n *node) {
+		n.send("slow")
+		impatient, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		_, _ = n.Pull(impatient, "b", "b", engine.Pull{Max: 1})
+		time.Sleep(2 * time.Minute)
+		if got := n.pull("b", 1).Messages; len(got) != 1 || got[0].Attempt != 2 {
+			t.Errorf("the next pull got %+v", got)
+		}
+	})
+}

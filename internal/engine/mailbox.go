@@ -67,6 +67,7 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 		room, nextExpiry, err := m.reviewLeases(ctx, anyLease)
 		var taken loan
 		var claim *memory.Claim
+		takingSince := time.Now()
 		if err == nil && room > 0 && control != nil && !control.paused() {
 			taken, claim, err = m.takeWithin(ctx, waiting, pull.Holder, min(max(pull.Max, 1), maxPull, room))
 		}
@@ -74,6 +75,10 @@ func (e *Engine) Pull(ctx context.Context, reader, name string, pull Pull) (Leas
 		case err != nil:
 			return Lease{}, err
 		case len(taken.parcels) > 0:
+			if route.Convert != nil && time.Since(takingSince) > pullPatience {
+				// The reader may have given up. A lease that runs out counts as an attempt, so this is not repeated unseen for ever.
+				ctx = context.WithoutCancel(ctx)
+			}
 			granted, err := m.grant(ctx, e.rules().otherReader(reader, name), taken.parcels, cmp.Or(pull.Lease, route.Lease))
 			if err != nil {
 				claim.Release()
