@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -59,7 +63,24 @@ func (p *partner) sendBatch(x *exchange, party string) error {
 			receipts[i] = p.await(ctx, x, receipt, until).Receipt
 		}
 	}
-	return x.answer(http.StatusAccepted, batchAnswer{receipts})
+	x.writeReceipts(receipts)
+	return nil
+}
+
+// writeReceipts writes a batchAnswer a part at a time, since JSON can make an id six times as long.
+func (x *exchange) writeReceipts(receipts []hop.Receipt) {
+	const perPart = 256
+	x.beginJSON(http.StatusAccepted, plainJSON)
+	before := `{"receipts":[`
+	for part := range slices.Chunk(receipts, perPart) {
+		list, err := json.Marshal(part)
+		abortOn(err)
+		_, err = fmt.Fprintf(x, "%s%s", before, list[1:len(list)-1])
+		abortOn(err)
+		before = ","
+	}
+	_, err := io.WriteString(x, "]}\n")
+	abortOn(err)
 }
 
 func readBatchHeaders(r *http.Request, party string) (b batch, err error) {
