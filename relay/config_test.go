@@ -123,6 +123,8 @@ func TestWhatCannotWorkIsRefusedWithoutShowingASecret(t *testing.T) {
 		{hook("headers: {X-Key:s3cret}"), `a space after the colon`},
 		{"parties: {acme:s3cret}", "a space after the colon"},
 		{hook("headers: {relay-from: a}"), "set by the link"},
+		{hook("headers: {webhook-hops: '7'}"), "set by the link"},
+		{hook("headers: {Host: 'https://api.example/'}"), "a name or an address"},
 		{hook(`headers: {A: "s3cret\r\nB: c"}`), "line break"},
 		{hook("tls: {ca: none.pem}"), `"none.pem" cannot be read`},
 		{hook("tls: {ca: relay.yaml}"), "holds no certificate"},

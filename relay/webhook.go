@@ -116,6 +116,8 @@ func planHeaders(at settings.Field, extra map[string]Secret) http.Header {
 			at.Key(name).Fail("is set by the link itself")
 		case strings.ContainsFunc(value, unicode.IsControl):
 			at.Key(name).Fail("has a line break or another control character")
+		case strings.EqualFold(name, "Host") && !isHost(value):
+			at.Key(name).Fail("must be a name or an address, with a port if you like, as in api.example:8443")
 		case header.Values(name) != nil:
 			at.Key(name).Fail("is given twice; letter case does not count")
 		default:
@@ -149,4 +151,10 @@ func planURL(at settings.Field, text Secret, schemes ...string) *url.URL {
 		return parsed
 	}
 	return nil
+}
+
+// isHost matters because net/http sends an empty Host in place of one that is not valid.
+func isHost(text string) bool {
+	parsed, err := url.Parse("//" + text)
+	return err == nil && parsed.Host == text
 }

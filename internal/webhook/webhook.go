@@ -54,7 +54,7 @@ func (c *Courier) Close() { c.client.Close() }
 func Reserved(name string) bool {
 	name = http.CanonicalHeaderKey(name)
 	return strings.HasPrefix(name, envelope.Prefix) || strings.HasPrefix(name, envelope.EventPrefix) || slices.Contains([]string{
-		idHeader, timestampHeader, signatureHeader, envelope.IdempotencyKey, envelope.ContentDigest,
+		idHeader, timestampHeader, signatureHeader, envelope.IdempotencyKey, envelope.ContentDigest, envelope.Hops,
 		"Content-Type", "Content-Encoding", "Content-Length", "Traceparent", "Tracestate",
 		"Connection", "Expect", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
 	}, name)
