@@ -34,10 +34,6 @@ type batch struct {
 	wait wait
 }
 
-type batchAnswer struct {
-	Receipts []hop.Receipt `json:"receipts"`
-}
-
 func (p *partner) sendBatch(x *exchange, party string) error {
 	b, err := readBatchHeaders(x.request, party)
 	if err != nil {
@@ -67,7 +63,7 @@ func (p *partner) sendBatch(x *exchange, party string) error {
 	return nil
 }
 
-// writeReceipts writes a batchAnswer a part at a time, since JSON can make an id six times as long.
+// writeReceipts answers a batch a part at a time, since JSON can make an id six times as long.
 func (x *exchange) writeReceipts(receipts []hop.Receipt) {
 	const perPart = 256
 	x.beginJSON(http.StatusAccepted, plainJSON)

@@ -3,8 +3,10 @@ package api
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -170,4 +172,16 @@ func TestStalledBatchesKeepOnlyTheirOwnPartyWaiting(t *testing.T) {
 	equal(t, len(waiting), 0)
 	must(t, stalled.Close())
 	(<-waiting).receipts()
+}
+
+func TestLongAnswerToABatchIsWhole(t *testing.T) {
+	const count = 1000
+	w := httptest.NewRecorder()
+	r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "http://localhost/v1/batch", strings.NewReader(strings.Repeat(`{"to":"erp"}`, count)))
+	r.Header.Set("Idempotency-Key", strings.Repeat("<", 1000))
+	r.RemoteAddr = "127.0.0.1:1"
+	Partner(partnerOptions(t, engine.Config{})).ServeHTTP(w, r)
+	var answer struct{ Receipts []hop.Receipt }
+	must(t, json.Unmarshal(w.Body.Bytes(), &answer))
+	equal(t, len(answer.Receipts), count)
 }

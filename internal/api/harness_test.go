@@ -210,7 +210,9 @@ func (a answer) receipt() hop.Receipt {
 
 func (a answer) receipts() []hop.Receipt {
 	a.t.Helper()
-	return decode[batchAnswer](a, http.StatusAccepted).Receipts
+	return decode[struct {
+		Receipts []hop.Receipt `json:"receipts"`
+	}](a, http.StatusAccepted).Receipts
 }
 
 // refused checks that the answer is a whole problem whose detail holds cause.
